@@ -1,0 +1,125 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// Vendor is a maker of GPUs, in lower case.
+type Vendor string
+
+// The vendors that a request may name.
+const (
+	AMD    Vendor = "amd"
+	NVIDIA Vendor = "nvidia"
+	Intel  Vendor = "intel"
+)
+
+// Resource is the name under which the vendor's device plugin offers GPUs by
+// default. By convention it is also the key of the vendor's node taint.
+func (v Vendor) Resource() corev1.ResourceName {
+	if v == Intel {
+		return "gpu.intel.com/i915"
+	}
+	return corev1.ResourceName(v + ".com/gpu")
+}
+
+// DeviceKind says how much of a GPU a device is.
+type DeviceKind string
+
+// The kinds of device.
+const (
+	Whole       DeviceKind = "whole"
+	Partitioned DeviceKind = "partitioned"
+)
+
+// GPUResources asks for GPUs by what the work needs. All figures are per replica.
+type GPUResources struct {
+	// count is the number of devices; 0 means none. Unset, it is the fewest
+	// that hold totalVram, or 1.
+	// +optional
+	Count *int32 `json:"count,omitempty"`
+
+	// totalVram is the GPU memory needed, with a unit: 230Gi, 80 GB, 1.5Ti.
+	// Kaiwo picks the devices that waste the least of it.
+	// +optional
+	TotalVRAM *intstr.IntOrString `json:"totalVram,omitempty"`
+
+	// models accepts any of these, such as mi300x or "AMD Instinct MI300X".
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	Models []string `json:"models,omitempty"`
+
+	// vendor is amd, nvidia or intel. It defaults to the vendor of models, else
+	// to the operator's defaultGpuVendor.
+	// +optional
+	Vendor string `json:"vendor,omitempty"`
+
+	// partitioned asks for partitions of GPUs only. By default only whole GPUs are used.
+	// +optional
+	Partitioned bool `json:"partitioned,omitempty"`
+
+	// minVramPerGpu is the smallest acceptable device, with a unit.
+	// +optional
+	MinVRAMPerGPU *intstr.IntOrString `json:"minVramPerGpu,omitempty"`
+
+	// allowedCounts limits the number of devices, such as [1, 2, 4, 8] for tensor parallelism.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	AllowedCounts []int32 `json:"allowedCounts,omitempty"`
+
+	// container names the container that gets the devices. It defaults to the first.
+	// +optional
+	Container string `json:"container,omitempty"`
+
+	// shared asks for time-sliced or MPS shares. It is not supported and is refused when true.
+	// +optional
+	Shared bool `json:"shared,omitempty"`
+
+	// tuning names a Skyhook resource. It is not supported and is refused when set.
+	// +optional
+	Tuning string `json:"tuning,omitempty"`
+}
+
+// Choice is the solver's answer to a request: a resource name, a count and an affinity.
+type Choice struct {
+	// vendor made the devices.
+	Vendor Vendor `json:"vendor"`
+
+	// kind is whole or partitioned.
+	Kind DeviceKind `json:"kind"`
+
+	// resource is what the container requests, such as amd.com/gpu.
+	Resource corev1.ResourceName `json:"resource"`
+
+	// count is the number of devices per replica.
+	Count int32 `json:"count"`
+
+	// replicas is the number of pods that get count devices each.
+	// +optional
+	Replicas int32 `json:"replicas,omitempty"`
+
+	// vramPerGpu is the size of a device; of the smallest, if several sizes would do.
+	// +optional
+	VRAMPerGPU string `json:"vramPerGpu,omitempty"`
+
+	// waste is the memory per replica beyond totalVram.
+	// +optional
+	Waste string `json:"waste,omitempty"`
+
+	// flavors are those that fitted when the choice was made.
+	// +optional
+	// +listType=atomic
+	Flavors []string `json:"flavors,omitempty"`
+
+	// affinity is added to every required node affinity term of the pod.
+	// +optional
+	// +listType=atomic
+	Affinity []corev1.NodeSelectorRequirement `json:"affinity,omitempty"`
+
+	// defaults are the CPU and memory that go with the devices, for a workload container that states none.
+	// +optional
+	Defaults corev1.ResourceList `json:"defaults,omitempty"`
+}

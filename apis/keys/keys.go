@@ -1,0 +1,63 @@
+// Package keys names the labels, annotations and taints that Kaiwo reads and writes.
+package keys
+
+// Prefix starts every key that Kaiwo owns.
+const Prefix = "kaiwo.silogen.ai/"
+
+// The descriptive labels. Every inspected node and generated flavor has all
+// seven, because Kueue ignores affinity on a key that a flavor lacks.
+const (
+	NodePool        = Prefix + "node.pool"
+	NodeType        = Prefix + "node.type"
+	NodeVendor      = Prefix + "node.gpu.vendor"
+	NodeModel       = Prefix + "node.gpu.model"
+	NodeVRAM        = Prefix + "node.gpu.logical.vram"
+	NodePartitioned = Prefix + "node.gpu.partitioned"
+	NodeShared      = Prefix + "node.gpu.shared"
+)
+
+// Values of the descriptive labels.
+const (
+	TypeGPU     = "gpu"
+	TypeCPUOnly = "cpu-only"
+	// None stands where a label does not apply.
+	None = "none"
+	// Mixed stands where a node's device types disagree.
+	Mixed = "mixed"
+)
+
+// The levels of the generated Topology above the hostname.
+const (
+	TopologyBlock = Prefix + "topology.block"
+	TopologyRack  = Prefix + "topology.rack"
+)
+
+// Taint keys. All have the effect NoSchedule.
+const (
+	// TaintGPU keeps work without GPUs off GPU nodes or flavors, if the settings ask for that.
+	TaintGPU = Prefix + "gpu"
+	// TaintPartitioned is on partitioned flavors, never on nodes, so that a plain GPU request gets no slice.
+	TaintPartitioned = Prefix + "partitioned"
+)
+
+// Annotations on workloads.
+const (
+	// GPUResources holds a request as JSON or YAML, on an object or its pod template.
+	GPUResources = Prefix + "gpu-resources"
+	// GPUChoice records, on a pod template, what a request was expanded to.
+	GPUChoice = Prefix + "gpu-choice"
+)
+
+// Labels on the children and pods of a KaiwoJob or KaiwoService.
+const (
+	User  = Prefix + "user"
+	Name  = Prefix + "name"
+	Type  = Prefix + "type"
+	RunID = Prefix + "run-id"
+)
+
+// ManagedBy, with the value Kaiwo, marks the Kueue objects that Kaiwo made and so may change or delete.
+const (
+	ManagedBy = Prefix + "managed-by"
+	Kaiwo     = "kaiwo"
+)
