@@ -1,0 +1,59 @@
+# Kueue is built this way too, so the two share Go's build cache.
+export CGO_ENABLED := 0
+
+FLEET ?= test/fleet/demo.yaml
+FOCUS ?=
+
+INSTALL := test/tools/install.sh
+GENERATED := apis config
+
+.DEFAULT_GOAL := help
+.PHONY: help demo build test test-unit test-e2e bench lint generate verify sandbox-tools sandbox-up sandbox-down
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: sandbox-tools ## Show Kaiwo at work on a simulated GPU fleet
+	@test/demo/demo.sh
+
+build: ## Build bin/kaiwo
+	go build -o bin/kaiwo ./cmd/kaiwo
+
+test: test-unit test-e2e ## Run every test
+
+test-unit: ## Run the tests that need no cluster
+	go test $$(go list ./... | grep -v /test/e2e)
+
+# Go's test cache cannot see the operator or the manifests, hence -count=1.
+test-e2e: sandbox-tools ## Run the end-to-end specs in a sandbox; FOCUS=regexp picks some
+	go test ./test/e2e -count=1 -timeout=30m -v $(if $(FOCUS),-ginkgo.focus="$(FOCUS)")
+
+bench: ## Run the benchmarks
+	go test -run='^$$' -bench=. -benchmem ./...
+
+lint: ## Run go vet and golangci-lint
+	go vet ./...
+	bin=$$($(INSTALL) golangci-lint) && "$$bin/golangci-lint" run
+
+generate: ## Regenerate deep copies, CRDs, RBAC and webhook configurations
+	bin=$$($(INSTALL) controller-gen) && \
+	"$$bin/controller-gen" object crd paths=./apis/... output:crd:dir=config/crd/bases && \
+	"$$bin/controller-gen" rbac:roleName=kaiwo-operator paths=./... output:rbac:dir=config/rbac
+	go generate ./...
+
+verify: ## Fail if go.mod or a generated file is out of date
+	go mod tidy -diff
+	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && cp -R $(GENERATED) "$$before" && \
+	$(MAKE) --no-print-directory generate && \
+	for dir in $(GENERATED); do \
+		diff -ru "$$before/$$dir" "$$dir" || { echo "Generated files were out of date: commit the changes above."; exit 1; }; \
+	done
+
+sandbox-tools:
+	@$(INSTALL) kubernetes etcd kueue kwok >/dev/null
+
+sandbox-up: sandbox-tools ## Start a sandbox in the background; FLEET=file or none gives its Nodes
+	@go run ./test/sandbox/cmd up .sandbox $(filter-out none,$(FLEET))
+
+sandbox-down: ## Stop that sandbox
+	@go run ./test/sandbox/cmd down .sandbox

@@ -1,0 +1,102 @@
+#!/usr/bin/env bash
+# Installs the named tools at their pinned versions, unless they are cached, and prints the bin directory of each.
+set -euo pipefail
+
+tools=$(cd "$(dirname "$0")" && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/kaiwo
+export CGO_ENABLED=0
+
+say() { echo "==> $*" >&2; }
+
+# required GO_MOD MODULE prints the version of MODULE without its "v".
+required() {
+  awk -v module="$2" '$1 == module { print substr($2, 2) }' "$1"
+}
+
+pinned_version() {
+  case $1 in
+    controller-gen) echo 0.20.1 ;;
+    etcd) required "$tools/etcd/go.mod" go.etcd.io/etcd/server/v3 ;;
+    golangci-lint) echo 2.12.2 ;;
+    kubernetes) required "$tools/kubernetes/go.mod" k8s.io/kubernetes ;;
+    kueue) required "$tools/../../go.mod" sigs.k8s.io/kueue ;;
+    kwok) echo 0.7.0 ;;
+    *) say "There is no tool called $1." && return 1 ;;
+  esac
+}
+
+# from_conda PREFIX PACKAGE... fails if there is no conda client or it cannot supply the packages.
+from_conda() {
+  local prefix=$1 client
+  shift
+  for client in micromamba mamba conda; do
+    command -v "$client" >/dev/null || continue
+    say "Downloading $* from conda-forge."
+    "$client" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" && return
+    say "$client could not install $*."
+    rm -rf "$prefix"
+    break
+  done
+  return 1
+}
+
+announce_build() {
+  say "Compiling $1 from source, once. It has many dependencies: allow $2 on two cores."
+}
+
+build_kubernetes() {
+  local version=$1 prefix=$2 major minor stamp=k8s.io/component-base/version
+  IFS=. read -r major minor _ <<<"$version"
+  # Kueue refuses an API server that does not report its version.
+  GOBIN=$prefix/bin go -C "$tools/kubernetes" install \
+    -ldflags "-X $stamp.gitVersion=v$version -X $stamp.gitMajor=$major -X $stamp.gitMinor=$minor" tool
+}
+
+install_into() {
+  local tool=$1 version=$2 prefix=$3
+  case $tool in
+    controller-gen)
+      announce_build "controller-gen $version" "a minute"
+      GOBIN=$prefix/bin go install "sigs.k8s.io/controller-tools/cmd/controller-gen@v$version"
+      ;;
+    etcd)
+      announce_build "etcd $version" "a minute"
+      go -C "$tools/etcd" build -o "$prefix/bin/etcd" go.etcd.io/etcd/server/v3
+      ;;
+    golangci-lint)
+      from_conda "$prefix" "golangci-lint=$version" && return
+      announce_build "golangci-lint $version" "3 minutes"
+      GOBIN=$prefix/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
+      ;;
+    kubernetes)
+      from_conda "$prefix" "kubernetes-server=$version" "kubernetes-client=$version" && return
+      announce_build "Kubernetes $version" "7 minutes"
+      say "With micromamba, mamba or conda on PATH it is a download of a few seconds instead."
+      build_kubernetes "$version" "$prefix"
+      ;;
+    kueue)
+      announce_build "Kueue $version" "6 minutes"
+      GOBIN=$prefix/bin go install "sigs.k8s.io/kueue/cmd/kueue@v$version"
+      ;;
+    kwok)
+      announce_build "kwok $version" "3 minutes"
+      GOBIN=$prefix/bin go install "sigs.k8s.io/kwok/cmd/kwok@v$version"
+      ;;
+  esac
+}
+
+for tool in "$@"; do
+  version=$(pinned_version "$tool")
+  home=$cache/$tool-$version
+  if [[ ! -d $home/bin ]]; then
+    mkdir -p "$home"
+    staging=$(mktemp -d "$cache/.staging-XXXXXX")
+    trap 'rm -rf "$staging"' EXIT
+    install_into "$tool" "$version" "$staging/prefix" >&2
+    # One rename publishes the tool, so an interrupted install leaves nothing that looks finished.
+    # The rename fails harmlessly if a concurrent install got there first.
+    mv "$staging/prefix/bin" "$home/" || [[ -d $home/bin ]]
+    rm -rf "$staging"
+  fi
+  echo "$home/bin"
+done
