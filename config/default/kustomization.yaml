@@ -1,0 +1,10 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../crd
+  - ../rbac
+  - ../manager
+  - ../webhook
+labels:
+  - pairs:
+      app.kubernetes.io/name: kaiwo

@@ -1,0 +1,2 @@
+# The settings of the operator. Every one is optional.
+{}
