@@ -1,0 +1,55 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+)
+
+// Command is a command line that acts on the sandbox as its administrator.
+type Command struct {
+	cmd *exec.Cmd
+}
+
+// Output is what a command printed and how it ended.
+type Output struct {
+	Stdout   string
+	Stderr   string
+	ExitCode int
+}
+
+// Kubectl prepares a kubectl command.
+func (s *Sandbox) Kubectl(ctx context.Context, args ...string) Command {
+	return s.command(ctx, "kubectl", args)
+}
+
+// Kaiwo prepares a kaiwo command.
+func (s *Sandbox) Kaiwo(ctx context.Context, args ...string) Command {
+	return s.command(ctx, "kaiwo", args)
+}
+
+func (s *Sandbox) command(ctx context.Context, name string, args []string) Command {
+	cmd := exec.CommandContext(ctx, s.path("bin", name), args...)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+s.Kubeconfig, "KUBECACHEDIR="+s.statePath("kubectl-cache"))
+	return Command{cmd: cmd}
+}
+
+// Stdin gives the command its input.
+func (c Command) Stdin(input string) Command {
+	c.cmd.Stdin = strings.NewReader(input)
+	return c
+}
+
+// Run runs the command once. If it fails, the error quotes its standard error and the Output is still filled in.
+func (c Command) Run() (Output, error) {
+	var stdout, stderr strings.Builder
+	c.cmd.Stdout, c.cmd.Stderr = &stdout, &stderr
+	err := c.cmd.Run()
+	output := Output{Stdout: stdout.String(), Stderr: stderr.String(), ExitCode: c.cmd.ProcessState.ExitCode()}
+	if err != nil {
+		return output, fmt.Errorf("%s: %w: %s", c.cmd, err, strings.TrimSpace(output.Stderr))
+	}
+	return output, nil
+}

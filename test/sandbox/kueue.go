@@ -1,0 +1,134 @@
+package sandbox
+
+import (
+	"context"
+	_ "embed" // For Kueue's configuration.
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+)
+
+// kueueConfig is a format that takes the webhook's port and certificate directory.
+//
+//go:embed kueue.yaml
+var kueueConfig string
+
+func (s *Sandbox) startKueue(ctx context.Context) error {
+	server := webhookServer{project: "kueue", certDir: s.statePath("kueue-certs")}
+	if err := s.ports.reserve(&server.port); err != nil {
+		return err
+	}
+	if err := s.installKueueCRDs(ctx, server); err != nil {
+		return err
+	}
+	if err := s.installKueueWebhooks(ctx, server); err != nil {
+		return err
+	}
+	if err := s.writeState("kueue.yaml", fmt.Appendf(nil, kueueConfig, server.port, server.certDir)); err != nil {
+		return err
+	}
+	kueue, err := s.processes.start(filepath.Join(s.programs.kueue, "kueue"),
+		"--kubeconfig="+s.Kubeconfig, "--config="+s.statePath("kueue.yaml"))
+	if err != nil {
+		return err
+	}
+	return kueue.await(ctx, func(ctx context.Context) error {
+		if err := server.mountCertificate(ctx, s.client); err != nil {
+			return err
+		}
+		return s.client.Create(ctx, probeJob(), client.DryRunAll)
+	})
+}
+
+func (s *Sandbox) installKueueCRDs(ctx context.Context, server webhookServer) error {
+	dir := filepath.Join(s.programs.kueueModule, "config", "components", "crd", "bases")
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		content, err := os.ReadFile(filepath.Join(dir, file.Name()))
+		if err != nil {
+			return err
+		}
+		crd := &unstructured.Unstructured{}
+		if err := yaml.Unmarshal(content, crd); err != nil {
+			return fmt.Errorf("reading %s: %w", file.Name(), err)
+		}
+		if err := addKueueConversion(crd, server); err != nil {
+			return err
+		}
+		if err := s.client.Create(ctx, crd); err != nil {
+			return err
+		}
+	}
+	_, err = s.Kubectl(ctx, "wait", "--for=condition=Established", "--timeout="+readyTimeout.String(), "crd", "--all").Run()
+	return err
+}
+
+// addKueueConversion gives a conversion webhook to the CRDs that Kueue must put its CA into before it starts.
+func addKueueConversion(crd *unstructured.Unstructured, server webhookServer) error {
+	switch plural, _, _ := strings.Cut(crd.GetName(), "."); plural {
+	case "clusterqueues", "cohorts", "localqueues", "multikueueclusters", "workloads":
+	default:
+		return nil
+	}
+	return unstructured.SetNestedField(crd.Object, map[string]any{
+		"strategy": "Webhook",
+		"webhook": map[string]any{
+			"conversionReviewVersions": []any{"v1"},
+			"clientConfig": map[string]any{"service": map[string]any{
+				"namespace": server.namespace(),
+				"name":      server.service().Name,
+				"port":      int64(server.port),
+				"path":      "/convert",
+			}},
+		},
+	}, "spec", "conversion")
+}
+
+func (s *Sandbox) installKueueWebhooks(ctx context.Context, server webhookServer) error {
+	for _, object := range []client.Object{
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: server.namespace()}},
+		&corev1.Secret{ObjectMeta: server.secret()},
+		&corev1.Service{ObjectMeta: server.service(), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 443}}}},
+	} {
+		if err := s.client.Create(ctx, object); err != nil {
+			return err
+		}
+	}
+	manifests, err := os.ReadFile(filepath.Join(s.programs.kueueModule, "config", "components", "webhook", "manifests.yaml"))
+	if err != nil {
+		return err
+	}
+	// These are the names that Kueue's own kustomization gives them.
+	named := strings.NewReplacer(
+		"name: mutating-webhook-configuration", "name: kueue-mutating-webhook-configuration",
+		"name: validating-webhook-configuration", "name: kueue-validating-webhook-configuration",
+		"name: webhook-service", "name: "+server.service().Name,
+		"namespace: system", "namespace: "+server.namespace(),
+	).Replace(string(manifests))
+	if _, err := s.Kubectl(ctx, "create", "--validate=false", "--filename=-").Stdin(named).Run(); err != nil {
+		return err
+	}
+	return server.route(ctx, s.client)
+}
+
+// probeJob is admitted only when Kueue's webhooks answer.
+func probeJob() *batchv1.Job {
+	return &batchv1.Job{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "probe"},
+		Spec: batchv1.JobSpec{Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+			RestartPolicy: corev1.RestartPolicyNever,
+			Containers:    []corev1.Container{{Name: "probe", Image: "probe"}},
+		}}},
+	}
+}

@@ -1,0 +1,122 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	tokenLifetime = 365 * 24 * time.Hour
+	// gracePeriod is how long a kubelet would wait for the operator's pod to stop.
+	gracePeriod = corev1.DefaultTerminationGracePeriodSeconds * time.Second
+)
+
+// operator is the local process that replaces the pod of the shipped Deployment.
+type operator struct {
+	webhook    webhookServer
+	healthPort port
+	args       []string
+	settings   string
+	process    *process
+}
+
+func (o *operator) running() bool { return o.process != nil && o.process.running() }
+
+func (s *Sandbox) installOperator(ctx context.Context) error {
+	o := &s.operator
+	o.webhook = webhookServer{project: "kaiwo", certDir: s.statePath("kaiwo-certs")}
+	if err := s.ports.reserve(&o.webhook.port, &o.healthPort); err != nil {
+		return err
+	}
+	if _, err := s.Kubectl(ctx, "apply", "--kustomize", filepath.Join(s.programs.repository, "config", "default")).Run(); err != nil {
+		return err
+	}
+	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: o.webhook.namespace(), Name: "kaiwo-operator"}}
+	if err := update(ctx, s.client, deployment, func() { deployment.Spec.Replicas = new(int32(0)) }); err != nil {
+		return err
+	}
+	pod := deployment.Spec.Template.Spec
+
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: deployment.Namespace, Name: pod.ServiceAccountName}}
+	token := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(tokenLifetime.Seconds()))}}
+	if err := s.client.SubResource("token").Create(ctx, account, token); err != nil {
+		return err
+	}
+	if err := s.writeKubeconfig(s.statePath("kaiwo.kubeconfig"), token.Status.Token); err != nil {
+		return err
+	}
+
+	// The last use of a flag wins, so these replace only the pod's paths and ports.
+	o.args = slices.Concat(pod.Containers[0].Args, []string{
+		"--kubeconfig=" + s.statePath("kaiwo.kubeconfig"),
+		"--config=" + s.statePath("settings.yaml"),
+		"--cert-dir=" + o.webhook.certDir,
+		"--webhook-bind-address=" + o.webhook.port.address(),
+		"--health-probe-bind-address=" + o.healthPort.address(),
+		"--metrics-bind-address=0",
+	})
+	return o.webhook.route(ctx, s.client)
+}
+
+// StartOperator returns when the operator is ready with these settings (YAML; empty for the defaults).
+// An operator that runs with other settings is stopped first.
+func (s *Sandbox) StartOperator(ctx context.Context, settings string) error {
+	o := &s.operator
+	if o.running() && o.settings != settings {
+		if err := s.StopOperator(ctx); err != nil {
+			return err
+		}
+	}
+	if !o.running() {
+		if err := s.writeState("settings.yaml", []byte(settings)); err != nil {
+			return err
+		}
+		process, err := s.processes.start(s.path("bin", "kaiwo"), o.args...)
+		if err != nil {
+			return err
+		}
+		o.process, o.settings = process, settings
+	}
+	return o.process.await(ctx, func(ctx context.Context) error {
+		if err := o.webhook.mountCertificate(ctx, s.client); err != nil {
+			return err
+		}
+		return probe(ctx, http.DefaultClient, "http://"+o.healthPort.address()+"/readyz")
+	})
+}
+
+// StopOperator ends the operator with SIGTERM, and fails unless it exits cleanly within a pod's grace period.
+func (s *Sandbox) StopOperator(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, gracePeriod)
+	defer cancel()
+	process := s.operator.process
+	if err := process.end(ctx, syscall.SIGTERM); err != nil {
+		return errors.Join(err, process.cmd.Process.Kill())
+	}
+	if process.exitErr != nil {
+		return fmt.Errorf("stopping the operator: %w\n%s", process.exitErr, process.logTail())
+	}
+	return nil
+}
+
+// KillOperator ends the operator as a crash would. The next one serves webhooks at once, but its controllers
+// wait until the old leader's lease expires.
+func (s *Sandbox) KillOperator(ctx context.Context) error {
+	return s.operator.process.end(ctx, syscall.SIGKILL)
+}
+
+// OperatorLogTail returns the path and the last lines of the operator's log.
+func (s *Sandbox) OperatorLogTail() string {
+	return s.operator.process.logTail()
+}

@@ -1,0 +1,60 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// programs says where the sandbox finds what it runs. Each field is a directory.
+type programs struct {
+	repository  string
+	kueueModule string
+
+	kubernetes, etcd, kueue, kwok string
+}
+
+func (s *Sandbox) installPrograms(ctx context.Context) error {
+	p := &s.programs
+	var err error
+	if p.repository, err = moduleDir(ctx, "github.com/kaiwo-scheduling/kaiwo"); err != nil {
+		return err
+	}
+	install := filepath.Join(p.repository, "test", "tools", "install.sh")
+	for tool, dir := range map[string]*string{"kubernetes": &p.kubernetes, "etcd": &p.etcd, "kueue": &p.kueue, "kwok": &p.kwok} {
+		if *dir, err = runBuildTool(ctx, install, tool); err != nil {
+			return err
+		}
+	}
+	if _, err := runBuildTool(ctx, "go", "-C", p.repository, "build", "-o", s.path("bin", "kaiwo"), "./cmd/kaiwo"); err != nil {
+		return err
+	}
+	// Building Kaiwo has downloaded this module, if nothing did before.
+	if p.kueueModule, err = moduleDir(ctx, "sigs.k8s.io/kueue"); err != nil {
+		return err
+	}
+	return errors.Join(
+		os.Symlink(filepath.Join(p.kubernetes, "kubectl"), s.path("bin", "kubectl")),
+		os.Symlink("kaiwo", s.path("bin", "kubectl-kaiwo")),
+	)
+}
+
+func moduleDir(ctx context.Context, module string) (string, error) {
+	return runBuildTool(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module)
+}
+
+// runBuildTool returns a program's output and lets its progress messages through.
+func runBuildTool(ctx context.Context, program string, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	cmd.Stderr = os.Stderr
+	output, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", cmd, err)
+	}
+	return strings.TrimSpace(string(output)), nil
+}

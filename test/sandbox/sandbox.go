@@ -1,0 +1,107 @@
+// Package sandbox runs a real Kubernetes control plane, Kueue and the Kaiwo operator as processes on loopback.
+// Only the kubelet is simulated, by kwok. Several sandboxes can run at once.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Options describe a sandbox.
+type Options struct {
+	// Dir receives kubeconfig, bin/, logs/ and state/, replacing those of an earlier run.
+	Dir string
+	// Fleet is an optional manifest file of Nodes that exist before the operator starts.
+	Fleet string
+}
+
+// Sandbox is a running cluster. Its processes end with Stop or with the program that started it.
+type Sandbox struct {
+	// Config connects as a cluster administrator.
+	Config *rest.Config
+	// Kubeconfig is the path of a file that does the same.
+	Kubeconfig string
+
+	dir       string
+	programs  programs
+	ports     ports
+	etcdPort  port
+	processes *processGroup
+	client    client.Client
+	operator  operator
+}
+
+// Start installs any missing program, starts a sandbox and returns when the operator is ready.
+// The context bounds only the start.
+func Start(ctx context.Context, options Options) (*Sandbox, error) {
+	dir, err := filepath.Abs(options.Dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &Sandbox{dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig")}
+	if err := s.resetDir(); err != nil {
+		return nil, fmt.Errorf("preparing %s: %w", dir, err)
+	}
+	if s.processes, err = newProcessGroup(s.path("logs")); err != nil {
+		return nil, err
+	}
+
+	steps := []struct {
+		action string
+		run    func(context.Context) error
+	}{
+		{"installing programs", s.installPrograms},
+		{"starting etcd", s.startEtcd},
+		{"starting the API server", s.startAPIServer},
+		// Kaiwo comes first, as its Deployment could not pass Kueue's webhooks until Kueue runs.
+		{"installing Kaiwo", s.installOperator},
+		{"starting Kueue", s.startKueue},
+		// The garbage collector looks for new kinds only every 30 seconds, so it starts after every CRD.
+		{"starting the controllers", s.startControllers},
+		{"starting kwok", s.startKwok},
+		{"adding the fleet", func(ctx context.Context) error { return s.addFleet(ctx, options.Fleet) }},
+		{"starting the operator", func(ctx context.Context) error { return s.StartOperator(ctx, "") }},
+	}
+	for _, step := range steps {
+		if err := step.run(ctx); err != nil {
+			return nil, errors.Join(fmt.Errorf("%s: %w", step.action, err), s.Stop())
+		}
+	}
+	return s, nil
+}
+
+// Stop ends every process and discards the cluster's state. The logs stay.
+func (s *Sandbox) Stop() error {
+	s.processes.kill()
+	return errors.Join(s.ports.release(), os.RemoveAll(s.path("state")), os.RemoveAll(s.Kubeconfig))
+}
+
+func (s *Sandbox) resetDir() error {
+	for _, name := range []string{"bin", "logs", "state"} {
+		if err := os.RemoveAll(s.path(name)); err != nil {
+			return err
+		}
+		if err := os.MkdirAll(s.path(name), 0o700); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Sandbox) path(elements ...string) string {
+	return filepath.Join(s.dir, filepath.Join(elements...))
+}
+
+func (s *Sandbox) statePath(name string) string {
+	return s.path("state", name)
+}
+
+func (s *Sandbox) writeState(name string, content []byte) error {
+	return os.WriteFile(s.statePath(name), content, 0o600)
+}
