@@ -61,3 +61,13 @@ const (
 	ManagedBy = Prefix + "managed-by"
 	Kaiwo     = "kaiwo"
 )
+
+// Annotations on nodes and generated flavors.
+const (
+	// Shape records, on a flavor, the hardware of the node that founded it.
+	Shape = Prefix + "shape"
+	// Problem says why a node cannot be read, or why the default queue does not cover a flavor.
+	Problem = Prefix + "problem"
+	// Applied lists the topology labels and the taint that Kaiwo put on a node, to tell them from an admin's.
+	Applied = Prefix + "applied"
+)

@@ -1,0 +1,140 @@
+// Package settings is the operator's optional configuration file.
+package settings
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+	strictjson "sigs.k8s.io/json"
+	"sigs.k8s.io/yaml"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+)
+
+// VRAMPolicy ranks the pools that could run a request.
+type VRAMPolicy string
+
+const (
+	// RoomFirst prefers pools with room now, and then the least waste.
+	RoomFirst VRAMPolicy = "RoomFirst"
+	// LeastWaste waits for the pool that wastes least, even if another has room.
+	LeastWaste VRAMPolicy = "LeastWaste"
+)
+
+// Settings configures the operator. Start from Default or Parse: the zero value is not valid.
+type Settings struct {
+	// DefaultQueue names the ClusterQueue that Kaiwo makes, and that workloads use unless they name another.
+	DefaultQueue string `json:"defaultQueue"`
+	// DefaultCohort is the cohort that the default queue is created in; empty for none.
+	DefaultCohort string `json:"defaultCohort"`
+	// DefaultGPUVendor serves requests that name neither a vendor nor a model.
+	DefaultGPUVendor kaiwo.Vendor `json:"defaultGpuVendor"`
+	// VRAMPolicy ranks the pools that could run a request.
+	VRAMPolicy VRAMPolicy `json:"vramPolicy"`
+	// DefaultImage is for containers without an image.
+	DefaultImage string `json:"defaultImage"`
+	// DefaultRayImage is for Ray containers without an image.
+	DefaultRayImage string `json:"defaultRayImage"`
+	// Topology names the node labels to copy into block and rack.
+	Topology Topology `json:"topology,omitzero"`
+	// CPUSpillOver lets work without GPUs use GPU flavors.
+	CPUSpillOver bool `json:"cpuSpillOver"`
+	// TaintGPUNodes keeps every pod that does not tolerate keys.TaintGPU off GPU nodes.
+	TaintGPUNodes bool `json:"taintGpuNodes"`
+	// ExcludeNodes are label selectors as kubectl takes them. A node that matches any is left out.
+	ExcludeNodes []string `json:"excludeNodes,omitempty"`
+	// Models adds to the model catalogue.
+	Models Models `json:"models,omitzero"`
+}
+
+// Topology names the node labels that say where a node stands.
+type Topology struct {
+	BlockLabel string `json:"blockLabel,omitempty"`
+	RackLabel  string `json:"rackLabel,omitempty"`
+}
+
+// Models holds catalogue entries by vendor. They win over the built-in ones.
+type Models struct {
+	AMD []AMDModel `json:"amd,omitempty"`
+}
+
+// AMDModel describes an AMD GPU as it is before partitioning.
+type AMDModel struct {
+	// Name is the value of the model label, such as mi300x.
+	Name string `json:"name"`
+	// DeviceIDs are PCI ids as the label amd.com/gpu.device-id gives them.
+	DeviceIDs []string `json:"deviceIds"`
+	// VRAMGiB is the memory of one GPU. A node's own label wins over it.
+	VRAMGiB int64 `json:"vramGiB"`
+	// ComputeUnits of one GPU. A device with fewer is a partition.
+	ComputeUnits int64 `json:"computeUnits,omitempty"`
+	// GPUsPerCard is how many GPUs one card shows, if more than one.
+	GPUsPerCard int64 `json:"gpusPerCard,omitempty"`
+	// Partitions gives the devices per GPU in each compute mode but SPX.
+	Partitions map[ComputeMode]int64 `json:"partitions,omitempty"`
+}
+
+// ComputeMode is a way to split an AMD GPU.
+type ComputeMode string
+
+// The compute modes. SPX leaves the GPU whole.
+const (
+	SPX ComputeMode = "SPX"
+	DPX ComputeMode = "DPX"
+	TPX ComputeMode = "TPX"
+	QPX ComputeMode = "QPX"
+	CPX ComputeMode = "CPX"
+)
+
+const defaultImage = "ghcr.io/silogen/rocm-ray:6.4"
+
+// Default returns the settings that hold without a file.
+func Default() Settings {
+	return Settings{
+		DefaultQueue:     "kaiwo",
+		DefaultCohort:    "kaiwo",
+		DefaultGPUVendor: kaiwo.AMD,
+		VRAMPolicy:       RoomFirst,
+		DefaultImage:     defaultImage,
+		DefaultRayImage:  defaultImage,
+		CPUSpillOver:     true,
+	}
+}
+
+// Parse reads a YAML file over the defaults. Its error names every field that is unknown or wrong.
+func Parse(file []byte) (Settings, error) {
+	asJSON, err := yaml.YAMLToJSONStrict(bytes.TrimPrefix(file, []byte("\uFEFF")))
+	if err != nil {
+		return Settings{}, fmt.Errorf("the settings are not valid YAML: %w", err)
+	}
+	s := Default()
+	unknown, err := strictjson.UnmarshalStrict(asJSON, &s)
+	if err != nil {
+		return Settings{}, explainType(err)
+	}
+	problems := s.validate()
+	for _, field := range unknown {
+		problems = append(problems, explainUnknown(field))
+	}
+	if len(problems) > 0 {
+		return Settings{}, errors.Join(problems...)
+	}
+	return s, nil
+}
+
+// Excluded returns a test of whether ExcludeNodes leaves out a node with the given labels.
+func (s Settings) Excluded() func(labels.Set) bool {
+	var selectors []labels.Selector
+	for _, text := range s.ExcludeNodes {
+		// Parse has refused the malformed ones.
+		if selector, err := labels.Parse(text); err == nil {
+			selectors = append(selectors, selector)
+		}
+	}
+	return func(node labels.Set) bool {
+		return slices.ContainsFunc(selectors, func(selector labels.Selector) bool { return selector.Matches(node) })
+	}
+}

@@ -1,0 +1,144 @@
+package settings
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+	strictjson "sigs.k8s.io/json"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+)
+
+var (
+	modelName = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
+	deviceID  = regexp.MustCompile(`^[0-9a-f]{4}$`)
+	imageName = regexp.MustCompile(`^\S+$`)
+)
+
+type problems []error
+
+func (p *problems) require(ok bool, field string, value any, fix string) {
+	if !ok {
+		*p = append(*p, fmt.Errorf("%s is %#v: %s", field, value, fix))
+	}
+}
+
+func (s Settings) validate() []error {
+	var p problems
+	// The queue's name is also a label value on every workload, hence the length.
+	const nameFix = "use up to 63 lower-case letters, digits, '-' and '.', such as kaiwo"
+	p.require(isName(s.DefaultQueue), "defaultQueue", s.DefaultQueue, nameFix)
+	p.require(s.DefaultCohort == "" || isName(s.DefaultCohort), "defaultCohort", s.DefaultCohort, nameFix)
+	p.require(slices.Contains([]kaiwo.Vendor{kaiwo.AMD, kaiwo.NVIDIA, kaiwo.Intel}, s.DefaultGPUVendor),
+		"defaultGpuVendor", s.DefaultGPUVendor, "use amd, nvidia or intel")
+	p.require(s.VRAMPolicy == RoomFirst || s.VRAMPolicy == LeastWaste, "vramPolicy", s.VRAMPolicy, "use RoomFirst or LeastWaste")
+
+	const imageFix = "name an image, such as " + defaultImage
+	p.require(imageName.MatchString(s.DefaultImage), "defaultImage", s.DefaultImage, imageFix)
+	p.require(imageName.MatchString(s.DefaultRayImage), "defaultRayImage", s.DefaultRayImage, imageFix)
+
+	const keyFix = "use the key of a node label that Kaiwo does not write, such as topology.kubernetes.io/zone"
+	p.require(isSourceLabel(s.Topology.BlockLabel), "topology.blockLabel", s.Topology.BlockLabel, keyFix)
+	p.require(isSourceLabel(s.Topology.RackLabel), "topology.rackLabel", s.Topology.RackLabel, keyFix)
+
+	for i, text := range s.ExcludeNodes {
+		selector, err := labels.Parse(text)
+		p.require(err == nil && !selector.Empty(), fmt.Sprintf("excludeNodes[%d]", i), text,
+			"use a label selector, such as node-role.kubernetes.io/control-plane or team=storage")
+		if err == nil {
+			requirements, _ := selector.Requirements()
+			p.require(!slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return isWrittenByKaiwo(r.Key()) }),
+				fmt.Sprintf("excludeNodes[%d]", i), text, "select by labels that Kaiwo does not write, since a node that is left out loses those")
+		}
+	}
+	for i, model := range s.Models.AMD {
+		model.validate(&p, fmt.Sprintf("models.amd[%d].", i))
+	}
+	return p
+}
+
+func (m AMDModel) validate(p *problems, path string) {
+	p.require(modelName.MatchString(m.Name) && len(m.Name) <= validation.LabelValueMaxLength, path+"name", m.Name,
+		"use up to 63 lower-case letters and digits, joined by '-', such as mi300x")
+	p.require(len(m.DeviceIDs) > 0, path+"deviceIds", "", "list the values of the node label amd.com/gpu.device-id")
+	for i, id := range m.DeviceIDs {
+		p.require(deviceID.MatchString(id), fmt.Sprintf("%sdeviceIds[%d]", path, i), id,
+			`use four lower-case hex digits without 0x, such as "74a1"`)
+	}
+	p.require(m.VRAMGiB > 0 && m.VRAMGiB < 100_000, path+"vramGiB", m.VRAMGiB, "give the memory of one GPU in GiB, such as 192")
+	p.require(m.ComputeUnits > 0 || m.ComputeUnits == 0 && len(m.Partitions) == 0, path+"computeUnits", m.ComputeUnits,
+		"give the compute units of a whole GPU, such as 304, so that a partition can be told from it")
+	p.require(m.GPUsPerCard >= 0, path+"gpusPerCard", m.GPUsPerCard, "give the GPUs on one card, or leave it out")
+	for _, mode := range slices.Sorted(maps.Keys(m.Partitions)) {
+		p.require(slices.Contains([]ComputeMode{DPX, TPX, QPX, CPX}, mode), path+"partitions", mode, "use the keys DPX, TPX, QPX and CPX")
+		count := m.Partitions[mode]
+		p.require(count >= 2 && count <= 64, path+"partitions."+string(mode), count, "give the partitions per GPU, from 2 to 64")
+	}
+}
+
+func isName(name string) bool {
+	return len(validation.IsDNS1123Subdomain(name)) == 0 && len(name) <= validation.LabelValueMaxLength
+}
+
+func isSourceLabel(key string) bool {
+	return key == "" || len(validation.IsQualifiedName(key)) == 0 && !isWrittenByKaiwo(key)
+}
+
+func isWrittenByKaiwo(key string) bool {
+	return strings.HasPrefix(key, keys.Prefix+"node.") || key == keys.TopologyBlock || key == keys.TopologyRack
+}
+
+// explainType rewords the decoder's error, which speaks of Go types.
+func explainType(err error) error {
+	var mismatch *json.UnmarshalTypeError
+	if !errors.As(err, &mismatch) {
+		return fmt.Errorf("reading the settings: %w", err)
+	}
+	wanted := "a map of fields"
+	switch mismatch.Type.Kind() {
+	case reflect.String:
+		wanted = "text, in quotes if it looks like a number"
+	case reflect.Bool:
+		wanted = "true or false"
+	case reflect.Int64:
+		wanted = "a whole number"
+	case reflect.Slice:
+		wanted = "a list"
+	}
+	if mismatch.Field == "" {
+		return errors.New("the settings must be a map of fields, such as defaultQueue: kaiwo")
+	}
+	return fmt.Errorf("%s must be %s", mismatch.Field, wanted)
+}
+
+// explainUnknown adds the fields that may stand where an unknown one does.
+func explainUnknown(err error) error {
+	var unknown strictjson.FieldError
+	if !errors.As(err, &unknown) {
+		return err
+	}
+	parent := reflect.TypeFor[Settings]()
+	switch path := unknown.FieldPath(); {
+	case strings.HasPrefix(path, "topology."):
+		parent = reflect.TypeFor[Topology]()
+	case strings.HasPrefix(path, "models.amd["):
+		parent = reflect.TypeFor[AMDModel]()
+	case strings.HasPrefix(path, "models."):
+		parent = reflect.TypeFor[Models]()
+	}
+	var known []string
+	for field := range parent.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		known = append(known, name)
+	}
+	return fmt.Errorf("%w: use one of %s", err, strings.Join(known, ", "))
+}

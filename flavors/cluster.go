@@ -1,0 +1,91 @@
+// Package flavors turns nodes into Kueue's flavors and quota.
+//
+// A planner compares a Cluster with what it should be and lists the next
+// writes. The controller sends them to the API server and Preview applies them
+// in memory, so the two cannot disagree.
+package flavors
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+)
+
+// Cluster holds the objects that flavors and quota are made from, and of.
+type Cluster struct {
+	Nodes      []corev1.Node
+	Flavors    []kueue.ResourceFlavor
+	Queues     []kueue.ClusterQueue
+	Topologies []kueue.Topology
+}
+
+// Managed reports whether an object is marked as made by Kaiwo.
+func Managed(object metav1.Object) bool {
+	return object.GetLabels()[keys.ManagedBy] == keys.Kaiwo
+}
+
+func managedMeta(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: name, Labels: map[string]string{keys.ManagedBy: keys.Kaiwo}}
+}
+
+// Usable reports whether a node is Ready and uncordoned, and so counts towards quota.
+func Usable(node *corev1.Node) bool {
+	return !node.Spec.Unschedulable && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// LocalQueueName returns the name of the LocalQueue that leads to a ClusterQueue.
+func LocalQueueName(clusterQueue string) string {
+	// Kueue sends every unlabelled pod of a namespace to a LocalQueue called default.
+	if clusterQueue == "default" {
+		return "default-queue"
+	}
+	return clusterQueue
+}
+
+// Preview returns the cluster as the operator would leave it, and by node name
+// why a node has no flavor or no quota. It does not change its argument, with
+// which the result shares the objects that stay as they are.
+func Preview(s settings.Settings, c Cluster) (Cluster, map[string]string) {
+	planner := newPlanner(s)
+	for {
+		next := planner.plan(c)
+		if next.empty() {
+			return c, next.problems
+		}
+		c = Cluster{
+			Nodes:      applied(c.Nodes, next.nodes),
+			Flavors:    applied(c.Flavors, slices.Concat(next.flavors, next.retired)),
+			Queues:     applied(c.Queues, next.queues),
+			Topologies: applied(c.Topologies, next.topologies),
+		}
+	}
+}
+
+// applied returns a copy of objects with the changes made, and new objects at its end.
+func applied[T any](objects []T, changes []change[T]) []T {
+	replaced := make(map[*T]*T, len(changes))
+	var created []T
+	for _, c := range changes {
+		if c.from == nil {
+			created = append(created, *c.to)
+		} else {
+			replaced[c.from] = c.to
+		}
+	}
+	var result []T
+	for i := range objects {
+		if to, changed := replaced[&objects[i]]; !changed {
+			result = append(result, objects[i])
+		} else if to != nil {
+			result = append(result, *to)
+		}
+	}
+	return append(result, created...)
+}

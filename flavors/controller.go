@@ -1,0 +1,187 @@
+package flavors
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+)
+
+// +kubebuilder:rbac:groups="",resources=nodes,verbs=list;watch;patch
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
+// +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=topologies,verbs=list;watch;create
+// +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=resourceflavors,verbs=list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=clusterqueues,verbs=list;watch;create;patch
+
+const parallelNodeWrites = 16
+
+// flavorController plans for the whole cluster in each pass, because whether a
+// node founds a flavor or joins one depends on all the others.
+type flavorController struct {
+	client  client.Client
+	live    client.Reader
+	events  events.EventRecorder
+	planner *planner
+	// written holds the nodes that we patched, until the cache shows them.
+	written map[string]*corev1.Node
+}
+
+func setupFlavors(mgr ctrl.Manager, s settings.Settings) error {
+	return ctrl.NewControllerManagedBy(mgr).
+		Named("flavors").
+		WithOptions(promptRetries()).
+		Watches(&corev1.Node{}, passWhen(nodeChanged)).
+		Watches(&kueue.ClusterQueue{}, passWhen(queueChanged)).
+		Watches(&kueue.ResourceFlavor{}, passWhen(versionChanged)).
+		Watches(&kueue.Topology{}, passWhen(versionChanged)).
+		// An empty cluster sends no event, and needs its queue all the same.
+		WatchesRawSource(source.Func(func(_ context.Context, queue requestQueue) error {
+			requestPass(queue)
+			return nil
+		})).
+		Complete(&flavorController{
+			client:  mgr.GetClient(),
+			live:    mgr.GetAPIReader(),
+			events:  mgr.GetEventRecorder("kaiwo-flavors"),
+			planner: newPlanner(s),
+		})
+}
+
+// Reconcile makes one pass. Its writes cause the next, until a plan is empty.
+func (c *flavorController) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+	cluster, err := c.observe(ctx)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	err = utilerrors.NewAggregate(c.carryOut(ctx, c.planner.plan(cluster)))
+	if err != nil && utilerrors.FilterOut(err, apierrors.IsConflict, apierrors.IsNotFound, apierrors.IsAlreadyExists) == nil {
+		// Someone wrote first. If that was a heartbeat, no event will bring us back.
+		return ctrl.Result{RequeueAfter: batchFor}, nil
+	}
+	return ctrl.Result{}, err
+}
+
+// observe reads Kueue's few objects from the API server: a cache that missed
+// our last flavor would have us found its twin, or drop it from the queue.
+func (c *flavorController) observe(ctx context.Context) (Cluster, error) {
+	var (
+		nodes      corev1.NodeList
+		flavors    kueue.ResourceFlavorList
+		queues     kueue.ClusterQueueList
+		topologies kueue.TopologyList
+	)
+	if err := errors.Join(
+		c.client.List(ctx, &nodes, client.UnsafeDisableDeepCopy),
+		c.live.List(ctx, &flavors), c.live.List(ctx, &queues), c.live.List(ctx, &topologies),
+	); err != nil {
+		return Cluster{}, fmt.Errorf("listing nodes and Kueue's objects: %w", err)
+	}
+	unseen := map[string]*corev1.Node{}
+	for i := range nodes.Items {
+		cached := &nodes.Items[i]
+		if written := c.written[cached.Name]; written != nil && isNewer(written, cached) {
+			*cached, unseen[cached.Name] = *written, written
+		}
+	}
+	c.written = unseen
+	return Cluster{Nodes: nodes.Items, Flavors: flavors.Items, Queues: queues.Items, Topologies: topologies.Items}, nil
+}
+
+func isNewer(a, b *corev1.Node) bool {
+	order, err := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
+	return err == nil && order > 0
+}
+
+func (c *flavorController) carryOut(ctx context.Context, next plan) []error {
+	// One missing Topology or flavor stops a whole queue, so nothing may name one that we failed to create.
+	for _, topology := range next.topologies {
+		if _, err := write(ctx, c.client, "Topology", topology); err != nil {
+			return []error{err}
+		}
+	}
+	var errs []error
+	for _, flavor := range next.flavors {
+		saved, err := write(ctx, c.client, "ResourceFlavor", flavor)
+		if err != nil && flavor.from == nil {
+			return append(errs, err)
+		}
+		if errs = append(errs, err); err == nil && (flavor.from == nil || problemOf(flavor.from) != problemOf(saved)) {
+			c.warn(saved, "QuotaNotManaged", "CoverFlavor")
+		}
+	}
+	errs = append(errs, c.writeNodes(ctx, next.nodes)...)
+	for _, queue := range next.queues {
+		_, err := write(ctx, c.client, "ClusterQueue", queue)
+		errs = append(errs, err)
+	}
+	for _, flavor := range next.retired {
+		_, err := write(ctx, c.client, "ResourceFlavor", flavor)
+		errs = append(errs, err)
+	}
+	return errs
+}
+
+func (c *flavorController) writeNodes(ctx context.Context, changes []change[corev1.Node]) []error {
+	saved, errs := make([]*corev1.Node, len(changes)), make([]error, len(changes))
+	workqueue.ParallelizeUntil(ctx, parallelNodeWrites, len(changes), func(i int) {
+		saved[i], errs[i] = write(ctx, c.client, "Node", changes[i])
+	})
+	for i, node := range saved {
+		if node == nil {
+			continue
+		}
+		node.ManagedFields, node.Status.Images = nil, nil
+		c.written[node.Name] = node
+		if problemOf(changes[i].from) != problemOf(node) {
+			c.warn(node, "Unreadable", "InspectNode")
+		}
+	}
+	return errs
+}
+
+func problemOf(object client.Object) string { return object.GetAnnotations()[keys.Problem] }
+
+// warn is called when an object's problem changes. As that is stored, a restart repeats no event.
+func (c *flavorController) warn(object client.Object, reason, action string) {
+	if problem := problemOf(object); problem != "" {
+		c.events.Eventf(object, nil, corev1.EventTypeWarning, reason, action, "%s", problem)
+	}
+}
+
+// write makes a change, unless the object is no longer the one that was planned for, and returns what was saved.
+func write[T any, P interface {
+	*T
+	client.Object
+}](ctx context.Context, api client.Client, kind string, c change[T]) (saved P, err error) {
+	from, action := P(c.from), "patching"
+	if c.to == nil {
+		action, saved = "deleting", from
+		err = api.Delete(ctx, from, client.Preconditions{UID: new(from.GetUID()), ResourceVersion: new(from.GetResourceVersion())})
+	} else {
+		// The answer is decoded into the object, which must not share memory with the cache.
+		saved = P(c.to).DeepCopyObject().(P)
+		if c.from == nil {
+			action, err = "creating", api.Create(ctx, saved)
+		} else {
+			err = api.Patch(ctx, saved, client.MergeFromWithOptions(from, client.MergeFromWithOptimisticLock{}))
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s the %s %s: %w", action, kind, saved.GetName(), err)
+	}
+	ctrl.LoggerFrom(ctx).V(1).Info("Done "+action, "kind", kind, "object", saved.GetName())
+	return saved, nil
+}

@@ -1,0 +1,233 @@
+package inspect
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+var amd = vendor{
+	name: kaiwo.AMD,
+	isGPU: func(name corev1.ResourceName) bool {
+		rest, ok := strings.CutPrefix(string(name), "amd.com/")
+		return ok && (rest == "gpu" || isPassthrough(name) || layoutName.MatchString(rest))
+	},
+	announces: func(key, value string) bool {
+		switch key {
+		case "feature.node.kubernetes.io/amd-gpu", "feature.node.kubernetes.io/amd-vgpu", "amd.com/gpu":
+			return value == "true"
+		}
+		return strings.HasPrefix(key, amdPrefix) || strings.HasPrefix(key, amdBetaPrefix)
+	},
+	read: readAMD,
+}
+
+func isPassthrough(name corev1.ResourceName) bool {
+	return name == "amd.com/gpu_vf" || name == "amd.com/gpu_pf"
+}
+
+func (o offer) amdMode() settings.ComputeMode {
+	return modeOf(strings.TrimPrefix(string(o.resource), "amd.com/"))
+}
+
+// amdNode is what the labels say of a node's GPUs before their layout is worked out.
+type amdNode struct {
+	labels amdLabels
+	model  settings.AMDModel
+	// gpus is the number before partitioning, or 0 if no label says.
+	gpus int64
+}
+
+func readAMD(in *Inspector, node *corev1.Node, offers []offer) ([]Devices, error) {
+	labels := amdLabels(node.Labels)
+	if strings.HasSuffix(labels.plain("mode"), "passthrough") ||
+		slices.ContainsFunc(offers, func(o offer) bool { return isPassthrough(o.resource) }) {
+		return nil, errors.New("the node passes its AMD GPUs through to virtual machines, so containers cannot use them; " +
+			"leave it out with the setting excludeNodes")
+	}
+	if len(offers) == 0 {
+		return nil, errors.New("the node has AMD GPUs but offers none; check that AMD's device plugin runs on it")
+	}
+	model, gpus, err := labels.model(in.amdModels)
+	if err != nil {
+		return nil, err
+	}
+	n := amdNode{labels: labels, model: model, gpus: gpus}
+	if sizes := labels.values("vram"); len(sizes) > 1 {
+		return n.mixed(offers, sizes)
+	}
+	// A name that the plugin has given up keeps its capacity for some minutes.
+	current := offers
+	if len(offers) > 1 {
+		current = slices.DeleteFunc(slices.Clone(offers), func(o offer) bool { return !o.usable })
+	}
+	if len(current) != 1 {
+		return nil, inconsistent("one type of device", offers...)
+	}
+	devices, err := n.uniform(current[0])
+	if err != nil {
+		return nil, err
+	}
+	return []Devices{devices}, nil
+}
+
+// uniform reads a node whose GPUs are all in one mode.
+func (n amdNode) uniform(o offer) (Devices, error) {
+	perGPU, err := n.perGPU(o)
+	if err != nil {
+		return Devices{}, err
+	}
+	gib, err := n.size(perGPU)
+	if err != nil {
+		return Devices{}, err
+	}
+	count := cmp.Or(n.gpus, divideUp(o.capacity, perGPU)) * perGPU
+	// A few missing devices are a fault. No more partitions than GPUs is a plugin that has not seen the split.
+	if o.capacity > count || perGPU > 1 && o.capacity <= n.gpus ||
+		!n.agrees(o.amdMode(), perGPU) || !n.agrees(n.labels.mode(), perGPU) {
+		return Devices{}, inconsistent(n.describe(count, perGPU), o)
+	}
+	return n.devices(o, gib, perGPU, count), nil
+}
+
+// perGPU returns the devices per GPU, from the best evidence there is. Memory alone is never enough.
+func (n amdNode) perGPU(o offer) (int64, error) {
+	catalogued := n.model.VRAMGiB > 0
+	if catalogued && len(n.model.Partitions) == 0 {
+		return 1, nil
+	}
+	if units := positive(n.labels.plain("cu-count")); units > 0 && catalogued {
+		return max(1, int64(math.Round(float64(n.model.ComputeUnits)/float64(units)))), nil
+	}
+	if perGPU := n.partitionsIn(cmp.Or(n.labels.mode(), o.amdMode())); perGPU > 0 {
+		return perGPU, nil
+	}
+	size := n.labels.plain("vram")
+	if devices := n.labels.count("vram", size); devices > 0 && n.gpus > 0 {
+		return divideUp(devices, n.gpus), nil
+	}
+	gib, err := parseVRAM(size)
+	switch {
+	case err == nil && n.holdsWholeGPU(gib):
+		return 1, nil
+	case n.gpus > 0 && (size == "" || o.capacity > n.gpus):
+		return divideUp(o.capacity, n.gpus), nil
+	}
+	return 0, fmt.Errorf("the labels do not say whether the node's %s GPUs are partitioned; "+
+		"have AMD's node labeller write cu-count and vram", n.model.Name)
+}
+
+// partitionsIn returns the devices per GPU in a mode, or 0 if the catalogue does not say.
+func (n amdNode) partitionsIn(mode settings.ComputeMode) int64 {
+	if mode == settings.SPX {
+		return 1
+	}
+	return n.model.Partitions[mode]
+}
+
+func (n amdNode) agrees(mode settings.ComputeMode, perGPU int64) bool {
+	if known := n.partitionsIn(mode); known > 0 {
+		return known == perGPU
+	}
+	return mode == "" || perGPU > 1
+}
+
+// holdsWholeGPU allows for memory that the driver reserves; the largest partition has half.
+func (n amdNode) holdsWholeGPU(gib int64) bool { return 4*gib > 3*n.model.VRAMGiB }
+
+// size returns the GiB of one device.
+func (n amdNode) size(perGPU int64) (int64, error) {
+	sizes := n.labels.values("vram")
+	if len(sizes) == 0 {
+		if n.model.VRAMGiB == 0 || n.model.Name == mi300a && perGPU > 1 {
+			return 0, fmt.Errorf("the node has no label %svram, and the catalogue has no size for its %s devices; "+
+				"have AMD's node labeller write vram", amdPrefix, n.model.Name)
+		}
+		return divideUp(n.model.VRAMGiB, perGPU), nil
+	}
+	gib, err := parseVRAM(sizes[0])
+	// Labellers before 1.31.0.7 give the whole GPU's memory for a partition.
+	if perGPU > 1 && n.model.VRAMGiB > 0 && n.holdsWholeGPU(gib) {
+		gib = divideUp(gib, perGPU)
+	}
+	return gib, err
+}
+
+// mixed reads a node whose GPUs are in several modes, each under a resource name of its own.
+func (n amdNode) mixed(offers []offer, sizes []string) ([]Devices, error) {
+	var all []Devices
+	var gpus int64
+	for _, o := range offers {
+		perGPU := n.partitionsIn(o.amdMode())
+		if perGPU == 0 && !o.usable {
+			continue
+		}
+		if perGPU == 0 || n.model.VRAMGiB == 0 {
+			return nil, fmt.Errorf("the node has devices of several sizes and %s does not say which it stands for; "+
+				"set the device plugin's resource_naming_strategy to mixed, and list the modes of %s in the setting models.amd if Kaiwo lacks them",
+				o.resource, n.model.Name)
+		}
+		gib, labelled := n.sizeAmong(sizes, perGPU)
+		if gib == 0 {
+			return nil, inconsistent("devices of "+strings.Join(sizes, " and "), offers...)
+		}
+		split := divideUp(max(o.capacity, labelled), perGPU)
+		gpus += split
+		all = append(all, n.devices(o, gib, perGPU, split*perGPU))
+	}
+	if len(all) < 2 || n.gpus > 0 && gpus != n.gpus {
+		return nil, inconsistent("devices of "+strings.Join(sizes, " and "), offers...)
+	}
+	return all, nil
+}
+
+// sizeAmong returns the labelled size that fits a mode and its count, or 0 if none does.
+func (n amdNode) sizeAmong(sizes []string, perGPU int64) (gib, count int64) {
+	for _, size := range sizes {
+		// Three quarters of an even share is what an MI300A's partition gets.
+		if gib, err := parseVRAM(size); err == nil && 4*gib*perGPU >= 3*n.model.VRAMGiB && gib <= divideUp(n.model.VRAMGiB, perGPU) {
+			return gib, n.labels.count("vram", size)
+		}
+	}
+	return 0, 0
+}
+
+func (n amdNode) devices(o offer, gib, perGPU, count int64) Devices {
+	kind := kaiwo.Whole
+	if perGPU > 1 {
+		kind = kaiwo.Partitioned
+	}
+	return Devices{
+		Device: vram.Device{Vendor: kaiwo.AMD, Model: n.model.Name, Kind: kind, Resource: o.resource, GiB: gib, PerGPU: perGPU},
+		Count:  count,
+	}
+}
+
+func (n amdNode) describe(count, perGPU int64) string {
+	cards := divideUp(count/perGPU, max(1, n.model.GPUsPerCard))
+	text := fmt.Sprintf("%d devices on %d %s cards", count, cards, n.model.Name)
+	if mode := n.labels.mode(); mode != "" {
+		text += " in " + string(mode)
+	}
+	return text
+}
+
+func inconsistent(labelled string, offers ...offer) error {
+	offered := make([]string, len(offers))
+	for i, o := range offers {
+		offered[i] = fmt.Sprintf("%d %s", o.capacity, o.resource)
+	}
+	return fmt.Errorf("the node is inconsistent: its labels describe %s, but it offers %s; "+
+		"restart AMD's node labeller and device plugin on it", labelled, strings.Join(offered, " and "))
+}
+
+func divideUp(n, by int64) int64 { return (n + by - 1) / by }

@@ -1,0 +1,134 @@
+package flavors
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+)
+
+// +kubebuilder:rbac:groups="",resources=namespaces,verbs=list;watch
+// +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=workloads,verbs=list;watch
+// +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=localqueues,verbs=list;watch;create
+
+// waitsIn indexes pending Workloads by the name of their LocalQueue.
+const waitsIn = "flavors.waitsIn"
+
+// localQueueController creates the LocalQueue that a request names, if a Workload waits for it.
+// It never changes or deletes one.
+type localQueueController struct {
+	client client.Client
+}
+
+func setupLocalQueues(ctx context.Context, mgr ctrl.Manager) error {
+	if err := mgr.GetFieldIndexer().IndexField(ctx, &kueue.Workload{}, waitsIn, func(workload client.Object) []string {
+		var names []string
+		for _, request := range awaitedBy(ctx, workload) {
+			names = append(names, request.Name)
+		}
+		return names
+	}); err != nil {
+		return err
+	}
+	c := &localQueueController{client: mgr.GetClient()}
+	return ctrl.NewControllerManagedBy(mgr).
+		Named("localqueues").
+		WithOptions(promptRetries()).
+		For(&kueue.LocalQueue{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&kueue.Workload{}, handler.EnqueueRequestsFromMapFunc(awaitedBy)).
+		Watches(&kueue.ClusterQueue{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, queue client.Object) []ctrl.Request {
+			return c.awaited(ctx, client.MatchingFields{waitsIn: LocalQueueName(queue.GetName())})
+		}), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, namespace client.Object) []ctrl.Request {
+			return c.awaited(ctx, client.InNamespace(namespace.GetName()))
+		}), builder.WithPredicates(predicate.LabelChangedPredicate{})).
+		Complete(c)
+}
+
+// awaitedBy returns the LocalQueue of a pending Workload, and nothing for any other.
+func awaitedBy(_ context.Context, object client.Object) []ctrl.Request {
+	workload := object.(*kueue.Workload)
+	if workload.Spec.QueueName == "" || workload.DeletionTimestamp != nil ||
+		meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadQuotaReserved) ||
+		meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadFinished) {
+		return nil
+	}
+	return []ctrl.Request{{NamespacedName: types.NamespacedName{Namespace: workload.Namespace, Name: string(workload.Spec.QueueName)}}}
+}
+
+// awaited returns the LocalQueues that the selected Workloads wait in.
+func (c *localQueueController) awaited(ctx context.Context, selection client.ListOption) []ctrl.Request {
+	var workloads kueue.WorkloadList
+	if err := c.client.List(ctx, &workloads, selection, client.UnsafeDisableDeepCopy); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Listing pending Workloads")
+		return nil
+	}
+	requests := sets.New[ctrl.Request]()
+	for i := range workloads.Items {
+		requests.Insert(awaitedBy(ctx, &workloads.Items[i])...)
+	}
+	return requests.UnsortedList()
+}
+
+// Reconcile creates a LocalQueue that is missing, awaited and allowed.
+func (c *localQueueController) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	if err := c.client.Get(ctx, request.NamespacedName, &kueue.LocalQueue{}); !apierrors.IsNotFound(err) {
+		return ctrl.Result{}, err
+	}
+	var waiting kueue.WorkloadList
+	err := c.client.List(ctx, &waiting, client.InNamespace(request.Namespace), client.MatchingFields{waitsIn: request.Name}, client.Limit(1))
+	if err != nil || len(waiting.Items) == 0 {
+		return ctrl.Result{}, err
+	}
+	target, err := c.target(ctx, request.NamespacedName)
+	if err != nil || target == "" {
+		return ctrl.Result{}, err
+	}
+	queue := &kueue.LocalQueue{ObjectMeta: managedMeta(request.Name), Spec: kueue.LocalQueueSpec{ClusterQueue: target}}
+	queue.Namespace = request.Namespace
+	err = c.client.Create(ctx, queue)
+	if client.IgnoreAlreadyExists(err) != nil && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return ctrl.Result{}, fmt.Errorf("creating the LocalQueue %s: %w", request, err)
+	}
+	return ctrl.Result{}, nil
+}
+
+// target returns the ClusterQueue that a LocalQueue is named after, or nothing if none admits its namespace.
+func (c *localQueueController) target(ctx context.Context, local types.NamespacedName) (kueue.ClusterQueueReference, error) {
+	var namespace corev1.Namespace
+	if err := c.client.Get(ctx, types.NamespacedName{Name: local.Namespace}, &namespace); err != nil {
+		return "", client.IgnoreNotFound(err)
+	}
+	for _, name := range []string{local.Name, "default"} {
+		if LocalQueueName(name) != local.Name {
+			continue
+		}
+		var queue kueue.ClusterQueue
+		if err := c.client.Get(ctx, types.NamespacedName{Name: name}, &queue); apierrors.IsNotFound(err) {
+			continue
+		} else if err != nil {
+			return "", err
+		}
+		// As in Kueue, a missing selector admits no namespace.
+		selector, err := metav1.LabelSelectorAsSelector(queue.Spec.NamespaceSelector)
+		if err != nil {
+			return "", fmt.Errorf("reading the namespaceSelector of the ClusterQueue %s: %w", name, err)
+		}
+		if selector.Matches(labels.Set(namespace.Labels)) {
+			return kueue.ClusterQueueReference(name), nil
+		}
+	}
+	return "", nil
+}

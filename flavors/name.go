@@ -1,0 +1,52 @@
+package flavors
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+)
+
+// A flavor's name is also a label value. These leave room in its 63 characters for a number at the end.
+const (
+	maxDevicesPart = 40
+	maxBaseName    = 57
+)
+
+// baseName reads like mi300x-8x192gi-128c-1536gi or cpu-64c-256gi.
+func baseName(shape inspect.Shape) string {
+	name := fmt.Sprintf("%s-%.0fc-%.0fgi", devicesPart(shape), shape.CPU.AsApproximateFloat64(), shape.Memory.AsApproximateFloat64()/(1<<30))
+	return shortened(strings.ToLower(strings.ReplaceAll(name, "+", "")), maxBaseName)
+}
+
+func devicesPart(shape inspect.Shape) string {
+	if len(shape.Devices) == 0 {
+		return "cpu"
+	}
+	name := shape.Devices[0].Model
+	for _, d := range shape.Devices {
+		name += fmt.Sprintf("-%dx%dgi", d.Count, d.GiB)
+	}
+	return shortened(name, maxDevicesPart)
+}
+
+func shortened(name string, limit int) string {
+	return strings.TrimRight(name[:min(len(name), limit)], "-")
+}
+
+// couldName reports whether we might have given a name to a flavor of these devices.
+func couldName(name string, shape inspect.Shape) bool {
+	return strings.HasPrefix(name, devicesPart(shape)+"-") && len(validation.IsDNS1123Label(name)) == 0
+}
+
+// freeName returns base, or else base-2, base-3 and so on.
+func freeName(base string, taken func(string) bool) string {
+	name := base
+	for n := 2; taken(name); n++ {
+		name = base + "-" + strconv.Itoa(n)
+	}
+	return name
+}

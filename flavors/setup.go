@@ -1,0 +1,32 @@
+package flavors
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+)
+
+// Setup adds the controllers for node labels, flavors, quota and LocalQueues to a manager.
+func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings) error {
+	if err := setupFlavors(mgr, s); err != nil {
+		return fmt.Errorf("setting up the flavor controller: %w", err)
+	}
+	if err := setupLocalQueues(ctx, mgr); err != nil {
+		return fmt.Errorf("setting up the LocalQueue controller: %w", err)
+	}
+	return nil
+}
+
+// promptRetries caps the backoff, since no event tells us that Kueue's webhook is back.
+func promptRetries() controller.Options {
+	return controller.Options{
+		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 15*time.Second),
+	}
+}

@@ -1,0 +1,82 @@
+package flavors
+
+import (
+	"encoding/json"
+	"math"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+// shapeRecord is the value of keys.Shape. Clusters store it, so it only ever gains fields.
+type shapeRecord struct {
+	CPU     resource.Quantity `json:"cpu"`
+	Memory  resource.Quantity `json:"memory"`
+	Devices []devicesRecord   `json:"devices,omitempty"`
+}
+
+type devicesRecord struct {
+	Vendor   kaiwo.Vendor        `json:"vendor"`
+	Model    string              `json:"model"`
+	Kind     kaiwo.DeviceKind    `json:"kind"`
+	Resource corev1.ResourceName `json:"resource"`
+	GiB      int64               `json:"gib"`
+	PerGPU   int64               `json:"perGpu"`
+	Count    int64               `json:"count"`
+}
+
+// ours reports whether we made a flavor. An admin's copy of one has our label too, but another name.
+func ours(flavor *kueue.ResourceFlavor) bool {
+	return Managed(flavor) && flavor.Spec.NodeLabels[keys.NodePool] == flavor.Name
+}
+
+// ShapeOf returns the shape recorded on a flavor, if Kaiwo made the flavor.
+func ShapeOf(flavor *kueue.ResourceFlavor) (inspect.Shape, bool) {
+	var record shapeRecord
+	if !ours(flavor) || json.Unmarshal([]byte(flavor.Annotations[keys.Shape]), &record) != nil ||
+		record.CPU.Sign() <= 0 || record.Memory.Sign() <= 0 {
+		return inspect.Shape{}, false
+	}
+	shape := inspect.Shape{CPU: record.CPU, Memory: record.Memory}
+	for _, d := range record.Devices {
+		if min(d.GiB, d.PerGPU, d.Count) <= 0 {
+			return inspect.Shape{}, false
+		}
+		shape.Devices = append(shape.Devices, inspect.Devices{
+			Device: vram.Device{Vendor: d.Vendor, Model: d.Model, Kind: d.Kind, Resource: d.Resource, GiB: d.GiB, PerGPU: d.PerGPU},
+			Count:  d.Count,
+		})
+	}
+	return shape, true
+}
+
+func encodeShape(shape inspect.Shape) string {
+	record := shapeRecord{CPU: shape.CPU, Memory: shape.Memory}
+	for _, d := range shape.Devices {
+		record.Devices = append(record.Devices, devicesRecord{
+			Vendor: d.Vendor, Model: d.Model, Kind: d.Kind, Resource: d.Resource, GiB: d.GiB, PerGPU: d.PerGPU, Count: d.Count,
+		})
+	}
+	encoded, err := json.Marshal(record)
+	utilruntime.Must(err) // Strings and numbers always encode.
+	return string(encoded)
+}
+
+// matches reports whether a node belongs in a flavor. Firmware makes equal
+// machines differ a little, and a gang cannot span two flavors.
+func matches(node, flavor inspect.Shape) bool {
+	return slices.Equal(node.Devices, flavor.Devices) && withinOnePercent(node.CPU, flavor.CPU) && withinOnePercent(node.Memory, flavor.Memory)
+}
+
+func withinOnePercent(own, other resource.Quantity) bool {
+	a, b := own.AsApproximateFloat64(), other.AsApproximateFloat64()
+	return a == b || 100*math.Abs(a-b) <= a
+}

@@ -1,0 +1,45 @@
+package flavors
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+)
+
+// chooseTopology names the Topology of our flavors and says whether it is yet to be created.
+func chooseTopology(c Cluster) (name string, missing bool) {
+	find := func(name string) int {
+		return slices.IndexFunc(c.Topologies, func(t kueue.Topology) bool { return t.Name == name })
+	}
+	// A flavor's topology is frozen, so the name outlives a deleted Topology.
+	for i := range c.Flavors {
+		if flavor := &c.Flavors[i]; ours(flavor) && flavor.Spec.TopologyName != nil {
+			name = string(*flavor.Spec.TopologyName)
+			return name, find(name) < 0
+		}
+	}
+	// Someone else's Topology may have levels that the nodes lack, so we go around it.
+	name = freeName(keys.Kaiwo, func(name string) bool {
+		i := find(name)
+		return i >= 0 && !Managed(&c.Topologies[i])
+	})
+	return name, find(name) < 0
+}
+
+func newTopology(name string) *kueue.Topology {
+	return &kueue.Topology{
+		TypeMeta:   kueueKind("Topology"),
+		ObjectMeta: managedMeta(name),
+		Spec: kueue.TopologySpec{Levels: []kueue.TopologyLevel{
+			{NodeLabel: keys.TopologyBlock}, {NodeLabel: keys.TopologyRack}, {NodeLabel: corev1.LabelHostname},
+		}},
+	}
+}
+
+func kueueKind(kind string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: kueue.GroupVersion.String(), Kind: kind}
+}

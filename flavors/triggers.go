@@ -1,0 +1,57 @@
+package flavors
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+)
+
+// batchFor is how long a pass waits for more changes, so that a burst of nodes costs few passes.
+const batchFor = 200 * time.Millisecond
+
+type requestQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// requestPass always asks under one key, so that passes never overlap.
+func requestPass(queue requestQueue) {
+	queue.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: "cluster"}}, batchFor)
+}
+
+// passWhen requests a pass when an object comes, goes, or changes in a way that matters.
+func passWhen[T client.Object](changed func(before, after T) bool) handler.EventHandler {
+	return handler.Funcs{
+		CreateFunc: func(_ context.Context, _ event.CreateEvent, queue requestQueue) { requestPass(queue) },
+		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, queue requestQueue) { requestPass(queue) },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, queue requestQueue) {
+			// A watch that was broken for a while shows a replaced object as an update.
+			if e.ObjectOld.GetUID() != e.ObjectNew.GetUID() || changed(e.ObjectOld.(T), e.ObjectNew.(T)) {
+				requestPass(queue)
+			}
+		},
+	}
+}
+
+func nodeChanged(before, after *corev1.Node) bool {
+	return !sameMarks(before, after) || Usable(before) != Usable(after) ||
+		!maps.EqualFunc(before.Status.Capacity, after.Status.Capacity, resource.Quantity.Equal) ||
+		!maps.EqualFunc(before.Status.Allocatable, after.Status.Allocatable, resource.Quantity.Equal)
+}
+
+// queueChanged ignores the counts in a queue's status, which change with every workload.
+func queueChanged(before, after *kueue.ClusterQueue) bool {
+	return before.Generation != after.Generation || Managed(before) != Managed(after) ||
+		Managed(after) && (statusIsCurrent(before) != statusIsCurrent(after) || !reservedFlavors(before).Equal(reservedFlavors(after)))
+}
+
+func versionChanged(before, after client.Object) bool {
+	return before.GetResourceVersion() != after.GetResourceVersion()
+}
