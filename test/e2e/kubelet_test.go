@@ -75,6 +75,7 @@ var _ = Describe("The sandbox's kubelet", func() {
 		Eventually(ctx, latest(ctx, pod)).Should(beRunning)
 		Expect(k8s.Delete(ctx, pod)).To(Succeed())
 		Consistently(ctx, latest(ctx, pod)).Should(beRunning)
+		Expect(kubectl(ctx, "get", "pods")).To(ContainSubstring("Terminating"))
 
 		edit(ctx, pod, func() { pod.Annotations = nil })
 		kubectl(ctx, "wait", "--for=delete", "pod/pod")
