@@ -1,0 +1,94 @@
+package settings_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+)
+
+func TestParse(t *testing.T) {
+	unchanged := func(*settings.Settings) {}
+	cases := map[string]struct {
+		file string
+		want func(*settings.Settings)
+	}{
+		"empty":         {"", unchanged},
+		"comments only": {"---\n# nothing yet\n", unchanged},
+		"BOM and CRLF": {"\uFEFFdefaultQueue: gpus\r\ncpuSpillOver: false\r\n", func(s *settings.Settings) {
+			s.DefaultQueue, s.CPUSpillOver = "gpus", false
+		}},
+		"no cohort": {`defaultCohort: ""`, func(s *settings.Settings) { s.DefaultCohort = "" }},
+		"nested fields": {`
+topology: {rackLabel: example.com/rack}
+models:
+  amd: [{name: mi400, deviceIds: ["75c0"], vramGiB: 432, computeUnits: 256, partitions: {CPX: 8}}]`,
+			func(s *settings.Settings) {
+				s.Topology.RackLabel = "example.com/rack"
+				s.Models.AMD = []settings.AMDModel{{
+					Name: "mi400", DeviceIDs: []string{"75c0"}, VRAMGiB: 432, ComputeUnits: 256,
+					Partitions: map[settings.ComputeMode]int64{settings.CPX: 8},
+				}}
+			}},
+	}
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			got, err := settings.Parse([]byte(tc.file))
+			if err != nil {
+				t.Fatal(err)
+			}
+			want := settings.Default()
+			tc.want(&want)
+			if diff := cmp.Diff(want, got); diff != "" {
+				t.Errorf("(-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestParseNamesTheFieldAndTheFix(t *testing.T) {
+	for file, want := range map[string]string{
+		"defaultGPUVendor: amd":            `"defaultGPUVendor": use one of defaultQueue, defaultCohort, defaultGpuVendor`,
+		"topology: {rack: a}":              `"topology.rack": use one of blockLabel, rackLabel`,
+		"defaultQueue: a\ndefaultQueue: b": `"defaultQueue" already set`,
+		"- a":                              "must be a map of fields",
+		"cpuSpillOver: maybe":              "cpuSpillOver must be true or false",
+		"excludeNodes: a=b":                "excludeNodes must be a list",
+		"defaultQueue: My_Queue":           `defaultQueue is "My_Queue": use up to 63 lower-case`,
+		"defaultGpuVendor: arm":            `defaultGpuVendor is "arm": use amd, nvidia or intel`,
+		"vramPolicy: leastwaste":           "use RoomFirst or LeastWaste",
+		`defaultImage: ""`:                 `defaultImage is "": name an image`,
+		`excludeNodes: [""]`:               `excludeNodes[0] is "": use a label selector`,
+		`excludeNodes: ["a in"]`:           `excludeNodes[0] is "a in": use a label selector`,
+
+		"excludeNodes: [kaiwo.silogen.ai/node.type=gpu]":         "labels that Kaiwo does not write",
+		"topology: {blockLabel: kaiwo.silogen.ai/topology.rack}": "label that Kaiwo does not write",
+		"models: {amd: [{name: MI400}]}":                         `models.amd[0].name is "MI400"`,
+		"models: {amd: [{deviceIds: [7448]}]}":                   "deviceIds must be text, in quotes",
+		"models: {amd: [{partitions: {CPX: 8}}]}":                "models.amd[0].computeUnits is 0",
+	} {
+		if _, err := settings.Parse([]byte(file)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("Parse(%q) = %v, want %q in it", file, err, want)
+		}
+	}
+}
+
+func TestExcluded(t *testing.T) {
+	excluded := settings.Settings{ExcludeNodes: []string{"control-plane", "team=storage,!gpu"}}.Excluded()
+	for _, tc := range []struct {
+		node labels.Set
+		want bool
+	}{
+		{nil, false},
+		{labels.Set{"control-plane": ""}, true},
+		{labels.Set{"team": "storage"}, true},
+		{labels.Set{"team": "storage", "gpu": "yes"}, false},
+	} {
+		if got := excluded(tc.node); got != tc.want {
+			t.Errorf("excluded(%v) = %t", tc.node, got)
+		}
+	}
+}
