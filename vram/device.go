@@ -18,3 +18,11 @@ type Device struct {
 	// PerGPU is how many such devices one whole GPU is split into; 1 for a whole one.
 	PerGPU int64 `json:"perGpu"`
 }
+
+func (d Device) bytes() int64 {
+	return min(d.GiB, maxGiB) * gib
+}
+
+func (d Device) size() string {
+	return formatSize(d.bytes())
+}

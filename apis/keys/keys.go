@@ -56,6 +56,13 @@ const (
 	RunID = Prefix + "run-id"
 )
 
+// Annotations on the child of a KaiwoJob or KaiwoService, which say what it was made from.
+const (
+	// SpecHash covers the fields that shape the pods.
+	SpecHash   = Prefix + "spec-hash"
+	Generation = Prefix + "generation"
+)
+
 // ManagedBy, with the value Kaiwo, marks the Kueue objects that Kaiwo made and so may change or delete.
 const (
 	ManagedBy = Prefix + "managed-by"
@@ -70,4 +77,11 @@ const (
 	Problem = Prefix + "problem"
 	// Applied lists the topology labels and the taint that Kaiwo put on a node, to tell them from an admin's.
 	Applied = Prefix + "applied"
+)
+
+// Kueue's own labels.
+const (
+	KueueQueue         = "kueue.x-k8s.io/queue-name"
+	KueuePriorityClass = "kueue.x-k8s.io/priority-class"
+	KueueJobUID        = "kueue.x-k8s.io/job-uid"
 )

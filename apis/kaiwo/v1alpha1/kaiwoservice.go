@@ -1,0 +1,65 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// KaiwoService is work that keeps running in a Kueue queue, on the GPUs that suit it best.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:subresource:scale:specpath=.spec.replicas,statuspath=.status.replicas,selectorpath=.status.selector
+// +kubebuilder:resource:categories=kaiwo
+// +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.status`
+// +kubebuilder:printcolumn:name="Replicas",type=integer,JSONPath=`.status.replicas`
+// +kubebuilder:printcolumn:name="GPUs",type=integer,JSONPath=`.status.gpu.count`
+// +kubebuilder:printcolumn:name="vRAM",type=string,JSONPath=`.status.gpu.vramPerGpu`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+type KaiwoService struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// spec says what to run and what it needs.
+	// +optional
+	Spec KaiwoServiceSpec `json:"spec,omitempty"`
+
+	// status says how the service stands, and what it waits for.
+	// +optional
+	Status KaiwoServiceStatus `json:"status,omitempty"`
+}
+
+// KaiwoServiceSpec says what a KaiwoService runs.
+type KaiwoServiceSpec struct {
+	WorkloadSpec `json:",inline"`
+
+	// deployment is a whole apps/v1 Deployment to start from. Its apiVersion, kind and metadata are optional.
+	// +optional
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Deployment *runtime.RawExtension `json:"deployment,omitempty"`
+}
+
+// KaiwoServiceStatus adds what the scale subresource reads.
+type KaiwoServiceStatus struct {
+	WorkloadStatus `json:",inline"`
+
+	// replicas is the number of pods that exist.
+	// +optional
+	Replicas int32 `json:"replicas"`
+
+	// selector selects those pods.
+	// +optional
+	Selector string `json:"selector,omitempty"`
+}
+
+// KaiwoServiceList is a list of KaiwoServices.
+//
+// +kubebuilder:object:root=true
+type KaiwoServiceList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []KaiwoService `json:"items"`
+}

@@ -1,0 +1,91 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// State is where a workload stands in its life.
+type State string
+
+// The states of a workload.
+const (
+	// StatePending waits for quota.
+	StatePending State = "PENDING"
+	// StateStarting holds quota and waits for its pods.
+	StateStarting State = "STARTING"
+	StateRunning  State = "RUNNING"
+	StateComplete State = "COMPLETE"
+	// StateError cannot run as things stand, and starts by itself once it can.
+	StateError  State = "ERROR"
+	StateFailed State = "FAILED"
+	// StateTerminating is being ended by Kaiwo.
+	StateTerminating State = "TERMINATING"
+	StateTerminated  State = "TERMINATED"
+)
+
+// Finished says whether the state is final.
+func (s State) Finished() bool {
+	return s == StateComplete || s == StateFailed || s == StateTerminated
+}
+
+// The conditions of a workload.
+const (
+	// ConditionSchedulable says whether the cluster could ever run the workload.
+	ConditionSchedulable = "Schedulable"
+	// ConditionReady says whether its pods run, or else what they wait for.
+	ConditionReady = "Ready"
+)
+
+// WorkloadStatus is the status of a KaiwoJob or KaiwoService.
+type WorkloadStatus struct {
+	// status is PENDING, STARTING, RUNNING, COMPLETE, ERROR (which may recover),
+	// FAILED, TERMINATING or TERMINATED.
+	// +optional
+	Status State `json:"status,omitempty"`
+
+	// conditions are Schedulable and Ready. While the workload waits, Ready says what for.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// startTime is when the pods first ran.
+	// +optional
+	StartTime *metav1.Time `json:"startTime,omitempty"`
+
+	// completionTime is when the workload finished.
+	// +optional
+	CompletionTime *metav1.Time `json:"completionTime,omitempty"`
+
+	// duration is the seconds from startTime to completionTime.
+	// +optional
+	Duration int64 `json:"duration,omitempty"`
+
+	// observedGeneration is the generation that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// gpu is what the request was solved to.
+	// +optional
+	GPU *Choice `json:"gpu,omitempty"`
+
+	// moves counts how often the workload went to another choice while it waited.
+	// +optional
+	Moves int32 `json:"moves,omitempty"`
+
+	// child is the object that runs the workload.
+	// +optional
+	Child *ChildStatus `json:"child,omitempty"`
+}
+
+// ChildStatus identifies a workload's child. With it, a child that was never
+// made is told from one that ran and was cleaned up.
+type ChildStatus struct {
+	// uid is the child's.
+	UID types.UID `json:"uid"`
+
+	// replacing is set before Kaiwo deletes the child in order to make another.
+	// +optional
+	Replacing bool `json:"replacing,omitempty"`
+}

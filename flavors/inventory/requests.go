@@ -1,0 +1,46 @@
+package inventory
+
+import (
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+)
+
+// Requests sums what a pod or a template asks for, as GPUs and as everything else.
+func Requests(spec *corev1.PodSpec) (devices, host corev1.ResourceList) {
+	pod := corev1.Pod{Spec: corev1.PodSpec{
+		Containers:     withDefaultRequests(spec.Containers),
+		InitContainers: withDefaultRequests(spec.InitContainers),
+		Overhead:       spec.Overhead,
+		Resources:      spec.Resources,
+	}}
+	host = resourcehelper.PodRequests(&pod, resourcehelper.PodResourcesOptions{})
+	for name, quantity := range host {
+		if _, isGPU := inspect.VendorOf(name); !isGPU {
+			continue
+		}
+		delete(host, name)
+		if quantity.Sign() > 0 {
+			if devices == nil {
+				devices = corev1.ResourceList{}
+			}
+			devices[name] = quantity
+		}
+	}
+	return devices, host
+}
+
+// withDefaultRequests lets a limit stand in for a missing request. The API server does so for pods, but not for templates.
+func withDefaultRequests(containers []corev1.Container) []corev1.Container {
+	defaulted := make([]corev1.Container, len(containers))
+	for i := range containers {
+		requests := corev1.ResourceList{}
+		maps.Copy(requests, containers[i].Resources.Limits)
+		maps.Copy(requests, containers[i].Resources.Requests)
+		defaulted[i].Resources.Requests, defaulted[i].RestartPolicy = requests, containers[i].RestartPolicy
+	}
+	return defaulted
+}

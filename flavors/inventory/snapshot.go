@@ -1,0 +1,125 @@
+// Package inventory keeps a snapshot of the cluster's pools, queues and use, and solves demands against it.
+package inventory
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/flavors"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+// Snapshot is the cluster at one moment. It never changes, so any number of goroutines may read it.
+type Snapshot struct {
+	policy      vram.Policy
+	generated   []*flavor
+	queues      map[string]*queue
+	localQueues map[string]*kueue.LocalQueueSpec
+	namespaces  map[string]*namespaceFacts
+	priorities  map[string]*int32
+
+	waiting backlog
+	runs    map[string][]*workloadFacts
+}
+
+// facts holds each kind by name, or by namespace/name.
+type facts struct {
+	nodes       map[string]*nodeFacts
+	pods        map[string]*podFacts
+	namespaces  map[string]*namespaceFacts
+	flavors     map[string]*flavorFacts
+	queues      map[string]*queueFacts
+	cohorts     map[string]*kueue.CohortSpec
+	localQueues map[string]*kueue.LocalQueueSpec
+	priorities  map[string]*int32
+	workloads   map[string]*workloadFacts
+}
+
+// Objects is what a snapshot is made from where nothing is watched.
+type Objects struct {
+	flavors.Cluster
+
+	Pods        []corev1.Pod
+	Namespaces  []corev1.Namespace
+	Cohorts     []kueue.Cohort
+	LocalQueues []kueue.LocalQueue
+	Priorities  []kueue.WorkloadPriorityClass
+	Workloads   []kueue.Workload
+}
+
+// NewSnapshot takes the objects as they are: only nodes with a generated flavor count.
+func NewSnapshot(s settings.Settings, objects Objects) *Snapshot {
+	return build(policyOf(s), &facts{
+		nodes:       digestAll(objects.Nodes, factsOfNode),
+		pods:        digestAll(objects.Pods, factsOfPod),
+		namespaces:  digestAll(objects.Namespaces, factsOfNamespace),
+		flavors:     digestAll(objects.Flavors, factsOfFlavor),
+		queues:      digestAll(objects.Queues, factsOfQueue),
+		cohorts:     digestAll(objects.Cohorts, factsOfCohort),
+		localQueues: digestAll(objects.LocalQueues, factsOfLocalQueue),
+		priorities:  digestAll(objects.Priorities, factsOfPriority),
+		workloads:   digestAll(objects.Workloads, factsOfWorkload),
+	})
+}
+
+func digestAll[T, F any, P interface {
+	*T
+	metav1.Object
+}](objects []T, digest func(P) *F) map[string]*F {
+	all := make(map[string]*F, len(objects))
+	for i := range objects {
+		if facts := digest(&objects[i]); facts != nil {
+			all[cache.MetaObjectToName(P(&objects[i])).String()] = facts
+		}
+	}
+	return all
+}
+
+func policyOf(s settings.Settings) vram.Policy {
+	return vram.Policy{DefaultVendor: s.DefaultGPUVendor, Catalogue: inspect.New(s).Models(), IgnoreRoom: s.VRAMPolicy == settings.LeastWaste}
+}
+
+func build(policy vram.Policy, f *facts) *Snapshot {
+	all, generated := buildFlavors(f)
+	s := &Snapshot{
+		policy:      policy,
+		generated:   generated,
+		queues:      buildQueues(f, all),
+		localQueues: f.localQueues,
+		namespaces:  f.namespaces,
+		priorities:  f.priorities,
+		waiting:     backlog{},
+		runs:        map[string][]*workloadFacts{},
+	}
+	for _, workload := range f.workloads {
+		s.tally(s.waiting, workload, 1)
+		run := workload.run
+		if pod := f.pods[workload.namespace+"/"+workload.owner]; run == "" && pod != nil {
+			run = pod.run
+		}
+		if run != "" {
+			s.runs[run] = append(s.runs[run], workload)
+		}
+	}
+	return s
+}
+
+func (s *Snapshot) tally(waiting backlog, workload *workloadFacts, sign int64) {
+	if workload.holder != "" {
+		return
+	}
+	queue, _ := s.ClusterQueueOf(workload.namespace, workload.localQueue)
+	for _, c := range workload.wants {
+		waiting.add(queue, c, sign)
+	}
+}
+
+// Catalogue maps the known models to their vendors.
+func (s *Snapshot) Catalogue() map[string]kaiwo.Vendor {
+	return s.policy.Catalogue
+}

@@ -1,0 +1,66 @@
+package inventory
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+)
+
+// Strip is the cache's transform. It drops what no controller reads, which is
+// most of a Node, a Pod and a Workload. Those must be patched and never updated.
+func Strip(object any) (any, error) {
+	if meta, ok := object.(metav1.Object); ok {
+		meta.SetManagedFields(nil)
+	}
+	switch o := object.(type) {
+	case *corev1.Node:
+		o.Status.Images, o.Status.VolumesInUse, o.Status.VolumesAttached = nil, nil, nil
+		o.Status.Addresses, o.Status.RuntimeHandlers, o.Status.NodeInfo = nil, nil, corev1.NodeSystemInfo{}
+	case *corev1.Namespace:
+		o.Annotations = nil
+	case *corev1.Pod:
+		stripPod(o)
+	case *kueue.Workload:
+		for i := range o.Spec.PodSets {
+			template := &o.Spec.PodSets[i].Template
+			affinity := template.Spec.Affinity
+			template.Labels, template.Annotations, template.Spec = onlyOurs(template.Labels), nil, onlyDevices(&template.Spec)
+			template.Spec.Affinity = affinity
+		}
+	}
+	return object, nil
+}
+
+func stripPod(pod *corev1.Pod) {
+	pod.Labels, pod.Annotations, pod.Spec = onlyOurs(pod.Labels), nil, onlyDevices(&pod.Spec)
+	// The status of our own pods explains why they do not start.
+	if pod.Labels[keys.RunID] == "" {
+		pod.Status = corev1.PodStatus{Phase: pod.Status.Phase}
+	}
+}
+
+func onlyOurs(all map[string]string) map[string]string {
+	var ours map[string]string
+	for key, value := range all {
+		if strings.HasPrefix(key, keys.Prefix) {
+			if ours == nil {
+				ours = map[string]string{}
+			}
+			ours[key] = value
+		}
+	}
+	return ours
+}
+
+// onlyDevices keeps the node, and the pod's total of GPU requests in one container.
+func onlyDevices(spec *corev1.PodSpec) corev1.PodSpec {
+	stripped := corev1.PodSpec{NodeName: spec.NodeName}
+	if devices, _ := Requests(spec); len(devices) > 0 {
+		stripped.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: devices}}}
+	}
+	return stripped
+}

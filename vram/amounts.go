@@ -1,0 +1,67 @@
+package vram
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// Amounts holds CPU in millicores and every other resource in its own unit.
+type Amounts map[corev1.ResourceName]int64
+
+// Unlimited is the largest amount. Two of it add up without overflow.
+const Unlimited = 1 << 61
+
+// AmountOf converts a quantity, clamped from 0 to Unlimited.
+func AmountOf(name corev1.ResourceName, quantity resource.Quantity) int64 {
+	// Approximate, because an exact comparison with 1e999999999 would take minutes.
+	switch approximate := quantity.AsApproximateFloat64(); {
+	case quantity.Sign() <= 0:
+		return 0
+	case name == corev1.ResourceCPU && approximate*1000 < Unlimited:
+		return quantity.MilliValue()
+	case name != corev1.ResourceCPU && approximate < Unlimited:
+		return quantity.Value()
+	}
+	return Unlimited
+}
+
+// AmountsOf converts a resource list, leaving out what is zero.
+func AmountsOf(resources corev1.ResourceList) Amounts {
+	amounts := make(Amounts, len(resources))
+	for name, quantity := range resources {
+		if amount := AmountOf(name, quantity); amount > 0 {
+			amounts[name] = amount
+		}
+	}
+	return amounts
+}
+
+// Sum adds two amounts, stopping at Unlimited.
+func Sum(a, b int64) int64 {
+	return min(a+b, Unlimited)
+}
+
+func quantityOf(name corev1.ResourceName, amount int64) resource.Quantity {
+	switch {
+	case name == corev1.ResourceCPU:
+		return *resource.NewMilliQuantity(amount, resource.DecimalSI)
+	case inBytes(name):
+		return *resource.NewQuantity(amount, resource.BinarySI)
+	}
+	return *resource.NewQuantity(amount, resource.DecimalSI)
+}
+
+func formatAmount(name corev1.ResourceName, amount int64) string {
+	if inBytes(name) && amount >= gib {
+		return formatSize(amount)
+	}
+	quantity := quantityOf(name, amount)
+	return quantity.String()
+}
+
+func inBytes(name corev1.ResourceName) bool {
+	return name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage ||
+		strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
+}

@@ -1,0 +1,127 @@
+package vram
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+)
+
+func (s solver) choice(winner *option, all []*trial) *kaiwo.Choice {
+	if !s.Request.WantsGPUs() {
+		return nil
+	}
+	smallest := slices.MinFunc(winner.trials, func(a, b *trial) int { return cmp.Compare(a.Device.GiB, b.Device.GiB) })
+	choice := s.choiceOf(smallest, all)
+	choice.VRAMPerGPU = smallest.Device.size()
+	choice.Waste = formatSize(smallest.waste)
+	choice.Flavors = flavorsOf(winner.trials)
+	for _, name := range s.Unstated {
+		if choice.Defaults == nil {
+			choice.Defaults = corev1.ResourceList{}
+		}
+		least := slices.MinFunc(winner.trials, func(a, b *trial) int { return cmp.Compare(a.defaults[name], b.defaults[name]) })
+		choice.Defaults[name] = quantityOf(name, least.defaults[name])
+	}
+	return choice
+}
+
+// provisionalChoice is what a pod can wait with although no pool fits. There is
+// none if the count or the affinity depends on the sizes of nodes yet to come.
+func (s solver) provisionalChoice(trials []*trial) *kaiwo.Choice {
+	if !s.Request.WantsGPUs() || s.Request.TotalBytes > 0 {
+		return nil
+	}
+	if i := slices.IndexFunc(trials, func(t *trial) bool { return t.suits }); i >= 0 {
+		return s.choiceOf(trials[i], trials)
+	}
+	if s.Request.MinBytes > 0 {
+		return nil
+	}
+	return s.choiceOf(&trial{Pool: &Pool{Device: Device{Resource: s.vendor.Resource()}}, count: int64(s.Request.Count)}, nil)
+}
+
+func (s solver) choiceOf(t *trial, all []*trial) *kaiwo.Choice {
+	return &kaiwo.Choice{
+		Vendor:   s.vendor,
+		Kind:     s.Request.Kind,
+		Resource: t.Device.Resource,
+		Count:    int32(t.count), //nolint:gosec // At most maxCount.
+		Replicas: s.Replicas,
+		Affinity: s.affinity(t, all),
+	}
+}
+
+// affinity describes the devices and does not name flavors, so that a new node of the same sort qualifies.
+func (s solver) affinity(chosen *trial, all []*trial) []corev1.NodeSelectorRequirement {
+	if chosen.MixedFlavor != "" {
+		return []corev1.NodeSelectorRequirement{in(keys.NodePool, chosen.MixedFlavor)}
+	}
+	models := slices.Clone(s.Request.Models)
+	var sizes []string
+	for _, t := range all {
+		if t.suits {
+			models = append(models, t.Device.Model)
+			sizes = append(sizes, t.Device.size())
+		}
+	}
+	affinity := []corev1.NodeSelectorRequirement{
+		in(keys.NodeVendor, string(s.vendor)),
+		in(keys.NodePartitioned, strconv.FormatBool(s.Request.Kind == kaiwo.Partitioned)),
+		in(keys.NodeShared, "false"),
+	}
+	if len(s.Request.Models) > 0 {
+		affinity = append(affinity, in(keys.NodeModel, models...))
+	}
+	switch {
+	case s.Request.TotalBytes > 0:
+		affinity = append(affinity, in(keys.NodeVRAM, chosen.Device.size()))
+	case s.Request.MinBytes > 0:
+		affinity = append(affinity, in(keys.NodeVRAM, sizes...))
+	}
+	return affinity
+}
+
+// SameDevices says whether two choices give a pod the same devices on the same nodes.
+func SameDevices(a, b kaiwo.Choice) bool {
+	return a.Resource == b.Resource && a.Count == b.Count && reflect.DeepEqual(a.Affinity, b.Affinity)
+}
+
+// Tolerations are those that a pod needs to reach devices of a vendor and kind.
+func Tolerations(vendor kaiwo.Vendor, kind kaiwo.DeviceKind) []corev1.Toleration {
+	taints := []string{keys.TaintGPU, string(vendor.Resource())}
+	if kind == kaiwo.Partitioned {
+		taints = append(taints, keys.TaintPartitioned)
+	}
+	tolerations := make([]corev1.Toleration, len(taints))
+	for i, key := range taints {
+		tolerations[i] = corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}
+	}
+	return tolerations
+}
+
+func in(key string, values ...string) corev1.NodeSelectorRequirement {
+	return corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: distinct(values)}
+}
+
+func flavorsOf(trials []*trial) []string {
+	return collect(trials, func(t *trial) string { return t.Flavor })
+}
+
+// collect lists the distinct values of a property, sorted.
+func collect[T cmp.Ordered](trials []*trial, property func(*trial) T) []T {
+	values := make([]T, len(trials))
+	for i, t := range trials {
+		values[i] = property(t)
+	}
+	return distinct(values)
+}
+
+func distinct[T cmp.Ordered](values []T) []T {
+	return slices.Compact(slices.Sorted(slices.Values(values)))
+}

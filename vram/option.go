@@ -1,0 +1,177 @@
+package vram
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// option is the pools that give the same choice, and so rank together.
+type option struct {
+	trials []*trial
+	// supply is that of the best flavor for a gang, and else of all of them.
+	supply
+}
+
+// supply counts replicas.
+type supply struct {
+	// The nodes could hold onNodes replicas, and the queue could grant inQuota.
+	onNodes, inQuota int64
+	// possible is the lesser of those, flavor by flavor.
+	possible int64
+	// inService leaves out nodes and devices that are not usable just now.
+	inService int64
+	// Now, the free devices hold onFreeNodes replicas, and the free quota inFreeQuota.
+	onFreeNodes, inFreeQuota int64
+	// room is the lesser of those, less what waits.
+	room int64
+
+	freeDevices, nodes int64
+	// The resources that bound inQuota and inFreeQuota.
+	limitedBy, usedUp corev1.ResourceName
+}
+
+type choiceKey struct {
+	resource    corev1.ResourceName
+	count, size int64
+	mixedFlavor string
+}
+
+func (s solver) keyOf(t *trial) choiceKey {
+	if !s.Request.WantsGPUs() {
+		return choiceKey{}
+	}
+	key := choiceKey{resource: t.Device.Resource, count: t.count, mixedFlavor: t.MixedFlavor}
+	if s.Request.TotalBytes > 0 {
+		key.size = t.Device.GiB
+	}
+	return key
+}
+
+// options groups the trials that hold one replica, and keeps the groups that hold them all.
+func (s solver) options(trials []*trial) []*option {
+	standing := slices.DeleteFunc(slices.Clone(trials), func(t *trial) bool { return t.lost != nil })
+	var options []*option
+	for _, sameChoice := range groupBy(standing, s.keyOf) {
+		var flavors []*option
+		for _, sameFlavor := range groupBy(sameChoice, func(t *trial) string { return t.Flavor }) {
+			flavor := &option{trials: sameFlavor, supply: supplyOf(sameFlavor)}
+			// A flavor is of use to a Deployment if it holds one replica.
+			if flavor.possible == 0 || s.Gang && flavor.possible < s.replicas {
+				s.loseForSize(flavor)
+			} else {
+				flavors = append(flavors, flavor)
+			}
+		}
+		if len(flavors) == 0 {
+			continue
+		}
+		if merged := s.merge(flavors); merged.possible < s.replicas {
+			s.loseForSize(merged)
+		} else {
+			options = append(options, merged)
+		}
+	}
+	return options
+}
+
+// supplyOf measures pools of one flavor, which share its quota.
+func supplyOf(trials []*trial) supply {
+	var total supply
+	var waiting int64
+	for _, t := range trials {
+		for _, group := range t.Nodes {
+			perNode := t.perNode(group)
+			total.nodes += group.Count
+			total.onNodes += group.Count * perNode
+			total.inService += fitting(group.Usable, t.count, perNode)
+			total.onFreeNodes += fitting(group.Free, t.count, perNode)
+		}
+		total.freeDevices += t.FreeDevices()
+		waiting = Sum(waiting, t.Waiting)
+	}
+
+	first := trials[0]
+	charged := first.charged()
+	total.limitedBy, total.inQuota = scarcest(charged, func(name corev1.ResourceName) int64 { return first.Quota[name].Limit })
+	total.usedUp, total.inFreeQuota = scarcest(charged, func(name corev1.ResourceName) int64 { return first.Quota[name].Free })
+	total.possible = min(total.onNodes, total.inQuota)
+	total.room = min(total.onFreeNodes, total.inFreeQuota)
+	if first.count > 0 {
+		total.room = max(0, total.room-ceilDiv(waiting, first.count))
+	}
+	return total
+}
+
+// charged is what a replica takes from the quota.
+func (t *trial) charged() Amounts {
+	charged := maps.Clone(t.need)
+	if t.count > 0 {
+		charged[t.Device.Resource] = t.count
+	}
+	maps.DeleteFunc(charged, func(name corev1.ResourceName, _ int64) bool {
+		_, covered := t.Quota[name]
+		return !covered
+	})
+	return charged
+}
+
+func (s solver) merge(flavors []*option) *option {
+	merged := flavors[0]
+	for _, flavor := range flavors[1:] {
+		merged.trials = append(merged.trials, flavor.trials...)
+		switch {
+		case !s.Gang:
+			merged.add(flavor.supply)
+		case flavor.room > merged.room || flavor.room == merged.room && s.progress(flavor.supply) > s.progress(merged.supply):
+			merged.supply = flavor.supply
+		}
+	}
+	return merged
+}
+
+func (a *supply) add(b supply) {
+	a.onNodes += b.onNodes
+	a.inQuota += b.inQuota
+	a.possible += b.possible
+	a.inService += b.inService
+	a.onFreeNodes += b.onFreeNodes
+	a.inFreeQuota += b.inFreeQuota
+	a.room += b.room
+	a.freeDevices += b.freeDevices
+	a.nodes += b.nodes
+}
+
+// The hurdles between a demand that could run and one that runs now, in order.
+const (
+	lacksNodes = iota
+	lacksQuota
+	lacksDevices
+	lacksTurn
+	hasRoom
+)
+
+func (s solver) progress(supply supply) int {
+	for hurdle, replicas := range []int64{supply.inService, supply.inFreeQuota, supply.onFreeNodes, supply.room} {
+		if replicas < s.replicas {
+			return hurdle
+		}
+	}
+	return hasRoom
+}
+
+// groupBy keeps the order in which keys first appear.
+func groupBy[K comparable](trials []*trial, key func(*trial) K) [][]*trial {
+	var groups [][]*trial
+	index := map[K]int{}
+	for _, t := range trials {
+		i, seen := index[key(t)]
+		if !seen {
+			i, groups = len(groups), append(groups, nil)
+			index[key(t)] = i
+		}
+		groups[i] = append(groups[i], t)
+	}
+	return groups
+}

@@ -1,0 +1,174 @@
+package vram
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+)
+
+// Reason is a code for scripts and conditions.
+type Reason string
+
+// Why a demand can never run.
+const (
+	NoNodes        Reason = "NoNodes"
+	VendorNotFound Reason = "VendorNotFound"
+	ModelNotFound  Reason = "ModelNotFound"
+	KindNotFound   Reason = "KindNotFound"
+	DeviceTooSmall Reason = "DeviceTooSmall"
+	NotInQueue     Reason = "NotInQueue"
+	NodesExcluded  Reason = "NodesExcluded"
+	TooFewDevices  Reason = "TooFewDevices"
+	NodeTooSmall   Reason = "NodeTooSmall"
+	TooFewNodes    Reason = "TooFewNodes"
+	QuotaTooSmall  Reason = "QuotaTooSmall"
+)
+
+// byNearness orders those reasons by how far a pool got before it lost.
+var byNearness = []Reason{
+	VendorNotFound, ModelNotFound, KindNotFound, DeviceTooSmall, NotInQueue, NodesExcluded,
+	TooFewDevices, NodeTooSmall, TooFewNodes, QuotaTooSmall,
+}
+
+// Why a demand that could run has no room now.
+const (
+	NodesUnavailable Reason = "NodesUnavailable"
+	QuotaInUse       Reason = "QuotaInUse"
+	GPUsScattered    Reason = "GPUsScattered"
+	GPUsInUse        Reason = "GPUsInUse"
+	Queued           Reason = "Queued"
+)
+
+// Refusal is a reason with its explanation.
+type Refusal struct {
+	Reason  Reason
+	Message string
+}
+
+func refusal(reason Reason, format string, args ...any) *Refusal {
+	return &Refusal{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// refuse explains by the pool that came nearest to fitting.
+func (s solver) refuse(trials []*trial) *Refusal {
+	if len(trials) == 0 {
+		if s.Request.WantsGPUs() {
+			return refusal(NoNodes, "The cluster has no GPU nodes that Kaiwo can read; `kaiwo gpus` lists any that it cannot.")
+		}
+		return refusal(NoNodes, "The cluster has no nodes that Kaiwo can read; `kaiwo gpus` lists any that it cannot.")
+	}
+	nearest := slices.MaxFunc(trials, func(a, b *trial) int {
+		return cmp.Or(
+			cmp.Compare(slices.Index(byNearness, a.lost.Reason), slices.Index(byNearness, b.lost.Reason)),
+			cmp.Compare(a.nearness, b.nearness))
+	})
+	reason := nearest.lost.Reason
+	peers := slices.DeleteFunc(slices.Clone(trials), func(t *trial) bool { return t.lost.Reason != reason })
+	models := list(collect(peers, func(t *trial) string { return t.Device.Model }))
+
+	switch {
+	case reason == VendorNotFound:
+		vendors := collect(peers, func(t *trial) kaiwo.Vendor { return t.Device.Vendor })
+		return refusal(reason, "The cluster has no %s GPUs, only %s. Set vendor: %s if the image is built for it.", s.vendor, list(vendors), vendors[0])
+	case reason == ModelNotFound:
+		return refusal(reason, "The cluster has no %s; its %s models are %s.", strings.Join(s.Request.Models, " or "), s.vendor, models)
+	case reason == KindNotFound && s.Request.Kind == kaiwo.Partitioned:
+		return refusal(reason, "No %s node is partitioned. Leave out partitioned to get a whole GPU.", models)
+	case reason == KindNotFound:
+		return refusal(reason, "Every %s node is partitioned. Set partitioned: true to get partitions.", models)
+	}
+	return nearest.lost
+}
+
+// loseForSize marks pools that hold a replica, but not enough of them.
+func (s solver) loseForSize(o *option) {
+	first, flavors := o.trials[0], list(flavorsOf(o.trials))
+	asked := s.describe(first)
+	most := "At most " + plural(o.possible, "replica fits.", "replicas fit.")
+
+	var lost *Refusal
+	if o.onNodes < s.replicas && o.onNodes == o.possible {
+		group := slices.MaxFunc(first.Nodes, func(a, b NodeGroup) int { return cmp.Compare(first.perNode(a), first.perNode(b)) })
+		var each string
+		if first.count > 0 {
+			each = " (" + counted(group.Devices, first.Device.Kind) + " each)"
+		}
+		lost = refusal(TooFewNodes, "%s need %s; %s has %d%s. %s",
+			asked, plural(ceilDiv(s.replicas, first.perNode(group)), "node", "nodes"), flavors, o.nodes, each, most)
+	} else {
+		var limit int64
+		for _, sameFlavor := range groupBy(o.trials, func(t *trial) string { return t.Flavor }) {
+			if quota, covered := sameFlavor[0].Quota[o.limitedBy]; covered {
+				limit = Sum(limit, quota.Limit)
+			}
+		}
+		if o.possible == 0 {
+			most = "Ask for less, or use another queue."
+		}
+		lost = refusal(QuotaTooSmall, "The queue can grant at most %s %s on %s, borrowing included; %s would take %s per replica. %s",
+			formatAmount(o.limitedBy, limit), o.limitedBy, flavors, asked, formatAmount(o.limitedBy, first.charged()[o.limitedBy]), most)
+	}
+	for _, t := range o.trials {
+		t.lost, t.nearness = lost, o.possible
+	}
+}
+
+// shortage leaves out figures that change with every pod, since it ends up in the status of all that wait.
+func (s solver) shortage(o *option) *Refusal {
+	first := o.trials[0]
+	asked, flavors := s.describe(first), list(flavorsOf(o.trials))
+	switch s.progress(o.supply) {
+	case lacksNodes:
+		return refusal(NodesUnavailable, "Too much of %s is out of service for %s: nodes are cordoned or not ready, or devices are unhealthy.", flavors, asked)
+	case lacksQuota:
+		return refusal(QuotaInUse, "The queue's %s quota on %s is in use; too little is left for %s.", o.usedUp, flavors, asked)
+	case lacksDevices:
+		if o.freeDevices >= s.replicas*first.count {
+			return refusal(GPUsScattered, "Enough %s are free on %s, but they are scattered over nodes; each of %s must fit one node.", devices(first.Device.Kind), flavors, asked)
+		}
+		return refusal(GPUsInUse, "Pods outside this quota hold the %s of %s; too few are free for %s.", devices(first.Device.Kind), flavors, asked)
+	case lacksTurn:
+		return refusal(Queued, "Other work already waits for the free %s of %s.", devices(first.Device.Kind), flavors)
+	}
+	return nil
+}
+
+// describe gives, for example, "5 replicas of 6 GPUs".
+func (s solver) describe(t *trial) string {
+	replicas := plural(s.replicas, "replica", "replicas")
+	if t.count == 0 {
+		return replicas
+	}
+	return replicas + " of " + counted(t.count, t.Device.Kind)
+}
+
+func counted(count int64, kind kaiwo.DeviceKind) string {
+	if kind == kaiwo.Partitioned {
+		return plural(count, "partition", "partitions")
+	}
+	return plural(count, "GPU", "GPUs")
+}
+
+func plural(count int64, one, many string) string {
+	if count == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", count, many)
+}
+
+// list gives "a, b and c".
+func list[T ~string](items []T) string {
+	var text strings.Builder
+	for i, item := range items {
+		if i > 0 && i == len(items)-1 {
+			text.WriteString(" and ")
+		} else if i > 0 {
+			text.WriteString(", ")
+		}
+		text.WriteString(string(item))
+	}
+	return text.String()
+}

@@ -1,0 +1,115 @@
+// Package expand writes a choice into a pod template, and takes it out again. It is pure.
+package expand
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+)
+
+// Container finds the workload container: the one named, else the first.
+func Container(spec *corev1.PodSpec, name string) (*corev1.Container, error) {
+	names := make([]string, len(spec.Containers))
+	for i := range spec.Containers {
+		if names[i] = spec.Containers[i].Name; name == "" || name == names[i] {
+			return &spec.Containers[i], nil
+		}
+	}
+	return nil, fmt.Errorf("must name one of the pod's containers [%s]", strings.Join(names, ", "))
+}
+
+// Apply gives the workload container the chosen devices and binds the pod to
+// nodes that have them. Applying the same record again changes nothing.
+func Apply(template *corev1.PodTemplateSpec, record Record) error {
+	spec := &template.Spec
+	container, err := Container(spec, record.Request.Container)
+	if err != nil {
+		return err
+	}
+	RemoveDevices(spec)
+	for _, list := range []*corev1.ResourceList{&container.Resources.Requests, &container.Resources.Limits} {
+		if *list == nil {
+			*list = corev1.ResourceList{}
+		}
+		(*list)[record.Resource] = *resource.NewQuantity(int64(record.Count), resource.DecimalSI)
+	}
+	requireNodes(spec, record.Affinity)
+	spec.Tolerations = appendMissing(spec.Tolerations, record.tolerations())
+	metav1.SetMetaDataAnnotation(&template.ObjectMeta, keys.GPUChoice, record.encode())
+	return nil
+}
+
+// ApplyNone leaves the pod without GPUs. It is still marked as expanded, so that its pods need no webhook.
+func ApplyNone(template *corev1.PodTemplateSpec) {
+	RemoveDevices(&template.Spec)
+	metav1.SetMetaDataAnnotation(&template.ObjectMeta, keys.GPUChoice, keys.None)
+}
+
+// Binds says whether a template still has the record's affinity, and so was not sent afresh.
+func Binds(template *corev1.PodTemplateSpec, record Record) bool {
+	return slices.ContainsFunc(terms(&template.Spec), func(term corev1.NodeSelectorTerm) bool {
+		return len(appendMissing(slices.Clone(term.MatchExpressions), record.Affinity)) == len(term.MatchExpressions)
+	})
+}
+
+// Remove takes out what Apply added for the record, as far as it is still there.
+func Remove(template *corev1.PodTemplateSpec, record Record) {
+	spec := &template.Spec
+	delete(template.Annotations, keys.GPUChoice)
+	for i := range spec.Containers {
+		resources := &spec.Containers[i].Resources
+		for _, list := range []corev1.ResourceList{resources.Requests, resources.Limits} {
+			if given := list[record.Resource]; given.CmpInt64(int64(record.Count)) == 0 {
+				delete(list, record.Resource)
+			}
+		}
+	}
+	spec.Tolerations = slices.DeleteFunc(spec.Tolerations, func(toleration corev1.Toleration) bool {
+		return contains(record.tolerations(), toleration) && !slices.Contains(record.Had.Tolerations, toleration.Key)
+	})
+	releaseNodes(spec, slices.DeleteFunc(slices.Clone(record.Affinity), func(requirement corev1.NodeSelectorRequirement) bool {
+		return slices.Contains(record.Had.Affinity, requirement.Key)
+	}))
+}
+
+// RemoveDevices takes the GPUs from every container, so that a replica holds only what a choice gives it.
+func RemoveDevices(spec *corev1.PodSpec) {
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for _, container := range containers {
+			for _, list := range []corev1.ResourceList{container.Resources.Requests, container.Resources.Limits} {
+				maps.DeleteFunc(list, func(name corev1.ResourceName, _ resource.Quantity) bool { return isGPU(name) })
+			}
+		}
+	}
+}
+
+func isGPU(name corev1.ResourceName) bool {
+	_, known := inspect.VendorOf(name)
+	return known
+}
+
+func equal[T any](a, b T) bool {
+	return equality.Semantic.DeepEqual(a, b)
+}
+
+func contains[T any](list []T, wanted T) bool {
+	return slices.ContainsFunc(list, func(item T) bool { return equal(item, wanted) })
+}
+
+func appendMissing[T any](list, wanted []T) []T {
+	for _, item := range wanted {
+		if !contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
+}

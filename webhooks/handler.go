@@ -1,0 +1,54 @@
+package webhooks
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+)
+
+// Path is where the Handler is served.
+const Path = "/expand"
+
+// Handler answers admissions from a snapshot alone, with no API call and no side effect.
+type Handler struct {
+	Snapshot func(context.Context) (*inventory.Snapshot, error)
+}
+
+// Handle expands an annotated object.
+func (h Handler) Handle(ctx context.Context, request admission.Request) admission.Response {
+	snapshot, err := h.Snapshot(ctx)
+	if err != nil {
+		return admission.Errored(http.StatusServiceUnavailable, err)
+	}
+	object := &unstructured.Unstructured{}
+	if err := object.UnmarshalJSON(request.Object.Raw); err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	var stored *unstructured.Unstructured
+	if request.Operation == admissionv1.Update {
+		stored = &unstructured.Unstructured{}
+		if err := stored.UnmarshalJSON(request.OldObject.Raw); err != nil {
+			return admission.Errored(http.StatusBadRequest, err)
+		}
+	}
+
+	expansion, err := Expand(snapshot, object, stored)
+	if err != nil {
+		return admission.Denied(err.Error())
+	}
+	if expansion.Denied {
+		refusal := expansion.Result.Refusal
+		return admission.Denied(fmt.Sprintf("no GPUs fit this request (%s): %s", refusal.Reason, refusal.Message))
+	}
+	expanded, err := object.MarshalJSON()
+	if err != nil {
+		return admission.Errored(http.StatusInternalServerError, err)
+	}
+	return admission.PatchResponseFromRaw(request.Object.Raw, expanded).WithWarnings(expansion.Warnings...)
+}

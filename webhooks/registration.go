@@ -1,0 +1,83 @@
+package webhooks
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+)
+
+// Registrations says, for each kind, which requests the API server sends to the
+// Handler. The webhook fails closed, so whatever is sent is blocked while Kaiwo is
+// down: these conditions let everything pass that it has no need to see.
+func Registrations() []admissionv1.MutatingWebhook {
+	webhooks := make([]admissionv1.MutatingWebhook, len(kinds))
+	for i, k := range kinds {
+		operations := []admissionv1.OperationType{admissionv1.Create}
+		conditions := []admissionv1.MatchCondition{
+			{Name: "has-or-had-a-request", Expression: k.hasRequest("object")},
+			{Name: "not-made-from-an-expanded-template", Expression: k.notInherited()},
+		}
+		if k.template != self {
+			operations = append(operations, admissionv1.Update)
+			conditions[0].Expression += " || oldObject != null && " + k.hasRequest("oldObject")
+			conditions = append(conditions, admissionv1.MatchCondition{Name: "changes-the-request-or-what-was-added", Expression: k.changesOurs()})
+		}
+		webhooks[i] = admissionv1.MutatingWebhook{
+			Name: k.resource + ".expand.kaiwo.silogen.ai",
+			Rules: []admissionv1.RuleWithOperations{{
+				Operations: operations,
+				Rule:       admissionv1.Rule{APIGroups: []string{k.Group}, APIVersions: []string{k.Version}, Resources: []string{k.resource}},
+			}},
+			MatchConditions: conditions,
+		}
+	}
+	return webhooks
+}
+
+// The methods below write CEL. Their argument is object or oldObject.
+
+func (k kind) hasRequest(object string) string {
+	return k.requests(object) + ".exists(request, request.hasValue())"
+}
+
+func (k kind) requests(object string) string {
+	return fmt.Sprintf("%s.map(holder, %s)", celList(object, slices.Concat(k.holders, []path{k.template})...), celAnnotation("holder", keys.GPUResources))
+}
+
+func (k kind) notInherited() string {
+	return fmt.Sprintf("oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)) || !%s.exists(t, %s.hasValue())",
+		celList("object", k.template), celAnnotation("t", keys.GPUChoice))
+}
+
+// changesOurs is false for Kueue's edits, which add and remove selectors and tolerations of its own.
+func (k kind) changesOurs() string {
+	added := func(object string) string {
+		containers := func(list string) string {
+			return fmt.Sprintf("dyn(t.?spec.?%s.orValue([]).map(c, [c.?name, c.?resources]))", list)
+		}
+		// A client replaces the list of tolerations whole, so one of ours stands for all.
+		ourTolerations := fmt.Sprintf("dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == '%s'))", keys.TaintGPU)
+		return fmt.Sprintf("%s.map(t, [dyn(%s), dyn(t.?spec.?affinity), %s, %s, %s])",
+			celList(object, k.template), celAnnotation("t", keys.GPUChoice), containers("containers"), containers("initContainers"), ourTolerations)
+	}
+	return fmt.Sprintf("oldObject == null || %s != %s || %s != %s", k.requests("object"), k.requests("oldObject"), added("object"), added("oldObject"))
+}
+
+// celList lists those of the paths that exist.
+func celList(object string, paths ...path) string {
+	items := make([]string, len(paths))
+	for i, p := range paths {
+		if items[i] = object; p != self {
+			items[i] = "?" + object + ".?" + strings.Join(p.fields(), ".?")
+		}
+	}
+	return "[" + strings.Join(items, ", ") + "]"
+}
+
+func celAnnotation(holder, key string) string {
+	return fmt.Sprintf("%s.?metadata.?annotations[?'%s']", holder, key)
+}

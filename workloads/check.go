@@ -1,0 +1,83 @@
+package workloads
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+)
+
+// checkSpec checks the plain fields.
+func checkSpec(w *workload) field.ErrorList {
+	spec, path := w.spec, field.NewPath("spec")
+	errs := slices.Concat(
+		checkName(w.GetName(), field.NewPath("metadata", "name")),
+		checkName(spec.ClusterQueue, path.Child("clusterQueue")),
+		checkName(spec.PriorityClass, path.Child("priorityClass")),
+		metavalidation.ValidateLabels(spec.PodTemplateSpecLabels, path.Child("podTemplateSpecLabels")),
+	)
+	if strings.ContainsAny(spec.Image, " \t\r\n") {
+		errs = append(errs, field.Invalid(path.Child("image"), spec.Image, "must not hold spaces or line breaks"))
+	}
+	if spec.Resources == nil {
+		return errs
+	}
+	path = path.Child("resources")
+	if len(spec.Resources.Claims) > 0 {
+		errs = append(errs, field.Forbidden(path.Child("claims"), "is not supported here; put claims on a container of spec."+w.embeddedField))
+	}
+	for _, name := range slices.Sorted(maps.Keys(spec.Resources.Limits)) {
+		if limit, request := spec.Resources.Limits[name], spec.Resources.Requests[name]; limit.Cmp(request) < 0 {
+			errs = append(errs, field.Invalid(path.Child("limits").Key(string(name)), limit.String(), "must be at least the request, "+request.String()))
+		}
+	}
+	return errs
+}
+
+// checkName checks a name that also becomes a label value.
+func checkName(name string, path *field.Path) field.ErrorList {
+	if name != "" && (len(name) > validation.LabelValueMaxLength || len(validation.IsDNS1123Subdomain(name)) > 0) {
+		return field.ErrorList{field.Invalid(path, name, fmt.Sprintf("must be at most %d lower-case letters, digits, '-' and '.'", validation.LabelValueMaxLength))}
+	}
+	return nil
+}
+
+// checkEdit refuses an edit that the child could not take.
+func checkEdit(stored, edited *draft) field.ErrorList {
+	path := field.NewPath("spec")
+	if _, inPlace := stored.child.(editable); !inPlace {
+		if stored.started() && stored.specHash() != edited.specHash() {
+			return field.ErrorList{field.Forbidden(path, "this KaiwoJob has started, so only version can change; delete it and submit it again")}
+		}
+		return nil
+	}
+	if stored.status.Child == nil {
+		return nil
+	}
+	var errs field.ErrorList
+	if before, ok := stored.child.(deployment); ok {
+		if after, ok := edited.child.(deployment); ok && !equality.Semantic.DeepEqual(before.Spec.Selector, after.Spec.Selector) {
+			errs = append(errs, field.Forbidden(path.Child("deployment", "spec", "selector"), "cannot change; delete the KaiwoService and submit it again"))
+		}
+	}
+	if stored.status.Status == kaiwo.StateRunning && stored.child.replicas() > 0 {
+		const fix = "cannot change while pods run; scale to zero first"
+		if stored.localQueue != edited.localQueue {
+			errs = append(errs, field.Forbidden(path.Child("clusterQueue"), fix))
+		}
+		if stored.spec.PriorityClass == "" && edited.spec.PriorityClass != "" {
+			errs = append(errs, field.Forbidden(path.Child("priorityClass"), fix))
+		}
+	}
+	if stored.spec.PriorityClass != "" && edited.spec.PriorityClass == "" {
+		errs = append(errs, field.Forbidden(path.Child("priorityClass"), "Kueue does not let it be removed; name another class"))
+	}
+	return errs
+}

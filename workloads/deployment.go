@@ -1,0 +1,84 @@
+package workloads
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+)
+
+// +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;update
+
+type deployment struct {
+	*appsv1.Deployment
+}
+
+func newDeployment() child { return deployment{&appsv1.Deployment{}} }
+
+func (d deployment) object() client.Object { return d.Deployment }
+func (deployment) gvk() schema.GroupVersionKind {
+	return appsv1.SchemeGroupVersion.WithKind("Deployment")
+}
+func (d deployment) template() *corev1.PodTemplateSpec { return &d.Spec.Template }
+func (d deployment) replicas() int32                   { return ptr.Deref(d.Spec.Replicas, 1) }
+func (deployment) gang() bool                          { return false }
+
+func (d deployment) prepare(w *workload, path *field.Path) field.ErrorList {
+	if w.spec.Replicas != nil {
+		d.Spec.Replicas = w.spec.Replicas
+	}
+	if d.replicas() < 0 {
+		return field.ErrorList{field.Invalid(path.Child("spec", "replicas"), d.replicas(), "must be 0 or more")}
+	}
+	if d.Spec.Selector == nil {
+		d.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{keys.Name: w.GetName(), keys.Type: string(w.typ)}}
+	}
+	selector, err := metav1.LabelSelectorAsSelector(d.Spec.Selector)
+	if err != nil || selector.Empty() || !selector.Matches(labels.Set(d.Spec.Template.Labels)) {
+		return field.ErrorList{field.Invalid(path.Child("spec", "selector"), d.Spec.Selector, "must match the pod template's labels; or leave it out")}
+	}
+	return nil
+}
+
+func (d deployment) finish(replicas int32, choice *kaiwo.Choice) {
+	d.Spec.Replicas = &replicas
+	if strategy := &d.Spec.Strategy; choice != nil && strategy.Type != appsv1.RecreateDeploymentStrategyType && strategy.RollingUpdate == nil {
+		// A surge pod would wait for quota that the old pod holds.
+		strategy.Type = appsv1.RollingUpdateDeploymentStrategyType
+		strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(0))}
+	}
+}
+
+func (d deployment) adopt(rendered child, keepPods bool) {
+	pods := d.Spec.Template
+	if next, ok := rendered.(deployment); ok {
+		d.Spec = next.Spec
+	}
+	if keepPods {
+		d.Spec.Template = pods
+	}
+}
+
+func (d deployment) observe() observation {
+	status := d.Status
+	o := observation{
+		wanted:   d.replicas(),
+		existing: status.Replicas,
+		ready:    status.AvailableReplicas,
+		outdated: status.ObservedGeneration < d.Generation || status.UpdatedReplicas < status.Replicas,
+	}
+	for _, condition := range status.Conditions {
+		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
+			o.reason, o.message = condition.Reason, condition.Message
+		}
+	}
+	return o
+}

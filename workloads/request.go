@@ -1,0 +1,145 @@
+package workloads
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
+)
+
+// readRequest reads gpuResources, or the older fields.
+func (d *draft) readRequest(catalogue map[string]kaiwo.Vendor) field.ErrorList {
+	spec, path := d.spec, field.NewPath("spec", "gpuResources")
+	if spec.GPUResources == nil {
+		return d.readOlderRequest(catalogue)
+	}
+	var errs field.ErrorList
+	d.request, errs = vram.NewRequest(*spec.GPUResources, catalogue, path)
+	if _, err := expand.Container(&d.child.template().Spec, d.request.Container); err != nil {
+		errs = append(errs, field.Invalid(path.Child("container"), d.request.Container, err.Error()))
+	}
+	for _, older := range []struct {
+		name, newer string
+		given       bool
+	}{
+		{"gpus", "count", spec.GPUs > 0}, {"gpusPerReplica", "count", spec.GPUsPerReplica > 0},
+		{"gpuVendor", "vendor", spec.GPUVendor != ""}, {"gpuModels", "models", len(spec.GPUModels) > 0},
+	} {
+		if older.given {
+			errs = append(errs, field.Forbidden(field.NewPath("spec", older.name), "cannot stand beside gpuResources; use gpuResources."+older.newer))
+		}
+	}
+	return errs
+}
+
+// spreadsTotal says whether the devices per replica follow from a total.
+func spreadsTotal(spec *kaiwo.WorkloadSpec) bool {
+	return spec.GPUs > 0 && spec.GPUsPerReplica == 0
+}
+
+func (d *draft) readOlderRequest(catalogue map[string]kaiwo.Vendor) field.ErrorList {
+	spec, replicas := d.spec, d.child.replicas()
+	count := cmp.Or(spec.GPUsPerReplica, spec.GPUs)
+	_, onePod := d.child.(job)
+	switch free := spec.Replicas == nil && replicas == 1 && !onePod; {
+	case spec.GPUs > 0 && free:
+		d.total = spec.GPUs
+	case spreadsTotal(spec) && !onePod && replicas > 0:
+		count = spreadOver(spec.GPUs, replicas)
+	case spec.GPUs > 0 && spec.GPUsPerReplica > 0 && replicas > 0 && spreadOver(spec.GPUs, count) != replicas:
+		return field.ErrorList{field.Invalid(field.NewPath("spec", "gpus"), spec.GPUs,
+			fmt.Sprintf("is a total, and disagrees with %d replicas of gpusPerReplica: %d; leave it out", replicas, count))}
+	}
+	return d.readOlderFields(kaiwo.GPUResources{Count: &count}, catalogue)
+}
+
+// readOlderFields completes a request with gpuVendor and gpuModels, and names those in errors.
+func (d *draft) readOlderFields(resources kaiwo.GPUResources, catalogue map[string]kaiwo.Vendor) field.ErrorList {
+	resources.Vendor, resources.Models = cmp.Or(resources.Vendor, d.spec.GPUVendor), d.spec.GPUModels
+	var errs field.ErrorList
+	d.request, errs = vram.NewRequest(resources, catalogue, field.NewPath("spec"))
+	older := strings.NewReplacer("spec.count", "spec.gpus", "spec.vendor", "spec.gpuVendor", "spec.models", "spec.gpuModels")
+	for _, err := range errs {
+		err.Field = older.Replace(err.Field)
+	}
+	return errs
+}
+
+// adoptOwnDevices reads a plain `amd.com/gpu: 2` in one container as count: 2.
+// Anything more intricate is left as its author wrote it.
+func (d *draft) adoptOwnDevices(catalogue map[string]kaiwo.Vendor) field.ErrorList {
+	pod := &d.child.template().Spec
+	if d.spec.GPUResources != nil || d.request.WantsGPUs() {
+		expand.RemoveDevices(pod)
+		return nil
+	}
+	all, _ := inventory.Requests(pod)
+	own, _ := inventory.Requests(&corev1.PodSpec{Containers: pod.Containers[:1]})
+	others, _ := inventory.Requests(&corev1.PodSpec{Containers: pod.Containers[1:], InitContainers: pod.InitContainers})
+	if len(all) != 1 || len(others) > 0 {
+		return nil
+	}
+	name := slices.Collect(maps.Keys(own))[0]
+	vendor, _ := inspect.VendorOf(name)
+	if name != vendor.Resource() {
+		return nil
+	}
+	count := int32(min(vram.AmountOf(name, own[name]), math.MaxInt32)) //nolint:gosec // Clamped.
+	expand.RemoveDevices(pod)
+	return d.readOlderFields(kaiwo.GPUResources{Count: &count, Vendor: string(vendor)}, catalogue)
+}
+
+// spreadTotal tries the cluster's node sizes from the largest down, so that a total takes the fewest replicas.
+func (d *draft) spreadTotal(snapshot *inventory.Snapshot) vram.Result {
+	sizes := []int32{d.spec.GPUsPerReplica}
+	if spreadsTotal(d.spec) {
+		sizes = nodeSizes(snapshot, d.total)
+	}
+	var first *vram.Result
+	for _, size := range sizes {
+		replicas := spreadOver(d.total, size)
+		demand := d.demand(replicas)
+		demand.Request.Count = cmp.Or(d.spec.GPUsPerReplica, spreadOver(d.total, replicas))
+		result := snapshot.Solve(demand, d.target(snapshot))
+		if result.Refusal == nil {
+			return result
+		}
+		// That a pool's nodes are smaller than another's is not the thing to report.
+		if first == nil || first.Refusal.Reason == vram.TooFewDevices {
+			first = &result
+		}
+	}
+	return ptr.Deref(first, vram.Result{})
+}
+
+// nodeSizes lists the numbers of whole GPUs that nodes have, the largest first.
+func nodeSizes(snapshot *inventory.Snapshot, fallback int32) []int32 {
+	var sizes []int32
+	for _, pool := range snapshot.Stock() {
+		if pool.Device.Kind == kaiwo.Whole && pool.Total > 0 {
+			sizes = append(sizes, int32(pool.Total/pool.Nodes)) //nolint:gosec // The inventory bounds it.
+		}
+	}
+	if len(sizes) == 0 {
+		return []int32{fallback}
+	}
+	slices.SortFunc(sizes, func(a, b int32) int { return cmp.Compare(b, a) })
+	return slices.Compact(sizes)
+}
+
+// spreadOver divides a total above zero, rounding up.
+func spreadOver(total, parts int32) int32 {
+	return (total-1)/parts + 1
+}

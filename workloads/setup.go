@@ -1,0 +1,150 @@
+package workloads
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	controllerruntime "sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+)
+
+const workers = 8
+
+type workQueue = workqueue.TypedRateLimitingInterface[key]
+
+// CachedChildren keeps the Jobs and Deployments that are not ours out of the cache.
+func CachedChildren() map[client.Object]cache.ByObject {
+	hasRun, _ := labels.NewRequirement(keys.RunID, selection.Exists, nil) // The key is a valid constant.
+	ours := cache.ByObject{Label: labels.NewSelector().Add(*hasRun)}
+	return map[client.Object]cache.ByObject{&batchv1.Job{}: ours, &appsv1.Deployment{}: ours}
+}
+
+// Setup adds the controller for both kinds to a manager.
+func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, inv *inventory.Inventory) error {
+	for label, kind := range map[string]client.Object{keys.RunID: &corev1.Pod{}, keys.KueueJobUID: &kueue.Workload{}} {
+		if err := mgr.GetFieldIndexer().IndexField(ctx, kind, label, func(object client.Object) []string {
+			if value := object.GetLabels()[label]; value != "" {
+				return []string{value}
+			}
+			return nil
+		}); err != nil {
+			return fmt.Errorf("indexing %T by %s: %w", kind, label, err)
+		}
+	}
+	c := &controller{client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("kaiwo"), inventory: inv, settings: s}
+	return builder.TypedControllerManagedBy[key](mgr).Named("workloads").
+		Watches(&kaiwo.KaiwoJob{}, enqueueNamesake(jobType)).
+		Watches(&kaiwo.KaiwoService{}, enqueueNamesake(serviceType)).
+		Watches(&batchv1.Job{}, c.enqueueParentOfJob()).
+		Watches(&appsv1.Deployment{}, enqueueNamesake(serviceType)).
+		Watches(&corev1.Pod{}, handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, pod client.Object) []key {
+			return labelled(pod.GetNamespace(), pod.GetLabels())
+		})).
+		Watches(&kueue.Workload{}, handler.TypedEnqueueRequestsFromMapFunc(c.behindWorkload)).
+		WatchesRawSource(source.TypedFunc[key](func(ctx context.Context, queue workQueue) error {
+			go c.wakeWaiting(ctx, queue)
+			return nil
+		})).
+		WithOptions(controllerruntime.TypedOptions[key]{
+			MaxConcurrentReconciles: workers,
+			UsePriorityQueue:        new(true),
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[key](50*time.Millisecond, retryInterval),
+		}).
+		WithLogConstructor(func(k *key) logr.Logger {
+			log := mgr.GetLogger().WithValues("controller", "workloads")
+			if k != nil {
+				log = log.WithValues(string(k.typ), k.NamespacedName)
+			}
+			return log
+		}).
+		Complete(c)
+}
+
+func enqueueNamesake(typ workloadType) handler.TypedEventHandler[client.Object, key] {
+	return handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []key {
+		return []key{{client.ObjectKeyFromObject(object), typ}}
+	})
+}
+
+func (c *controller) enqueueParentOfJob() handler.TypedEventHandler[client.Object, key] {
+	enqueue := enqueueNamesake(jobType)
+	return handler.TypedFuncs[client.Object, key]{
+		CreateFunc: enqueue.Create,
+		UpdateFunc: enqueue.Update,
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue workQueue) {
+			if deleted, ok := e.Object.(*batchv1.Job); ok {
+				// After a gap in the watch, the last state that we know is final only if it is finished.
+				if last := (job{deleted}).observe(); !e.DeleteStateUnknown || last.outcome != "" {
+					c.graveyard.bury(key{client.ObjectKeyFromObject(deleted), jobType}, deleted.UID, last)
+				}
+			}
+			enqueue.Delete(ctx, e, queue)
+		},
+	}
+}
+
+func labelled(namespace string, podLabels map[string]string) []key {
+	typ := workloadType(podLabels[keys.Type])
+	if typ != jobType && typ != serviceType {
+		return nil
+	}
+	return []key{{types.NamespacedName{Namespace: namespace, Name: podLabels[keys.Name]}, typ}}
+}
+
+// behindWorkload maps a Kueue Workload. That of a single pod has no labels, so it goes through the pod.
+func (c *controller) behindWorkload(ctx context.Context, object client.Object) []key {
+	if owner := metav1.GetControllerOf(object); owner != nil && owner.Kind == "Pod" {
+		var pod corev1.Pod
+		if c.client.Get(ctx, types.NamespacedName{Namespace: object.GetNamespace(), Name: owner.Name}, &pod, client.UnsafeDisableDeepCopy) != nil {
+			return nil // The pod's own event queues the workload.
+		}
+		return labelled(pod.Namespace, pod.Labels)
+	}
+	if queued, ok := object.(*kueue.Workload); ok && len(queued.Spec.PodSets) > 0 {
+		return labelled(queued.Namespace, queued.Spec.PodSets[0].Template.Labels)
+	}
+	return nil
+}
+
+// wakeWaiting queues whatever waits when the inventory changes, behind all other work.
+func (c *controller) wakeWaiting(ctx context.Context, queue workQueue) {
+	const restPerWorkload = 2 * time.Millisecond
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.inventory.Changed():
+		}
+		waiting := c.waiting.oldestFirst()
+		if prioritized, ok := queue.(priorityqueue.PriorityQueue[key]); ok {
+			prioritized.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, waiting...)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Duration(len(waiting)) * restPerWorkload):
+		}
+	}
+}

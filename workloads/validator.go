@@ -1,0 +1,77 @@
+package workloads
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+)
+
+// ValidationPath is where the Validator is served.
+const ValidationPath = "/validate"
+
+// Registration says which requests the API server sends to the Validator.
+func Registration() registrationv1.ValidatingWebhook {
+	return registrationv1.ValidatingWebhook{
+		Name: "workloads.validate.kaiwo.silogen.ai",
+		Rules: []registrationv1.RuleWithOperations{{
+			Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update},
+			Rule: registrationv1.Rule{
+				APIGroups: []string{kaiwo.GroupVersion.Group}, APIVersions: []string{kaiwo.GroupVersion.Version},
+				Resources: []string{"kaiwojobs", "kaiwoservices"},
+			},
+		}},
+		// Labels and finalizers can change while Kaiwo is down.
+		MatchConditions: []registrationv1.MatchCondition{{Name: "changes-the-spec", Expression: "oldObject == null || object.?spec != oldObject.?spec"}},
+	}
+}
+
+// Validator denies a malformed workload, and warns of one that cannot run as things stand.
+type Validator struct {
+	Settings settings.Settings
+	Snapshot func(context.Context) (*inventory.Snapshot, error)
+}
+
+// Handle checks a KaiwoJob or a KaiwoService.
+func (v Validator) Handle(ctx context.Context, request admission.Request) admission.Response {
+	snapshot, err := v.Snapshot(ctx)
+	if err != nil {
+		return admission.Errored(http.StatusServiceUnavailable, err)
+	}
+	read := func(raw runtime.RawExtension) (*draft, field.ErrorList) {
+		object := serviceType.empty()
+		if request.Kind.Kind == "KaiwoJob" {
+			object = jobType.empty()
+		}
+		if err := json.Unmarshal(raw.Raw, object); err != nil {
+			return nil, field.ErrorList{field.Invalid(field.NewPath("spec"), field.OmitValueType{}, err.Error())}
+		}
+		return newDraft(workloadOf(object), v.Settings, snapshot.Catalogue())
+	}
+
+	d, errs := read(request.Object)
+	if len(errs) == 0 && request.Operation == admissionv1.Update {
+		// A stored workload that is malformed has no child, and takes any edit.
+		if stored, malformed := read(request.OldObject); len(malformed) == 0 {
+			errs = checkEdit(stored, d)
+		}
+	}
+	if len(errs) > 0 {
+		return admission.Denied(errs.ToAggregate().Error())
+	}
+	response := admission.Allowed("")
+	if refusal := d.solve(snapshot).Refusal; refusal != nil {
+		return response.WithWarnings(fmt.Sprintf("kaiwo: it will wait, because it cannot run as things stand (%s): %s", refusal.Reason, refusal.Message))
+	}
+	return response
+}

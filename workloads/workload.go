@@ -1,0 +1,88 @@
+// Package workloads runs KaiwoJobs and KaiwoServices: it checks them, makes their child, and reports how it stands.
+package workloads
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+)
+
+// workloadType is the value of the type label.
+type workloadType string
+
+const (
+	jobType     workloadType = "job"
+	serviceType workloadType = "service"
+)
+
+// workload is a KaiwoJob or a KaiwoService behind one face. Its fields point into the object.
+type workload struct {
+	client.Object
+
+	kind   string
+	typ    workloadType
+	spec   *kaiwo.WorkloadSpec
+	status *kaiwo.WorkloadStatus
+
+	// embedded is the base of the child, if the spec gives one in the field embeddedField.
+	embedded      *runtime.RawExtension
+	embeddedField string
+	newChild      func() child
+}
+
+func (t workloadType) empty() client.Object {
+	if t == jobType {
+		return &kaiwo.KaiwoJob{}
+	}
+	return &kaiwo.KaiwoService{}
+}
+
+// workloadOf returns nil for any other kind.
+func workloadOf(object client.Object) *workload {
+	switch o := object.(type) {
+	case *kaiwo.KaiwoJob:
+		return &workload{
+			Object: o, kind: "KaiwoJob", typ: jobType, spec: &o.Spec.WorkloadSpec, status: &o.Status,
+			embedded: o.Spec.Job, embeddedField: "job", newChild: newJob,
+		}
+	case *kaiwo.KaiwoService:
+		return &workload{
+			Object: o, kind: "KaiwoService", typ: serviceType, spec: &o.Spec.WorkloadSpec, status: &o.Status.WorkloadStatus,
+			embedded: o.Spec.Deployment, embeddedField: "deployment", newChild: newDeployment,
+		}
+	}
+	return nil
+}
+
+func (w *workload) run() string {
+	return string(w.GetUID())
+}
+
+func (w *workload) ownerReference() metav1.OwnerReference {
+	return *metav1.NewControllerRef(w, kaiwo.GroupVersion.WithKind(w.kind))
+}
+
+// specHash covers what the user wrote and not what we render from it, so that
+// neither an upgrade of Kaiwo nor a change to its settings restarts any pod.
+func (w *workload) specHash() string {
+	spec := *w.spec
+	spec.Version = ""
+	if w.typ == serviceType && !spreadsTotal(w.spec) {
+		spec.Replicas = nil
+	}
+	hash := sha256.New()
+	encoder := json.NewEncoder(hash)
+	_, _ = encoder.Encode(spec), encoder.Encode(w.embedded) //nolint:errchkjson // Both were decoded from JSON.
+	return hex.EncodeToString(hash.Sum(nil)[:8])
+}
+
+// started says whether any pod may have run.
+func (w *workload) started() bool {
+	return w.status.StartTime != nil || w.status.Status == kaiwo.StateStarting || w.status.Status.Finished()
+}
