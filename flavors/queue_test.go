@@ -20,7 +20,7 @@ func TestQueueCoversWhatNodesAdvertise(t *testing.T) {
 		fleet.MI300X("a").Allocatable(fleet.GPU, "0").Resource("rdma/hca", "4").Resource("amd.com/spx_nps1", "0"),
 		fleet.CPU("b").Resource("hugepages-2Mi", "1Gi").Resource("hugepages-1Gi", "0").Resource("attachable-volumes-aws-ebs", "39")))
 	expect(t, "covered", c.Queues[0].Spec.ResourceGroups[0].CoveredResources,
-		[]corev1.ResourceName{fleet.GPU, "cpu", "ephemeral-storage", "hugepages-2Mi", "memory", "pods", "rdma/hca"})
+		[]corev1.ResourceName{fleet.GPU, "cpu", "ephemeral-storage", "hugepages-2Mi", "memory", "rdma/hca"})
 	expect(t, "RDMA", quotas(c, "rdma/hca"), []string{cpuFlavor + "=0", wholeFlavor + "=4"})
 }
 
@@ -29,7 +29,7 @@ func TestRetirementAndDeletion(t *testing.T) {
 	deleted := func(c *Cluster) { c.Flavors[0].DeletionTimestamp = new(metav1.Now()) }
 	reserved := func(c *Cluster) {
 		c.Queues[0].Status.FlavorsReservation = []kueue.FlavorUsage{
-			{Name: wholeFlavor, Resources: []kueue.ResourceUsage{{Name: corev1.ResourcePods, Total: resource.MustParse("1")}}},
+			{Name: wholeFlavor, Resources: []kueue.ResourceUsage{{Name: corev1.ResourceCPU, Total: resource.MustParse("1")}}},
 		}
 	}
 	namedElsewhere := func(c *Cluster) { c.Queues = append(c.Queues, kueue.ClusterQueue{Spec: c.Queues[0].Spec}) }
@@ -78,7 +78,7 @@ func TestPastKueuesLimits(t *testing.T) {
 		builders = append(builders, fleet.CPU(fmt.Sprint("cpu-", i)).CPUs(fmt.Sprint(i+1)))
 	}
 	gpu := fleet.MI300X("gpu")
-	for i := range 5 {
+	for i := range 6 {
 		gpu = gpu.Resource(corev1.ResourceName(fmt.Sprint("example.com/extra-", i)), "1")
 	}
 	c := settled(clusterOf(builders...))

@@ -35,8 +35,7 @@ func withinLimits(flavors, resources int) bool {
 // fit takes as many flavors as Kueue allows and then as many further resources,
 // and notes on each group what was left out.
 func fit(queueName string, groups []*group, queues queueIndex) coverage {
-	// With pods covered, a pod that requests nothing still gets a flavor.
-	c := coverage{resources: sets.New(corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourcePods)}
+	c := coverage{resources: sets.New(corev1.ResourceCPU, corev1.ResourceMemory)}
 	slices.SortFunc(groups, func(a, b *group) int {
 		return cmp.Or(
 			trueFirst(queues.pinned(a.name), queues.pinned(b.name)),
@@ -114,6 +113,9 @@ func (g *group) extraResources() resourceSet {
 			resources.Delete(name)
 		}
 	}
+	// With pods covered, a pod that requests nothing gets a flavor, and Kueue 0.17.8 then
+	// crashes while placing it in the topology, again at every start.
+	resources.Delete(corev1.ResourcePods)
 	return resources
 }
 
