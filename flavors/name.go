@@ -26,11 +26,11 @@ func devicesPart(shape inspect.Shape) string {
 	if len(shape.Devices) == 0 {
 		return "cpu"
 	}
-	name := shape.Devices[0].Model
+	parts := []string{shape.Devices[0].Model}
 	for _, d := range shape.Devices {
-		name += fmt.Sprintf("-%dx%dgi", d.Count, d.GiB)
+		parts = append(parts, fmt.Sprintf("%dx%dgi", d.Count, d.GiB))
 	}
-	return shortened(name, maxDevicesPart)
+	return shortened(strings.Join(parts, "-"), maxDevicesPart)
 }
 
 func shortened(name string, limit int) string {

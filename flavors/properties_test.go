@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"pgregory.net/rapid"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
@@ -82,6 +83,23 @@ func TestPreviewIsIdempotentAndKeepsItsArgument(t *testing.T) {
 	})
 }
 
+// checkQueue applies Kueue's rules and returns the flavors that the queue lists.
+func checkQueue(t *rapid.T, queue *kueue.ClusterQueue, selectors map[string]labels.Selector) map[string]bool {
+	listed := map[string]bool{}
+	for _, group := range queue.Spec.ResourceGroups {
+		if flavors, resources := len(group.Flavors), len(group.CoveredResources); flavors > 64 || resources > 64 || flavors*resources > 512 {
+			t.Fatalf("%d flavors of %d resources", flavors, resources)
+		}
+		for _, entry := range group.Flavors {
+			listed[string(entry.Name)] = true
+			if selectors[string(entry.Name)] == nil || len(entry.Resources) != len(group.CoveredResources) {
+				t.Fatalf("bad entry %v", entry)
+			}
+		}
+	}
+	return listed
+}
+
 func TestResultIsValidForKueue(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		c, problems := Preview(settings.Default(), drawCluster(t))
@@ -92,18 +110,7 @@ func TestResultIsValidForKueue(t *testing.T) {
 			}
 			selectors[flavor.Name] = labels.SelectorFromSet(flavor.Spec.NodeLabels)
 		}
-		listed := map[string]bool{}
-		for _, group := range c.Queues[0].Spec.ResourceGroups {
-			if flavors, resources := len(group.Flavors), len(group.CoveredResources); flavors > 64 || resources > 64 || flavors*resources > 512 {
-				t.Fatalf("%d flavors of %d resources", flavors, resources)
-			}
-			for _, entry := range group.Flavors {
-				listed[string(entry.Name)] = true
-				if selectors[string(entry.Name)] == nil || len(entry.Resources) != len(group.CoveredResources) {
-					t.Fatalf("bad entry %v", entry)
-				}
-			}
-		}
+		listed := checkQueue(t, &c.Queues[0], selectors)
 		for _, node := range c.Nodes {
 			name := node.Labels[keys.NodePool]
 			if problems[node.Name] == "" && (!listed[name] || !selectors[name].Matches(labels.Set(node.Labels))) {

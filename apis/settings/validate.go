@@ -103,7 +103,7 @@ func explainType(err error) error {
 	if !errors.As(err, &mismatch) {
 		return fmt.Errorf("reading the settings: %w", err)
 	}
-	wanted := "a map of fields"
+	var wanted string
 	switch mismatch.Type.Kind() {
 	case reflect.String:
 		wanted = "text, in quotes if it looks like a number"
@@ -113,6 +113,8 @@ func explainType(err error) error {
 		wanted = "a whole number"
 	case reflect.Slice:
 		wanted = "a list"
+	default:
+		wanted = "a map of fields"
 	}
 	if mismatch.Field == "" {
 		return errors.New("the settings must be a map of fields, such as defaultQueue: kaiwo")
