@@ -51,7 +51,7 @@ func (s solver) choiceOf(t *trial, all []*trial) *kaiwo.Choice {
 		Vendor:   s.vendor,
 		Kind:     s.Request.Kind,
 		Resource: t.Device.Resource,
-		Count:    int32(t.count), //nolint:gosec // At most maxCount.
+		Count:    int32(t.count),
 		Replicas: s.Replicas,
 		Affinity: s.affinity(t, all),
 	}

@@ -96,8 +96,12 @@ func (s solver) loseForSize(o *option) {
 		if first.count > 0 {
 			each = " (" + counted(group.Devices, first.Device.Kind) + " each)"
 		}
-		lost = refusal(TooFewNodes, "%s need %s; %s has %d%s. %s",
-			asked, plural(ceilDiv(s.replicas, first.perNode(group)), "node", "nodes"), flavors, o.nodes, each, most)
+		have := "has"
+		if len(flavorsOf(o.trials)) > 1 {
+			have = "have"
+		}
+		lost = refusal(TooFewNodes, "%s need %s; %s %s %d%s. %s",
+			asked, plural(ceilDiv(s.replicas, first.perNode(group)), "node", "nodes"), flavors, have, o.nodes, each, most)
 	} else {
 		var limit int64
 		for _, sameFlavor := range groupBy(o.trials, func(t *trial) string { return t.Flavor }) {

@@ -64,7 +64,7 @@ func (s solver) matchDevice(t *trial) *Refusal {
 	}
 	t.count = int64(request.Count)
 	if t.count == 0 {
-		t.count = int64(request.raise(int32(ceilDiv(request.TotalBytes, size)))) //nolint:gosec // At most maxGiB.
+		t.count = int64(request.raise(int32(ceilDiv(request.TotalBytes, size))))
 	}
 	if t.count == 0 {
 		most := int64(slices.Max(request.AllowedCounts))
@@ -111,7 +111,7 @@ func (s solver) fitOneNode(t *trial) *Refusal {
 }
 
 func (s solver) largestAllowed(count int64) int64 {
-	for count > 0 && int64(s.Request.raise(int32(count))) != count { //nolint:gosec // Below maxCount.
+	for count > 0 && int64(s.Request.raise(int32(count))) != count {
 		count--
 	}
 	return count

@@ -74,7 +74,7 @@ func parallelism(parent map[string]any) int32 {
 
 func number(object map[string]any, field string, fallback int32) int32 {
 	if value, found, _ := unstructured.NestedInt64(object, field); found {
-		return int32(min(max(value, 0), math.MaxInt32)) //nolint:gosec // Clamped.
+		return int32(min(max(value, 0), math.MaxInt32))
 	}
 	return fallback
 }

@@ -3,6 +3,8 @@ package webhooks
 import (
 	"reflect"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // carryOver makes to a raw JSON value the change that turned before into after.
@@ -15,9 +17,7 @@ func carryOver(raw, before, after any) any {
 	case map[string]any:
 		rawMap, _ := raw.(map[string]any)
 		afterMap, _ := after.(map[string]any)
-		if merged := carryOverMap(rawMap, before, afterMap); len(merged) > 0 || after != nil {
-			return merged
-		}
+		return carryOverMap(rawMap, before, afterMap)
 	case []any:
 		rawList, _ := raw.([]any)
 		if afterList, _ := after.([]any); len(afterList) > 0 && len(rawList) == len(before) {
@@ -38,16 +38,13 @@ func carryOverMap(raw, before, after map[string]any) map[string]any {
 	if raw == nil {
 		raw = map[string]any{}
 	}
-	for key, value := range after {
-		if !reflect.DeepEqual(before[key], value) {
-			raw[key] = carryOver(raw[key], before[key], value)
+	for key := range sets.KeySet(before).Union(sets.KeySet(after)) {
+		if reflect.DeepEqual(before[key], after[key]) {
+			continue
 		}
-	}
-	for key, value := range before {
-		if _, kept := after[key]; !kept {
-			if raw[key] = carryOver(raw[key], value, nil); raw[key] == nil {
-				delete(raw, key)
-			}
+		raw[key] = carryOver(raw[key], before[key], after[key])
+		if mapping, isMap := raw[key].(map[string]any); raw[key] == nil || isMap && len(mapping) == 0 {
+			delete(raw, key)
 		}
 	}
 	return raw

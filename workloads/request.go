@@ -96,7 +96,7 @@ func (d *draft) adoptOwnDevices(catalogue map[string]kaiwo.Vendor) field.ErrorLi
 	if name != vendor.Resource() {
 		return nil
 	}
-	count := int32(min(vram.AmountOf(name, own[name]), math.MaxInt32)) //nolint:gosec // Clamped.
+	count := int32(min(vram.AmountOf(name, own[name]), math.MaxInt32))
 	expand.RemoveDevices(pod)
 	return d.readOlderFields(kaiwo.GPUResources{Count: &count, Vendor: string(vendor)}, catalogue)
 }
@@ -129,7 +129,7 @@ func nodeSizes(snapshot *inventory.Snapshot, fallback int32) []int32 {
 	var sizes []int32
 	for _, pool := range snapshot.Stock() {
 		if pool.Device.Kind == kaiwo.Whole && pool.Total > 0 {
-			sizes = append(sizes, int32(pool.Total/pool.Nodes)) //nolint:gosec // The inventory bounds it.
+			sizes = append(sizes, int32(pool.Total/pool.Nodes))
 		}
 	}
 	if len(sizes) == 0 {

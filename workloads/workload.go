@@ -78,7 +78,7 @@ func (w *workload) specHash() string {
 	}
 	hash := sha256.New()
 	encoder := json.NewEncoder(hash)
-	_, _ = encoder.Encode(spec), encoder.Encode(w.embedded) //nolint:errchkjson // Both were decoded from JSON.
+	_, _ = encoder.Encode(spec), encoder.Encode(w.embedded)
 	return hex.EncodeToString(hash.Sum(nil)[:8])
 }
 

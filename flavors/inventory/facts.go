@@ -130,7 +130,7 @@ func claimsOf(podSet *kueue.PodSet) []claim {
 	}
 	var claims []claim
 	for name, count := range devicesOf(&podSet.Template.Spec) {
-		choice := kaiwo.Choice{Resource: name, Count: int32(min(count, maxDevices)), Affinity: affinity} //nolint:gosec // Clamped.
+		choice := kaiwo.Choice{Resource: name, Count: int32(min(count, maxDevices)), Affinity: affinity}
 		claims = append(claims, newClaim(choice, podSet.Count))
 	}
 	slices.SortFunc(claims, func(a, b claim) int { return strings.Compare(a.key, b.key) })

@@ -24,8 +24,6 @@ type flavor struct {
 	pools []*pool
 	// sources are the generated flavors that its nodes belong to.
 	sources map[string]bool
-	// carried are the labels, of those that admins' flavors select by, that any of its nodes has.
-	carried map[label]bool
 }
 
 type label struct {
@@ -37,6 +35,8 @@ type pool struct {
 	vram.Pool
 
 	groups []*group
+	// carried are the labels, of those that admins' flavors select by, that any of its nodes has.
+	carried map[label]bool
 }
 
 // group is the nodes of a pool that have one shape and the same taints, so that
@@ -71,7 +71,7 @@ func buildFlavors(f *facts) (all map[string]*flavor, generated []*flavor) {
 	sources := slices.Sorted(maps.Keys(members))
 	all = make(map[string]*flavor, len(f.flavors))
 	for name, facts := range f.flavors {
-		built := &flavor{flavorFacts: facts, sources: map[string]bool{}, carried: map[label]bool{}}
+		built := &flavor{flavorFacts: facts, sources: map[string]bool{}}
 		all[name] = built
 		if facts.shape != nil {
 			built.add(facts, members[name], adminKeys)
@@ -118,7 +118,7 @@ func (f *flavor) add(source *flavorFacts, nodes []*node, adminKeys map[string]bo
 		return
 	}
 	f.sources[source.name] = true
-	byTaints := map[string][]*node{}
+	byTaints, carried := map[string][]*node{}, map[label]bool{}
 	for _, n := range nodes {
 		var taints string
 		if len(n.taints) > 0 {
@@ -127,7 +127,7 @@ func (f *flavor) add(source *flavorFacts, nodes []*node, adminKeys map[string]bo
 		byTaints[taints] = append(byTaints[taints], n)
 		for key := range adminKeys {
 			if value, set := n.object.Labels[key]; set {
-				f.carried[label{key, value}] = true
+				carried[label{key, value}] = true
 			}
 		}
 	}
@@ -144,6 +144,7 @@ func (f *flavor) add(source *flavorFacts, nodes []*node, adminKeys map[string]bo
 	}
 	for i, devices := range types {
 		p := f.pool(devices.Device, mixedFlavor)
+		maps.Copy(p.carried, carried)
 		for _, taints := range slices.Sorted(maps.Keys(byTaints)) {
 			members := byTaints[taints]
 			g := &group{resource: devices.Resource, devices: min(devices.Count, maxDevices), gpus: gpus, taints: members[0].taints, members: members, repeated: i > 0}
@@ -159,7 +160,7 @@ func (f *flavor) pool(device vram.Device, mixedFlavor string) *pool {
 			return p
 		}
 	}
-	p := &pool{Pool: vram.Pool{Flavor: f.name, FlavorLabels: f.spec.NodeLabels, Device: device, MixedFlavor: mixedFlavor}}
+	p := &pool{Pool: vram.Pool{Flavor: f.name, FlavorLabels: f.spec.NodeLabels, Device: device, MixedFlavor: mixedFlavor}, carried: map[label]bool{}}
 	f.pools = append(f.pools, p)
 	return p
 }

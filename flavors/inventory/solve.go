@@ -185,14 +185,21 @@ func untolerated(taints []corev1.Taint, tolerations []corev1.Toleration, subject
 // nodes that its affinity rules out.
 func (q *queue) steer(choice *kaiwo.Choice) {
 	won := func(o offer) bool { return slices.Contains(choice.Flavors, o.name) }
+	carried := map[label]bool{}
+	for _, o := range q.offers {
+		for _, p := range o.pools {
+			if won(o) && vram.Covers(*choice, p.Pool) {
+				maps.Copy(carried, p.carried)
+			}
+		}
+	}
 	avoid := map[string][]string{}
 	for _, rival := range q.offers {
 		if rival.shape != nil || won(rival) || !slices.Contains(rival.covers, choice.Resource) {
 			continue
 		}
 		for _, key := range slices.Sorted(maps.Keys(rival.spec.NodeLabels)) {
-			own := label{key, rival.spec.NodeLabels[key]}
-			if !slices.ContainsFunc(q.offers, func(o offer) bool { return won(o) && o.carried[own] }) {
+			if own := (label{key, rival.spec.NodeLabels[key]}); !carried[own] {
 				avoid[key] = append(avoid[key], own.value)
 				break
 			}

@@ -67,7 +67,7 @@ func (r Record) Answers(request vram.Request) bool {
 }
 
 func (r Record) encode() string {
-	text, _ := json.Marshal(r) //nolint:errchkjson // Every field is plain data.
+	text, _ := json.Marshal(r)
 	return string(text)
 }
 

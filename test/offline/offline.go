@@ -1,0 +1,24 @@
+// Package offline gives tests an inventory without a cluster.
+package offline
+
+import (
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/flavors"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+)
+
+// Objects returns the nodes labelled, with the flavors and the queue that the operator would make.
+func Objects(nodes ...fleet.Builder) inventory.Objects {
+	var cluster flavors.Cluster
+	for _, node := range nodes {
+		cluster.Nodes = append(cluster.Nodes, *node.Node())
+	}
+	cluster, _ = flavors.Preview(settings.Default(), cluster)
+	return inventory.Objects{Cluster: cluster}
+}
+
+// Snapshot is that of an idle cluster of the nodes.
+func Snapshot(nodes ...fleet.Builder) *inventory.Snapshot {
+	return inventory.NewSnapshot(settings.Default(), Objects(nodes...))
+}

@@ -1,0 +1,150 @@
+package webhooks
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	"github.com/kaiwo-scheduling/kaiwo/test/offline"
+)
+
+var (
+	twoSizes = offline.Snapshot(fleet.MI300X("big"), fleet.MI300A("small"))
+	onlyBig  = offline.Snapshot(fleet.MI300X("big"))
+)
+
+// The fields called future are unknown to our Go types.
+const deployment = `
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web, namespace: team, labels: {kueue.x-k8s.io/queue-name: kaiwo}}
+spec:
+  future: 9007199254740993
+  template:
+    spec:
+      future: 1
+      affinity: {future: 2}
+      tolerations: [{key: team, operator: Exists, future: 3}]
+      containers:
+      - {name: main, future: 4, resources: {future: 5, requests: {cpu: 0.5, memory: 1024Mi}}}
+      - {name: logs}
+`
+
+func object(tb testing.TB, manifest, request string) *unstructured.Unstructured {
+	tb.Helper()
+	o := &unstructured.Unstructured{}
+	text, err := yaml.YAMLToJSON([]byte(manifest))
+	if err == nil {
+		err = o.UnmarshalJSON(text)
+	}
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return requesting(o, request)
+}
+
+func requesting(o *unstructured.Unstructured, request string) *unstructured.Unstructured {
+	o = o.DeepCopy()
+	o.SetAnnotations(nil)
+	if request != "" {
+		o.SetAnnotations(map[string]string{keys.GPUResources: request})
+	}
+	return o
+}
+
+func admit(t *testing.T, snapshot *inventory.Snapshot, sent, stored *unstructured.Unstructured) *unstructured.Unstructured {
+	t.Helper()
+	sent = sent.DeepCopy()
+	if expansion, err := Expand(snapshot, sent, stored); err != nil || expansion.Denied {
+		t.Fatalf("error %v, expansion %+v", err, expansion)
+	}
+	return sent
+}
+
+func TestUpdates(t *testing.T) {
+	plain := object(t, deployment, "")
+	manifest := requesting(plain, "totalVram: 230Gi")
+	stored := admit(t, twoSizes, manifest, nil)
+	changed := admit(t, twoSizes, requesting(plain, "{count: 3, container: logs}"), nil)
+	if cmp.Equal(stored.Object["spec"], admit(t, onlyBig, manifest, nil).Object["spec"]) {
+		t.Fatal("the two fleets must give different choices")
+	}
+
+	for name, c := range map[string]struct{ sent, stored, want *unstructured.Unstructured }{
+		"the stored object sent back":        {stored, stored, stored},
+		"the manifest without our fields":    {manifest, stored, stored},
+		"the same request in other words":    {requesting(plain, `{"totalVram": "230 GiB"}`), stored, stored},
+		"a changed request":                  {requesting(stored, "{count: 3, container: logs}"), stored, changed},
+		"a changed request without ours":     {requesting(plain, "{count: 3, container: logs}"), stored, changed},
+		"a removed request":                  {requesting(stored, ""), stored, plain},
+		"a rollback to the earlier template": {stored, changed, stored},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := admit(t, onlyBig, c.sent, c.stored)
+			want := c.want
+			if want == changed {
+				want = admit(t, onlyBig, requesting(plain, "{count: 3, container: logs}"), nil)
+			}
+			if diff := cmp.Diff(want.Object["spec"], got.Object["spec"]); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
+func TestExpandingAnExpandedObjectChangesNothing(t *testing.T) {
+	once := admit(t, twoSizes, object(t, deployment, "totalVram: 230Gi"), nil)
+	if diff := cmp.Diff(once, admit(t, twoSizes, once, nil)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestOnlyOurFieldsAreTouched(t *testing.T) {
+	text, err := admit(t, twoSizes, object(t, deployment, "count: 2"), nil).MarshalJSON()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, kept := range []string{`"future":9007199254740993`, `"future":1`, `"future":2`, `"future":3`, `"future":4`, `"future":5`,
+		`"requests":{"amd.com/gpu":"2","cpu":0.5,"memory":"1024Mi"}`, `{"name":"logs"}`} {
+		if !strings.Contains(string(text), kept) {
+			t.Errorf("%s is missing from %s", kept, text)
+		}
+	}
+}
+
+func TestVerdicts(t *testing.T) {
+	job := func(labels, spec string) string {
+		return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {labels: {%s}}, spec: {%s template: {spec: {containers: [{name: main}]}}}}`, labels, spec)
+	}
+	const queued = "kueue.x-k8s.io/queue-name: kaiwo"
+	for name, c := range map[string]struct{ manifest, request, want string }{
+		"no queue":              {job("", ""), "count: 1", "warning kaiwo: this Job has no kueue.x-k8s.io/queue-name label, so it bypasses quota"},
+		"a count that waits":    {job(queued, ""), "count: 9", "warning kaiwo: it will wait, because it cannot run as things stand (TooFewDevices)"},
+		"vRAM that cannot":      {job(queued, ""), "totalVram: 2Ti", "denied TooFewDevices"},
+		"a gang of two flavors": {job(queued, "parallelism: 2,"), "count: 8", "warning kaiwo: it will wait, because it cannot run as things stand (TooFewNodes)"},
+		"few completions":       {job(queued, "parallelism: 9, completions: 1,"), "count: 8", "fine"},
+		"an absent queue":       {job("kueue.x-k8s.io/queue-name: typo", ""), "totalVram: 8Gi", "denied QueueNotFound"},
+		"an absent container":   {job(queued, ""), "container: mian", `error metadata.annotations[kaiwo.silogen.ai/gpu-resources].container: Invalid value: "mian": must name one of the pod's containers [main]`},
+		"no containers":         {`{apiVersion: batch/v1, kind: Job}`, "count: 1", "error metadata.annotations"},
+	} {
+		got := "fine"
+		switch expansion, err := Expand(twoSizes, object(t, c.manifest, c.request), nil); {
+		case err != nil:
+			got = "error " + err.Error()
+		case expansion.Denied:
+			got = "denied " + string(expansion.Result.Refusal.Reason)
+		case len(expansion.Warnings) > 0:
+			got = "warning " + expansion.Warnings[0]
+		}
+		if !strings.HasPrefix(got, c.want) {
+			t.Errorf("%s:\n got %s\nwant %s", name, got, c.want)
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package expand
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"pgregory.net/rapid"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	_ "github.com/kaiwo-scheduling/kaiwo/test/seeded"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+func in(key, value string) corev1.NodeSelectorRequirement {
+	return corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{value}}
+}
+
+var choice = kaiwo.Choice{
+	Vendor: kaiwo.AMD, Kind: kaiwo.Partitioned, Resource: "amd.com/gpu", Count: 4,
+	Affinity: []corev1.NodeSelectorRequirement{in(keys.NodeVendor, "amd"), in(keys.NodePartitioned, "true")},
+}
+
+func drawTemplate(t *rapid.T, resources ...corev1.ResourceName) *corev1.PodTemplateSpec {
+	container := rapid.Custom(func(t *rapid.T) corev1.Container {
+		list := rapid.MapOf(rapid.SampledFrom(resources), rapid.Just(resource.MustParse("4")))
+		return corev1.Container{Resources: corev1.ResourceRequirements{Requests: list.Draw(t, "requests"), Limits: list.Draw(t, "limits")}}
+	})
+	template := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+		Containers:     rapid.SliceOfN(container, 1, 3).Draw(t, "containers"),
+		InitContainers: rapid.SliceOfN(container, 0, 2).Draw(t, "initContainers"),
+		Tolerations: rapid.SliceOfN(rapid.SampledFrom(append(vram.Tolerations(kaiwo.AMD, kaiwo.Whole), corev1.Toleration{Key: "team"})), 0, 2).
+			Draw(t, "tolerations"),
+	}}
+	requirement := rapid.SampledFrom([]corev1.NodeSelectorRequirement{in("zone", "a"), in("rack", "a"), in(keys.NodeVendor, "amd"), in(keys.NodeVendor, "a")})
+	var selector corev1.NodeSelector
+	for _, expressions := range rapid.SliceOfN(rapid.SliceOfN(requirement, 0, 2), 0, 3).Draw(t, "terms") {
+		selector.NodeSelectorTerms = append(selector.NodeSelectorTerms, corev1.NodeSelectorTerm{MatchExpressions: expressions})
+	}
+	if len(selector.NodeSelectorTerms) > 0 {
+		template.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &selector}}
+	}
+	return template
+}
+
+func expanded(t *rapid.T, template *corev1.PodTemplateSpec) (*corev1.PodTemplateSpec, Record) {
+	result := template.DeepCopy()
+	if err := Apply(result, NewRecord(template, vram.Request{Kind: kaiwo.Partitioned, Count: 4}, choice)); err != nil {
+		t.Fatal(err)
+	}
+	record, found := RecordOf(result)
+	if !found {
+		t.Fatal("the record cannot be read back")
+	}
+	return result, record
+}
+
+func TestAReplicaHoldsExactlyTheCountHoweverOftenItIsExpanded(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		once, record := expanded(t, drawTemplate(t, "cpu", "amd.com/gpu", "amd.com/cpx_nps4", "nvidia.com/gpu", "amd.com/nic"))
+		devices, _ := inventory.Requests(&once.Spec)
+		if diff := cmp.Diff(corev1.ResourceList{"amd.com/gpu": resource.MustParse("4")}, devices); diff != "" {
+			t.Fatal(diff)
+		}
+		twice := once.DeepCopy()
+		if err := Apply(twice, record); err != nil || !cmp.Equal(once, twice) {
+			t.Fatalf("error %v, difference:\n%s", err, cmp.Diff(once, twice))
+		}
+	})
+}
+
+func TestBothTheUsersAffinityAndOursBind(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		template := drawTemplate(t, "cpu")
+		result, _ := expanded(t, template)
+		for range 20 {
+			labels := map[string]string{}
+			for _, key := range []string{"zone", "rack", keys.NodeVendor, keys.NodePartitioned} {
+				labels[key] = rapid.SampledFrom([]string{"a", "amd", "true"}).Draw(t, key)
+			}
+			allows := func(template *corev1.PodTemplateSpec) bool {
+				allowed, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: template.Spec}).Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: labels}})
+				return allowed
+			}
+			if want := allows(template) && labels[keys.NodeVendor] == "amd" && labels[keys.NodePartitioned] == "true"; allows(result) != want {
+				t.Fatalf("node %v allowed: want %t", labels, want)
+			}
+		}
+	})
+}
+
+func TestRemoveUndoesApply(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		template := drawTemplate(t, "cpu", "amd.com/nic")
+		result, record := expanded(t, template)
+		Remove(result, record)
+		if len(record.Had.Affinity) > 0 && len(terms(&template.Spec)) > 1 {
+			// What one term had of ours stays in all of them.
+			result.Spec.Affinity = template.Spec.Affinity
+		}
+		if diff := cmp.Diff(template, result, cmpopts.EquateEmpty()); diff != "" {
+			t.Fatal(diff)
+		}
+	})
+}
+
+// Objects in clusters carry this text. It must keep its meaning, and be written back as it is or their pods roll.
+func TestAStoredRecordIsWrittenBackUnchanged(t *testing.T) {
+	const stored = `{"vendor":"amd","kind":"whole","resource":"amd.com/gpu","count":2,"vramPerGpu":"128Gi","waste":"26Gi","flavors":["a"],` +
+		`"affinity":[{"key":"k","operator":"In","values":["v"]}],"defaults":{"cpu":"8"},` +
+		`"request":{"kind":"whole","vendor":"amd","count":2,"totalBytes":9,"minBytes":1,"models":["m"],"allowedCounts":[2],"container":"c"},` +
+		`"had":{"affinity":["k"],"tolerations":["t"]}}`
+	record, found := RecordOf(&corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{keys.GPUChoice: stored}}})
+	if !found || record.encode() != stored {
+		t.Errorf("got %s", record.encode())
+	}
+}

@@ -1,0 +1,191 @@
+package workloads
+
+import (
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/util/jsonpath"
+	"pgregory.net/rapid"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	"github.com/kaiwo-scheduling/kaiwo/test/offline"
+	_ "github.com/kaiwo-scheduling/kaiwo/test/seeded"
+)
+
+var snapshot = offline.Snapshot(fleet.MI300X("a"), fleet.MI300X("b"), fleet.MI300XCPX("c"), fleet.CPU("d"))
+
+func manifest(t *testing.T, typ workloadType, spec string) client.Object {
+	t.Helper()
+	object := typ.empty()
+	const metadata = `{name: w, namespace: team, uid: u, labels: {team: a}, annotations: {note: hello, kubectl.kubernetes.io/last-applied-configuration: x}}`
+	if err := yaml.UnmarshalStrict(fmt.Appendf(nil, "{metadata: %s, spec: {%s}}", metadata, spec), object); err != nil {
+		t.Fatal(err)
+	}
+	return object
+}
+
+// query reads a JSONPath from an object, in which POD stands for the pod's spec and MAIN for its first container.
+func query(t *testing.T, object client.Object, path string) string {
+	t.Helper()
+	var tree any
+	text, err := json.Marshal(object)
+	if err == nil {
+		err = json.Unmarshal(text, &tree)
+	}
+	finder := jsonpath.New("").AllowMissingKeys(true)
+	if err == nil {
+		err = finder.Parse("{" + strings.NewReplacer("POD", ".spec.template.spec", "MAIN", ".spec.template.spec.containers[0]").Replace(path) + "}")
+	}
+	var found strings.Builder
+	if err == nil {
+		err = finder.Execute(&found, tree)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.ReplaceAll(found.String(), `"`, "")
+}
+
+func TestChildren(t *testing.T) {
+	const (
+		pair = "template: {spec: {initContainers: [{name: fetch}], containers: [{name: main, env: [{name: A, value: own}], resources: %s}, {name: logs, image: own}]}}"
+		gpus = `MAIN.resources.limits.amd\.com/gpu`
+	)
+	embedded := func(resources string) string { return "job: {spec: {" + fmt.Sprintf(pair, resources) + "}}, " }
+	for name, c := range map[string]struct {
+		typ  workloadType
+		spec string
+		want map[string]string
+	}{
+		"a generated Job": {jobType, "gpuResources: {count: 2}, user: a@b.com, podTemplateSpecLabels: {extra: x}", map[string]string{
+			".metadata.labels":                         "{kaiwo.silogen.ai/name:w,kaiwo.silogen.ai/run-id:u,kaiwo.silogen.ai/type:job,kaiwo.silogen.ai/user:a-b.com,kueue.x-k8s.io/queue-name:kaiwo,team:a}",
+			".spec.template.metadata.labels":           "{extra:x,kaiwo.silogen.ai/name:w,kaiwo.silogen.ai/run-id:u,kaiwo.silogen.ai/type:job,kaiwo.silogen.ai/user:a-b.com,team:a}",
+			".spec.template.metadata.annotations.note": "hello",
+			`.metadata.annotations.kubectl\.kubernetes\.io/last-applied-configuration`: "",
+			".spec['suspend','backoffLimit','ttlSecondsAfterFinished']":                "true 0 3600",
+			"MAIN['name','image']":           "workload ghcr.io/silogen/rocm-ray:6.4",
+			"MAIN.resources":                 "{limits:{amd.com/gpu:2,memory:64Gi},requests:{amd.com/gpu:2,cpu:8,memory:64Gi}}",
+			"MAIN.volumeMounts[0].mountPath": "/dev/shm",
+			"POD.volumes[0].emptyDir.medium": "Memory",
+			"POD.securityContext":            "{fsGroup:1000,runAsGroup:1000,runAsUser:1000}",
+		}},
+		"without GPUs": {jobType, "dangerous: true", map[string]string{
+			"MAIN.resources": "{limits:{memory:16Gi},requests:{cpu:2,memory:16Gi}}", "MAIN.env[*].value": "0 1 0", "POD['securityContext','affinity']": "",
+		}},
+		"an embedded Job": {jobType, embedded("{}") + "gpuResources: {count: 4}, image: mine, env: [{name: A, value: all}], imagePullSecrets: [{name: s}], entrypoint: train", map[string]string{
+			"POD.containers[*].image": "mine own", "POD.initContainers[*].image": "mine", "POD.imagePullSecrets[*].name": "s",
+			"MAIN.env[*].value": "4 1 4 own", "POD.containers[1].env[3].value": "all", "MAIN.command": "[/bin/sh,-c,train]",
+			gpus: "4", "POD.containers[1].resources": "{}", "POD.initContainers[0].resources": "{}", "POD.securityContext": "",
+		}},
+		"resources fill key by key": {jobType, embedded("{requests: {memory: 9Gi}, limits: {cpu: 1}}") + "resources: {requests: {cpu: 3}, limits: {memory: 4Gi}}", map[string]string{
+			"MAIN.resources": "{limits:{cpu:1,memory:9Gi},requests:{memory:9Gi}}", "POD.containers[1].resources": "{limits:{memory:4Gi},requests:{cpu:3}}",
+		}},
+		"GPUs in resources are a count": {jobType, embedded("{}") + "resources: {limits: {amd.com/gpu: 3}}", map[string]string{
+			gpus: "3", "MAIN.resources.requests.cpu": "12", "POD.containers[1].resources": "{}",
+		}},
+		"but lose to gpuResources": {jobType, "gpuResources: {count: 1}, resources: {limits: {amd.com/gpu: 3, nvidia.com/gpu: 1}}", map[string]string{
+			"MAIN.resources.limits": "{amd.com/gpu:1,memory:32Gi}",
+		}},
+		"parallelism counts as replicas": {jobType, "gpuResources: {count: 8}, job: {spec: {parallelism: 2}}", map[string]string{"MAIN.env[*].value": "16 2 8"}},
+		"gpus on a Job":                  {jobType, "gpus: 5, gpuVendor: AMD, gpuModels: [MI300X]", map[string]string{gpus: "5"}},
+		"a generated Deployment": {serviceType, "gpuResources: {partitioned: true}, replicas: 3", map[string]string{
+			".spec.replicas": "3", ".spec.strategy.rollingUpdate.maxSurge": "0", "MAIN.resources.requests": "{amd.com/gpu:1,cpu:500m,memory:4Gi}",
+			".spec.selector.matchLabels": "{kaiwo.silogen.ai/name:w,kaiwo.silogen.ai/type:service}",
+		}},
+		"an embedded Deployment": {serviceType, "gpus: 1, deployment: {metadata: {uid: old}, spec: {replicas: 2, strategy: {type: Recreate}, selector: {matchLabels: {team: b}}, template: {metadata: {labels: {team: b}}}}}", map[string]string{
+			".spec.replicas": "2", ".spec.strategy": "{type:Recreate}", ".spec.template.metadata.labels.team": "b", ".metadata.uid": "",
+		}},
+		"gpus: 14 is 2 × 7":      {serviceType, "gpus: 14", map[string]string{".spec.replicas": "2", gpus: "7"}},
+		"gpus: 9 is 2 × 5":       {serviceType, "gpus: 9", map[string]string{".spec.replicas": "2", gpus: "5"}},
+		"gpus over replicas":     {serviceType, "gpus: 8, replicas: 4", map[string]string{".spec.replicas": "4", gpus: "2"}},
+		"gpus at so many apiece": {serviceType, "gpus: 8, gpusPerReplica: 2", map[string]string{".spec.replicas": "4", gpus: "2"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			plan, err := Explain(snapshot, settings.Default(), manifest(t, c.typ, c.spec))
+			if err != nil || plan.Refusal != nil {
+				t.Fatal(err, plan.Refusal)
+			}
+			for path, want := range c.want {
+				if got := query(t, plan.Child, path); got != want {
+					t.Errorf("%s:\n got %s\nwant %s", path, got, want)
+				}
+			}
+		})
+	}
+}
+
+func TestMalformedWorkloads(t *testing.T) {
+	for spec, want := range map[string]string{
+		"gpuResources: {totalVram: 80}":                                              "spec.gpuResources.totalVram: .* did you mean 80Gi",
+		"gpuResources: {container: x}":                                               `spec.gpuResources.container: .*\[workload\]`,
+		"gpuResources: {shared: true}":                                               "spec.gpuResources.shared: .*not supported",
+		"gpuResources: {count: 1}, gpus: 1":                                          "spec.gpus: .*use gpuResources.count",
+		"gpus: 1, gpuVendor: acme":                                                   "spec.gpuVendor: Unsupported",
+		"gpus: 4, gpusPerReplica: 2":                                                 "spec.gpus: .*disagrees",
+		"replicas: 2":                                                                "spec.replicas: .*job.spec.parallelism",
+		"clusterQueue: Team A":                                                       "spec.clusterQueue: .*lower-case",
+		"podTemplateSpecLabels: {a: b c}":                                            "spec.podTemplateSpecLabels",
+		"resources: {requests: {cpu: 2}, limits: {cpu: 1}}":                          `spec.resources.limits\[cpu\]: .*at least the request`,
+		"job: {kind: Deployment}":                                                    "spec.job.kind: Unsupported",
+		"job: {spec: {parallelsim: 2}}":                                              `spec.job: .*unknown field "spec.parallelsim"`,
+		"job: {template: {}}":                                                        "spec.job: .*fields under spec",
+		"job: {spec: {template: {spec: {restartPolicy: Always}}}}":                   "spec.job.spec.template.spec.restartPolicy",
+		"job: {metadata: {annotations: {kaiwo.silogen.ai/gpu-resources: x}}}":        "spec.gpuResources",
+		"clusterQueue: a, job: {metadata: {labels: {kueue.x-k8s.io/queue-name: b}}}": "spec.clusterQueue: .*disagrees",
+	} {
+		if _, err := Explain(snapshot, settings.Default(), manifest(t, jobType, spec)); err == nil || !regexp.MustCompile(want).MatchString(err.Error()) {
+			t.Errorf("%s: got error %v, want %s", spec, err, want)
+		}
+	}
+}
+
+// Children in clusters carry this hash. If it changed, an upgrade would restart every service.
+func TestTheSpecHashIsStable(t *testing.T) {
+	const spec = "gpuResources: {totalVram: 230Gi}, image: a, env: [{name: A, value: b}], deployment: {spec: {minReadySeconds: 1}}"
+	for _, extra := range []string{"", ", replicas: 7", ", version: two"} {
+		if got := workloadOf(manifest(t, serviceType, spec+extra)).specHash(); got != "765a2cd9465aff36" {
+			t.Errorf("with %q: got %s", extra, got)
+		}
+	}
+}
+
+func TestEntrypoints(t *testing.T) {
+	for script, want := range map[string][]string{
+		"train --fast":                         {"/bin/sh", "-c", "train --fast"},
+		"\n#!/bin/bash -e\r\nrun\r\n":          {"/bin/bash", "-e", "-c", "#!/bin/bash -e\nrun\n"},
+		"#!/usr/bin/env python3\nprint(1)":     {"/usr/bin/env", "python3", "-c", "#!/usr/bin/env python3\nprint(1)"},
+		"#! /usr/bin/perl\nprint 1":            {"/usr/bin/perl", "-e", "#! /usr/bin/perl\nprint 1"},
+		`echo $HOME $$ $(NUM_GPUS) $((1 + 2))`: {"/bin/sh", "-c", `echo $HOME $$$$ $$(NUM_GPUS) $$((1 + 2))`},
+	} {
+		if diff := cmp.Diff(want, command(script)); diff != "" {
+			t.Errorf("%q:\n%s", script, diff)
+		}
+	}
+}
+
+func TestAScriptRunsAsWritten(t *testing.T) {
+	argv := command("name='a \"b\"'\necho \"$name\" $(echo c) '$$'")
+	argv[2] = strings.ReplaceAll(argv[2], "$$", "$") // As the kubelet does.
+	output, err := exec.CommandContext(t.Context(), argv[0], argv[1:]...).Output()
+	if want := "a \"b\" c $$\n"; err != nil || string(output) != want {
+		t.Errorf("got %q, %v; want %q", output, err, want)
+	}
+}
+
+func TestAnyUserMakesALabel(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		user := rapid.OneOf(rapid.StringN(1, 90, -1), rapid.StringMatching(`[a-z.@_-]{60,70}`)).Draw(t, "user")
+		if label := userLabel(user); label == "" || len(validation.IsValidLabelValue(label)) > 0 {
+			t.Fatalf("got %q", label)
+		}
+	})
+}
