@@ -2,30 +2,66 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	ctrl "sigs.k8s.io/controller-runtime"
 )
 
+const (
+	exitFailed   = 1
+	exitBadInput = 2
+)
+
+// errDoesNotFit sets the exit code. The report has said the rest.
+var errDoesNotFit = errors.New("a workload does not fit")
+
 func main() {
-	if err := newRootCommand().ExecuteContext(ctrl.SetupSignalHandler()); err != nil {
-		fmt.Fprintln(os.Stderr, "error:", err)
-		os.Exit(1)
-	}
+	os.Exit(run(os.Args, os.Stdin, os.Stdout, os.Stderr))
 }
 
-func newRootCommand() *cobra.Command {
+func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
 		Use:           "kaiwo",
 		Short:         "Ask for GPUs by what the work needs, on clusters that run Kueue",
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	if strings.HasPrefix(filepath.Base(args[0]), "kubectl-") {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl kaiwo"}
+	}
+	root.SetArgs(args[1:])
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
+	})
 	kubectlFlags := genericclioptions.NewConfigFlags(true)
 	kubectlFlags.AddFlags(root.PersistentFlags())
-	root.AddCommand(newOperatorCommand(kubectlFlags))
-	return root
+
+	failure := exitBadInput
+	operator := newOperatorCommand(kubectlFlags)
+	// Only the operator has anything to wind down; the other commands end at once on a signal.
+	operator.PreRun = func(command *cobra.Command, _ []string) {
+		command.SetContext(ctrl.SetupSignalHandler())
+		failure = exitFailed
+	}
+	root.AddCommand(operator, newGPUsCommand(kubectlFlags), newExplainCommand(kubectlFlags))
+
+	switch err := root.Execute(); {
+	case err == nil:
+		return 0
+	case errors.Is(err, errDoesNotFit):
+		return exitFailed
+	default:
+		fmt.Fprintln(stderr, "error:", err)
+		return failure
+	}
 }

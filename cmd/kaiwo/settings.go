@@ -2,9 +2,9 @@ package main
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
 )
 
 // loadSettings gives the defaults if no file is named.
@@ -12,11 +12,18 @@ func loadSettings(file string) (settings.Settings, error) {
 	if file == "" {
 		return settings.Default(), nil
 	}
-	text, err := os.ReadFile(file) //nolint:gosec // The user names the file.
+	text, err := manifest.ReadText(file)
 	if err != nil {
 		return settings.Settings{}, fmt.Errorf("reading the settings: %w", err)
 	}
-	s, err := settings.Parse(text)
+	documents := manifest.Documents(text)
+	if len(documents) == 0 {
+		return settings.Default(), nil
+	}
+	if len(documents) > 1 {
+		return settings.Settings{}, fmt.Errorf("%s: a second document starts at line %d; the settings must be one", file, documents[1].Line)
+	}
+	s, err := settings.Parse(documents[0].InPlace())
 	if err != nil {
 		return settings.Settings{}, fmt.Errorf("%s: %w", file, err)
 	}

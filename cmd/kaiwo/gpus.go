@@ -1,0 +1,34 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/gpus"
+)
+
+func newGPUsCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "gpus",
+		Short: "List the pools with their free and total devices",
+		Long: `List the pools with their free and total devices, and the nodes that cannot be read.
+
+TOTAL is what the hardware has, USABLE what is healthy on Ready, uncordoned nodes,
+and FREE what no pod holds of that.`,
+		Example: `  kaiwo gpus
+  kaiwo gpus --nodes nodes.yaml -o json`,
+		Args: cobra.NoArgs,
+	}
+	from := &source{kubectl: kubectl}
+	from.addFlags(command)
+	output := addFormatFlag(command)
+	command.RunE = func(*cobra.Command, []string) error {
+		state, err := from.load(command, cluster.Mentions{})
+		if err != nil {
+			return err
+		}
+		return output.print(command, gpus.New(state))
+	}
+	return command
+}

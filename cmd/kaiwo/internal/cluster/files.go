@@ -1,0 +1,98 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
+)
+
+// FromFiles takes saved objects for the whole cluster.
+func FromFiles(objects []manifest.Object, s settings.Settings, mentions Mentions) (*State, error) {
+	state := &State{Settings: s}
+	core := corev1.SchemeGroupVersion
+	if err := errors.Join(
+		collect(state, objects, core, &state.Nodes),
+		collect(state, objects, core, &state.Pods),
+		collect(state, objects, core, &state.Namespaces),
+		collect(state, objects, kueue.GroupVersion, &state.Flavors),
+		collect(state, objects, kueue.GroupVersion, &state.Topologies),
+		collect(state, objects, kueue.GroupVersion, &state.Queues),
+		collect(state, objects, kueue.GroupVersion, &state.Cohorts),
+		collect(state, objects, kueue.GroupVersion, &state.LocalQueues),
+		collect(state, objects, kueue.GroupVersion, &state.Priorities),
+		collect(state, objects, kueue.GroupVersion, &state.Workloads),
+	); err != nil {
+		return nil, err
+	}
+	state.completeHandWritten()
+	if len(state.Priorities) == 0 {
+		state.assumePriorities(mentions.Priorities)
+	}
+	state.settle()
+	return state, nil
+}
+
+// collect decodes the objects of the kind that T is named after. Of two with one name, the later counts.
+func collect[T any, P interface {
+	*T
+	client.Object
+}](state *State, objects []manifest.Object, version schema.GroupVersion, into *[]T) error {
+	kind := version.WithKind(reflect.TypeFor[T]().Name())
+	places := map[client.ObjectKey]int{}
+	for _, object := range objects {
+		given := object.GroupVersionKind()
+		if given.GroupKind() != kind.GroupKind() {
+			continue
+		}
+		if given != kind {
+			return fmt.Errorf("%s: a %s is read only as %s; save it with `kubectl get %s.%s.%s -o yaml`",
+				object.Origin, kind.Kind, version, strings.ToLower(kind.Kind), version.Version, version.Group)
+		}
+		var decoded T
+		if err := object.Decode(P(&decoded)); err != nil {
+			return fmt.Errorf("%s: %s: %w", object.Origin, kind.Kind, err)
+		}
+		key := client.ObjectKeyFromObject(P(&decoded))
+		place, repeated := places[key]
+		switch {
+		case key.Name == "":
+			return fmt.Errorf("%s: the %s needs a metadata.name", object.Origin, kind.Kind)
+		case !repeated:
+			places[key], *into = len(*into), append(*into, decoded)
+		case !reflect.DeepEqual((*into)[place], decoded):
+			state.note("%s %s is given twice; using the later one, in %s", kind.Kind, key.Name, object.Origin)
+			(*into)[place] = decoded
+		}
+	}
+	return nil
+}
+
+// completeHandWritten adds what an API server and a kubelet would.
+func (s *State) completeHandWritten() {
+	for i := range s.Namespaces {
+		metav1.SetMetaDataLabel(&s.Namespaces[i].ObjectMeta, corev1.LabelMetadataName, s.Namespaces[i].Name)
+	}
+	assumedReady := false
+	for i := range s.Nodes {
+		status := &s.Nodes[i].Status
+		if status.Allocatable == nil {
+			status.Allocatable = status.Capacity
+		}
+		if len(status.Conditions) == 0 {
+			status.Conditions, assumedReady = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}, true
+		}
+	}
+	if assumedReady {
+		s.note("assuming that the nodes without status.conditions are Ready")
+	}
+}

@@ -1,0 +1,77 @@
+// Package cluster gathers, from files or from an API server, the objects that the operator would decide on.
+package cluster
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/flavors"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+)
+
+// State is a cluster as the operator would leave it.
+type State struct {
+	inventory.Objects
+
+	Settings settings.Settings
+	// Problems says, by node name, why a node has no flavor or no quota.
+	Problems map[string]string
+	// Notes say what had to be assumed.
+	Notes []string
+}
+
+// Mentions are the names that workloads refer to. They fill in for what cannot be listed.
+type Mentions struct {
+	Namespaces, Queues, Priorities []string
+}
+
+// Snapshot is what the solver works on.
+func (s *State) Snapshot() *inventory.Snapshot {
+	return inventory.NewSnapshot(s.Settings, s.Objects)
+}
+
+// DefaultQueue is nil only where the operator would make none.
+func (s *State) DefaultQueue() *kueue.ClusterQueue {
+	return s.queue(s.Settings.DefaultQueue)
+}
+
+func (s *State) queue(name string) *kueue.ClusterQueue {
+	if i := slices.IndexFunc(s.Queues, func(queue kueue.ClusterQueue) bool { return queue.Name == name }); i >= 0 {
+		return &s.Queues[i]
+	}
+	return nil
+}
+
+func (s *State) settle() {
+	s.Cluster, s.Problems = flavors.Preview(s.Settings, s.Cluster)
+}
+
+func (s *State) note(format string, args ...any) {
+	s.Notes = append(s.Notes, fmt.Sprintf(format, args...))
+}
+
+func (s *State) assumePriorities(names []string) {
+	for _, name := range names {
+		s.Priorities = append(s.Priorities, kueue.WorkloadPriorityClass{ObjectMeta: metav1.ObjectMeta{Name: name}})
+		s.note("assuming that the WorkloadPriorityClass %s exists", name)
+	}
+}
+
+// assumeQueues stands a copy of the default queue in for each queue that is named, or that a LocalQueue leads to.
+func (s *State) assumeQueues(names []string) {
+	names = slices.Clone(names)
+	for _, local := range s.LocalQueues {
+		names = append(names, string(local.Spec.ClusterQueue))
+	}
+	for _, name := range names {
+		if s.queue(name) == nil && s.DefaultQueue() != nil {
+			queue := s.DefaultQueue().DeepCopy()
+			queue.Name, queue.Spec.CohortName = name, ""
+			s.Queues = append(s.Queues, *queue)
+		}
+	}
+}

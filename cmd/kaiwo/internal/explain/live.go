@@ -1,0 +1,121 @@
+package explain
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
+)
+
+// explainLive solves as if the subject were submitted anew, so what it holds does not count against it.
+func (s Subject) explainLive(state *cluster.State) (*explanation, error) {
+	if s.workload == nil && webhooks.Template(s.object) == nil {
+		return nil, nil
+	}
+	view, err := s.view()
+	if err != nil {
+		return nil, err
+	}
+	others, holds := s.withoutOwn(state.Objects, view)
+	current := view.standing()
+	current.Admitted = current.Admitted || holds
+
+	var record expand.Record
+	if raw := webhooks.Template(s.object); raw != nil {
+		var template corev1.PodTemplateSpec
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(raw, &template); err != nil {
+			return nil, err
+		}
+		var found bool
+		if record, found = expand.RecordOf(&template); found {
+			current.Choice = &record.Choice
+		}
+		if current.Admitted {
+			s.object = unplaced(s.object, template.Spec.NodeSelector)
+		}
+	}
+
+	e, err := s.solve(inventory.NewSnapshot(state.Settings, others), state.Settings)
+	if e == nil {
+		return nil, err
+	}
+	e.Standing, e.Denied = current, false
+	switch {
+	case current.Admitted:
+		e.Schedulable, e.Choice = true, current.Choice
+		e.Reason, e.Message = admitted, "It was given "+describe(e.Choice)+"."
+	case s.workload == nil && current.Choice != nil && e.Choice != nil && !vram.SameDevices(*e.Choice, record.Choice):
+		e.keep(record)
+	}
+	return e, nil
+}
+
+// keep allows for the fact that an annotated object never moves to a better choice.
+func (e *explanation) keep(record expand.Record) {
+	advice := "Created again, it would get " + describe(e.Choice) + "."
+	if slices.ContainsFunc(e.Candidates, func(c vram.Candidate) bool {
+		return c.Fits && c.Resource == record.Resource && (record.Request.TotalBytes == 0 || c.VRAMPerGPU == record.VRAMPerGPU)
+	}) {
+		e.Choice, e.Reason, e.Message = &record.Choice, fits, "It keeps its recorded choice. "+advice
+		return
+	}
+	e.Schedulable, e.Choice = false, nil
+	e.Reason, e.Message = choiceGone, "No pool fits its recorded choice any more. "+advice
+}
+
+// withoutOwn leaves out the subject's Pods and Workloads, and says whether any has a node or quota.
+func (s Subject) withoutOwn(all inventory.Objects, view liveView) (others inventory.Objects, holds bool) {
+	selector := labels.Nothing()
+	if s.workload != nil {
+		selector = labels.SelectorFromSet(labels.Set{keys.RunID: string(s.object.GetUID())})
+	} else if given, err := metav1.LabelSelectorAsSelector(view.Spec.Selector); err == nil {
+		selector = given
+	}
+	own := sets.New(s.object.GetUID())
+	if child := view.Status.Child; child != nil {
+		own.Insert(child.UID)
+	}
+	others = all
+	others.Pods = slices.DeleteFunc(slices.Clone(all.Pods), func(pod corev1.Pod) bool {
+		if !own.Has(pod.UID) && (pod.Namespace != s.object.GetNamespace() || !selector.Matches(labels.Set(pod.Labels))) {
+			return false
+		}
+		own.Insert(pod.UID)
+		holds = holds || pod.Spec.NodeName != ""
+		return true
+	})
+	others.Workloads = slices.DeleteFunc(slices.Clone(all.Workloads), func(workload kueue.Workload) bool {
+		owned := slices.ContainsFunc(workload.OwnerReferences, func(owner metav1.OwnerReference) bool { return own.Has(owner.UID) })
+		holds = holds || owned && workload.Status.Admission != nil
+		return owned
+	})
+	return others, holds
+}
+
+// unplaced returns a copy without what Kueue and the scheduler added, which would rule out every other pool.
+func unplaced(object *unstructured.Unstructured, nodeSelector map[string]string) *unstructured.Unstructured {
+	object = object.DeepCopy()
+	template := webhooks.Template(object)
+	unstructured.RemoveNestedField(template, "spec", "nodeName")
+	if _, fromFlavor := nodeSelector[keys.NodePool]; fromFlavor {
+		for key := range nodeSelector {
+			if strings.HasPrefix(key, keys.Prefix) || key == corev1.LabelHostname {
+				unstructured.RemoveNestedField(template, "spec", "nodeSelector", key)
+			}
+		}
+	}
+	return object
+}

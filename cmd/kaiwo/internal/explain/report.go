@@ -1,0 +1,139 @@
+package explain
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks"
+	"github.com/kaiwo-scheduling/kaiwo/workloads"
+)
+
+// The reasons beside the solver's.
+const (
+	fits       vram.Reason = "Fits"
+	admitted   vram.Reason = "Admitted"
+	choiceGone vram.Reason = "ChoiceGone"
+)
+
+// Report has an entry for each subject with a request.
+type Report []explanation
+
+type explanation struct {
+	Kind        string      `json:"kind"`
+	Namespace   string      `json:"namespace"`
+	Name        string      `json:"name"`
+	Schedulable bool        `json:"schedulable"`
+	Reason      vram.Reason `json:"reason"`
+	Message     string      `json:"message"`
+	// Denied is set if the webhook would not let the object be created.
+	Denied     bool             `json:"denied"`
+	Warnings   []string         `json:"warnings"`
+	Standing   *standing        `json:"standing,omitempty"`
+	Choice     *kaiwo.Choice    `json:"choice"`
+	Candidates []vram.Candidate `json:"candidates"`
+	// Object is the expanded object, or a workload's child.
+	Object client.Object `json:"object"`
+}
+
+// New solves each subject by itself, and returns apart those from files that hold no request.
+func New(state *cluster.State, subjects []Subject) (report Report, skipped []Subject, err error) {
+	report = Report{}
+	snapshot := state.Snapshot()
+	var problems []error
+	for _, s := range subjects {
+		var e *explanation
+		if s.live() {
+			e, err = s.explainLive(state)
+		} else {
+			e, err = s.solve(snapshot, state.Settings)
+		}
+		switch {
+		case err != nil:
+			problems = append(problems, s.blame(err))
+		case e != nil:
+			report = append(report, *e)
+		case s.live():
+			problems = append(problems, s.lacksRequest())
+		default:
+			skipped = append(skipped, s)
+		}
+	}
+	return report, skipped, errors.Join(problems...)
+}
+
+// AllFit says whether everything in the report could run.
+func (r Report) AllFit() bool {
+	return !slices.ContainsFunc(r, func(e explanation) bool { return !e.Schedulable })
+}
+
+// solve returns nil if there is no request.
+func (s Subject) solve(snapshot *inventory.Snapshot, config settings.Settings) (*explanation, error) {
+	if s.workload != nil {
+		plan, err := workloads.Explain(snapshot, config, s.workload)
+		if err != nil {
+			return nil, err
+		}
+		e := s.explanationOf(plan.Result)
+		e.Object = plan.Child
+		return e, nil
+	}
+	expanded := s.object.DeepCopy()
+	expansion, err := webhooks.Expand(snapshot, expanded, nil)
+	if err != nil || expansion.Result == nil {
+		return nil, err
+	}
+	e := s.explanationOf(*expansion.Result)
+	if e.Denied = expansion.Denied; !e.Denied {
+		e.Object = expanded
+	}
+	for _, warning := range expansion.Warnings {
+		if e.Schedulable || !strings.Contains(warning, e.Message) {
+			e.Warnings = append(e.Warnings, strings.TrimPrefix(warning, "kaiwo: "))
+		}
+	}
+	return e, nil
+}
+
+func (s Subject) explanationOf(result vram.Result) *explanation {
+	e := &explanation{
+		Kind: s.object.GetKind(), Namespace: s.object.GetNamespace(), Name: s.name(),
+		Warnings: []string{}, Candidates: append([]vram.Candidate{}, result.Candidates...),
+	}
+	if result.Refusal != nil {
+		e.Reason, e.Message = result.Refusal.Reason, result.Refusal.Message
+		return e
+	}
+	e.Schedulable, e.Choice = true, result.Choice
+	e.Reason, e.Message = fits, "It gets "+describe(e.Choice)+"."
+	if result.Shortage != nil {
+		e.Reason, e.Message = result.Shortage.Reason, e.Message+" "+result.Shortage.Message
+	}
+	return e
+}
+
+// describe gives, for example, "2 × amd.com/gpu of 128Gi, wasting 26Gi".
+func describe(choice *kaiwo.Choice) string {
+	if choice == nil {
+		return "no GPUs from Kaiwo"
+	}
+	text := fmt.Sprintf("%d × %s", choice.Count, choice.Resource)
+	if choice.VRAMPerGPU != "" {
+		text += " of " + choice.VRAMPerGPU
+	}
+	if choice.Waste != "" && choice.Waste != "0Gi" {
+		text += ", wasting " + choice.Waste
+	}
+	if choice.Replicas > 1 {
+		text += fmt.Sprintf(", for each of %d replicas", choice.Replicas)
+	}
+	return text
+}

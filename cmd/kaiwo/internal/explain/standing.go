@@ -1,0 +1,74 @@
+package explain
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+)
+
+// standing is how a live object stands, in its own words.
+type standing struct {
+	Status string `json:"status"`
+	// Admitted is set if it holds or has used quota or a node.
+	Admitted   bool          `json:"admitted"`
+	Choice     *kaiwo.Choice `json:"choice"`
+	Conditions []condition   `json:"conditions"`
+}
+
+type condition struct {
+	Type    string                 `json:"type"`
+	Status  metav1.ConditionStatus `json:"status"`
+	Reason  string                 `json:"reason"`
+	Message string                 `json:"message"`
+}
+
+// shownConditions are ours, and their counterparts on Kubernetes' kinds.
+var shownConditions = []string{kaiwo.ConditionReady, kaiwo.ConditionSchedulable, "PodScheduled", "Available", "Suspended", "Complete", "Failed"}
+
+// liveView has the fields that tell how an object stands. Each kind fills some of them.
+type liveView struct {
+	Spec struct {
+		NodeName string                `json:"nodeName"`
+		Selector *metav1.LabelSelector `json:"selector"`
+	} `json:"spec"`
+	Status struct {
+		State      kaiwo.State        `json:"status"`
+		GPU        *kaiwo.Choice      `json:"gpu"`
+		Child      *kaiwo.ChildStatus `json:"child"`
+		Phase      corev1.PodPhase    `json:"phase"`
+		Conditions []condition        `json:"conditions"`
+
+		Ready         int32 `json:"ready"`
+		ReadyReplicas int32 `json:"readyReplicas"`
+		Succeeded     int32 `json:"succeeded"`
+	} `json:"status"`
+}
+
+func (s Subject) view() (liveView, error) {
+	var view liveView
+	text, err := s.object.MarshalJSON()
+	if err != nil {
+		return view, err
+	}
+	err = json.Unmarshal(text, &view)
+	return view, err
+}
+
+// standing needs no right to list Pods or Workloads.
+func (v liveView) standing() *standing {
+	status := v.Status
+	current := &standing{Status: cmp.Or(string(status.State), string(status.Phase)), Choice: status.GPU, Conditions: []condition{}}
+	for _, shown := range shownConditions {
+		if i := slices.IndexFunc(status.Conditions, func(c condition) bool { return c.Type == shown }); i >= 0 {
+			current.Conditions = append(current.Conditions, status.Conditions[i])
+		}
+	}
+	waits := status.State == "" || status.State == kaiwo.StatePending || status.State == kaiwo.StateError
+	current.Admitted = !waits || v.Spec.NodeName != "" || status.Ready+status.ReadyReplicas+status.Succeeded > 0
+	return current
+}

@@ -1,0 +1,143 @@
+// Package explain is the answer of `kaiwo explain`. The deciding is left to the operator's own functions.
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
+)
+
+// Subject is an object that may hold a request.
+type Subject struct {
+	object *unstructured.Unstructured
+	// workload is the same object decoded, if it is a KaiwoJob or KaiwoService.
+	workload client.Object
+	// origin is its place in a file. A live object has none.
+	origin string
+}
+
+// FromFile takes an object that is yet to be applied. The namespace is for one that names none.
+func FromFile(saved manifest.Object, namespace string) (Subject, error) {
+	object, err := saved.Unstructured()
+	if err != nil {
+		return Subject{}, fmt.Errorf("%s: %w", saved.Origin, err)
+	}
+	s := Subject{object: object, origin: saved.Origin}
+	object.SetNamespace(cmp.Or(object.GetNamespace(), namespace))
+
+	var kind string
+	if s.workload, kind = emptyWorkload(saved.Kind); s.workload == nil {
+		return s, nil
+	}
+	if saved.GroupVersionKind() != kaiwo.GroupVersion.WithKind(kind) {
+		return Subject{}, s.blame(fmt.Errorf("needs apiVersion: %s and kind: %s", kaiwo.GroupVersion, kind))
+	}
+	if err := saved.DecodeStrictly(s.workload); err != nil {
+		return Subject{}, s.blame(err)
+	}
+	if s.name() == "" {
+		return Subject{}, s.blame(field.Required(field.NewPath("metadata", "name"), ""))
+	}
+	s.workload.SetNamespace(object.GetNamespace())
+	return s, nil
+}
+
+// FromCluster takes an object that was read from the API server.
+func FromCluster(object *unstructured.Unstructured) (Subject, error) {
+	object.SetManagedFields(nil)
+	s := Subject{object: object}
+	if s.workload, _ = emptyWorkload(object.GetKind()); s.workload == nil {
+		return s, nil
+	}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, s.workload); err != nil {
+		return Subject{}, s.blame(err)
+	}
+	return s, nil
+}
+
+// emptyWorkload ignores case, so that a misspelt kind is reported and not skipped.
+func emptyWorkload(kind string) (workload client.Object, spelt string) {
+	switch strings.ToLower(kind) {
+	case "kaiwojob":
+		return &kaiwo.KaiwoJob{}, "KaiwoJob"
+	case "kaiwoservice":
+		return &kaiwo.KaiwoService{}, "KaiwoService"
+	}
+	return nil, ""
+}
+
+func (s Subject) live() bool {
+	return s.origin == ""
+}
+
+func (s Subject) name() string {
+	return cmp.Or(s.object.GetName(), s.object.GetGenerateName())
+}
+
+func (s Subject) String() string {
+	return strings.TrimSpace(s.object.GetKind() + " " + s.name())
+}
+
+func (s Subject) blame(err error) error {
+	if s.live() {
+		return fmt.Errorf("%s: %w", s, err)
+	}
+	return fmt.Errorf("%s: %s: %w", s.origin, s, err)
+}
+
+// lacksRequest points to the object that does hold the request, if there seems to be one.
+func (s Subject) lacksRequest() error {
+	problem := fmt.Sprintf("%s has no annotation %s that Kaiwo expands", s, keys.GPUResources)
+	if labels := s.object.GetLabels(); labels[keys.RunID] != "" {
+		return fmt.Errorf("%s; try its workload, kaiwo%s/%s", problem, labels[keys.Type], labels[keys.Name])
+	}
+	if owner := metav1.GetControllerOf(s.object); owner != nil {
+		return fmt.Errorf("%s; try its owner, %s/%s", problem, strings.ToLower(owner.Kind), owner.Name)
+	}
+	return fmt.Errorf("%s, and is not a KaiwoJob or KaiwoService", problem)
+}
+
+// Mentions lists the namespaces, queues and priority classes that subjects refer to.
+func Mentions(subjects []Subject) cluster.Mentions {
+	var m cluster.Mentions
+	for _, s := range subjects {
+		m.Namespaces = append(m.Namespaces, s.object.GetNamespace())
+		m.Queues = append(m.Queues, valuesOf(keys.KueueQueue, s.object.Object)...)
+		if s.workload != nil {
+			queue, _, _ := unstructured.NestedString(s.object.Object, "spec", "clusterQueue")
+			priority, _, _ := unstructured.NestedString(s.object.Object, "spec", "priorityClass")
+			m.Queues, m.Priorities = append(m.Queues, queue), append(m.Priorities, priority)
+		}
+	}
+	return cluster.Mentions{Namespaces: distinct(m.Namespaces), Queues: distinct(m.Queues), Priorities: distinct(m.Priorities)}
+}
+
+// valuesOf finds a label at any depth, since each kind has its own places for it.
+func valuesOf(key string, object map[string]any) []string {
+	var values []string
+	for name, value := range object {
+		if text, ok := value.(string); ok && name == key {
+			values = append(values, text)
+		} else if inner, ok := value.(map[string]any); ok {
+			values = append(values, valuesOf(key, inner)...)
+		}
+	}
+	return values
+}
+
+func distinct(names []string) []string {
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}

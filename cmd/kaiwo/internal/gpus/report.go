@@ -1,0 +1,120 @@
+// Package gpus is the answer of `kaiwo gpus`.
+package gpus
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
+	"github.com/kaiwo-scheduling/kaiwo/flavors"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+// Report lists a cluster's nodes by name, and its flavors by the size of their devices.
+type Report struct {
+	Nodes   []node   `json:"nodes"`
+	Flavors []flavor `json:"flavors"`
+}
+
+type node struct {
+	Name    string        `json:"name"`
+	Flavor  string        `json:"flavor"`
+	Problem string        `json:"problem"`
+	Devices []nodeDevices `json:"devices"`
+}
+
+type device struct {
+	Vendor     kaiwo.Vendor        `json:"vendor"`
+	Model      string              `json:"model"`
+	Resource   corev1.ResourceName `json:"resource"`
+	Kind       kaiwo.DeviceKind    `json:"kind"`
+	VRAMPerGPU string              `json:"vramPerGpu"`
+}
+
+type nodeDevices struct {
+	device
+
+	Allocatable int64 `json:"allocatable"`
+}
+
+type flavor struct {
+	Name  string `json:"name"`
+	Nodes int64  `json:"nodes"`
+	// Quota is that of the default queue.
+	Quota corev1.ResourceList `json:"quota"`
+	Pools []pool              `json:"pools"`
+}
+
+type pool struct {
+	device
+
+	Free   int64 `json:"free"`
+	Usable int64 `json:"usable"`
+	Total  int64 `json:"total"`
+}
+
+// New takes stock of a cluster.
+func New(state *cluster.State) Report {
+	return Report{Nodes: nodesOf(state), Flavors: flavorsOf(state)}
+}
+
+func nodesOf(state *cluster.State) []node {
+	shapes := map[string]inspect.Shape{}
+	for i := range state.Flavors {
+		shapes[state.Flavors[i].Name], _ = flavors.ShapeOf(&state.Flavors[i])
+	}
+	nodes := []node{}
+	for _, n := range state.Nodes {
+		entry := node{Name: n.Name, Flavor: n.Labels[keys.NodePool], Problem: state.Problems[n.Name], Devices: []nodeDevices{}}
+		for _, devices := range shapes[entry.Flavor].Devices {
+			allocatable := vram.AmountOf(devices.Resource, n.Status.Allocatable[devices.Resource])
+			entry.Devices = append(entry.Devices, nodeDevices{deviceOf(devices.Device), allocatable})
+		}
+		nodes = append(nodes, entry)
+	}
+	slices.SortFunc(nodes, func(a, b node) int { return strings.Compare(a.Name, b.Name) })
+	return nodes
+}
+
+func flavorsOf(state *cluster.State) []flavor {
+	all := []flavor{}
+	for _, stock := range state.Snapshot().Stock() {
+		i := slices.IndexFunc(all, func(f flavor) bool { return f.Name == stock.Flavor })
+		if i < 0 {
+			i = len(all)
+			all = append(all, flavor{Name: stock.Flavor, Nodes: stock.Nodes, Quota: quotaOf(state.DefaultQueue(), stock.Flavor), Pools: []pool{}})
+		}
+		if stock.Device.Resource != "" {
+			all[i].Pools = append(all[i].Pools, pool{deviceOf(stock.Device), stock.Free, stock.Usable, stock.Total})
+		}
+	}
+	return all
+}
+
+func quotaOf(queue *kueue.ClusterQueue, flavor string) corev1.ResourceList {
+	quota := corev1.ResourceList{}
+	if queue == nil {
+		return quota
+	}
+	for _, group := range queue.Spec.ResourceGroups {
+		for _, entry := range group.Flavors {
+			if string(entry.Name) == flavor {
+				for _, resource := range entry.Resources {
+					quota[resource.Name] = resource.NominalQuota
+				}
+			}
+		}
+	}
+	return quota
+}
+
+func deviceOf(d vram.Device) device {
+	return device{Vendor: d.Vendor, Model: d.Model, Resource: d.Resource, Kind: d.Kind, VRAMPerGPU: strconv.FormatInt(d.GiB, 10) + "Gi"}
+}

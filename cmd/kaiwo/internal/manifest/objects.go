@@ -1,0 +1,107 @@
+package manifest
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kjson "sigs.k8s.io/json"
+)
+
+// Object is one Kubernetes object, still as JSON.
+type Object struct {
+	metav1.TypeMeta
+
+	// Origin says where it is from, for messages.
+	Origin string
+	JSON   []byte
+}
+
+// Read returns the objects of the files in order, with lists taken apart.
+func Read(names []string, stdin io.Reader) ([]Object, error) {
+	var objects []Object
+	for _, name := range names {
+		var text []byte
+		var err error
+		if name == Stdin {
+			name = "standard input"
+			text, err = readText(name, stdin)
+		} else {
+			text, err = ReadText(name)
+		}
+		if err != nil {
+			return nil, err
+		}
+		found, err := parse(name, text)
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, found...)
+	}
+	return objects, nil
+}
+
+func parse(name string, text []byte) ([]Object, error) {
+	documents := Documents(text)
+	if len(documents) == 0 {
+		return nil, fmt.Errorf("%s is empty; it should hold Kubernetes objects as YAML or JSON", name)
+	}
+	var objects []Object
+	for i, document := range documents {
+		origin := fmt.Sprintf("%s, document %d (from line %d)", name, i+1, document.Line)
+		values, err := document.values()
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", origin, err)
+		}
+		for _, value := range values {
+			if objects, err = appendObjects(objects, Object{Origin: origin, JSON: value}); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return objects, nil
+}
+
+// appendObjects adds an object or the items of a list. The object comes with the type that its own list implies.
+func appendObjects(objects []Object, object Object) ([]Object, error) {
+	header := struct {
+		metav1.TypeMeta `json:",inline"`
+
+		Items json.RawMessage `json:"items"`
+	}{TypeMeta: object.TypeMeta}
+	switch object.JSON[0] {
+	case 'n': // null
+		return objects, nil
+	case '[':
+		header.Kind, header.Items = "List", object.JSON
+	case '{':
+		if err := kjson.UnmarshalCaseSensitivePreserveInts(object.JSON, &header); err != nil {
+			return nil, fmt.Errorf("%s: apiVersion and kind must be strings: %w", object.Origin, err)
+		}
+	default:
+		return nil, fmt.Errorf("%s: this is not a Kubernetes object; if it is from kubectl get, add -o yaml", object.Origin)
+	}
+
+	itemKind, isList := strings.CutSuffix(header.Kind, "List")
+	if !isList || header.Items == nil {
+		if header.Kind == "" || header.APIVersion == "" {
+			return nil, fmt.Errorf("%s: an object needs both apiVersion and kind; add them, and check that the file is whole", object.Origin)
+		}
+		object.TypeMeta = header.TypeMeta
+		return append(objects, object), nil
+	}
+	var items []json.RawMessage
+	err := json.Unmarshal(header.Items, &items)
+	if err != nil {
+		return nil, fmt.Errorf("%s: items must be a list of objects", object.Origin)
+	}
+	for i, item := range items {
+		implied := metav1.TypeMeta{APIVersion: header.APIVersion, Kind: itemKind}
+		if objects, err = appendObjects(objects, Object{implied, fmt.Sprintf("%s, item %d", object.Origin, i+1), item}); err != nil {
+			return nil, err
+		}
+	}
+	return objects, nil
+}

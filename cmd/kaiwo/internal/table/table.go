@@ -1,0 +1,69 @@
+// Package table lays out text for a terminal of 100 columns.
+package table
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+)
+
+const (
+	width = 100
+	gap   = "  "
+	// narrowest is the least room in which the last column is still good to read.
+	narrowest = 30
+)
+
+// Column is a heading, and how the cells under it are aligned.
+type Column struct {
+	Heading string
+	Right   bool
+}
+
+// Format aligns rows under their columns, with a dash in each empty cell. The last column is wrapped.
+func Format(columns []Column, rows [][]string) string {
+	headings, widths := make([]string, len(columns)), make([]int, len(columns))
+	for i, column := range columns {
+		headings[i], widths[i] = column.Heading, length(column.Heading)
+		for _, row := range rows {
+			widths[i] = max(widths[i], length(row[i]))
+		}
+	}
+	var text strings.Builder
+	for _, row := range append([][]string{headings}, rows...) {
+		var line string
+		for i, column := range columns {
+			switch cell := cmp.Or(row[i], "-"); {
+			case column.Right:
+				line += fmt.Sprintf("%*s%s", widths[i], cell, gap)
+			case i < len(columns)-1:
+				line += fmt.Sprintf("%-*s%s", widths[i], cell, gap)
+			case width-length(line) >= min(narrowest, length(cell)):
+				line = Wrap(line, cell)
+			default:
+				line = strings.TrimRight(line, " ") + "\n" + Wrap(gap+gap, cell)
+			}
+		}
+		text.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	return text.String()
+}
+
+// Wrap breaks text into lines that follow a lead, and are indented as far as it reaches.
+func Wrap(lead, text string) string {
+	var lines strings.Builder
+	line, space := lead, ""
+	for word := range strings.FieldsSeq(text) {
+		if space != "" && length(line+space+word) > width {
+			lines.WriteString(line + "\n")
+			line, space = strings.Repeat(" ", length(lead)), ""
+		}
+		line, space = line+space+word, " "
+	}
+	return lines.String() + line + "\n"
+}
+
+func length(text string) int {
+	return utf8.RuneCountInString(text)
+}

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+)
+
+// format is the value of --output.
+type format string
+
+const (
+	asTable format = "table"
+	asJSON  format = "json"
+	asYAML  format = "yaml"
+)
+
+func addFormatFlag(command *cobra.Command) *format {
+	f := new(asTable)
+	command.Flags().VarP(f, "output", "o", "One of table, json and yaml")
+	return f
+}
+
+func (f *format) String() string { return string(*f) }
+func (*format) Type() string     { return "FORMAT" }
+
+func (f *format) Set(value string) error {
+	if *f = format(value); *f != asTable && *f != asJSON && *f != asYAML {
+		return errors.New("must be table, json or yaml")
+	}
+	return nil
+}
+
+func (f *format) print(command *cobra.Command, report fmt.Stringer) error {
+	out := command.OutOrStdout()
+	switch *f {
+	case asJSON:
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(report)
+	case asYAML:
+		text, err := yaml.Marshal(report)
+		if err == nil {
+			_, err = out.Write(text)
+		}
+		return err
+	default:
+		_, err := fmt.Fprint(out, report)
+		return err
+	}
+}
+
+// note goes to standard error, so that the output stays fit for scripts.
+func note(command *cobra.Command, text string) {
+	command.PrintErrln("note:", text)
+}

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
+)
+
+// source holds the flags that say which cluster a command is about.
+type source struct {
+	kubectl      *genericclioptions.ConfigFlags
+	nodeFiles    []string
+	settingsFile string
+}
+
+func (s *source) addFlags(command *cobra.Command) {
+	command.Flags().StringArrayVar(&s.nodeFiles, "nodes", nil, "A `FILE` of Nodes and other saved objects that replaces the cluster; may be repeated, - is standard input")
+	command.Flags().StringVar(&s.settingsFile, "config", "", "A settings `FILE`; without one, the operator's own settings or else the defaults")
+}
+
+func (s *source) offline() bool {
+	return len(s.nodeFiles) > 0
+}
+
+// namespace is for objects that name none. Offline, no kubeconfig is read.
+func (s *source) namespace() (string, error) {
+	if s.offline() {
+		return cmp.Or(*s.kubectl.Namespace, metav1.NamespaceDefault), nil
+	}
+	namespace, _, err := s.kubectl.ToRawKubeConfigLoader().Namespace()
+	return namespace, suggestOffline(err)
+}
+
+// load also prints what it had to assume.
+func (s *source) load(command *cobra.Command, mentions cluster.Mentions) (*cluster.State, error) {
+	config, err := loadSettings(s.settingsFile)
+	if err != nil {
+		return nil, err
+	}
+	read := s.readCluster
+	if s.offline() {
+		read = s.readFiles
+	}
+	state, err := read(command, config, mentions)
+	if err != nil {
+		return nil, err
+	}
+	for _, text := range state.Notes {
+		note(command, text)
+	}
+	return state, nil
+}
+
+func (s *source) readFiles(command *cobra.Command, config settings.Settings, mentions cluster.Mentions) (*cluster.State, error) {
+	objects, err := manifest.Read(s.nodeFiles, command.InOrStdin())
+	if err != nil {
+		return nil, err
+	}
+	state, err := cluster.FromFiles(objects, config, mentions)
+	if err == nil && len(state.Nodes) == 0 {
+		return nil, fmt.Errorf("--nodes %s holds no Nodes; give it the output of `kubectl get nodes -o yaml`", strings.Join(s.nodeFiles, ", "))
+	}
+	return state, err
+}
+
+func (s *source) readCluster(command *cobra.Command, config settings.Settings, mentions cluster.Mentions) (*cluster.State, error) {
+	connection, err := s.kubectl.ToRESTConfig()
+	if err != nil {
+		return nil, suggestOffline(err)
+	}
+	connection.QPS = -1 // Pages are read one at a time, which is limit enough.
+	connection.WarningHandler = rest.NewWarningWriter(command.ErrOrStderr(), rest.WarningWriterOptions{Deduplicate: true})
+	log.SetLogger(logr.Discard())
+	api, err := client.New(connection, client.Options{Scheme: newScheme()})
+	if err != nil {
+		return nil, err
+	}
+	if s.settingsFile == "" {
+		return cluster.FromAPI(command.Context(), api, nil, mentions)
+	}
+	return cluster.FromAPI(command.Context(), api, &config, mentions)
+}
+
+func suggestOffline(err error) error {
+	if clientcmd.IsEmptyConfig(err) {
+		return errors.New("there is no kubeconfig; pass --kubeconfig FILE, or --nodes FILE to work without a cluster")
+	}
+	return err
+}
