@@ -1,6 +1,7 @@
 package workloads
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -123,6 +124,13 @@ func (p *pass) planEdit(snapshot *inventory.Snapshot, d *draft, current child, r
 // planWait finds out what the child waits for, and whether another choice would spare it that.
 func (p *pass) planWait(snapshot *inventory.Snapshot, d *draft, current child, seen survey, movable bool) step {
 	stay := step{Result: d.recheck(snapshot, p.status.GPU, current.replicas()), draft: d}
+	if cause := seen.abandoned(); cause != nil {
+		if movable && p.status.Moves < maxMoves && stay.Refusal == nil {
+			return step{Result: d.solve(snapshot), draft: d, change: move}
+		}
+		stay.Refusal = cmp.Or(stay.Refusal, &vram.Refusal{Reason: reasonChildRejected, Message: "Kueue could not start it: " + cause.Message})
+		return stay
+	}
 	gone := stay.Refusal != nil
 	if !gone && seen.holdsQuota() {
 		stay.Result = d.recheck(snapshot, p.status.GPU, 1)

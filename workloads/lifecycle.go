@@ -64,6 +64,7 @@ func (p *pass) settleLostChild() bool {
 		p.reportOutcome(*last, nil)
 	case last != nil:
 		p.notes = append(p.notes, note{corev1.EventTypeWarning, "ChildDeleted", "Its child was deleted before it finished, so it is made again."})
+		known.Replacing = true
 		return false
 	case waited < deletionEventLag:
 		p.lookAgain = deletionEventLag - waited
@@ -77,6 +78,13 @@ func (p *pass) settleLostChild() bool {
 }
 
 func (p *pass) create(ctx context.Context) error {
+	// Kueue finds a Workload by its owner's name, and would start the new child on the old one's quota and nodes.
+	kind := p.newChild().gvk().Kind
+	if leftOver, err := p.queuedFor(ctx, kind, p.GetName()); err != nil || len(leftOver) > 0 {
+		p.report(kaiwo.StatePending, explanation{string(vram.Queued), "It waits for Kueue's Workload for an earlier " + kind + " of its name to go."})
+		return err
+	}
+
 	var d *draft
 	var result vram.Result
 	err := p.decide(ctx, func(snapshot *inventory.Snapshot, checked *draft) *kaiwo.Choice {

@@ -2,6 +2,7 @@ package workloads
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -44,15 +45,8 @@ func CachedChildren() map[client.Object]cache.ByObject {
 
 // Setup adds the controller for both kinds to a manager.
 func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, inv *inventory.Inventory) error {
-	for label, kind := range map[string]client.Object{keys.RunID: &corev1.Pod{}, keys.KueueJobUID: &kueue.Workload{}} {
-		if err := mgr.GetFieldIndexer().IndexField(ctx, kind, label, func(object client.Object) []string {
-			if value := object.GetLabels()[label]; value != "" {
-				return []string{value}
-			}
-			return nil
-		}); err != nil {
-			return fmt.Errorf("indexing %T by %s: %w", kind, label, err)
-		}
+	if err := addIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
+		return fmt.Errorf("indexing the cache: %w", err)
 	}
 	c := &controller{client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("kaiwo"), inventory: inv, settings: s}
 	return builder.TypedControllerManagedBy[key](mgr).Named("workloads").
@@ -81,6 +75,29 @@ func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, inv *inve
 			return log
 		}).
 		Complete(c)
+}
+
+// The indexes of pods and of Kueue's Workloads.
+const (
+	byRun   = "run"
+	byOwner = "owner"
+)
+
+func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
+	return errors.Join(
+		indexer.IndexField(ctx, &corev1.Pod{}, byRun, func(pod client.Object) []string {
+			if run := pod.GetLabels()[keys.RunID]; run != "" {
+				return []string{run}
+			}
+			return nil
+		}),
+		indexer.IndexField(ctx, &kueue.Workload{}, byOwner, func(queued client.Object) []string {
+			if owner := metav1.GetControllerOf(queued); owner != nil {
+				return []string{owner.Kind + "/" + owner.Name}
+			}
+			return nil
+		}),
+	)
 }
 
 func enqueueNamesake(typ workloadType) handler.TypedEventHandler[client.Object, key] {
@@ -114,19 +131,21 @@ func labelled(namespace string, podLabels map[string]string) []key {
 	return []key{{types.NamespacedName{Namespace: namespace, Name: podLabels[keys.Name]}, typ}}
 }
 
-// behindWorkload maps a Kueue Workload. That of a single pod has no labels, so it goes through the pod.
-func (c *controller) behindWorkload(ctx context.Context, object client.Object) []key {
-	if owner := metav1.GetControllerOf(object); owner != nil && owner.Kind == "Pod" {
-		var pod corev1.Pod
-		if c.client.Get(ctx, types.NamespacedName{Namespace: object.GetNamespace(), Name: owner.Name}, &pod, client.UnsafeDisableDeepCopy) != nil {
-			return nil // The pod's own event queues the workload.
-		}
-		return labelled(pod.Namespace, pod.Labels)
+// behindWorkload maps a Kueue Workload, which belongs to a child or to one of its pods.
+func (c *controller) behindWorkload(ctx context.Context, queued client.Object) []key {
+	owner := metav1.GetControllerOf(queued)
+	if owner == nil {
+		return nil
 	}
-	if queued, ok := object.(*kueue.Workload); ok && len(queued.Spec.PodSets) > 0 {
-		return labelled(queued.Namespace, queued.Spec.PodSets[0].Template.Labels)
+	name := types.NamespacedName{Namespace: queued.GetNamespace(), Name: owner.Name}
+	if owner.Kind != "Pod" {
+		return []key{{name, jobType}}
 	}
-	return nil
+	var pod corev1.Pod
+	if c.client.Get(ctx, name, &pod, client.UnsafeDisableDeepCopy) != nil {
+		return nil // The pod's own event queues the workload.
+	}
+	return labelled(pod.Namespace, pod.Labels)
 }
 
 // wakeWaiting queues whatever waits when the inventory changes, behind all other work.

@@ -157,6 +157,9 @@ func recordOf(current child) (expand.Record, bool) {
 
 // describe gives, for example, "2 × amd.com/gpu of 128Gi on mi300a-8".
 func describe(choice *kaiwo.Choice) string {
+	if choice == nil {
+		return "no GPUs"
+	}
 	return fmt.Sprintf("%d × %s of %s on %s", choice.Count, choice.Resource, choice.VRAMPerGPU, strings.Join(choice.Flavors, " or "))
 }
 

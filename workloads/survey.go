@@ -7,11 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
-
-	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
 // survey is what a child, its pods and Kueue say.
@@ -28,29 +26,36 @@ type survey struct {
 func (p *pass) survey(ctx context.Context, current child) (survey, error) {
 	s := survey{observation: current.observe(), gang: current.gang()}
 	var pods corev1.PodList
-	if err := p.client.List(ctx, &pods, client.MatchingFields{keys.RunID: p.run()}, client.UnsafeDisableDeepCopy); err != nil {
+	if err := p.client.List(ctx, &pods, client.MatchingFields{byRun: p.run()}, client.UnsafeDisableDeepCopy); err != nil {
 		return s, err
 	}
 	s.pods = slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 	slices.SortFunc(s.pods, func(a, b corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
 
-	owners := []types.UID{current.object().GetUID()}
-	if !s.gang {
-		owners = nil
-		for _, pod := range s.pods {
-			if pod.Spec.NodeName == "" {
-				owners = append(owners, pod.UID)
+	if s.gang {
+		return s, p.addQueued(ctx, &s, current.gvk().Kind, current.object())
+	}
+	for i := range s.pods {
+		if pod := &s.pods[i]; pod.Spec.NodeName == "" {
+			if err := p.addQueued(ctx, &s, "Pod", pod); err != nil {
+				return s, err
 			}
 		}
 	}
-	for _, owner := range owners {
-		var workloads kueue.WorkloadList
-		if err := p.client.List(ctx, &workloads, client.MatchingFields{keys.KueueJobUID: string(owner)}, client.UnsafeDisableDeepCopy); err != nil {
-			return s, err
-		}
-		s.queued = append(s.queued, workloads.Items...)
-	}
 	return s, nil
+}
+
+func (p *pass) addQueued(ctx context.Context, s *survey, kind string, owner client.Object) error {
+	named, err := p.queuedFor(ctx, kind, owner.GetName())
+	s.queued = append(s.queued, slices.DeleteFunc(named, func(w kueue.Workload) bool { return !metav1.IsControlledBy(&w, owner) })...)
+	return err
+}
+
+// queuedFor lists Kueue's Workloads for an object, and for any earlier one of its name.
+func (p *pass) queuedFor(ctx context.Context, kind, name string) ([]kueue.Workload, error) {
+	var workloads kueue.WorkloadList
+	err := p.client.List(ctx, &workloads, client.InNamespace(p.GetNamespace()), client.MatchingFields{byOwner: kind + "/" + name}, client.UnsafeDisableDeepCopy)
+	return workloads.Items, err
 }
 
 // holdsQuota says whether any part of the child has been admitted.
@@ -88,6 +93,16 @@ func (s survey) turnedAway() bool {
 	return w != nil && meta.IsStatusConditionFalse(w.Status.Conditions, kueue.WorkloadQuotaReserved)
 }
 
+// abandoned returns Kueue's reason if it has given up on a child that has not finished.
+func (s survey) abandoned() *metav1.Condition {
+	for _, w := range s.queued {
+		if finished := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadFinished); s.suspended && finished != nil && finished.Status == metav1.ConditionTrue {
+			return finished
+		}
+	}
+	return nil
+}
+
 func hasQuota(w kueue.Workload) bool {
-	return w.Status.Admission != nil
+	return w.Status.Admission != nil && !meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadFinished)
 }

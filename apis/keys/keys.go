@@ -83,5 +83,4 @@ const (
 const (
 	KueueQueue         = "kueue.x-k8s.io/queue-name"
 	KueuePriorityClass = "kueue.x-k8s.io/priority-class"
-	KueueJobUID        = "kueue.x-k8s.io/job-uid"
 )

@@ -50,7 +50,7 @@ var _ = Describe("A KaiwoJob", func() {
 		)
 
 		DescribeTable("is denied when malformed", func(ctx context.Context, spec, want string) {
-			Expect(tryApply(ctx, kaiwoManifest("KaiwoJob", "bad", spec))).Error().To(MatchError(MatchRegexp(want)))
+			Expect(tryApply(ctx, kaiwoManifest("KaiwoJob", "bad", spec))).To(MatchError(MatchRegexp(want)))
 		},
 			Entry(nil, "gpuResources: {totalVram: 80}", "spec.gpuResources.totalVram.*did you mean 80Gi"),
 			Entry(nil, "gpuResources: {count: -1}", "spec.gpuResources.count"),
@@ -172,6 +172,18 @@ spec:
 			Eventually(ctx, latest(ctx, job)).Should(And(beRunning(), HaveField("Status.Child.UID", Not(Equal(first)))))
 		})
 
+		It("does not inherit the quota of an earlier job of its name", func(ctx context.Context) {
+			job := submitJob(ctx, "train", "gpus: 1")
+			for range 3 {
+				Eventually(ctx, latest(ctx, job)).Should(beRunning())
+				Expect(k8s.Delete(ctx, job)).To(Succeed())
+				job = &kaiwo.KaiwoJob{ObjectMeta: named("train"), Spec: job.Spec}
+				Expect(k8s.Create(ctx, job)).To(Succeed())
+			}
+			Eventually(ctx, latest(ctx, job)).Should(And(beRunning(), HaveField("Status.Moves", BeZero())))
+			Expect(kubectl(ctx, "get", "workloads", "-o", "jsonpath={..ownerReferences[*].uid}")).To(BeEquivalentTo(job.Status.Child.UID))
+		})
+
 		It("leaves a stranger's Job of the same name alone", func(ctx context.Context) {
 			kubectl(ctx, "create", "job", "train", "--image", "theirs")
 			job := submitJob(ctx, "train", "gpus: 1")
@@ -197,7 +209,7 @@ spec:
 			Eventually(ctx, latest(ctx, job)).Should(beRunning())
 			Expect(podsOf(ctx, job)).To(ConsistOf(runOn("node", 2)))
 
-			Expect(tryApply(ctx, kaiwoManifest("KaiwoJob", "train", "gpus: 1"))).Error().To(MatchError(ContainSubstring("has started")))
+			Expect(tryApply(ctx, kaiwoManifest("KaiwoJob", "train", "gpus: 1"))).To(MatchError(ContainSubstring("has started")))
 			submitJob(ctx, "train", "gpus: 2, version: two")
 			Eventually(ctx, latest(ctx, job)).Should(beRunning())
 		})

@@ -20,17 +20,21 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
 
-// tryApply runs kubectl apply, and returns the warnings.
-func tryApply(ctx context.Context, manifest string, flags ...string) (string, error) {
-	output, err := box.Kubectl(ctx, append([]string{"apply", "--namespace", namespace, "--filename", "-"}, flags...)...).Stdin(manifest).Run()
-	return output.Stderr, err
+func applying(ctx context.Context, manifest string, flags ...string) sandbox.Command {
+	return box.Kubectl(ctx, append([]string{"apply", "--namespace", namespace, "--filename", "-"}, flags...)...).Stdin(manifest)
 }
 
+func tryApply(ctx context.Context, manifest string) error {
+	_, err := applying(ctx, manifest).Run()
+	return err
+}
+
+// applyYAML returns kubectl's warnings.
 func applyYAML(ctx context.Context, manifest string, flags ...string) string {
 	GinkgoHelper()
-	warnings, err := tryApply(ctx, manifest, flags...)
+	output, err := applying(ctx, manifest, flags...).Run()
 	Expect(err).NotTo(HaveOccurred())
-	return warnings
+	return output.Stderr
 }
 
 func named(name string) metav1.ObjectMeta {

@@ -66,13 +66,13 @@ var _ = Describe("An annotated object", func() {
 	})
 
 	It("is admitted with a warning if a count fits no node, and denied if vRAM does not", func(ctx context.Context) {
-		Expect(tryApply(ctx, job("totalVram: 2Ti"))).Error().To(MatchError(ContainSubstring("At most 1536Gi fits a replica")))
-		Expect(tryApply(ctx, job("totalVram: 80"))).Error().To(MatchError(ContainSubstring(`.totalVram: Invalid value: "80": needs a unit`)))
+		Expect(tryApply(ctx, job("totalVram: 2Ti"))).To(MatchError(ContainSubstring("At most 1536Gi fits a replica")))
+		Expect(tryApply(ctx, job("totalVram: 80"))).To(MatchError(ContainSubstring(`.totalVram: Invalid value: "80": needs a unit`)))
 		Expect(applyYAML(ctx, job("{count: 2, models: MI325X}"))).To(ContainSubstring("ModelNotFound"))
 
 		addNodes(ctx, fleet.MI325X("new").Node())
 		Eventually(ctx, pods).Should(ConsistOf(runOn("new", 2)))
-		Expect(tryApply(ctx, job("count: 1"))).Error().To(MatchError(ContainSubstring("the GPUs of a Job cannot change")))
+		Expect(tryApply(ctx, job("count: 1"))).To(MatchError(ContainSubstring("the GPUs of a Job cannot change")))
 	})
 
 	It("leaves nothing behind after a dry run", func(ctx context.Context) {
@@ -117,7 +117,7 @@ var _ = Describe("An annotated object", func() {
 			first := pods(ctx)[0]
 			Expect(box.StopOperator(ctx)).To(Succeed())
 
-			Expect(tryApply(ctx, pod("count: 1"))).Error().To(MatchError(ContainSubstring("failed calling webhook")))
+			Expect(tryApply(ctx, pod("count: 1"))).To(MatchError(ContainSubstring("failed calling webhook")))
 			kubectl(ctx, "run", "plain", "--image", "x")
 			kubectl(ctx, "create", "deployment", "plain", "--image", "x")
 			kubectl(ctx, "delete", "pod", first.Name)
