@@ -17,6 +17,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	_ "github.com/kaiwo-scheduling/kaiwo/test/seeded"
 )
 
 var hardware = []func(string) fleet.Builder{

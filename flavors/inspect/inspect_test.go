@@ -16,6 +16,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	_ "github.com/kaiwo-scheduling/kaiwo/test/seeded"
 )
 
 const (
