@@ -45,7 +45,9 @@ Warning: this Pod has no kueue.x-k8s.io/queue-name label, so it bypasses quota
 
 func TestLongNamesStayWithin100Columns(t *testing.T) {
 	g := NewWithT(t)
-	queue := strings.ReplaceAll(load(t, samples+"own-queue.yaml"), "research-mi300x", strings.Repeat("long-", 12)+"est")
+	name := strings.Repeat("long-", 12) + "est"
+	queue := documents(t, strings.ReplaceAll(load(t, samples+"own-queue.yaml"), "mi300x-8x192gi-128c-1536gi", name),
+		"{apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: "+name+"}, spec: {nodeLabels: {amd.com/gpu.vram: 192G}}}")
 	result := execute(queue, "explain", "--nodes", demoFleet, "--nodes", save(t, queue), "-f", "-")
 	g.Expect(result.Stdout).To(ContainSubstring("\n    ClusterQueue research has no quota"))
 	for line := range strings.SplitSeq(result.Stdout, "\n") {
@@ -111,7 +113,7 @@ func TestExplainOutcomes(t *testing.T) {
 }
 
 func TestOtherKindsAreSkipped(t *testing.T) {
-	others := documents(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}", gpuPod("plain", "n", "Pending", 1))
+	others := documents(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}", gpuPod("plain", "cpu-1", "Pending", 1))
 	g := NewWithT(t)
 	result := execute(others, "explain", "--nodes", demoFleet, "-f", "-", "-o", "json")
 	g.Expect(result).To(And(HaveField("Code", 0), HaveField("Stdout", "[]\n")))

@@ -3,6 +3,7 @@ package explain
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,13 +11,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks"
 )
 
 // Subject is an object that may hold a request.
@@ -37,21 +39,33 @@ func FromFile(saved manifest.Object, namespace string) (Subject, error) {
 	s := Subject{object: object, origin: saved.Origin}
 	object.SetNamespace(cmp.Or(object.GetNamespace(), namespace))
 
-	var kind string
-	if s.workload, kind = emptyWorkload(saved.Kind); s.workload == nil {
+	switch workload, kind := emptyWorkload(saved.Kind); {
+	case workload == nil && webhooks.Template(object) == nil:
 		return s, nil
+	case workload == nil:
+		err = checkTypes(saved)
+	case saved.GroupVersionKind() != kaiwo.GroupVersion.WithKind(kind):
+		err = fmt.Errorf("needs apiVersion: %s and kind: %s", kaiwo.GroupVersion, kind)
+	default:
+		s.workload, err = workload, saved.DecodeStrictly(workload)
+		workload.SetNamespace(object.GetNamespace())
 	}
-	if saved.GroupVersionKind() != kaiwo.GroupVersion.WithKind(kind) {
-		return Subject{}, s.blame(fmt.Errorf("needs apiVersion: %s and kind: %s", kaiwo.GroupVersion, kind))
+	if err == nil && s.name() == "" {
+		err = errors.New("needs a metadata.name")
 	}
-	if err := saved.DecodeStrictly(s.workload); err != nil {
+	if err != nil {
 		return Subject{}, s.blame(err)
 	}
-	if s.name() == "" {
-		return Subject{}, s.blame(field.Required(field.NewPath("metadata", "name"), ""))
-	}
-	s.workload.SetNamespace(object.GetNamespace())
 	return s, nil
+}
+
+// checkTypes refuses what the API server would before any webhook sees it, such as replicas: "2".
+func checkTypes(saved manifest.Object) error {
+	typed, err := scheme.Scheme.New(saved.GroupVersionKind())
+	if err != nil {
+		return err
+	}
+	return saved.Decode(typed)
 }
 
 // FromCluster takes an object that was read from the API server.

@@ -103,8 +103,19 @@ func (d Document) yamlValue() ([]json.RawMessage, error) {
 	}
 	problem := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:\n  ")
 	problem, _, _ = strings.Cut(problem, "\n")
-	if strings.Contains(problem, "already set") {
-		return nil, fmt.Errorf("%s; remove one, or put --- between objects", problem)
+	return nil, fmt.Errorf("not valid YAML: %s; %s", problem, d.likelyFix(problem))
+}
+
+func (d Document) likelyFix(problem string) string {
+	switch {
+	case strings.Contains(problem, "already set"):
+		return "remove one, or put --- between objects"
+	case bytes.HasPrefix(d.text, []byte("```")):
+		return "remove the ``` lines"
+	case bytes.HasPrefix(d.text, []byte("//")):
+		return "start comments with #"
+	case bytes.ContainsRune(d.text, '\u00A0'):
+		return "replace its no-break spaces, which come with text copied from web pages, by plain ones"
 	}
-	return nil, fmt.Errorf("not valid YAML: %s; check the quotes there, and that it is indented with spaces", problem)
+	return "check the quotes there, and that it is indented with spaces"
 }

@@ -2,11 +2,14 @@ package manifest
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 	kjson "sigs.k8s.io/json"
 )
 
@@ -86,8 +89,8 @@ func appendObjects(objects []Object, object Object) ([]Object, error) {
 
 	itemKind, isList := strings.CutSuffix(header.Kind, "List")
 	if !isList || header.Items == nil {
-		if header.Kind == "" || header.APIVersion == "" {
-			return nil, fmt.Errorf("%s: an object needs both apiVersion and kind; add them, and check that the file is whole", object.Origin)
+		if err := checkType(header.TypeMeta); err != nil {
+			return nil, fmt.Errorf("%s: %w", object.Origin, err)
 		}
 		object.TypeMeta = header.TypeMeta
 		return append(objects, object), nil
@@ -104,4 +107,25 @@ func appendObjects(objects []Object, object Object) ([]Object, error) {
 		}
 	}
 	return objects, nil
+}
+
+var kindPattern = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]*$`)
+
+// checkType catches a mistyped kind, which would otherwise be skipped as one that does not matter.
+func checkType(given metav1.TypeMeta) error {
+	if given.Kind == "" || given.APIVersion == "" {
+		return errors.New("an object needs both apiVersion and kind; add them, and check that the file is whole")
+	}
+	if !kindPattern.MatchString(given.Kind) {
+		return fmt.Errorf("kind %q must be one word in ASCII letters, such as Node", given.Kind)
+	}
+	if scheme.Scheme.Recognizes(given.GroupVersionKind()) {
+		return nil
+	}
+	for kind := range scheme.Scheme.KnownTypes(given.GroupVersionKind().GroupVersion()) {
+		if strings.EqualFold(kind, given.Kind) {
+			return fmt.Errorf("kind %s must be written %s", given.Kind, kind)
+		}
+	}
+	return nil
 }
