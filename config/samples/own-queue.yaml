@@ -1,13 +1,6 @@
-# An admin's own flavor and queue, which Kaiwo never changes, and a job that is sent there.
-apiVersion: kueue.x-k8s.io/v1beta2
-kind: ResourceFlavor
-metadata:
-  name: research-mi300x
-spec:
-  nodeLabels:
-    kaiwo.silogen.ai/node.gpu.model: mi300x
-    kaiwo.silogen.ai/node.gpu.partitioned: "false"
----
+# An admin's own queue, which Kaiwo never changes, and a job that is sent there.
+# Take the flavor's name from `kaiwo gpus`. Sharing Kaiwo's flavor lets Kueue see the
+# work of both queues when it picks a node.
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ClusterQueue
 metadata:
@@ -17,7 +10,7 @@ spec:
   resourceGroups:
     - coveredResources: [cpu, memory, amd.com/gpu]
       flavors:
-        - name: research-mi300x
+        - name: mi300x-8x192gi-128c-1536gi
           resources:
             - {name: cpu, nominalQuota: 64}
             - {name: memory, nominalQuota: 512Gi}
