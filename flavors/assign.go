@@ -18,14 +18,16 @@ import (
 type member struct {
 	node     *corev1.Node
 	excluded bool
-	shape    inspect.Shape
+	// frozen is set during a re-partition, whose half-way states must make no flavor.
+	frozen bool
+	shape  inspect.Shape
 	// unreadable says why there is no shape.
 	unreadable error
 	// group is nil for a node without a flavor.
 	group *group
 }
 
-func (m *member) readable() bool { return !m.excluded && m.unreadable == nil }
+func (m *member) readable() bool { return !m.excluded && !m.frozen && m.unreadable == nil }
 
 // carried is the flavor that the node's label names now.
 func (m *member) carried() string { return m.node.Labels[keys.NodePool] }
@@ -36,6 +38,8 @@ func (m *member) problem() string {
 		return "the setting excludeNodes leaves the node out"
 	case m.unreadable != nil:
 		return m.unreadable.Error()
+	case m.frozen && m.group == nil:
+		return "the node is being re-partitioned"
 	case m.group.leftOut:
 		return m.group.problem
 	}
@@ -71,14 +75,18 @@ func (g *group) add(m *member) {
 func (p *planner) read(nodes []corev1.Node) []*member {
 	members := make([]*member, len(nodes))
 	for i := range nodes {
-		m := &member{node: &nodes[i], excluded: p.excluded(nodes[i].Labels)}
-		if !m.excluded {
+		m := &member{node: &nodes[i], excluded: p.excluded(nodes[i].Labels), frozen: frozen(&nodes[i])}
+		if !m.excluded && !m.frozen {
 			m.shape, m.unreadable = p.inspector.Node(m.node)
 		}
 		members[i] = m
 	}
 	slices.SortFunc(members, func(a, b *member) int { return byAge(&a.node.ObjectMeta, &b.node.ObjectMeta) })
 	return members
+}
+
+func frozen(node *corev1.Node) bool {
+	return metav1.HasAnnotation(node.ObjectMeta, keys.Frozen)
 }
 
 func byAge(a, b *metav1.ObjectMeta) int {
@@ -105,7 +113,7 @@ func assign(members []*member, flavors []kueue.ResourceFlavor) []*group {
 	for _, m := range members {
 		if g := r.byName[m.carried()]; g != nil {
 			g.carried = true
-			if m.unreadable != nil && g.mayKeep(m.node) {
+			if m.frozen || m.unreadable != nil && g.mayKeep(m.node) {
 				g.add(m)
 			}
 		}

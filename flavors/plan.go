@@ -65,7 +65,7 @@ func (p *planner) plan(c Cluster) plan {
 		}
 	}
 	for _, m := range members {
-		if node := p.marked(m); !sameMarks(m.node, node) {
+		if node := p.marked(m); !m.frozen && !sameMarks(m.node, node) {
 			next.nodes = append(next.nodes, change[corev1.Node]{from: m.node, to: node})
 		}
 		if problem := m.problem(); problem != "" {

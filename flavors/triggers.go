@@ -41,7 +41,7 @@ func passWhen[T client.Object](changed func(before, after T) bool) handler.Event
 }
 
 func nodeChanged(before, after *corev1.Node) bool {
-	return !sameMarks(before, after) || Usable(before) != Usable(after) ||
+	return !sameMarks(before, after) || Usable(before) != Usable(after) || frozen(before) != frozen(after) ||
 		!maps.EqualFunc(before.Status.Capacity, after.Status.Capacity, resource.Quantity.Equal) ||
 		!maps.EqualFunc(before.Status.Allocatable, after.Status.Allocatable, resource.Quantity.Equal)
 }

@@ -84,3 +84,16 @@ const (
 	KueueQueue         = "kueue.x-k8s.io/queue-name"
 	KueuePriorityClass = "kueue.x-k8s.io/priority-class"
 )
+
+// What Kaiwo puts on a Node while it re-partitions it.
+const (
+	// Plan is a label that names the PartitioningPlan. NodePartitionings have it too.
+	Plan = Prefix + "partitioning.plan"
+	// Hold is an annotation that says whether the cordon is Kaiwo's, and how far the work has come.
+	Hold = Prefix + "partitioning.hold"
+	// Frozen is an annotation that keeps the node's labels and flavor as they are.
+	Frozen = Prefix + "labels-frozen"
+	// TaintFailed marks a node whose new layout did not come up. Its effect is
+	// PreferNoSchedule, so that the device plugin can still run; the cordon keeps work off.
+	TaintFailed = Prefix + "partitioning-failed"
+)

@@ -48,6 +48,14 @@ type Settings struct {
 	ExcludeNodes []string `json:"excludeNodes,omitempty"`
 	// Models adds to the model catalogue.
 	Models Models `json:"models,omitzero"`
+	// DCM says where AMD's Device Config Manager lives.
+	DCM DCM `json:"dcm,omitzero"`
+}
+
+// DCM says where AMD's Device Config Manager lives.
+type DCM struct {
+	// Namespaces hold its DaemonSet, the device plugin's and the node labeller's. No others are trusted.
+	Namespaces []string `json:"namespaces,omitempty"`
 }
 
 // Topology names the node labels that say where a node stands.
@@ -101,6 +109,7 @@ func Default() Settings {
 		DefaultImage:     defaultImage,
 		DefaultRayImage:  defaultImage,
 		CPUSpillOver:     true,
+		DCM:              DCM{Namespaces: []string{"kube-amd-gpu", "openshift-amd-gpu", "kube-system"}},
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning"
 	"github.com/kaiwo-scheduling/kaiwo/webhooks"
 	"github.com/kaiwo-scheduling/kaiwo/workloads"
 )
@@ -80,9 +82,11 @@ func (o *operatorOptions) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	filters := workloads.CachedChildren()
+	maps.Copy(filters, partitioning.CachedEvents())
 	mgr, err := ctrl.NewManager(config, ctrl.Options{
 		Scheme:                        newScheme(),
-		Cache:                         cache.Options{DefaultTransform: inventory.Strip, ByObject: workloads.CachedChildren()},
+		Cache:                         cache.Options{DefaultTransform: inventory.Strip, ByObject: filters},
 		Metrics:                       metricsserver.Options{BindAddress: o.metricsAddress},
 		HealthProbeBindAddress:        o.probeAddress,
 		LeaderElection:                o.leaderElect,
@@ -102,6 +106,7 @@ func (o *operatorOptions) run(ctx context.Context) error {
 		serveWithOwnCertificate(mgr, server, o.namespace(), o.certDir),
 		flavors.Setup(ctx, mgr, s),
 		workloads.Setup(ctx, mgr, s, inv),
+		partitioning.Setup(ctx, mgr, s, o.namespace()),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("inventory", inv.Ready),
 		mgr.AddReadyzCheck("webhooks", server.StartedChecker()),

@@ -3,3 +3,6 @@ kind: Kustomization
 resources:
   - bases/kaiwo.silogen.ai_kaiwojobs.yaml
   - bases/kaiwo.silogen.ai_kaiwoservices.yaml
+  - bases/infrastructure.silogen.ai_nodepartitionings.yaml
+  - bases/infrastructure.silogen.ai_partitioningplans.yaml
+  - bases/infrastructure.silogen.ai_partitioningprofiles.yaml

@@ -7,8 +7,29 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - configmaps
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resourceNames:
+  - config-manager-config
+  - default-dcm-config
+  resources:
+  - configmaps
+  verbs:
+  - update
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
   - namespaces
-  - pods
   verbs:
   - get
   - list
@@ -22,6 +43,21 @@ rules:
   - list
   - patch
   - watch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - delete
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - pods/eviction
+  verbs:
+  - create
 - apiGroups:
   - admissionregistration.k8s.io
   resourceNames:
@@ -51,6 +87,14 @@ rules:
 - apiGroups:
   - apps
   resources:
+  - daemonsets
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
   - deployments
   verbs:
   - create
@@ -75,6 +119,35 @@ rules:
   verbs:
   - create
   - patch
+- apiGroups:
+  - infrastructure.silogen.ai
+  resources:
+  - nodepartitionings
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - update
+  - watch
+- apiGroups:
+  - infrastructure.silogen.ai
+  resources:
+  - nodepartitionings/status
+  - partitioningplans/finalizers
+  - partitioningplans/status
+  verbs:
+  - update
+- apiGroups:
+  - infrastructure.silogen.ai
+  resources:
+  - partitioningplans
+  - partitioningprofiles
+  verbs:
+  - get
+  - list
+  - watch
 - apiGroups:
   - kaiwo.silogen.ai
   resources:
@@ -139,5 +212,12 @@ rules:
   - topologies
   verbs:
   - create
+  - list
+  - watch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
   - list
   - watch

@@ -57,9 +57,13 @@ func (l amdLabels) values(kind string) []string {
 	return slices.Sorted(maps.Keys(found))
 }
 
-// mode returns the compute mode of the optional partition label, which AMD spells in two ways.
+// layout returns the optional partition label, which AMD spells in two ways.
+func (l amdLabels) layout() string {
+	return cmp.Or(l.plain("compute-memory-partition"), l["amd.com/compute-memory-partition"])
+}
+
 func (l amdLabels) mode() settings.ComputeMode {
-	return modeOf(cmp.Or(l.plain("compute-memory-partition"), l["amd.com/compute-memory-partition"]))
+	return modeOf(l.layout())
 }
 
 // modeOf returns CPX for cpx_nps4, and nothing for what is no layout.

@@ -38,9 +38,16 @@ func Strip(object any) (any, error) {
 func stripPod(pod *corev1.Pod) {
 	pod.Labels, pod.Annotations, pod.Spec = onlyOurs(pod.Labels), nil, onlyDevices(&pod.Spec)
 	// The status of our own pods explains why they do not start.
-	if pod.Labels[keys.RunID] == "" {
-		pod.Status = corev1.PodStatus{Phase: pod.Status.Phase}
+	if pod.Labels[keys.RunID] != "" {
+		return
 	}
+	status := corev1.PodStatus{Phase: pod.Status.Phase}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady {
+			status.Conditions = []corev1.PodCondition{{Type: condition.Type, Status: condition.Status}}
+		}
+	}
+	pod.Status = status
 }
 
 func onlyOurs(all map[string]string) map[string]string {

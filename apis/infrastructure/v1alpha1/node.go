@@ -1,0 +1,187 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// NodePartitioning is one node's part of a plan, which makes it. Delete a failed one to try again.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:scope=Cluster,shortName=nodepartition
+// +kubebuilder:printcolumn:name="Node",type=string,JSONPath=`.spec.nodeName`
+// +kubebuilder:printcolumn:name="Plan",type=string,JSONPath=`.spec.planRef.name`
+// +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+type NodePartitioning struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// spec is copied from the plan, and no longer changes once the node has started.
+	Spec NodeSpec `json:"spec"`
+
+	// status says how far the node has come, and what it waits for.
+	// +optional
+	Status NodeStatus `json:"status,omitempty"`
+}
+
+// NodeSpec is what a plan wants of one node.
+type NodeSpec struct {
+	// planRef names the plan.
+	PlanRef Reference `json:"planRef"`
+
+	// nodeName names the node.
+	NodeName string `json:"nodeName"`
+
+	// nodeUID tells the node from a later one of the same name.
+	// +optional
+	NodeUID types.UID `json:"nodeUID,omitempty"`
+
+	// desiredHash identifies what the profile asks for.
+	// +optional
+	DesiredHash string `json:"desiredHash,omitempty"`
+
+	// dryRun touches nothing.
+	// +optional
+	DryRun bool `json:"dryRun,omitempty"`
+
+	// profileRef names the PartitioningProfile that profile is a copy of, if any.
+	// +optional
+	ProfileRef *Reference `json:"profileRef,omitempty"`
+
+	// profile is what to apply.
+	Profile ProfileSpec `json:"profile"`
+
+	Patience `json:",inline"`
+}
+
+// NodePhase is where a node stands.
+type NodePhase string
+
+// The phases of a node, in order.
+const (
+	NodePending         NodePhase = "Pending"
+	NodeDraining        NodePhase = "Draining"
+	NodeApplying        NodePhase = "Applying"
+	NodeWaitingOperator NodePhase = "WaitingOperator"
+	NodeVerifying       NodePhase = "Verifying"
+	NodeSucceeded       NodePhase = "Succeeded"
+	NodeFailed          NodePhase = "Failed"
+	NodeSkipped         NodePhase = "Skipped"
+)
+
+// Active says whether the node is being worked on.
+func (p NodePhase) Active() bool {
+	return p == NodeDraining || p == NodeApplying || p == NodeWaitingOperator || p == NodeVerifying
+}
+
+// The conditions of a node.
+const (
+	// ConditionReady is true once the work is done. Until then it says what is waited for, or what failed.
+	ConditionReady = "Ready"
+	// ConditionDrifted is true if a node no longer has the layout that it was given.
+	ConditionDrifted = "Drifted"
+
+	ConditionNodeCordoned    = "NodeCordoned"
+	ConditionNodeTainted     = "NodeTainted"
+	ConditionDrainCompleted  = "DrainCompleted"
+	ConditionProfileApplied  = "ProfileApplied"
+	ConditionOperatorReady   = "OperatorReady"
+	ConditionVerified        = "Verified"
+	ConditionProfileMismatch = "ProfileMismatch"
+)
+
+// NodeStatus says how far a node has come.
+type NodeStatus struct {
+	// phase is Pending, Draining, Applying, WaitingOperator, Verifying, Succeeded, Failed or Skipped.
+	// +optional
+	Phase NodePhase `json:"phase,omitempty"`
+
+	// since is when the present wait began. Its deadline counts from then.
+	// +optional
+	Since *metav1.MicroTime `json:"since,omitempty"`
+
+	// currentHash is the desiredHash that the node was found or brought to have.
+	// +optional
+	CurrentHash string `json:"currentHash,omitempty"`
+
+	// target is what the profile comes to on this node.
+	// +optional
+	Target *Target `json:"target,omitempty"`
+
+	// evictions names the first pods that a dry run would evict, or a drain has yet to.
+	// +optional
+	// +listType=atomic
+	Evictions []string `json:"evictions,omitempty"`
+
+	// blockers says, for the first pods that hold the drain up, why.
+	// +optional
+	// +listType=atomic
+	Blockers []string `json:"blockers,omitempty"`
+
+	// warnings are what preflight found amiss but no reason to stop.
+	// +optional
+	// +listType=atomic
+	Warnings []string `json:"warnings,omitempty"`
+
+	// survivors are the vendor's pods that saw the old layout, and must be replaced.
+	// +optional
+	// +listType=atomic
+	Survivors []types.UID `json:"survivors,omitempty"`
+
+	// conditions has Ready, and one for each step.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// observedGeneration is the generation that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+}
+
+// Target is what a profile comes to on one node.
+type Target struct {
+	// manager is the DaemonSet that applies it, as namespace/name.
+	Manager string `json:"manager"`
+
+	// profile is the name by which the manager knows it.
+	Profile string `json:"profile"`
+
+	// agents are the DaemonSets that read the layout only when their pod starts, as namespace/name.
+	// +optional
+	// +listType=atomic
+	Agents []string `json:"agents,omitempty"`
+
+	// layout lists the GPUs by mode.
+	// +optional
+	// +listType=atomic
+	Layout []GPUGroup `json:"layout,omitempty"`
+
+	// skippedGPUs is how many GPUs keep whatever mode they have.
+	// +optional
+	SkippedGPUs int64 `json:"skippedGPUs,omitempty"`
+}
+
+// GPUGroup is a number of GPUs in one mode.
+type GPUGroup struct {
+	// mode is such as CPX/NPS4.
+	Mode string `json:"mode"`
+	// gpus is the number before partitioning.
+	GPUs int64 `json:"gpus"`
+	// devicesPerGPU is how many devices each becomes.
+	DevicesPerGPU int64 `json:"devicesPerGPU"`
+}
+
+// NodePartitioningList is a list of NodePartitionings.
+//
+// +kubebuilder:object:root=true
+type NodePartitioningList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []NodePartitioning `json:"items"`
+}

@@ -1,0 +1,96 @@
+package v1alpha1
+
+import (
+	"cmp"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// PartitioningProfile says how to split a node's GPUs. A PartitioningPlan applies it to nodes.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,shortName=gpuprofile
+// +kubebuilder:printcolumn:name="Compute",type=string,JSONPath=`.spec.amd.compute`
+// +kubebuilder:printcolumn:name="Memory",type=string,JSONPath=`.spec.amd.memory`
+// +kubebuilder:printcolumn:name="DCM Profile",type=string,JSONPath=`.spec['profileName','dcmProfileName']`
+// +kubebuilder:printcolumn:name="Description",type=string,JSONPath=`.spec['displayName','description']`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type PartitioningProfile struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// spec names a profile of AMD's Device Config Manager (DCM), or describes a layout.
+	Spec ProfileSpec `json:"spec"`
+}
+
+// ProfileSpec names a profile of DCM, or describes a layout.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.amd) != (has(self.profileName) || has(self.dcmProfileName))",message="set either amd, to describe a layout, or profileName, to name one in DCM's ConfigMap"
+// +kubebuilder:validation:XValidation:rule="!has(self.profileName) || !has(self.dcmProfileName) || self.profileName == self.dcmProfileName",message="profileName and dcmProfileName are one field; keep profileName"
+type ProfileSpec struct {
+	// displayName is free text for people.
+	// +optional
+	DisplayName string `json:"displayName,omitempty"`
+
+	// description is another spelling of displayName.
+	// +optional
+	Description string `json:"description,omitempty"`
+
+	// profileName is a key under gpu-config-profiles in DCM's ConfigMap.
+	// +optional
+	ProfileName DCMProfileName `json:"profileName,omitempty"`
+
+	// dcmProfileName is another spelling of profileName.
+	// +optional
+	DCMProfileName DCMProfileName `json:"dcmProfileName,omitempty"`
+
+	// amd describes the layout of every GPU in the node. Kaiwo adds it to DCM's ConfigMap.
+	// +optional
+	AMD *AMDLayout `json:"amd,omitempty"`
+
+	// targetSelector guards against misuse: a node that it does not match is skipped.
+	// +optional
+	TargetSelector *metav1.LabelSelector `json:"targetSelector,omitempty"`
+
+	// expectedResources must equal the node's allocatable afterwards. Without
+	// them Kaiwo expects what the layout implies, or 63 devices for 64.
+	// +optional
+	ExpectedResources corev1.ResourceList `json:"expectedResources,omitempty"`
+}
+
+// Named returns the profile of DCM that the spec names, under either spelling.
+func (s ProfileSpec) Named() string {
+	return string(cmp.Or(s.ProfileName, s.DCMProfileName))
+}
+
+// DCMProfileName must be a label value, since a label tells DCM to apply it.
+//
+// +kubebuilder:validation:MaxLength=63
+// +kubebuilder:validation:Pattern=`^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
+type DCMProfileName string
+
+// AMDLayout is a pair of AMD partition modes.
+//
+// +kubebuilder:validation:XValidation:rule="self.compute != 'SPX' || self.memory == 'NPS1'",message="SPX works only with memory: NPS1"
+type AMDLayout struct {
+	// compute is SPX (whole), DPX (halves), QPX (quarters) or CPX (the smallest parts).
+	// +kubebuilder:validation:Enum=SPX;DPX;QPX;CPX
+	Compute string `json:"compute"`
+
+	// memory is the number of NUMA domains in a GPU.
+	// +optional
+	// +kubebuilder:default=NPS1
+	// +kubebuilder:validation:Enum=NPS1;NPS2;NPS4;NPS8
+	Memory string `json:"memory,omitempty"`
+}
+
+// PartitioningProfileList is a list of PartitioningProfiles.
+//
+// +kubebuilder:object:root=true
+type PartitioningProfileList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []PartitioningProfile `json:"items"`
+}

@@ -1,0 +1,82 @@
+// Package driver is what the rollout needs of a vendor's partition manager.
+package driver
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+)
+
+// Driver drives one partition manager. It never writes a Node: it changes the copy that it is given.
+type Driver interface {
+	// Resolve works out what a profile comes to on a node. It returns an *Obstacle if it cannot be applied.
+	Resolve(ctx context.Context, node *corev1.Node, profile infra.ProfileSpec) (Resolution, error)
+	// Stage makes an Unstaged target known to the manager. That may affect other
+	// nodes, so it returns an *Obstacle while any of the bystanders would suffer.
+	Stage(ctx context.Context, target infra.Target, bystanders []corev1.Node) error
+
+	// Taint clears the node of all that holds its GPUs open.
+	Taint() corev1.Taint
+	// Trigger changes the node so that the manager starts, and returns a cursor that tells
+	// later results from earlier ones. Without a cursor, it must be called again once the node is saved.
+	Trigger(ctx context.Context, node *corev1.Node, target infra.Target) (cursor string, err error)
+	// Result returns nil once the manager has succeeded, and until then an *Obstacle.
+	Result(ctx context.Context, node *corev1.Node, target infra.Target, attempt Attempt) error
+
+	// Shortfall says how the node's allocatable differs from what the layout implies, if it does.
+	Shortfall(node *corev1.Node, target infra.Target) string
+	// Drift says how the node is known to differ from the layout, if it does.
+	Drift(node *corev1.Node, target infra.Target) string
+}
+
+// Resolution is what preflight learns.
+type Resolution struct {
+	infra.Target
+
+	// Unstaged is set if the manager does not know the profile yet.
+	Unstaged bool
+	// Applied is set if the node is known to have the layout already.
+	Applied  bool
+	Warnings []string
+}
+
+// Attempt is one triggering of the manager.
+type Attempt struct {
+	At     time.Time `json:"at"`
+	Cursor string    `json:"cursor"`
+}
+
+// Verdict is what an obstacle means for the node.
+type Verdict int
+
+const (
+	// Wait lasts until the step's deadline.
+	Wait Verdict = iota
+	// Yield waits for other nodes or for an admin, and has no deadline.
+	Yield
+	// Skip says that the profile is not meant for the node.
+	Skip
+	// Fail is final.
+	Fail
+)
+
+// Obstacle is why a step cannot finish.
+type Obstacle struct {
+	Verdict         Verdict
+	Reason, Message string
+	// Recheck is when to look again although no object has changed; zero for never.
+	Recheck time.Duration
+}
+
+func (o *Obstacle) Error() string {
+	return o.Message
+}
+
+// Because makes an obstacle with this verdict.
+func (v Verdict) Because(reason, format string, args ...any) *Obstacle {
+	return &Obstacle{Verdict: v, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
