@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/rollout"
 )
 
 const (
@@ -53,12 +55,12 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		command.SetContext(ctrl.SetupSignalHandler())
 		failure = exitFailed
 	}
-	root.AddCommand(operator, newGPUsCommand(kubectlFlags), newExplainCommand(kubectlFlags))
+	root.AddCommand(operator, newGPUsCommand(kubectlFlags), newExplainCommand(kubectlFlags), newPartitionCommand(kubectlFlags))
 
 	switch err := root.Execute(); {
 	case err == nil:
 		return 0
-	case errors.Is(err, errDoesNotFit):
+	case errors.Is(err, errDoesNotFit), errors.Is(err, rollout.ErrDegraded):
 		return exitFailed
 	default:
 		fmt.Fprintln(stderr, "error:", err)

@@ -78,21 +78,25 @@ func (s *source) readFiles(command *cobra.Command, config settings.Settings, men
 }
 
 func (s *source) readCluster(command *cobra.Command, config settings.Settings, mentions cluster.Mentions) (*cluster.State, error) {
-	connection, err := s.kubectl.ToRESTConfig()
+	api, err := connect(command, s.kubectl)
 	if err != nil {
 		return nil, suggestOffline(err)
-	}
-	connection.QPS = -1 // Pages are read one at a time, which is limit enough.
-	connection.WarningHandler = rest.NewWarningWriter(command.ErrOrStderr(), rest.WarningWriterOptions{Deduplicate: true})
-	log.SetLogger(logr.Discard())
-	api, err := client.New(connection, client.Options{Scheme: newScheme()})
-	if err != nil {
-		return nil, err
 	}
 	if s.settingsFile == "" {
 		return cluster.FromAPI(command.Context(), api, nil, mentions)
 	}
 	return cluster.FromAPI(command.Context(), api, &config, mentions)
+}
+
+func connect(command *cobra.Command, kubectl *genericclioptions.ConfigFlags) (client.WithWatch, error) {
+	connection, err := kubectl.ToRESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	connection.QPS = -1 // Pages are read one at a time, which is limit enough.
+	connection.WarningHandler = rest.NewWarningWriter(command.ErrOrStderr(), rest.WarningWriterOptions{Deduplicate: true})
+	log.SetLogger(logr.Discard())
+	return client.NewWithWatch(connection, client.Options{Scheme: newScheme()})
 }
 
 func suggestOffline(err error) error {

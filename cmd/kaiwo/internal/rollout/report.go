@@ -1,0 +1,139 @@
+// Package rollout shows how far PartitioningPlans have come.
+package rollout
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+)
+
+const reasonWaitingForSlot = "WaitingForSlot"
+
+// Report lists plans by name.
+type Report []Plan
+
+// Plan is a PartitioningPlan and its nodes, by name.
+type Plan struct {
+	Name    string          `json:"name"`
+	Phase   infra.PlanPhase `json:"phase"`
+	Reason  string          `json:"reason"`
+	Message string          `json:"message"`
+	DryRun  bool            `json:"dryRun"`
+	Paused  bool            `json:"paused"`
+	// Stale says that the operator has yet to see the plan's latest edit.
+	Stale   bool          `json:"stale"`
+	Summary infra.Summary `json:"summary"`
+	// Conflict names the nodes that older plans have.
+	Conflict string `json:"conflict"`
+	Nodes    []Node `json:"nodes"`
+
+	maxUnavailable int
+}
+
+// Node is a NodePartitioning.
+type Node struct {
+	Name             string           `json:"name"`
+	NodePartitioning string           `json:"nodePartitioning"`
+	Profile          string           `json:"profile"`
+	Layout           []infra.GPUGroup `json:"layout"`
+	Phase            infra.NodePhase  `json:"phase"`
+	Reason           string           `json:"reason"`
+	Message          string           `json:"message"`
+	// Held says that the plan keeps the node out of service.
+	Held      bool     `json:"held"`
+	Drift     string   `json:"drift"`
+	Evictions []string `json:"evictions"`
+	Blockers  []string `json:"blockers"`
+	Warnings  []string `json:"warnings"`
+
+	hasDeadline bool
+}
+
+func newReport(plans []infra.PartitioningPlan, parts []infra.NodePartitioning) Report {
+	nodes := map[types.UID][]Node{}
+	for i := range parts {
+		if owner := metav1.GetControllerOf(&parts[i]); owner != nil {
+			nodes[owner.UID] = append(nodes[owner.UID], newNode(&parts[i]))
+		}
+	}
+	report := Report{}
+	for _, plan := range plans {
+		slices.SortFunc(nodes[plan.UID], func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
+		ready := conditionOf(plan.Status.Conditions, infra.ConditionReady)
+		report = append(report, Plan{
+			Name: plan.Name, Phase: cmp.Or(plan.Status.Phase, infra.PlanPending), Reason: ready.Reason, Message: ready.Message,
+			DryRun: plan.Spec.DryRun, Paused: plan.Spec.Paused, Stale: plan.Status.ObservedGeneration != plan.Generation,
+			Summary: plan.Status.Summary, Conflict: messageIfTrue(plan.Status.Conditions, infra.ConditionConflict),
+			Nodes: neverNil(nodes[plan.UID]), maxUnavailable: int(plan.Spec.Rollout.MaxUnavailable),
+		})
+	}
+	slices.SortFunc(report, func(a, b Plan) int { return cmp.Compare(a.Name, b.Name) })
+	return report
+}
+
+func newNode(part *infra.NodePartitioning) Node {
+	status := &part.Status
+	ready := conditionOf(status.Conditions, infra.ConditionReady)
+	return Node{
+		Name: part.Spec.NodeName, NodePartitioning: part.Name, Profile: profileOf(&part.Spec),
+		Layout: neverNil(ptr.Deref(status.Target, infra.Target{}).Layout),
+		Phase:  cmp.Or(status.Phase, infra.NodePending), Reason: ready.Reason, Message: ready.Message,
+		Held:      meta.IsStatusConditionTrue(status.Conditions, infra.ConditionNodeCordoned),
+		Drift:     messageIfTrue(status.Conditions, infra.ConditionDrifted),
+		Evictions: neverNil(status.Evictions), Blockers: neverNil(status.Blockers), Warnings: neverNil(status.Warnings),
+		hasDeadline: status.Since != nil && !part.Spec.DryRun,
+	}
+}
+
+func profileOf(spec *infra.NodeSpec) string {
+	switch {
+	case spec.ProfileRef != nil:
+		return spec.ProfileRef.Name
+	case spec.Profile.AMD != nil:
+		return spec.Profile.AMD.Compute + "/" + spec.Profile.AMD.Memory
+	}
+	return spec.Profile.Named()
+}
+
+// ended says whether the plan is Completed, or Degraded with no node that will move by itself.
+func (p Plan) ended() bool {
+	if p.Stale || p.Phase != infra.PlanCompleted && p.Phase != infra.PlanDegraded {
+		return false
+	}
+	phases, held := map[infra.NodePhase]int32{}, 0
+	for _, node := range p.Nodes {
+		phases[node.Phase]++
+		if node.Held {
+			held++
+		}
+	}
+	// The summary lags behind the nodes, as it does just after a retry.
+	if phases[infra.NodeSucceeded] != p.Summary.Succeeded || phases[infra.NodeFailed] != p.Summary.Failed {
+		return false
+	}
+	return !slices.ContainsFunc(p.Nodes, func(node Node) bool {
+		starting := node.Reason == "" || node.hasDeadline || node.Reason == reasonWaitingForSlot && held < p.maxUnavailable
+		return node.Phase.Active() || node.Phase == infra.NodePending && starting
+	})
+}
+
+func conditionOf(conditions []metav1.Condition, typ string) metav1.Condition {
+	return ptr.Deref(meta.FindStatusCondition(conditions, typ), metav1.Condition{})
+}
+
+func messageIfTrue(conditions []metav1.Condition, typ string) string {
+	if condition := conditionOf(conditions, typ); condition.Status == metav1.ConditionTrue {
+		return condition.Message
+	}
+	return ""
+}
+
+func neverNil[T any](list []T) []T {
+	return append([]T{}, list...)
+}

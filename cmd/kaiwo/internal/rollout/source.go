@@ -1,0 +1,125 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+)
+
+// ErrDegraded ends the watch of a plan that needs an admin.
+var ErrDegraded = errors.New("the plan is Degraded")
+
+// Source reads one plan from a cluster, or all if Plan is empty.
+type Source struct {
+	API  client.WithWatch
+	Plan string
+	// Note is told of a broken watch, which is then tried again.
+	Note func(string)
+}
+
+// Read reports the present state.
+func (s Source) Read(ctx context.Context) (Report, error) {
+	var plans infra.PartitioningPlanList
+	if err := s.API.List(ctx, &plans); meta.IsNoMatchError(err) {
+		return nil, errors.New("the cluster does not know PartitioningPlans; install or upgrade Kaiwo")
+	} else if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, plan := range plans.Items {
+		names = append(names, plan.Name)
+	}
+	if s.Plan != "" && !slices.Contains(names, s.Plan) {
+		return nil, fmt.Errorf("there is no PartitioningPlan %q; the cluster has %q", s.Plan, names)
+	}
+	var parts infra.NodePartitioningList
+	if err := s.API.List(ctx, &parts, s.partsOfPlan()); err != nil {
+		return nil, err
+	}
+	return s.report(plans.Items, parts.Items), nil
+}
+
+func (s Source) partsOfPlan() client.ListOption {
+	if s.Plan == "" {
+		return client.HasLabels{keys.Plan}
+	}
+	return client.MatchingLabels{keys.Plan: s.Plan}
+}
+
+func (s Source) report(plans []infra.PartitioningPlan, parts []infra.NodePartitioning) Report {
+	return newReport(slices.DeleteFunc(plans, func(plan infra.PartitioningPlan) bool { return s.Plan != "" && plan.Name != s.Plan }), parts)
+}
+
+// Follow shows the report whenever it changes. For one plan it returns once that has ended, with ErrDegraded unless it is Completed.
+func (s Source) Follow(ctx context.Context, show func(Report) error) error {
+	// A watch would retry for ever what a plain read can explain.
+	if _, err := s.Read(ctx); err != nil {
+		return err
+	}
+	var informers sync.WaitGroup
+	defer informers.Wait()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+
+	changes := make(chan func())
+	plans := &mirror[infra.PartitioningPlan]{source: s, changes: changes, stop: stop}
+	parts := &mirror[infra.NodePartitioning]{source: s, changes: changes, stop: stop}
+	informers.Go(func() { plans.run(ctx, &infra.PartitioningPlan{}, &infra.PartitioningPlanList{}) })
+	informers.Go(func() { parts.run(ctx, &infra.NodePartitioning{}, &infra.NodePartitioningList{}, s.partsOfPlan()) })
+
+	var shown Report
+	for {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case apply := <-changes:
+			apply()
+		}
+		if !plans.filled || !parts.filled {
+			continue
+		}
+		report := s.report(plans.list(), parts.list())
+		if reflect.DeepEqual(report, shown) {
+			continue
+		}
+		shown = report
+		if err := show(report); err != nil {
+			return err
+		}
+		if ended, err := s.conclude(ctx, report, show); ended {
+			return err
+		}
+	}
+}
+
+// conclude asks the API server before it believes in an end, since either watch may be ahead of the other.
+func (s Source) conclude(ctx context.Context, shown Report, show func(Report) error) (ended bool, outcome error) {
+	switch {
+	case s.Plan == "":
+		return false, nil
+	case len(shown) == 0:
+		return true, fmt.Errorf("the PartitioningPlan %s was deleted", s.Plan)
+	case !shown[0].ended():
+		return false, nil
+	}
+	final, err := s.Read(ctx)
+	if err != nil || !final[0].ended() {
+		return err != nil, err
+	}
+	if !reflect.DeepEqual(final, shown) {
+		err = show(final)
+	}
+	if err == nil && final[0].Phase == infra.PlanDegraded {
+		err = ErrDegraded
+	}
+	return true, err
+}

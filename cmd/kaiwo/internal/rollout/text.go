@@ -1,0 +1,106 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/table"
+)
+
+var nodeColumns = []table.Column{{Heading: "NODE"}, {Heading: "PROFILE"}, {Heading: "PHASE"}, {Heading: "DETAIL"}}
+
+// String gives each plan a headline, a table of its nodes, and their warnings.
+func (r Report) String() string {
+	if len(r) == 0 {
+		return "The cluster has no PartitioningPlans.\n"
+	}
+	texts := make([]string, len(r))
+	for i, plan := range r {
+		texts[i] = plan.text()
+	}
+	return strings.Join(texts, "\n")
+}
+
+func (p Plan) text() string {
+	text := table.Wrap("", "Plan "+p.Name+" is "+p.standing())
+	if len(p.Nodes) == 0 {
+		return text
+	}
+	rows := make([][]string, len(p.Nodes))
+	for i, node := range p.Nodes {
+		rows[i] = []string{node.Name, node.Profile, string(node.Phase), node.detail()}
+	}
+	return text + "\n" + table.Format(nodeColumns, rows) + p.remarks()
+}
+
+func (p Plan) standing() string {
+	text := string(p.Phase)
+	if p.DryRun {
+		text += " (dry run)"
+	}
+	if p.Paused && p.Phase != infra.PlanPaused {
+		text += " (paused)"
+	}
+	text += "."
+	if p.Stale {
+		return text + " The operator has yet to see its latest version."
+	}
+	if p.Phase == infra.PlanDegraded {
+		text += fmt.Sprintf(" %d of %d nodes have their layout.", p.Summary.Succeeded, p.Summary.TotalNodes)
+	}
+	return adding(text, p.Message, p.Conflict)
+}
+
+// detail leads with the reason where something is in the way, since the troubleshooting table goes by it.
+func (n Node) detail() string {
+	switch {
+	case n.Drift != "":
+		return infra.ConditionDrifted + ": " + n.Drift
+	case n.Reason == "" || n.Reason == string(n.Phase) || n.Phase == infra.NodeSucceeded:
+		return n.Message
+	}
+	text := n.Reason + ": " + n.Message
+	if n.Phase == infra.NodeFailed {
+		if n.Held {
+			text += " The node stays cordoned."
+		}
+		text += " To retry: kubectl delete nodepartition " + n.NodePartitioning
+	}
+	if n.Phase == infra.NodeDraining && slices.ContainsFunc(n.Evictions, func(pod string) bool { return !strings.Contains(text, pod) }) {
+		text += " Yet to be evicted: " + strings.Join(n.Evictions, ", ") + "."
+	}
+	return adding(text, n.Blockers...)
+}
+
+// remarks puts nodes with the same warning together, since one DaemonSet affects a whole fleet.
+func (p Plan) remarks() string {
+	const shown = 10
+	var warnings []string
+	affected := map[string][]string{}
+	for _, node := range p.Nodes {
+		for _, warning := range node.Warnings {
+			if affected[warning] == nil {
+				warnings = append(warnings, warning)
+			}
+			affected[warning] = append(affected[warning], node.Name)
+		}
+	}
+	var text strings.Builder
+	for _, warning := range warnings {
+		names := affected[warning]
+		heading := strings.Join(names[:min(len(names), shown)], ", ")
+		if len(names) > shown {
+			heading += fmt.Sprintf(" and %d more", len(names)-shown)
+		}
+		text.WriteString("\n" + table.Wrap("", "Warning for "+heading+":") + table.Wrap("  ", warning))
+	}
+	return text.String()
+}
+
+// adding appends the sentences that the text does not have yet.
+func adding(text string, sentences ...string) string {
+	missing := slices.DeleteFunc(slices.Clone(sentences), func(sentence string) bool { return strings.Contains(text, sentence) })
+	return strings.Join(append([]string{text}, missing...), " ")
+}
