@@ -156,6 +156,10 @@ func TestSolve(t *testing.T) {
 			request: "{count: 1, totalVram: 230Gi}", pools: pools(small(), big()),
 			want: "DeviceTooSmall: On mi300x, 1 × 192Gi is 192Gi, less than totalVram 230Gi. It takes count: 2.",
 		},
+		"no count could": {
+			request: "{count: 1, totalVram: 3000Gi}", pools: pools(big()),
+			want: "DeviceTooSmall: On mi300x, 1 × 192Gi is 192Gi, less than totalVram 3000Gi. At most 1536Gi fits a replica.",
+		},
 		"allowed counts that cannot": {
 			request: "{allowedCounts: [1, 2], totalVram: 400Gi}", pools: pools(big()),
 			want: "DeviceTooSmall: 400Gi needs 3 GPUs of 192Gi on mi300x, but allowedCounts ends at 2, which hold 384Gi.",

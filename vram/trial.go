@@ -1,6 +1,7 @@
 package vram
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -72,13 +73,24 @@ func (s solver) matchDevice(t *trial) *Refusal {
 			formatSize(request.TotalBytes), counted(ceilDiv(request.TotalBytes, size), device.Kind), device.size(), t.Flavor, most, formatSize(most*size))
 	}
 	if t.count*size < request.TotalBytes {
-		return refusal(DeviceTooSmall, "On %s, %d × %s is %s, less than totalVram %s. It takes count: %d.",
-			t.Flavor, t.count, device.size(), formatSize(t.count*size), formatSize(request.TotalBytes), ceilDiv(request.TotalBytes, size))
+		return refusal(DeviceTooSmall, "On %s, %d × %s is %s, less than totalVram %s. %s",
+			t.Flavor, t.count, device.size(), formatSize(t.count*size), formatSize(request.TotalBytes), s.suggestCount(t))
 	}
 	if request.TotalBytes > 0 {
 		t.waste = t.count*size - request.TotalBytes
 	}
 	return nil
+}
+
+func (s solver) suggestCount(t *trial) string {
+	var most int64
+	for _, group := range t.Nodes {
+		most = max(most, s.largestAllowed(min(group.Devices, maxCount)))
+	}
+	if count := int64(s.Request.raise(int32(ceilDiv(s.Request.TotalBytes, t.Device.bytes())))); count > 0 && count <= most {
+		return fmt.Sprintf("It takes count: %d.", count)
+	}
+	return fmt.Sprintf("At most %s fits a replica.", formatSize(most*t.Device.bytes()))
 }
 
 // fitOneNode checks that some node of the pool holds a replica.

@@ -99,13 +99,16 @@ func annotationPath(holder path) *field.Path {
 }
 
 func (a *annotated) expand(template, previous *corev1.PodTemplateSpec, request vram.Request, requested bool) error {
-	if record, found := a.standingRecord(template, previous, request); found {
-		return expand.Apply(template, record)
+	standing, stands := a.standingRecord(template, previous, request)
+	if sent, found := expand.RecordOf(template); found {
+		if !stands || !vram.SameDevices(sent.Choice, standing.Choice) {
+			expand.Remove(template, sent)
+		}
+	} else if stored, found := expand.RecordOf(previous); found && !stands && expand.Binds(template, stored) {
+		expand.Remove(template, stored)
 	}
-	if record, found := expand.RecordOf(template); found {
-		expand.Remove(template, record)
-	} else if record, found := expand.RecordOf(previous); found && expand.Binds(template, record) {
-		expand.Remove(template, record)
+	if stands {
+		return expand.Apply(template, standing)
 	}
 	delete(template.Annotations, keys.GPUChoice)
 	if !requested {

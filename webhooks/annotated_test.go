@@ -78,13 +78,14 @@ func TestUpdates(t *testing.T) {
 	}
 
 	for name, c := range map[string]struct{ sent, stored, want *unstructured.Unstructured }{
-		"the stored object sent back":        {stored, stored, stored},
-		"the manifest without our fields":    {manifest, stored, stored},
-		"the same request in other words":    {requesting(plain, `{"totalVram": "230 GiB"}`), stored, stored},
-		"a changed request":                  {requesting(stored, "{count: 3, container: logs}"), stored, changed},
-		"a changed request without ours":     {requesting(plain, "{count: 3, container: logs}"), stored, changed},
-		"a removed request":                  {requesting(stored, ""), stored, plain},
-		"a rollback to the earlier template": {stored, changed, stored},
+		"the stored object sent back":         {stored, stored, stored},
+		"the manifest without our fields":     {manifest, stored, stored},
+		"the same request in other words":     {requesting(plain, `{"totalVram": "230 GiB"}`), stored, stored},
+		"a changed request":                   {requesting(stored, "{count: 3, container: logs}"), stored, changed},
+		"a changed request without ours":      {requesting(plain, "{count: 3, container: logs}"), stored, changed},
+		"a removed request":                   {requesting(stored, ""), stored, plain},
+		"another choice for the same request": {admit(t, onlyBig, manifest, nil), stored, stored},
+		"a rollback to the earlier template":  {stored, changed, stored},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := admit(t, onlyBig, c.sent, c.stored)

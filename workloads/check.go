@@ -6,12 +6,14 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
 // checkSpec checks the plain fields.
@@ -39,6 +41,24 @@ func checkSpec(w *workload) field.ErrorList {
 		}
 	}
 	return errs
+}
+
+// checkQuantities comes before any arithmetic, which would take minutes over a quantity such as 1e999999999.
+func checkQuantities(given *corev1.ResourceRequirements, pod *corev1.PodSpec) field.ErrorList {
+	all := []*corev1.ResourceRequirements{given, pod.Resources, {Requests: pod.Overhead}}
+	for _, container := range containersOf(pod) {
+		all = append(all, &container.Resources)
+	}
+	for _, resources := range slices.DeleteFunc(all, func(r *corev1.ResourceRequirements) bool { return r == nil }) {
+		for _, list := range []corev1.ResourceList{resources.Requests, resources.Limits} {
+			for name, quantity := range list {
+				if size := quantity.AsApproximateFloat64(); !(size >= 0 && size < vram.Unlimited) {
+					return field.ErrorList{field.Invalid(field.NewPath("spec", "resources").Key(string(name)), field.OmitValueType{}, "must be from 0 to 2Ei, here and in every container")}
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // checkName checks a name that also becomes a label value.

@@ -40,6 +40,9 @@ func newDraft(w *workload, s settings.Settings, catalogue map[string]kaiwo.Vendo
 	if pod := &d.child.template().Spec; len(pod.Containers) == 0 {
 		generatePod(pod, "workload", w.spec.Dangerous)
 	}
+	if errs := checkQuantities(w.spec.Resources, &d.child.template().Spec); len(errs) > 0 {
+		return nil, errs
+	}
 	errs := slices.Concat(checkSpec(w), d.chooseQueue(s.DefaultQueue), d.setMetadata(path), d.child.prepare(w, path), d.readRequest(catalogue))
 	if len(errs) > 0 {
 		return nil, errs
@@ -117,7 +120,7 @@ func (d *draft) render(choice *kaiwo.Choice) (child, error) {
 	template, replicas, count, defaults := d.child.template(), d.child.replicas(), int32(0), withoutGPUs
 	if choice != nil {
 		count, defaults = choice.Count, choice.Defaults
-		if d.total > 0 {
+		if d.total > 0 && replicas > 0 {
 			replicas = spreadOver(d.total, count)
 		}
 		if err := expand.Apply(template, expand.NewRecord(template, d.request, *choice)); err != nil {

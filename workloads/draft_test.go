@@ -106,6 +106,8 @@ func TestChildren(t *testing.T) {
 		}},
 		"gpus: 14 is 2 × 7":      {serviceType, "gpus: 14", map[string]string{".spec.replicas": "2", gpus: "7"}},
 		"gpus: 9 is 2 × 5":       {serviceType, "gpus: 9", map[string]string{".spec.replicas": "2", gpus: "5"}},
+		"gpus at zero replicas":  {serviceType, "gpus: 16, replicas: 0", map[string]string{".spec.replicas": "0", gpus: "8"}},
+		"GPUs as overhead":       {jobType, "job: {spec: {template: {spec: {overhead: {amd.com/gpu: 1}}}}}", map[string]string{gpus: ""}},
 		"gpus over replicas":     {serviceType, "gpus: 8, replicas: 4", map[string]string{".spec.replicas": "4", gpus: "2"}},
 		"gpus at so many apiece": {serviceType, "gpus: 8, gpusPerReplica: 2", map[string]string{".spec.replicas": "4", gpus: "2"}},
 	} {
@@ -135,6 +137,7 @@ func TestMalformedWorkloads(t *testing.T) {
 		"clusterQueue: Team A":                                                       "spec.clusterQueue: .*lower-case",
 		"podTemplateSpecLabels: {a: b c}":                                            "spec.podTemplateSpecLabels",
 		"resources: {requests: {cpu: 2}, limits: {cpu: 1}}":                          `spec.resources.limits\[cpu\]: .*at least the request`,
+		"resources: {requests: {cpu: 1}, limits: {cpu: '1e999999999'}}":              `spec.resources\[cpu\]: .*from 0 to 2Ei`,
 		"job: {kind: Deployment}":                                                    "spec.job.kind: Unsupported",
 		"job: {spec: {parallelsim: 2}}":                                              `spec.job: .*unknown field "spec.parallelsim"`,
 		"job: {template: {}}":                                                        "spec.job: .*fields under spec",

@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -39,40 +37,35 @@ func (p *pass) follow(ctx context.Context, current child) error {
 	_, inPlace := current.(editable)
 	madeFrom := current.object().GetAnnotations()
 	reshaped := madeFrom[keys.SpecHash] != p.specHash()
-	edited := reshaped || inPlace && madeFrom[keys.Generation] != strconv.FormatInt(p.GetGeneration(), 10)
+	edited := reshaped || inPlace && madeFrom[keys.Revision] != p.revision()
 	if p.waits = edited || seen.waiting(); !p.waits {
 		p.reportProgress(current, seen, nil)
 		return nil
 	}
-
-	var s step
-	changeable := !seen.holdsQuota() && (inPlace || seen.untouched)
-	if err := p.decide(ctx, func(snapshot *inventory.Snapshot, d *draft) *kaiwo.Choice {
-		if edited && (inPlace || changeable) {
-			s = p.planEdit(snapshot, d, current, reshaped)
-		} else {
-			s = p.planWait(snapshot, d, current, seen, changeable)
-		}
-		if s.change == nothing || s.change == rescale {
-			return nil
-		}
-		return s.Choice
-	}); err != nil || s.draft == nil {
-		return err
+	if edited && !inPlace && (!seen.suspended || !seen.untouched) {
+		p.reportBlockedEdit(current, seen, "It came after the job had started.")
+		return nil
 	}
 
-	if s.change != nothing {
-		return p.apply(ctx, current, seen, s)
-	}
+	s, err := p.decide(ctx, func(snapshot *inventory.Snapshot, d *draft) step {
+		if edited {
+			return p.planEdit(snapshot, d, current, reshaped)
+		}
+		return p.planWait(snapshot, d, current, seen, !seen.holdsQuota() && (inPlace || seen.untouched))
+	})
 	switch {
-	case edited && seen.holdsQuota() && s.Refusal != nil:
-		p.reportBlockedEdit(current, seen, s.Refusal.Message)
-	case s.Refusal != nil && !seen.holdsQuota():
-		p.reportRefusal(s.Refusal)
-	case s.Refusal != nil:
-		p.reportProgress(current, seen, s.Refusal)
-	default:
+	case err != nil:
+		return err
+	case s.change != nothing:
+		return p.apply(ctx, current, seen, s)
+	case s.Refusal == nil:
 		p.reportProgress(current, seen, s.Shortage)
+	case !seen.holdsQuota():
+		p.reportRefusal(s.Refusal)
+	case edited:
+		p.reportBlockedEdit(current, seen, s.Refusal.Message)
+	default:
+		p.reportProgress(current, seen, s.Refusal)
 	}
 	return nil
 }
@@ -102,11 +95,7 @@ func (p *pass) planEdit(snapshot *inventory.Snapshot, d *draft, current child, r
 	}
 	if _, inPlace := current.(editable); !inPlace {
 		// Even if the new spec is refused: the old one must not run.
-		result := d.solve(snapshot)
-		if result.Refusal != nil {
-			result.Choice = nil
-		}
-		return step{Result: result, draft: d, change: edit}
+		return step{Result: d.solve(snapshot), draft: d, change: edit}
 	}
 	if record, found := recordOf(current); found && record.Answers(d.request) {
 		if again := d.recheck(snapshot, &record.Choice, 1); again.Refusal == nil {
@@ -114,11 +103,15 @@ func (p *pass) planEdit(snapshot *inventory.Snapshot, d *draft, current child, r
 			return step{Result: vram.Result{Choice: &record.Choice}, draft: d, change: edit}
 		}
 	}
-	result := d.solve(snapshot)
-	if result.Refusal != nil {
+	switch result := d.solve(snapshot); {
+	case result.Refusal == nil:
+		return step{Result: result, draft: d, change: edit}
+	case p.spec.Replicas != nil && *p.spec.Replicas < current.replicas():
+		// GPUs are given back even while the rest of the edit cannot run.
+		return step{Result: vram.Result{Choice: p.status.GPU}, draft: d, change: rescale}
+	default:
 		return step{Result: result, draft: d}
 	}
-	return step{Result: result, draft: d, change: edit}
 }
 
 // planWait finds out what the child waits for, and whether another choice would spare it that.
@@ -158,6 +151,9 @@ func (p *pass) apply(ctx context.Context, current child, seen survey, s step) er
 		return err
 	}
 	object := current.object()
+	if s.change == rescale {
+		rendered.object().GetAnnotations()[keys.SpecHash] = object.GetAnnotations()[keys.SpecHash]
+	}
 	object.SetLabels(merged(object.GetLabels(), rendered.object().GetLabels()))
 	object.SetAnnotations(merged(object.GetAnnotations(), rendered.object().GetAnnotations()))
 	target.adopt(rendered, s.change == rescale)

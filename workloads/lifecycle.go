@@ -3,6 +3,7 @@ package workloads
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,8 +25,11 @@ func (p *pass) reconcile(ctx context.Context) error {
 		return err
 	}
 	ours := current != nil && metav1.IsControlledBy(current.object(), p)
-	if !ours && p.settleLostChild() {
-		return nil
+	if known := p.status.Child; !ours && known != nil && !known.Replacing && p.typ == jobType {
+		pods, err := p.pods(ctx)
+		if err != nil || p.settleLostChild(known, pods) {
+			return err
+		}
 	}
 	switch {
 	case ours:
@@ -53,15 +57,20 @@ func (p *pass) findChild(ctx context.Context) (child, error) {
 
 // settleLostChild deals with a child that someone else deleted, and says whether that ends the pass.
 // It must not run again if it finished, or may have.
-func (p *pass) settleLostChild() bool {
-	known := p.status.Child
-	if known == nil || known.Replacing || p.typ != jobType {
-		return false
+func (p *pass) settleLostChild(known *kaiwo.ChildStatus, pods []corev1.Pod) bool {
+	lost := func(how string) {
+		p.reportOutcome(observation{
+			outcome: kaiwo.StateFailed, finishedAt: metav1.Now(), reason: reasonChildLost,
+			message: "Its child was deleted " + how + ". Its result is unknown, and it is not run again.",
+		}, nil)
 	}
-	last, waited := p.graveyard.find(p.key, known.UID)
-	switch {
+	switch last, waited := p.graveyard.find(p.key, known.UID); {
 	case last != nil && last.outcome != "":
 		p.reportOutcome(*last, nil)
+	case slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return len(pod.OwnerReferences) == 0 }):
+		lost("and its pods were left to run")
+	case len(pods) > 0:
+		// The garbage collector is about to delete them, or to orphan them.
 	case last != nil:
 		p.notes = append(p.notes, note{corev1.EventTypeWarning, "ChildDeleted", "Its child was deleted before it finished, so it is made again."})
 		known.Replacing = true
@@ -69,10 +78,7 @@ func (p *pass) settleLostChild() bool {
 	case waited < deletionEventLag:
 		p.lookAgain = deletionEventLag - waited
 	default:
-		p.reportOutcome(observation{
-			outcome: kaiwo.StateFailed, finishedAt: metav1.Now(), reason: reasonChildLost,
-			message: "Its child was deleted while Kaiwo was not watching. It may have finished, so it is not run again.",
-		}, nil)
+		lost("while Kaiwo was not watching")
 	}
 	return true
 }
@@ -85,25 +91,21 @@ func (p *pass) create(ctx context.Context) error {
 		return err
 	}
 
-	var d *draft
-	var result vram.Result
-	err := p.decide(ctx, func(snapshot *inventory.Snapshot, checked *draft) *kaiwo.Choice {
-		if d, result = checked, checked.solve(snapshot); result.Refusal != nil {
-			return nil
-		}
-		return result.Choice
+	s, err := p.decide(ctx, func(snapshot *inventory.Snapshot, d *draft) step {
+		return step{Result: d.solve(snapshot), draft: d, change: edit}
 	})
-	if d == nil {
+	if err != nil {
 		return err
 	}
-	p.waits = true
-	if result.Refusal != nil {
+	if p.waits = true; s.Refusal != nil {
 		p.status.Child, p.status.GPU = nil, nil
-		p.reportRefusal(result.Refusal)
+		p.reportRefusal(s.Refusal)
 		return nil
 	}
+	p.status.GPU = s.Choice
+	p.reportSchedulable()
 
-	made, err := d.render(result.Choice)
+	made, err := s.draft.render(s.Choice)
 	if err != nil {
 		return err
 	}
@@ -115,29 +117,29 @@ func (p *pass) create(ctx context.Context) error {
 		return p.reportRejected(ctx, made, err)
 	}
 	p.recordChild(made)
-	p.reportSchedulable()
-	p.report(kaiwo.StatePending, waitingFor(result.Shortage, nil, made))
+	p.report(kaiwo.StatePending, waitingFor(s.Shortage, nil, made))
 	return nil
 }
 
-// decide checks the workload and lets choose make a choice, which others then count as waiting.
-// If the workload is malformed it reports that, and does not call choose.
-func (p *pass) decide(ctx context.Context, choose func(*inventory.Snapshot, *draft) *kaiwo.Choice) error {
+// decide checks the workload and plans a step, whose choice others then count as waiting.
+// A malformed workload gets a refusal and no change.
+func (p *pass) decide(ctx context.Context, plan func(*inventory.Snapshot, *draft) step) (step, error) {
 	latest, err := p.inventory.Snapshot(ctx)
 	if err != nil {
-		return err
+		return step{}, err
 	}
 	d, errs := newDraft(p.workload, p.settings, latest.Catalogue())
 	if len(errs) > 0 {
-		p.reportRefusal(&vram.Refusal{Reason: reasonInvalid, Message: errs.ToAggregate().Error()})
-		return nil
+		return step{Result: vram.Result{Refusal: &vram.Refusal{Reason: reasonInvalid, Message: errs.ToAggregate().Error()}}}, nil
 	}
-	return p.inventory.Decide(ctx, p.run(), func(snapshot *inventory.Snapshot) *inventory.Decision {
-		if choice := choose(snapshot, d); choice != nil {
-			return &inventory.Decision{ClusterQueue: d.target(snapshot).ClusterQueue, Choice: *choice}
+	var s step
+	err = p.inventory.Decide(ctx, p.run(), func(snapshot *inventory.Snapshot) *inventory.Decision {
+		if s = plan(snapshot, d); s.change != edit && s.change != move || s.Refusal != nil || s.Choice == nil {
+			return nil
 		}
-		return nil
+		return &inventory.Decision{ClusterQueue: d.target(snapshot).ClusterQueue, Choice: *s.Choice}
 	})
+	return s, err
 }
 
 // meetExisting handles an object that the cache did not show: a stranger's, or our own that is too new.

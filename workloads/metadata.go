@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"maps"
 	"regexp"
-	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -50,7 +49,7 @@ func (d *draft) setMetadata(path *field.Path) field.ErrorList {
 
 	ours := nonEmpty(map[string]string{keys.Name: d.GetName(), keys.Type: string(d.typ), keys.RunID: d.run(), keys.User: userLabel(d.spec.User)})
 	forKueue := nonEmpty(map[string]string{keys.KueueQueue: d.localQueue, keys.KueuePriorityClass: d.spec.PriorityClass})
-	madeFrom := map[string]string{keys.SpecHash: d.specHash(), keys.Generation: strconv.FormatInt(d.GetGeneration(), 10)}
+	madeFrom := map[string]string{keys.SpecHash: d.specHash(), keys.Revision: d.revision()}
 	labels, annotations := inheritable(d.GetLabels()), inheritable(d.GetAnnotations())
 
 	resetMetadata(object, metav1.ObjectMeta{

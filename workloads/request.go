@@ -53,12 +53,12 @@ func (d *draft) readOlderRequest(catalogue map[string]kaiwo.Vendor) field.ErrorL
 	spec, replicas := d.spec, d.child.replicas()
 	count := cmp.Or(spec.GPUsPerReplica, spec.GPUs)
 	_, onePod := d.child.(job)
-	switch free := spec.Replicas == nil && replicas == 1 && !onePod; {
+	switch free := (spec.Replicas == nil && replicas == 1 || replicas == 0) && !onePod; {
 	case spec.GPUs > 0 && free:
 		d.total = spec.GPUs
-	case spreadsTotal(spec) && !onePod && replicas > 0:
+	case spreadsTotal(spec) && !onePod:
 		count = spreadOver(spec.GPUs, replicas)
-	case spec.GPUs > 0 && spec.GPUsPerReplica > 0 && replicas > 0 && spreadOver(spec.GPUs, count) != replicas:
+	case spec.GPUs > 0 && spec.GPUsPerReplica > 0 && spreadOver(spec.GPUs, count) != replicas:
 		return field.ErrorList{field.Invalid(field.NewPath("spec", "gpus"), spec.GPUs,
 			fmt.Sprintf("is a total, and disagrees with %d replicas of gpusPerReplica: %d; leave it out", replicas, count))}
 	}
@@ -88,7 +88,7 @@ func (d *draft) adoptOwnDevices(catalogue map[string]kaiwo.Vendor) field.ErrorLi
 	all, _ := inventory.Requests(pod)
 	own, _ := inventory.Requests(&corev1.PodSpec{Containers: pod.Containers[:1]})
 	others, _ := inventory.Requests(&corev1.PodSpec{Containers: pod.Containers[1:], InitContainers: pod.InitContainers})
-	if len(all) != 1 || len(others) > 0 {
+	if len(all) != 1 || len(own) != 1 || len(others) > 0 {
 		return nil
 	}
 	name := slices.Collect(maps.Keys(own))[0]

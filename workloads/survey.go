@@ -16,7 +16,6 @@ import (
 type survey struct {
 	observation
 
-	// pods leaves out those that are being deleted.
 	pods []corev1.Pod
 	// queued are Kueue's Workloads for the child, or for each of its pods.
 	queued []kueue.Workload
@@ -25,13 +24,10 @@ type survey struct {
 
 func (p *pass) survey(ctx context.Context, current child) (survey, error) {
 	s := survey{observation: current.observe(), gang: current.gang()}
-	var pods corev1.PodList
-	if err := p.client.List(ctx, &pods, client.MatchingFields{byRun: p.run()}, client.UnsafeDisableDeepCopy); err != nil {
+	var err error
+	if s.pods, err = p.pods(ctx); err != nil {
 		return s, err
 	}
-	s.pods = slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
-	slices.SortFunc(s.pods, func(a, b corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
-
 	if s.gang {
 		return s, p.addQueued(ctx, &s, current.gvk().Kind, current.object())
 	}
@@ -43,6 +39,15 @@ func (p *pass) survey(ctx context.Context, current child) (survey, error) {
 		}
 	}
 	return s, nil
+}
+
+// pods lists the workload's pods by name, without those that are being deleted.
+func (p *pass) pods(ctx context.Context) ([]corev1.Pod, error) {
+	var list corev1.PodList
+	err := p.client.List(ctx, &list, client.InNamespace(p.GetNamespace()), client.MatchingFields{byRun: p.run()}, client.UnsafeDisableDeepCopy)
+	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
+	slices.SortFunc(pods, func(a, b corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
+	return pods, err
 }
 
 func (p *pass) addQueued(ctx context.Context, s *survey, kind string, owner client.Object) error {
@@ -66,7 +71,7 @@ func (s survey) holdsQuota() bool {
 	if s.gang {
 		return !s.suspended
 	}
-	return slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName != "" })
+	return slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName != "" && !ended(pod) })
 }
 
 // waiting says whether any part of the child waits for Kueue.
@@ -105,4 +110,8 @@ func (s survey) abandoned() *metav1.Condition {
 
 func hasQuota(w kueue.Workload) bool {
 	return w.Status.Admission != nil && !meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadFinished)
+}
+
+func ended(pod corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 )
@@ -31,8 +32,11 @@ func Registration() registrationv1.ValidatingWebhook {
 				Resources: []string{"kaiwojobs", "kaiwoservices"},
 			},
 		}},
-		// Labels and finalizers can change while Kaiwo is down.
-		MatchConditions: []registrationv1.MatchCondition{{Name: "changes-the-spec", Expression: "oldObject == null || object.?spec != oldObject.?spec"}},
+		// Other labels, and finalizers, can change while Kaiwo is down.
+		MatchConditions: []registrationv1.MatchCondition{{
+			Name:       "changes-the-spec-or-the-queue",
+			Expression: fmt.Sprintf("oldObject == null || object.?spec != oldObject.?spec || object.metadata.?labels[?'%[1]s'] != oldObject.metadata.?labels[?'%[1]s']", keys.KueueQueue),
+		}},
 	}
 }
 

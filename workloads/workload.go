@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
 // workloadType is the value of the type label.
@@ -76,9 +77,21 @@ func (w *workload) specHash() string {
 	if w.typ == serviceType && !spreadsTotal(w.spec) {
 		spec.Replicas = nil
 	}
+	if queue := w.GetLabels()[keys.KueueQueue]; queue != "" {
+		return hashOf(spec, w.embedded, queue)
+	}
+	return hashOf(spec, w.embedded)
+}
+
+func (w *workload) revision() string {
+	return hashOf(w.GetGeneration(), inheritable(w.GetLabels()), inheritable(w.GetAnnotations()))
+}
+
+func hashOf(values ...any) string {
 	hash := sha256.New()
-	encoder := json.NewEncoder(hash)
-	_, _ = encoder.Encode(spec), encoder.Encode(w.embedded)
+	for _, value := range values {
+		_ = json.NewEncoder(hash).Encode(value) // Each was decoded from JSON.
+	}
 	return hex.EncodeToString(hash.Sum(nil)[:8])
 }
 

@@ -59,8 +59,9 @@ const (
 // Annotations on the child of a KaiwoJob or KaiwoService, which say what it was made from.
 const (
 	// SpecHash covers the fields that shape the pods.
-	SpecHash   = Prefix + "spec-hash"
-	Generation = Prefix + "generation"
+	SpecHash = Prefix + "spec-hash"
+	// Revision covers the whole spec, the labels and the annotations.
+	Revision = Prefix + "revision"
 )
 
 // ManagedBy, with the value Kaiwo, marks the Kueue objects that Kaiwo made and so may change or delete.

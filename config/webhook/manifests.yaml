@@ -242,8 +242,9 @@ webhooks:
       path: /validate
   failurePolicy: Fail
   matchConditions:
-  - expression: oldObject == null || object.?spec != oldObject.?spec
-    name: changes-the-spec
+  - expression: oldObject == null || object.?spec != oldObject.?spec || object.metadata.?labels[?'kueue.x-k8s.io/queue-name']
+      != oldObject.metadata.?labels[?'kueue.x-k8s.io/queue-name']
+    name: changes-the-spec-or-the-queue
   name: workloads.validate.kaiwo.silogen.ai
   rules:
   - apiGroups:

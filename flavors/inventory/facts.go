@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -29,6 +30,8 @@ type nodeFacts struct {
 	taints      []corev1.Taint
 	inService   bool
 	allocatable vram.Amounts
+	// extended is the capacity of what device plugins offer, which outlasts their restarts.
+	extended vram.Amounts
 }
 
 // passingTaints take a node out of service for a while. They make work wait, and do not make it an error.
@@ -45,7 +48,9 @@ func factsOfNode(node *corev1.Node) *nodeFacts {
 		object:      &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels}},
 		inService:   flavors.Usable(node),
 		allocatable: vram.AmountsOf(node.Status.Allocatable),
+		extended:    vram.AmountsOf(node.Status.Capacity),
 	}
+	maps.DeleteFunc(facts.extended, func(name corev1.ResourceName, _ int64) bool { return !strings.Contains(string(name), "/") })
 	for _, taint := range node.Spec.Taints {
 		switch {
 		case !repels(&taint):

@@ -172,8 +172,10 @@ func (g *group) summarize(members []*node) vram.NodeGroup {
 		Usable: make([]int64, g.devices+1), Free: make([]int64, g.devices+1),
 	}
 	for _, n := range members {
-		for name, amount := range n.allocatable {
-			summary.Allocatable[name] = max(summary.Allocatable[name], amount)
+		for _, amounts := range []vram.Amounts{n.allocatable, n.extended} {
+			for name, amount := range amounts {
+				summary.Allocatable[name] = max(summary.Allocatable[name], amount)
+			}
 		}
 		if n.inService {
 			healthy := min(n.allocatable[g.resource], g.devices)

@@ -4,9 +4,11 @@ import (
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
 // Requests sums what a pod or a template asks for, as GPUs and as everything else.
@@ -40,6 +42,12 @@ func withDefaultRequests(containers []corev1.Container) []corev1.Container {
 		requests := corev1.ResourceList{}
 		maps.Copy(requests, containers[i].Resources.Limits)
 		maps.Copy(requests, containers[i].Resources.Requests)
+		for name, quantity := range requests {
+			// Adding up a quantity such as 1e999999999 would take minutes.
+			if vram.AmountOf(name, quantity) == vram.Unlimited {
+				requests[name] = *resource.NewQuantity(vram.Unlimited, resource.BinarySI)
+			}
+		}
 		defaulted[i].Resources.Requests, defaulted[i].RestartPolicy = requests, containers[i].RestartPolicy
 	}
 	return defaulted

@@ -144,3 +144,11 @@ func TestAMixedNodeIsReachedByItsFlavor(t *testing.T) {
 		}
 	}
 }
+
+func TestARestartingDevicePluginIsNoRefusal(t *testing.T) {
+	snapshot := offline.Snapshot(fleet.MI300X("node").Resource("rdma/hca", "4").Allocatable("rdma/hca", "0").Allocatable(fleet.GPU, "0"))
+	demand := vram.Demand{Request: vram.Request{Kind: kaiwo.Whole, Count: 8}, Host: vram.Amounts{"rdma/hca": 1}}
+	if got := summary(snapshot.Solve(demand, inventory.Target{LocalQueue: "kaiwo", ClusterQueue: "kaiwo", Pod: &corev1.PodSpec{}})); got != "8 on "+bigFlavor+"; NodesUnavailable" {
+		t.Error(got)
+	}
+}

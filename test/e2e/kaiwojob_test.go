@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 )
 
@@ -131,9 +132,9 @@ spec:
 	Describe("and its child", func() {
 		BeforeEach(func(ctx context.Context) { addNodes(ctx, fleet.MI300X("node").Node()) })
 
-		childIsGone := func(ctx context.Context, name string) func() bool {
+		childIsGone := func(ctx context.Context) func() bool {
 			return func() bool {
-				return apierrors.IsNotFound(k8s.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &batchv1.Job{}))
+				return apierrors.IsNotFound(k8s.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "train"}, &batchv1.Job{}))
 			}
 		}
 
@@ -148,9 +149,9 @@ spec:
 			job := submitJob(ctx, "train", "gpus: 1, job: {spec: {ttlSecondsAfterFinished: 0}}")
 			Eventually(ctx, latest(ctx, job)).Should(beRunning())
 			endPods(ctx, job, "0")
-			Eventually(ctx, childIsGone(ctx, "train")).Should(BeTrue())
+			Eventually(ctx, childIsGone(ctx)).Should(BeTrue())
 			Eventually(ctx, latest(ctx, job)).Should(beIn(kaiwo.StateComplete, "Complete"))
-			Consistently(ctx, childIsGone(ctx, "train")).Should(BeTrue())
+			Consistently(ctx, childIsGone(ctx)).Should(BeTrue())
 		})
 
 		It("does not run again if its child vanished while the operator was down", func(ctx context.Context) {
@@ -158,10 +159,10 @@ spec:
 			Eventually(ctx, latest(ctx, job)).Should(beRunning())
 			Expect(box.StopOperator(ctx)).To(Succeed())
 			endPods(ctx, job, "0")
-			Eventually(ctx, childIsGone(ctx, "train")).Should(BeTrue())
+			Eventually(ctx, childIsGone(ctx)).Should(BeTrue())
 			Expect(box.StartOperator(ctx, "")).To(Succeed())
 			Eventually(ctx, latest(ctx, job)).Should(beIn(kaiwo.StateFailed, "ChildLost"))
-			Expect(childIsGone(ctx, "train")()).To(BeTrue())
+			Expect(childIsGone(ctx)()).To(BeTrue())
 		})
 
 		It("makes an unfinished child again when someone deletes it", func(ctx context.Context) {
@@ -170,6 +171,24 @@ spec:
 			first := job.Status.Child.UID
 			kubectl(ctx, "delete", "job", "train")
 			Eventually(ctx, latest(ctx, job)).Should(And(beRunning(), HaveField("Status.Child.UID", Not(Equal(first)))))
+		})
+
+		It("does not run beside pods that were orphaned", func(ctx context.Context) {
+			job := submitJob(ctx, "train", "gpus: 1")
+			Eventually(ctx, latest(ctx, job)).Should(beRunning())
+			kubectl(ctx, "delete", "job", "train", "--cascade=orphan")
+			Eventually(ctx, latest(ctx, job)).Should(beIn(kaiwo.StateFailed, "ChildLost", "left to run"))
+			Expect(podsOf(ctx, job)).To(HaveLen(1))
+		})
+
+		It("follows a change of its queue label while it waits", func(ctx context.Context) {
+			applyYAML(ctx, "# YAML\n{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: held}, spec: {clusterQueue: kaiwo, stopPolicy: Hold}}")
+			job := &kaiwo.KaiwoJob{ObjectMeta: named("train")}
+			job.Labels = map[string]string{keys.KueueQueue: "held"}
+			Expect(k8s.Create(ctx, job)).To(Succeed())
+			Eventually(ctx, latest(ctx, job)).Should(beIn(kaiwo.StatePending, "QueueStopped"))
+			kubectl(ctx, "label", "kaiwojob", "train", "--overwrite", keys.KueueQueue+"=kaiwo")
+			Eventually(ctx, latest(ctx, job)).Should(beRunning())
 		})
 
 		It("does not inherit the quota of an earlier job of its name", func(ctx context.Context) {

@@ -14,7 +14,7 @@ var _ = Describe("A KaiwoService", func() {
 	BeforeEach(func(ctx context.Context) { addNodes(ctx, fleet.MI300A("small").Node()) })
 
 	It("gives each replica its GPUs, and scales without restarting any", func(ctx context.Context) {
-		service := submitService(ctx, "serve", "gpuResources: {count: 2}, replicas: 2")
+		service := submitService(ctx, "gpuResources: {count: 2}, replicas: 2")
 		kubectl(ctx, "wait", "--for=condition=Ready", "kaiwoservice/serve")
 		first := podsOf(ctx, service)
 		Expect(first).To(And(HaveLen(2), HaveEach(runOn("small", 2))))
@@ -35,20 +35,20 @@ var _ = Describe("A KaiwoService", func() {
 
 	It("rolls to a new image on the same GPUs, though it holds all the quota", func(ctx context.Context) {
 		const spec = "gpuResources: {totalVram: 1Ti}, image: "
-		service := submitService(ctx, "serve", spec+"one")
+		service := submitService(ctx, spec+"one")
 		Eventually(ctx, latest(ctx, service)).Should(beRunning())
 		addNodes(ctx, fleet.MI325X("roomy").Node())
 
-		submitService(ctx, "serve", spec+"two")
+		submitService(ctx, spec+"two")
 		Eventually(ctx, podsOf).WithArguments(service).Should(ConsistOf(And(runOn("small", 8), HaveField("Spec.Containers", ConsistOf(HaveField("Image", "two"))))))
 		Eventually(ctx, latest(ctx, service)).Should(beRunning())
 	})
 
 	It("keeps running through an edit that cannot run, and takes it once it can", func(ctx context.Context) {
-		service := submitService(ctx, "serve", "gpuResources: {count: 1}")
+		service := submitService(ctx, "gpuResources: {count: 1}")
 		Eventually(ctx, latest(ctx, service)).Should(beRunning())
 
-		submitService(ctx, "serve", "gpuResources: {count: 2, models: [mi325x]}")
+		submitService(ctx, "gpuResources: {count: 2, models: [mi325x]}")
 		Eventually(ctx, latest(ctx, service)).Should(beIn(kaiwo.StateRunning, "EditBlocked", "no mi325x"))
 		Expect(podsOf(ctx, service)).To(ConsistOf(runOn("small", 1)))
 
@@ -57,8 +57,32 @@ var _ = Describe("A KaiwoService", func() {
 		Expect(podsOf(ctx, service)).To(ConsistOf(runOn("new", 2)))
 	})
 
+	It("runs on through a scale that its spec forbids, and gives its GPUs back at zero", func(ctx context.Context) {
+		service := submitService(ctx, "gpus: 4, gpusPerReplica: 2")
+		Eventually(ctx, latest(ctx, service)).Should(beIn(kaiwo.StateRunning, "Running", "2 of 2"))
+		kubectl(ctx, "label", "kaiwoservice", "serve", "team=a")
+		Eventually(func() string { return kubectl(ctx, "get", "deployments", "-l", "team=a", "-o", "name") }).ShouldNot(BeEmpty())
+
+		kubectl(ctx, "scale", "kaiwoservice/serve", "--replicas=3")
+		Eventually(ctx, latest(ctx, service)).Should(beIn(kaiwo.StateRunning, "EditBlocked", "spec.gpus"))
+		kubectl(ctx, "scale", "kaiwoservice/serve", "--replicas=0")
+		Eventually(ctx, podsOf).WithArguments(service).Should(BeEmpty())
+	})
+
+	It("moves to another pool when its pod has died and its own has no room", func(ctx context.Context) {
+		service := submitService(ctx, "gpuResources: {totalVram: 128Gi}")
+		Eventually(ctx, latest(ctx, service)).Should(beRunning())
+		addNodes(ctx, fleet.MI300X("big").Node())
+		kubectl(ctx, "cordon", "small")
+		Eventually(func() string {
+			return kubectl(ctx, "get", "clusterqueue", "kaiwo", "-o", "jsonpath={..flavors[0].resources[*].nominalQuota}")
+		}).Should(HavePrefix("0"))
+		endPods(ctx, service, "137")
+		Eventually(ctx, podsOf).WithArguments(service).Should(ContainElement(runOn("big", 1)))
+	})
+
 	It("is an ERROR while its replicas exceed the cluster", func(ctx context.Context) {
-		service := submitService(ctx, "serve", "gpuResources: {count: 6}, replicas: 2")
+		service := submitService(ctx, "gpuResources: {count: 6}, replicas: 2")
 		Eventually(ctx, latest(ctx, service)).Should(beIn(kaiwo.StateError, "TooFewNodes"))
 
 		By("spreading over two flavors, which a gang could not")
@@ -68,7 +92,7 @@ var _ = Describe("A KaiwoService", func() {
 	})
 
 	It("builds on an embedded Deployment, and makes it again if it is deleted", func(ctx context.Context) {
-		service := submitService(ctx, "serve", `gpuResources: {count: 1, container: model}, deployment: {spec: {replicas: 2, selector: {matchLabels: {app: x}},
+		service := submitService(ctx, `gpuResources: {count: 1, container: model}, deployment: {spec: {replicas: 2, selector: {matchLabels: {app: x}},
 			template: {metadata: {labels: {app: x}}, spec: {containers: [{name: proxy}, {name: model}]}}}}`)
 		Eventually(ctx, latest(ctx, service)).Should(beIn(kaiwo.StateRunning, "Running", "2 of 2"))
 		Expect(podsOf(ctx, service)[0].Spec.Containers[1].Resources.Limits).To(HaveKey(fleet.GPU))

@@ -52,8 +52,9 @@ func submitJob(ctx context.Context, name, spec string) *kaiwo.KaiwoJob {
 	return &kaiwo.KaiwoJob{ObjectMeta: named(name)}
 }
 
-func submitService(ctx context.Context, name, spec string) *kaiwo.KaiwoService {
+func submitService(ctx context.Context, spec string) *kaiwo.KaiwoService {
 	GinkgoHelper()
+	const name = "serve"
 	applyYAML(ctx, kaiwoManifest("KaiwoService", name, spec))
 	return &kaiwo.KaiwoService{ObjectMeta: named(name)}
 }
