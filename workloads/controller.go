@@ -65,11 +65,12 @@ type note struct {
 func (c *controller) Reconcile(ctx context.Context, k key) (reconcile.Result, error) {
 	object := k.typ.empty()
 	err := c.client.Get(ctx, k.NamespacedName, object)
-	if client.IgnoreNotFound(err) != nil {
+	gone := apierrors.IsNotFound(err)
+	if err != nil && !gone {
 		return reconcile.Result{}, err
 	}
 	w := workloadOf(object)
-	if err != nil || w.GetDeletionTimestamp() != nil || w.status.Status.Finished() {
+	if gone || w.GetDeletionTimestamp() != nil || w.status.Status.Finished() {
 		c.waiting.remove(k)
 		c.graveyard.forget(k)
 		return reconcile.Result{}, nil
