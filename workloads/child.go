@@ -50,7 +50,7 @@ type observation struct {
 	// untouched is set if making the child again would lose no work and run none twice.
 	untouched bool
 
-	wanted, existing, ready int32
+	wanted, existing, ready, succeeded int32
 	// outdated is set while pods of an earlier template are left.
 	outdated bool
 }

@@ -38,8 +38,9 @@ type controller struct {
 	inventory *inventory.Inventory
 	settings  settings.Settings
 
-	waiting   waitingList
-	graveyard graveyard
+	waiting     waitingList
+	graveyard   graveyard
+	disruptions disruptionLog
 }
 
 // pass is one reconcile of one workload. It changes the status in memory, and the controller saves it.
@@ -73,6 +74,7 @@ func (c *controller) Reconcile(ctx context.Context, k key) (reconcile.Result, er
 	if gone || w.GetDeletionTimestamp() != nil || w.status.Status.Finished() {
 		c.waiting.remove(k)
 		c.graveyard.forget(k)
+		c.disruptions.forget(k)
 		return reconcile.Result{}, nil
 	}
 

@@ -26,6 +26,9 @@ func (p *pass) follow(ctx context.Context, current child) error {
 	if err != nil {
 		return err
 	}
+	if requeued, err := p.requeueIfDisrupted(ctx, current, seen); requeued {
+		return err
+	}
 	if seen.outcome != "" {
 		p.reportOutcome(seen.observation, seen.pods)
 		return nil
@@ -144,7 +147,7 @@ func (p *pass) planWait(snapshot *inventory.Snapshot, d *draft, current child, s
 func (p *pass) apply(ctx context.Context, current child, seen survey, s step) error {
 	target, inPlace := current.(editable)
 	if !inPlace {
-		return p.replace(ctx, current, s)
+		return p.replace(ctx, current, s, p.noteOf(s))
 	}
 	rendered, err := s.draft.render(s.Choice)
 	if err != nil {
@@ -167,7 +170,7 @@ func (p *pass) apply(ctx context.Context, current child, seen survey, s step) er
 	}
 	if s.change == move {
 		p.status.Moves++
-		p.noteMove(s)
+		p.notes = append(p.notes, p.noteOf(s))
 	}
 	p.recordChild(current)
 	seen.observation = current.observe()
@@ -176,7 +179,7 @@ func (p *pass) apply(ctx context.Context, current child, seen survey, s step) er
 }
 
 // replace deletes a waiting child and makes another, because Kueue does not see an edit to its affinity.
-func (p *pass) replace(ctx context.Context, current child, s step) error {
+func (p *pass) replace(ctx context.Context, current child, s step, why note) error {
 	// Saved first, or a crash would leave a workload whose child has vanished, and which must not run again.
 	p.status.Child.Replacing = true
 	if before := workloadOf(p.saved).status.Child; s.change == move && (before == nil || !before.Replacing) {
@@ -192,12 +195,13 @@ func (p *pass) replace(ctx context.Context, current child, s step) error {
 		p.inventory.Withdraw(p.run())
 		return fmt.Errorf("replacing the %s: %w", current.gvk().Kind, err)
 	}
-	if s.change == move {
-		p.noteMove(s)
-	}
+	p.notes = append(p.notes, why)
 	return p.create(ctx)
 }
 
-func (p *pass) noteMove(s step) {
-	p.notes = append(p.notes, note{corev1.EventTypeNormal, "Moved", fmt.Sprintf("Moved from %s to %s.", describe(p.status.GPU), describe(s.Choice))})
+func (p *pass) noteOf(s step) note {
+	if s.change == edit {
+		return note{corev1.EventTypeNormal, "Edited", "Its child is made again from the edited spec."}
+	}
+	return note{corev1.EventTypeNormal, "Moved", fmt.Sprintf("Moved from %s to %s.", describe(p.status.GPU), describe(s.Choice))}
 }

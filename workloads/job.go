@@ -87,6 +87,7 @@ func (j job) observe() observation {
 		suspended: ptr.Deref(j.Spec.Suspend, false),
 		untouched: status.Active+status.Succeeded+status.Failed+ptr.Deref(status.Terminating, 0) == 0,
 		wanted:    j.replicas(),
+		succeeded: status.Succeeded,
 		ready:     ptr.Deref(status.Ready, 0),
 	}
 	// Towards the end fewer pods are left to run.

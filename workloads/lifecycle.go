@@ -64,8 +64,9 @@ func (p *pass) settleLostChild(known *kaiwo.ChildStatus, pods []corev1.Pod) bool
 			message: "Its child was deleted " + how + ". Its result is unknown, and it is not run again.",
 		}, nil)
 	}
+	p.disruptions.recordIn(p.key, known)
 	switch last, waited := p.graveyard.find(p.key, known.UID); {
-	case last != nil && last.outcome != "":
+	case last != nil && last.outcome != "" && !p.failedByDisruption(*last):
 		p.reportOutcome(*last, nil)
 	case slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return len(pod.OwnerReferences) == 0 }):
 		lost("and its pods were left to run")

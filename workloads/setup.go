@@ -54,9 +54,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, inv *inve
 		Watches(&kaiwo.KaiwoService{}, enqueueNamesake(serviceType)).
 		Watches(&batchv1.Job{}, c.enqueueParentOfJob()).
 		Watches(&appsv1.Deployment{}, enqueueNamesake(serviceType)).
-		Watches(&corev1.Pod{}, handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, pod client.Object) []key {
-			return labelled(pod.GetNamespace(), pod.GetLabels())
-		})).
+		Watches(&corev1.Pod{}, handler.TypedEnqueueRequestsFromMapFunc(c.behindPod)).
 		Watches(&kueue.Workload{}, handler.TypedEnqueueRequestsFromMapFunc(c.behindWorkload)).
 		WatchesRawSource(source.TypedFunc[key](func(ctx context.Context, queue workQueue) error {
 			go c.wakeWaiting(ctx, queue)
@@ -129,6 +127,14 @@ func labelled(namespace string, podLabels map[string]string) []key {
 		return nil
 	}
 	return []key{{types.NamespacedName{Namespace: namespace, Name: podLabels[keys.Name]}, typ}}
+}
+
+func (c *controller) behindPod(_ context.Context, object client.Object) []key {
+	behind := labelled(object.GetNamespace(), object.GetLabels())
+	if pod, ok := object.(*corev1.Pod); ok && len(behind) > 0 {
+		c.disruptions.note(behind[0], pod)
+	}
+	return behind
 }
 
 // behindWorkload maps a Kueue Workload, which belongs to a child or to one of its pods.

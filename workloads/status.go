@@ -24,6 +24,7 @@ const (
 	reasonChildLost          = "ChildLost"
 	reasonEditBlocked        = "EditBlocked"
 	reasonPreempted          = "Preempted"
+	reasonRequeued           = "Requeued"
 	reasonEvicted            = "Evicted"
 	reasonDeactivated        = "Deactivated"
 	reasonResourceNotCovered = "ResourceNotCovered"
@@ -141,6 +142,7 @@ func (p *pass) recordChild(current child) {
 	if uid := current.object().GetUID(); p.status.Child == nil || p.status.Child.UID != uid {
 		p.status.Child = &kaiwo.ChildStatus{UID: uid}
 	}
+	p.disruptions.recordIn(p.key, p.status.Child)
 	p.status.GPU = nil
 	if record, found := recordOf(current); found {
 		record.Replicas = current.replicas()

@@ -65,10 +65,8 @@ func podTrouble(pods []corev1.Pod) string {
 				return strings.TrimSpace(fmt.Sprintf("Container %s of pod %s is in %s. %s", container.Name, pod.Name, waiting.Reason, waiting.Message))
 			}
 		}
-		for _, condition := range pod.Status.Conditions {
-			if condition.Type == corev1.PodScheduled && condition.Reason == corev1.PodReasonUnschedulable {
-				return fmt.Sprintf("Pod %s finds no node: %s", pod.Name, condition.Message)
-			}
+		if condition := unschedulable(pod); condition != nil {
+			return fmt.Sprintf("Pod %s finds no node: %s", pod.Name, condition.Message)
 		}
 	}
 	return ""

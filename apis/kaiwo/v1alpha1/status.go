@@ -85,6 +85,10 @@ type ChildStatus struct {
 	// uid is the child's.
 	UID types.UID `json:"uid"`
 
+	// disrupted is when the cluster last evicted one of its pods. If it fails soon after, it is made again.
+	// +optional
+	Disrupted *metav1.Time `json:"disrupted,omitempty"`
+
 	// replacing is set before Kaiwo deletes the child in order to make another.
 	// +optional
 	Replacing bool `json:"replacing,omitempty"`

@@ -441,6 +441,11 @@ spec:
               child:
                 description: child is the object that runs the workload.
                 properties:
+                  disrupted:
+                    description: disrupted is when the cluster last evicted one of
+                      its pods. If it fails soon after, it is made again.
+                    format: date-time
+                    type: string
                   replacing:
                     description: replacing is set before Kaiwo deletes the child in
                       order to make another.
