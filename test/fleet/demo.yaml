@@ -48,6 +48,7 @@ items:
       beta.amd.com/gpu.simd-count.912: "8"
       beta.amd.com/gpu.vram: 128G
       beta.amd.com/gpu.vram.128G: "8"
+      feature.node.kubernetes.io/amd-gpu: "true"
       kubernetes.io/arch: amd64
       kubernetes.io/hostname: mi300a-1
       kubernetes.io/os: linux
@@ -92,6 +93,7 @@ items:
       beta.amd.com/gpu.simd-count.912: "8"
       beta.amd.com/gpu.vram: 128G
       beta.amd.com/gpu.vram.128G: "8"
+      feature.node.kubernetes.io/amd-gpu: "true"
       kubernetes.io/arch: amd64
       kubernetes.io/hostname: mi300a-2
       kubernetes.io/os: linux
@@ -136,6 +138,7 @@ items:
       beta.amd.com/gpu.simd-count.1216: "8"
       beta.amd.com/gpu.vram: 192G
       beta.amd.com/gpu.vram.192G: "8"
+      feature.node.kubernetes.io/amd-gpu: "true"
       kubernetes.io/arch: amd64
       kubernetes.io/hostname: mi300x-1
       kubernetes.io/os: linux
@@ -180,6 +183,7 @@ items:
       beta.amd.com/gpu.simd-count.1216: "8"
       beta.amd.com/gpu.vram: 192G
       beta.amd.com/gpu.vram.192G: "8"
+      feature.node.kubernetes.io/amd-gpu: "true"
       kubernetes.io/arch: amd64
       kubernetes.io/hostname: mi300x-2
       kubernetes.io/os: linux
@@ -224,6 +228,7 @@ items:
       beta.amd.com/gpu.simd-count.152: "64"
       beta.amd.com/gpu.vram: 24G
       beta.amd.com/gpu.vram.24G: "64"
+      feature.node.kubernetes.io/amd-gpu: "true"
       kubernetes.io/arch: amd64
       kubernetes.io/hostname: mi300x-cpx-1
       kubernetes.io/os: linux

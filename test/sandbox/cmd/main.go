@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
 )
 
 var errUsage = errors.New("usage: up DIR [FLEET] | serve DIR [FLEET] | down DIR")
@@ -107,6 +108,11 @@ func serve(ctx context.Context, options sandbox.Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, box.Stop()) }()
+	simulator, err := amd.Start(ctx, box.Config, amd.Options{})
+	if err != nil {
+		return err
+	}
+	defer simulator.Stop()
 	if options.Fleet != "" {
 		for _, condition := range []string{"create", "condition=Active"} {
 			if _, err := box.Kubectl(ctx, "wait", "--for="+condition, "--timeout=2m", "clusterqueue/kaiwo").Run(); err != nil {

@@ -1,0 +1,198 @@
+package amd
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const (
+	// ProfileLabel on a Node tells DCM which profile to apply.
+	ProfileLabel = "dcm.amd.com/gpu-config-profile"
+	// StateLabel is where DCM answers, with success, failure or in-progress.
+	StateLabel = "dcm.amd.com/gpu-config-profile-state"
+)
+
+// attemptsPerRun is one a minute for half an hour in the real DCM.
+const attemptsPerRun = 30
+
+// dcm is the container of one pod of the Device Config Manager.
+type dcm struct {
+	*machine
+	pod       string
+	configMap client.ObjectKey
+	// triggers holds one profile. As in the real DCM, a second is dropped.
+	triggers chan string
+	// previous is the profile of the last run, which belongs to the goroutine of run.
+	previous string
+	// announced is the latest content of the ConfigMap, and version counts its changes.
+	announced string
+	version   int
+	// file is the content that has reached the pod, under the machine's mutex.
+	file           string
+	mountedVersion int
+}
+
+func newDCM(m *machine, pod *corev1.Pod) *dcm {
+	d := &dcm{machine: m, pod: pod.Name, triggers: make(chan string, 1)}
+	for _, volume := range pod.Spec.Volumes {
+		if volume.Name == configVolume && volume.ConfigMap != nil {
+			d.configMap = client.ObjectKey{Namespace: pod.Namespace, Name: volume.ConfigMap.Name}
+		}
+	}
+	return d
+}
+
+// passTriggers records each setting of the profile label, and tells DCM if it runs.
+func (m *machine) passTriggers(ctx context.Context) {
+	var relabelled []*corev1.Node
+	m.locked(func() { relabelled, m.relabelled = m.relabelled, nil })
+	c := m.containers[DCM]
+	for _, node := range relabelled {
+		users := m.gpuPods(ctx)
+		tainted := slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == Taint })
+		m.locked(func() {
+			m.record.TriggeredBeside = append(m.record.TriggeredBeside, users...)
+			m.record.TriggeredUntainted = m.record.TriggeredUntainted || !tainted
+		})
+		if c != nil {
+			c.dcm.trigger(node.Labels[ProfileLabel])
+		}
+	}
+}
+
+// followConfigMap mounts the first version at once and later ones after a lag. Each runs the labelled profile.
+func (d *dcm) followConfigMap(ctx context.Context) error {
+	var config corev1.ConfigMap
+	if err := d.cache.Get(ctx, d.configMap, &config); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	content := config.Data[ConfigKey]
+	if d.version > 0 && content == d.announced {
+		return nil
+	}
+	d.announced = content
+	d.version++
+	version := d.version
+	mount := func() {
+		d.locked(func() {
+			if version > d.mountedVersion {
+				d.file, d.mountedVersion = content, version
+			}
+		})
+		d.trigger(d.latest().Labels[ProfileLabel])
+	}
+	if version == 1 {
+		mount()
+	} else {
+		time.AfterFunc(d.delay(MountDelayAnnotation), mount)
+	}
+	return nil
+}
+
+func (d *dcm) trigger(profile string) {
+	if profile == "" {
+		return
+	}
+	select {
+	case d.triggers <- profile:
+	default:
+	}
+}
+
+func (d *dcm) run(ctx context.Context) {
+	if d.generation() != GenerationA {
+		d.writeState(ctx, "")
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case profile := <-d.triggers:
+			d.apply(ctx, profile)
+			d.previous = profile
+		}
+	}
+}
+
+// apply is one run. A new trigger ends it only between attempts.
+func (d *dcm) apply(ctx context.Context, profile string) {
+	d.locked(func() { d.record.Runs = append(d.record.Runs, profile) })
+	waiting := stateFailure
+	if d.generation() == GenerationC {
+		waiting = stateInProgress
+		d.writeState(ctx, stateInProgress)
+	}
+	if d.has(LateResult) {
+		d.report(ctx, cmp.Or(d.previous, "default"), outcome{partitioned, "Partition successful"})
+	} else if d.has(StaleSuccess) {
+		d.writeState(ctx, stateSuccess)
+	}
+	for attempt := 1; pause(ctx, d.delay(AttemptDelayAnnotation)); attempt++ {
+		result := d.attempt(ctx, profile)
+		if result.reason == retrying && attempt == attemptsPerRun {
+			result.reason = "PartitionFailure"
+		}
+		if result.reason != retrying {
+			d.report(ctx, profile, result)
+			return
+		}
+		if attempt == 1 {
+			d.sendEvent(ctx, profile, result)
+		}
+		d.writeState(ctx, waiting)
+		if !pause(ctx, d.delay(RetryDelayAnnotation)) || len(d.triggers) > 0 {
+			return
+		}
+	}
+}
+
+func (d *dcm) attempt(ctx context.Context, profile string) outcome {
+	var file string
+	d.locked(func() { file = d.file })
+	gpus := d.hardware()
+	wanted, refusal := wantedModes(file, profile, gpus.modes, d.generation())
+	if refusal != nil {
+		return *refusal
+	}
+	if slices.Equal(wanted, gpus.modes) {
+		return outcome{unchanged, "The GPUs have this layout already"}
+	}
+	if d.has(UnsupportedMode) || slices.ContainsFunc(wanted, func(m mode) bool { return !gpus.supports(m) }) {
+		if d.generation() == GenerationA {
+			return outcome{retrying, "The hardware does not support this mode (status 55)"}
+		}
+		return outcome{invalidProfile, "The hardware does not support this mode"}
+	}
+	if d.has(Busy) || len(d.gpuPods(ctx)) > 0 {
+		return outcome{retrying, "Device busy"}
+	}
+	d.locked(func() { d.gpus.modes = wanted })
+	return outcome{partitioned, "Partition successful"}
+}
+
+// gpuPods names the pods that hold a GPU, as they do until their containers have ended.
+func (m *machine) gpuPods(ctx context.Context) []string {
+	var pods corev1.PodList
+	m.persist(ctx, func() error { return m.live.List(ctx, &pods, client.MatchingFields{"spec.nodeName": m.name}) })
+	var names []string
+	for _, pod := range pods.Items {
+		if !finished(&pod) && slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), usesGPU) {
+			names = append(names, pod.Namespace+"/"+pod.Name)
+		}
+	}
+	return names
+}
+
+func usesGPU(c corev1.Container) bool {
+	for name, quantity := range c.Resources.Limits {
+		if isGPU(name) && !quantity.IsZero() {
+			return true
+		}
+	}
+	return false
+}

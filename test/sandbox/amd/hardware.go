@@ -1,0 +1,94 @@
+package amd
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+type mode struct{ compute, memory string }
+
+var whole = mode{"SPX", "NPS1"}
+
+// name is the mode as resources and labels spell it.
+func (m mode) name() string { return strings.ToLower(m.compute + "_" + m.memory) }
+
+var eighths = map[string]int64{"SPX": 1, "DPX": 2, "QPX": 4, "CPX": 8}
+
+// partitionsByDeviceID gives the devices that a GPU becomes in each compute mode. Other models cannot be split.
+var partitionsByDeviceID = map[string]map[string]int64{
+	"74a0": {"SPX": 1, "CPX": 6},
+	"74a2": {"SPX": 1, "DPX": 2, "CPX": 4},
+	"74a1": eighths, "74a9": eighths, "74a5": eighths, "75a0": eighths, "75a3": eighths,
+}
+
+var memoryModes = map[string][]string{"SPX": {"NPS1"}, "DPX": {"NPS1", "NPS2"}, "QPX": {"NPS1", "NPS4"}, "CPX": {"NPS1", "NPS4"}}
+
+// hardware is a node's GPUs as the driver sees them, whatever the Node says.
+type hardware struct {
+	deviceID          string
+	gib, computeUnits int64
+	// modes has an entry for each GPU. It is replaced, never edited, so copies are safe.
+	modes []mode
+}
+
+// readHardware takes a new node's word for its GPUs, which must all be in one mode.
+func readHardware(node *corev1.Node) (hardware, bool) {
+	number := func(label string) int64 {
+		n, _ := strconv.ParseInt(strings.TrimSuffix(node.Labels[label], "G"), 10, 64) // Zero is checked below.
+		return n
+	}
+	id := node.Labels[plainPrefix+"device-id"]
+	gpus := number(betaPrefix + "device-id." + id)
+	var devices int64
+	for name, quantity := range node.Status.Capacity {
+		if isGPU(name) {
+			devices += quantity.Value()
+		}
+	}
+	gib, computeUnits := number(plainPrefix+"vram"), number(plainPrefix+"cu-count")
+	if min(gpus, devices, gib, computeUnits) <= 0 {
+		return hardware{}, false
+	}
+	perGPU := (devices + gpus - 1) / gpus
+	present := whole
+	for compute, partitions := range partitionsByDeviceID[id] {
+		if partitions == perGPU {
+			present.compute = compute
+		}
+	}
+	if _, memory, found := strings.Cut(node.Labels[partitionLabel], "_"); found {
+		present.memory = strings.ToUpper(memory)
+	}
+	return hardware{id, gib * perGPU, computeUnits * perGPU, slices.Repeat([]mode{present}, int(gpus))}, true
+}
+
+func isGPU(name corev1.ResourceName) bool {
+	return name == singleResource || strings.HasPrefix(string(name), resourcePrefix) && strings.Contains(string(name), "_nps")
+}
+
+func (h hardware) partitionable() bool { return partitionsByDeviceID[h.deviceID] != nil }
+
+func (h hardware) supports(m mode) bool {
+	return partitionsByDeviceID[h.deviceID][m.compute] > 0 && slices.Contains(memoryModes[m.compute], m.memory)
+}
+
+func (h hardware) partitions(m mode) int64 {
+	return max(1, partitionsByDeviceID[h.deviceID][m.compute])
+}
+
+func (h hardware) uniform() bool { return len(slices.Compact(slices.Clone(h.modes))) == 1 }
+
+// devices counts what the driver shows in each mode.
+func (h hardware) devices(oneShort bool) map[mode]int64 {
+	counts := map[mode]int64{}
+	for _, m := range h.modes {
+		counts[m] += h.partitions(m)
+	}
+	if last := h.modes[len(h.modes)-1]; oneShort && h.partitions(last) > 1 {
+		counts[last]--
+	}
+	return counts
+}

@@ -1,0 +1,104 @@
+package amd
+
+import (
+	"context"
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+type state string
+
+const (
+	stateSuccess    state = "success"
+	stateFailure    state = "failure"
+	stateInProgress state = "in-progress"
+)
+
+const (
+	partitioned    = "SuccessfullyPartitioned"
+	unchanged      = "RequestedPartitionConfigAlreadyExists"
+	retrying       = "PartitionRetrying"
+	invalidProfile = "InvalidProfileInfo"
+	invalidJSON    = "InvalidJSONInConfigMap"
+)
+
+// outcome is how an attempt ended: the reason of DCM's event, and the text in its message.
+type outcome struct{ reason, detail string }
+
+func (o outcome) succeeded() bool { return o.reason == partitioned || o.reason == unchanged }
+
+type eventMessage struct {
+	SelectedProfile, FinalStatus, Reason string
+	GPUStatus                            []gpuStatus
+}
+
+type gpuStatus struct {
+	ID                             int `json:"GpuID"`
+	PartitionType, Status, Message string
+}
+
+func (d *dcm) report(ctx context.Context, profile string, result outcome) {
+	d.sendEvent(ctx, profile, result)
+	if result.succeeded() {
+		d.writeState(ctx, stateSuccess)
+	} else {
+		d.writeState(ctx, stateFailure)
+	}
+}
+
+func (d *dcm) sendEvent(ctx context.Context, profile string, result outcome) {
+	message := eventMessage{SelectedProfile: profile, FinalStatus: "Failure", Reason: result.detail}
+	if result.succeeded() {
+		message.FinalStatus = "Success"
+	}
+	if result.reason == invalidJSON {
+		message.SelectedProfile = d.previous
+	}
+	for id, gpu := range d.hardware().modes {
+		message.GPUStatus = append(message.GPUStatus, gpuStatus{id, gpu.compute + "-" + gpu.memory, message.FinalStatus, result.detail})
+	}
+	text, _ := json.Marshal(message) // Strings and numbers always encode.
+	now := metav1.Now()
+	event := &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: Namespace, GenerateName: result.reason},
+		InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: Namespace, Name: d.pod},
+		Source:         corev1.EventSource{Component: "amd-device-config-manager", Host: d.name},
+		Type:           corev1.EventTypeWarning,
+		Reason:         result.reason,
+		Message:        string(text),
+		Count:          1,
+		FirstTimestamp: now,
+		LastTimestamp:  now,
+	}
+	if result.reason == partitioned {
+		event.Type = corev1.EventTypeNormal
+	}
+	d.persist(ctx, func() error { return d.live.Create(ctx, event) })
+	d.locked(func() { d.record.Reasons = append(d.record.Reasons, result.reason) })
+}
+
+// writeState sets the state label, or removes it for "". The real DCM retries with the Node that it first read,
+// so one conflict loses the write.
+func (d *dcm) writeState(ctx context.Context, value state) {
+	if d.has(LostStateWrite) {
+		return
+	}
+	d.persist(ctx, func() error {
+		node := d.reference()
+		if err := d.live.Get(ctx, client.ObjectKeyFromObject(node), node); err != nil {
+			return err
+		}
+		node.Labels[StateLabel] = string(value)
+		if value == "" {
+			delete(node.Labels, StateLabel)
+		}
+		if err := d.live.Update(ctx, node); !apierrors.IsConflict(err) {
+			return err
+		}
+		return nil
+	})
+}
