@@ -15,8 +15,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
 )
 
 // specNamespaces are those made since the last reset.
@@ -37,12 +39,26 @@ var workloadKinds = []schema.GroupVersionKind{
 	kueue.GroupVersion.WithKind("LocalQueue"),
 }
 
+// amdKinds are what AMD's stack leaves in its namespace, which itself stays.
+var amdKinds = []schema.GroupVersionKind{
+	appsv1.SchemeGroupVersion.WithKind("DaemonSet"),
+	corev1.SchemeGroupVersion.WithKind("Pod"),
+}
+
 // adminKinds lists each of Kueue's cluster-wide kinds before those that it keeps in use.
 var adminKinds = []string{"ClusterQueue", "Cohort", "ResourceFlavor", "Topology", "WorkloadPriorityClass"}
 
 // resetCluster removes what a spec left. The namespace controller would take many seconds over the same work.
 func resetCluster(ctx context.Context) {
 	Expect(box.StartOperator(ctx, "")).To(Succeed())
+	for _, kind := range []string{"PartitioningPlan", "NodePartitioning", "PartitioningProfile"} {
+		deleteAll(ctx, infra.GroupVersion.WithKind(kind))
+	}
+	for _, kind := range amdKinds {
+		deleteAll(ctx, kind, client.InNamespace(amd.Namespace))
+	}
+	Expect(k8s.DeleteAllOf(ctx, &corev1.ConfigMap{}, client.InNamespace(amd.Namespace))).To(Succeed())
+	Expect(k8s.DeleteAllOf(ctx, &corev1.Event{}, client.InNamespace(amd.Namespace))).To(Succeed())
 	for _, name := range specNamespaces {
 		// A terminating namespace takes no new objects.
 		Expect(client.IgnoreNotFound(k8s.Delete(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))).To(Succeed())

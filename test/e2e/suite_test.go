@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
@@ -60,7 +61,7 @@ var _ = BeforeSuite(func(ctx context.Context) {
 	})
 
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, kueue.AddToScheme, kaiwo.AddToScheme)
+	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, kueue.AddToScheme, kaiwo.AddToScheme, infra.AddToScheme)
 	Expect(kinds.AddToScheme(scheme)).To(Succeed())
 	k8s, err = client.New(box.Config, client.Options{Scheme: scheme})
 	Expect(err).NotTo(HaveOccurred())
@@ -78,6 +79,8 @@ var _ = JustAfterEach(func(ctx context.Context) {
 	GinkgoWriter.Println(box.OperatorLogTail())
 	output, _ := box.Kubectl(ctx, "get", "--namespace", namespace,
 		"nodes,resourceflavors,clusterqueues,kaiwojobs,kaiwoservices,workloads,pods,events").Run()
+	GinkgoWriter.Println(output.Stdout, output.Stderr)
+	output, _ = box.Kubectl(ctx, "get", "--output=wide", "partitioningplans,nodepartitionings").Run()
 	GinkgoWriter.Println(output.Stdout, output.Stderr)
 })
 
