@@ -80,16 +80,22 @@ func (s solver) options(trials []*trial) []*option {
 func supplyOf(trials []*trial) supply {
 	var total supply
 	var waiting int64
+	domains := map[string]supply{}
 	for _, t := range trials {
 		for _, group := range t.Nodes {
-			perNode := t.perNode(group)
-			total.nodes += group.Count
-			total.onNodes += group.Count * perNode
-			total.inService += fitting(group.Usable, t.count, perNode)
-			total.onFreeNodes += fitting(group.Free, t.count, perNode)
+			perNode, domain := t.perNode(group), domains[group.Domain]
+			domain.nodes += group.Count
+			domain.onNodes += group.Count * perNode
+			domain.inService += fitting(group.Usable, t.count, perNode)
+			domain.onFreeNodes += fitting(group.Free, t.count, perNode)
+			domains[group.Domain] = domain
 		}
 		total.freeDevices += t.FreeDevices()
 		waiting = Sum(waiting, t.Waiting)
+	}
+	for _, domain := range domains {
+		total.nodes, total.onNodes = max(total.nodes, domain.nodes), max(total.onNodes, domain.onNodes)
+		total.inService, total.onFreeNodes = max(total.inService, domain.inService), max(total.onFreeNodes, domain.onFreeNodes)
 	}
 
 	first := trials[0]

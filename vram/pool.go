@@ -33,6 +33,8 @@ type Pool struct {
 // NodeGroup is a set of alike nodes.
 type NodeGroup struct {
 	Count int64
+	// Domain is where the nodes stand, if the demand must keep within one.
+	Domain string
 	// Devices is how many of the pool's devices each node has.
 	Devices int64
 	// GPUs is how many whole GPUs each node has, over all its pools.

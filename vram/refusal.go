@@ -14,22 +14,23 @@ type Reason string
 
 // Why a demand can never run.
 const (
-	NoNodes        Reason = "NoNodes"
-	VendorNotFound Reason = "VendorNotFound"
-	ModelNotFound  Reason = "ModelNotFound"
-	KindNotFound   Reason = "KindNotFound"
-	DeviceTooSmall Reason = "DeviceTooSmall"
-	NotInQueue     Reason = "NotInQueue"
-	NodesExcluded  Reason = "NodesExcluded"
-	TooFewDevices  Reason = "TooFewDevices"
-	NodeTooSmall   Reason = "NodeTooSmall"
-	TooFewNodes    Reason = "TooFewNodes"
-	QuotaTooSmall  Reason = "QuotaTooSmall"
+	NoNodes               Reason = "NoNodes"
+	VendorNotFound        Reason = "VendorNotFound"
+	ModelNotFound         Reason = "ModelNotFound"
+	KindNotFound          Reason = "KindNotFound"
+	DeviceTooSmall        Reason = "DeviceTooSmall"
+	NotInQueue            Reason = "NotInQueue"
+	NodesExcluded         Reason = "NodesExcluded"
+	TopologyLevelNotFound Reason = "TopologyLevelNotFound"
+	TooFewDevices         Reason = "TooFewDevices"
+	NodeTooSmall          Reason = "NodeTooSmall"
+	TooFewNodes           Reason = "TooFewNodes"
+	QuotaTooSmall         Reason = "QuotaTooSmall"
 )
 
 // byNearness orders those reasons by how far a pool got before it lost.
 var byNearness = []Reason{
-	VendorNotFound, ModelNotFound, KindNotFound, DeviceTooSmall, NotInQueue, NodesExcluded,
+	VendorNotFound, ModelNotFound, KindNotFound, DeviceTooSmall, NotInQueue, NodesExcluded, TopologyLevelNotFound,
 	TooFewDevices, NodeTooSmall, TooFewNodes, QuotaTooSmall,
 }
 
@@ -100,8 +101,8 @@ func (s solver) loseForSize(o *option) {
 		if len(flavorsOf(o.trials)) > 1 {
 			have = "have"
 		}
-		lost = refusal(TooFewNodes, "%s need %s; %s %s %d%s. %s",
-			asked, plural(ceilDiv(s.replicas, first.perNode(group)), "node", "nodes"), flavors, have, o.nodes, each, most)
+		lost = refusal(TooFewNodes, "%s need %s%s; %s %s %d%s. %s",
+			asked, plural(ceilDiv(s.replicas, first.perNode(group)), "node", "nodes"), s.within(), flavors, have, o.nodes, each, most)
 	} else {
 		var limit int64
 		for _, sameFlavor := range groupBy(o.trials, func(t *trial) string { return t.Flavor }) {
@@ -131,13 +132,20 @@ func (s solver) shortage(o *option) *Refusal {
 		return refusal(QuotaInUse, "The queue's %s quota on %s is in use; too little is left for %s.", o.usedUp, flavors, asked)
 	case lacksDevices:
 		if o.freeDevices >= s.replicas*first.count {
-			return refusal(GPUsScattered, "Enough %s are free on %s, but they are scattered over nodes; each of %s must fit one node.", devices(first.Device.Kind), flavors, asked)
+			return refusal(GPUsScattered, "Enough %s are free on %s, but they are scattered over nodes; there is no place for %s%s.", devices(first.Device.Kind), flavors, asked, s.within())
 		}
 		return refusal(GPUsInUse, "Pods outside this quota hold the %s of %s; too few are free for %s.", devices(first.Device.Kind), flavors, asked)
 	case lacksTurn:
 		return refusal(Queued, "Other work already waits for the free %s of %s.", devices(first.Device.Kind), flavors)
 	}
 	return nil
+}
+
+func (s solver) within() string {
+	if s.Within == "" {
+		return ""
+	}
+	return " within one " + s.Within
 }
 
 // describe gives, for example, "5 replicas of 6 GPUs".

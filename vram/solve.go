@@ -18,6 +18,8 @@ type Demand struct {
 	Replicas int32
 	// Gang is set if the replicas are admitted together, and so must share a flavor.
 	Gang bool
+	// Within names the level of topology within one domain of which a gang must stay, if any.
+	Within string
 	// Host is what one replica needs beside GPUs.
 	Host Amounts
 	// Unstated are those of cpu and memory that get a default on top of Host.
@@ -74,8 +76,10 @@ func Solve(demand Demand, pools []Pool, policy Policy) Result {
 
 // Recheck solves a demand that is already bound to a choice, to learn whether that still fits and has room.
 func Recheck(demand Demand, choice kaiwo.Choice, pools []Pool, policy Policy) Result {
-	demand.Request.Count, demand.Request.Vendor = choice.Count, choice.Vendor
 	covered := slices.DeleteFunc(slices.Clone(pools), func(pool Pool) bool { return !Covers(choice, pool) })
+	if demand.Request.Count = choice.Count; len(covered) > 0 {
+		demand.Request.Vendor = covered[0].Device.Vendor
+	}
 	return Solve(demand, covered, policy)
 }
 

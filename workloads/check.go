@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
@@ -25,6 +26,11 @@ func checkSpec(w *workload) field.ErrorList {
 		checkName(spec.PriorityClass, path.Child("priorityClass")),
 		metavalidation.ValidateLabels(spec.PodTemplateSpecLabels, path.Child("podTemplateSpecLabels")),
 	)
+	for name, level := range map[string]string{"preferredTopologyLabel": spec.PreferredTopologyLabel, "requiredTopologyLabel": spec.RequiredTopologyLabel} {
+		if level != "" && len(validation.IsQualifiedName(level)) > 0 {
+			errs = append(errs, field.Invalid(path.Child(name), level, "must be the key of a node label, such as "+keys.TopologyRack))
+		}
+	}
 	if strings.ContainsAny(spec.Image, " \t\r\n") {
 		errs = append(errs, field.Invalid(path.Child("image"), spec.Image, "must not hold spaces or line breaks"))
 	}
@@ -44,10 +50,14 @@ func checkSpec(w *workload) field.ErrorList {
 }
 
 // checkQuantities comes before any arithmetic, which would take minutes over a quantity such as 1e999999999.
-func checkQuantities(given *corev1.ResourceRequirements, pod *corev1.PodSpec) field.ErrorList {
-	all := []*corev1.ResourceRequirements{given, pod.Resources, {Requests: pod.Overhead}}
-	for _, container := range containersOf(pod) {
-		all = append(all, &container.Resources)
+func checkQuantities(given *corev1.ResourceRequirements, c child) field.ErrorList {
+	all := []*corev1.ResourceRequirements{given}
+	for _, set := range c.podSets() {
+		pod := &set.template.Spec
+		all = append(all, pod.Resources, &corev1.ResourceRequirements{Requests: pod.Overhead})
+		for _, container := range containersOf(pod) {
+			all = append(all, &container.Resources)
+		}
 	}
 	for _, resources := range slices.DeleteFunc(all, func(r *corev1.ResourceRequirements) bool { return r == nil }) {
 		for _, list := range []corev1.ResourceList{resources.Requests, resources.Limits} {
@@ -72,13 +82,24 @@ func checkName(name string, path *field.Path) field.ErrorList {
 // checkEdit refuses an edit that the child could not take.
 func checkEdit(stored, edited *draft) field.ErrorList {
 	path := field.NewPath("spec")
-	if _, inPlace := stored.child.(editable); !inPlace {
-		if stored.started() && stored.specHash() != edited.specHash() {
-			return field.ErrorList{field.Forbidden(path, "this KaiwoJob has started, so only version can change; delete it and submit it again")}
-		}
+	switch {
+	case stored.onRay != edited.onRay:
+		return field.ErrorList{field.Forbidden(path.Child("ray"), "cannot change; delete the "+stored.kind+" and submit it again")}
+	case stored.typ == jobType && stored.started() && stored.specHash() != edited.specHash():
+		return field.ErrorList{field.Forbidden(path, "this KaiwoJob has started, so only duration and version can change; delete it and submit it again")}
+	case stored.status.Status.Finished() && stored.specHash() != edited.specHash():
+		return field.ErrorList{field.Forbidden(path, "this KaiwoService has ended; delete it and submit it again")}
+	case stored.status.Child == nil:
 		return nil
 	}
-	if stored.status.Child == nil {
+	for _, before := range stored.claims {
+		if slices.ContainsFunc(edited.claims, func(after corev1.PersistentVolumeClaim) bool {
+			return after.Name == before.Name && !equality.Semantic.DeepEqual(before.Spec, after.Spec)
+		}) {
+			return field.ErrorList{field.Forbidden(path.Child("storage"), "the size, class and access mode cannot change here; edit the PersistentVolumeClaim "+before.Name)}
+		}
+	}
+	if stored.child.gang() {
 		return nil
 	}
 	var errs field.ErrorList
@@ -87,7 +108,7 @@ func checkEdit(stored, edited *draft) field.ErrorList {
 			errs = append(errs, field.Forbidden(path.Child("deployment", "spec", "selector"), "cannot change; delete the KaiwoService and submit it again"))
 		}
 	}
-	if stored.status.Status == kaiwo.StateRunning && stored.child.replicas() > 0 {
+	if stored.status.Status == kaiwo.StateRunning && replicasOf(stored.child) > 0 {
 		const fix = "cannot change while pods run; scale to zero first"
 		if stored.localQueue != edited.localQueue {
 			errs = append(errs, field.Forbidden(path.Child("clusterQueue"), fix))

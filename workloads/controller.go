@@ -39,6 +39,8 @@ type controller struct {
 	settings  settings.Settings
 
 	waiting     waitingList
+	watches     *lateWatches
+	overdue     *overdue
 	graveyard   graveyard
 	disruptions disruptionLog
 }
@@ -75,6 +77,7 @@ func (c *controller) Reconcile(ctx context.Context, k key) (reconcile.Result, er
 		c.waiting.remove(k)
 		c.graveyard.forget(k)
 		c.disruptions.forget(k)
+		c.overdue.forget(k)
 		return reconcile.Result{}, nil
 	}
 
@@ -94,6 +97,12 @@ func (c *controller) Reconcile(ctx context.Context, k key) (reconcile.Result, er
 		c.waiting.remove(k)
 	}
 	return reconcile.Result{RequeueAfter: p.lookAgain}, nil
+}
+
+func (p *pass) wakeIn(delay time.Duration) {
+	if p.lookAgain == 0 || delay < p.lookAgain {
+		p.lookAgain = delay
+	}
 }
 
 // save writes the status if it changed, and then sends the events that go with it.
@@ -119,7 +128,7 @@ func (p *pass) noteTransition(before *kaiwo.WorkloadStatus) {
 		return
 	}
 	typ := corev1.EventTypeNormal
-	if state := p.status.Status; state == kaiwo.StateError || state == kaiwo.StateFailed || is.Reason == reasonPodsNotStarting || is.Reason == reasonEditBlocked {
+	if state := p.status.Status; state == kaiwo.StateError || state == kaiwo.StateFailed || state == kaiwo.StateTerminating || is.Reason == reasonPodsNotStarting || is.Reason == reasonEditBlocked {
 		typ = corev1.EventTypeWarning
 	}
 	p.notes = append(p.notes, note{typ, is.Reason, is.Message})

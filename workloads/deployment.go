@@ -11,11 +11,10 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
-// +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;update
+// +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch;delete
 
 type deployment struct {
 	*appsv1.Deployment
@@ -27,13 +26,22 @@ func (d deployment) object() client.Object { return d.Deployment }
 func (deployment) gvk() schema.GroupVersionKind {
 	return appsv1.SchemeGroupVersion.WithKind("Deployment")
 }
-func (d deployment) template() *corev1.PodTemplateSpec { return &d.Spec.Template }
-func (d deployment) replicas() int32                   { return ptr.Deref(d.Spec.Replicas, 1) }
-func (deployment) gang() bool                          { return false }
+func (d deployment) scale(replicas int32) { d.Spec.Replicas = &replicas }
+func (d deployment) replicas() int32      { return ptr.Deref(d.Spec.Replicas, 1) }
+func (deployment) gang() bool             { return false }
 
-func (d deployment) prepare(w *workload, path *field.Path) field.ErrorList {
-	if w.spec.Replicas != nil {
-		d.Spec.Replicas = w.spec.Replicas
+func (d deployment) podSets() []podSet {
+	return []podSet{{template: &d.Spec.Template, replicas: d.replicas()}}
+}
+
+func (d deployment) scaffold(w *workload) {
+	scaffoldPod(&d.Spec.Template.Spec, w)
+	d.scale(ptr.Deref(w.spec.Replicas, d.replicas()))
+}
+
+func (d deployment) prepare(w *workload, path *field.Path, hasGPUs bool) field.ErrorList {
+	if w.serveConfig != "" {
+		return field.ErrorList{field.Forbidden(field.NewPath("spec", "serveConfigV2"), "is for Ray; set ray: true, or leave it out")}
 	}
 	if d.replicas() < 0 {
 		return field.ErrorList{field.Invalid(path.Child("spec", "replicas"), d.replicas(), "must be 0 or more")}
@@ -45,16 +53,12 @@ func (d deployment) prepare(w *workload, path *field.Path) field.ErrorList {
 	if err != nil || selector.Empty() || !selector.Matches(labels.Set(d.Spec.Template.Labels)) {
 		return field.ErrorList{field.Invalid(path.Child("spec", "selector"), d.Spec.Selector, "must match the pod template's labels; or leave it out")}
 	}
-	return nil
-}
-
-func (d deployment) finish(replicas int32, choice *kaiwo.Choice) {
-	d.Spec.Replicas = &replicas
-	if strategy := &d.Spec.Strategy; choice != nil && strategy.Type != appsv1.RecreateDeploymentStrategyType && strategy.RollingUpdate == nil {
+	if strategy := &d.Spec.Strategy; hasGPUs && strategy.Type != appsv1.RecreateDeploymentStrategyType && strategy.RollingUpdate == nil {
 		// A surge pod would wait for quota that the old pod holds.
 		strategy.Type = appsv1.RollingUpdateDeploymentStrategyType
 		strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(0))}
 	}
+	return nil
 }
 
 func (d deployment) adopt(rendered child, keepPods bool) {
@@ -70,10 +74,11 @@ func (d deployment) adopt(rendered child, keepPods bool) {
 func (d deployment) observe() observation {
 	status := d.Status
 	o := observation{
-		wanted:   d.replicas(),
-		existing: status.Replicas,
-		ready:    status.AvailableReplicas,
-		outdated: status.ObservedGeneration < d.Generation || status.UpdatedReplicas < status.Replicas,
+		untouched: true,
+		wanted:    d.replicas(),
+		existing:  status.Replicas,
+		ready:     status.AvailableReplicas,
+		outdated:  status.ObservedGeneration < d.Generation || status.UpdatedReplicas < status.Replicas,
 	}
 	for _, condition := range status.Conditions {
 		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {

@@ -31,8 +31,10 @@ type disruptionLog struct {
 }
 
 type disruption struct {
-	child types.UID
-	at    metav1.Time
+	// The pod's owner is the child itself, or on Ray something that the child made, which only its age tells.
+	owner          types.UID
+	onRay          bool
+	podCreated, at metav1.Time
 }
 
 func (l *disruptionLog) note(k key, pod *corev1.Pod) {
@@ -48,14 +50,15 @@ func (l *disruptionLog) note(k key, pod *corev1.Pod) {
 	if l.latest == nil {
 		l.latest = map[key]disruption{}
 	}
-	l.latest[k] = disruption{owner.UID, pod.Status.Conditions[i].LastTransitionTime}
+	l.latest[k] = disruption{owner.UID, owner.Kind == "RayCluster", pod.CreationTimestamp, pod.Status.Conditions[i].LastTransitionTime}
 }
 
 // recordIn copies what is known of a child into its status, where it outlives this process.
-func (l *disruptionLog) recordIn(k key, child *kaiwo.ChildStatus) {
+func (l *disruptionLog) recordIn(k key, child *kaiwo.ChildStatus, created metav1.Time) {
 	l.lock.Lock()
 	defer l.lock.Unlock()
-	if last := l.latest[k]; last.child == child.UID && (child.Disrupted == nil || child.Disrupted.Before(&last.at)) {
+	last := l.latest[k]
+	if its := last.owner == child.UID || last.onRay && !last.podCreated.Before(&created); its && (child.Disrupted == nil || child.Disrupted.Before(&last.at)) {
 		child.Disrupted = &last.at
 	}
 }
@@ -83,7 +86,7 @@ func (p *pass) requeueIfDisrupted(ctx context.Context, current child, seen surve
 		return true, p.replace(ctx, current, step{change: edit}, note{corev1.EventTypeWarning, reasonRequeued, "It failed after one of its pods was evicted, and is back in the queue."})
 	}
 	since := unschedulableSince(seen.pods)
-	if _, inPlace := current.(editable); inPlace || since.IsZero() || seen.outcome != "" || seen.succeeded > 0 {
+	if !current.gang() || since.IsZero() || seen.outcome != "" || seen.succeeded > 0 {
 		return false, nil
 	}
 	s, patience := step{change: edit}, strandedAfterDisruption
@@ -94,7 +97,7 @@ func (p *pass) requeueIfDisrupted(ctx context.Context, current child, seen surve
 		}
 	}
 	if left := patience - time.Since(since); left > 0 {
-		p.lookAgain = left
+		p.wakeIn(left)
 		return false, nil
 	}
 	return true, p.replace(ctx, current, s, note{corev1.EventTypeWarning, reasonRequeued, "It gave its quota back and is in the queue again. " + podTrouble(seen.pods)})

@@ -28,30 +28,41 @@ type draft struct {
 	total int32
 	// clusterQueue is empty if a label names the LocalQueue.
 	localQueue, clusterQueue string
+
+	env    []corev1.EnvVar
+	mounts []mount
+	claims []corev1.PersistentVolumeClaim
 }
 
 // newDraft is the admission check: a workload that it accepts can be rendered.
 func newDraft(w *workload, s settings.Settings, catalogue map[string]kaiwo.Vendor) (*draft, field.ErrorList) {
-	d := &draft{workload: w, child: w.newChild()}
+	d := &draft{workload: w, child: w.newChild(), env: slices.Clone(w.spec.Env)}
 	path := field.NewPath("spec", w.embeddedField)
 	if errs := d.decodeEmbedded(path); len(errs) > 0 {
 		return nil, errs
 	}
-	if pod := &d.child.template().Spec; len(pod.Containers) == 0 {
-		generatePod(pod, "workload", w.spec.Dangerous)
-	}
-	if errs := checkQuantities(w.spec.Resources, &d.child.template().Spec); len(errs) > 0 {
+	d.child.scaffold(w)
+	if errs := checkQuantities(w.spec.Resources, d.child); len(errs) > 0 {
 		return nil, errs
 	}
-	errs := slices.Concat(checkSpec(w), d.chooseQueue(s.DefaultQueue), d.setMetadata(path), d.child.prepare(w, path), d.readRequest(catalogue))
-	if len(errs) > 0 {
+	if errs := slices.Concat(checkSpec(w), d.chooseQueue(s.DefaultQueue), d.setMetadata(path), d.readRequest(catalogue), d.readVolumes()); len(errs) > 0 {
 		return nil, errs
 	}
-	d.fillPod(cmp.Or(w.spec.Image, s.DefaultImage))
-	return d, d.adoptOwnDevices(catalogue)
+	image := s.DefaultImage
+	if w.onRay {
+		image = s.DefaultRayImage
+	}
+	for _, set := range d.child.podSets() {
+		d.fillPod(set, cmp.Or(w.spec.Image, image))
+	}
+	errs := d.adoptOwnDevices(catalogue)
+	return d, append(errs, d.child.prepare(w, path, d.request.WantsGPUs())...)
 }
 
 func (d *draft) decodeEmbedded(path *field.Path) field.ErrorList {
+	if d.stray != "" {
+		return field.ErrorList{field.Forbidden(field.NewPath("spec", d.stray), "is of no use on Ray; embed a whole "+d.child.gvk().Kind+" as "+d.embeddedField+", or leave Ray out")}
+	}
 	object, want := d.child.object(), d.child.gvk()
 	if d.embedded != nil {
 		unknown, err := strictjson.UnmarshalStrict(d.embedded.Raw, object)
@@ -71,69 +82,97 @@ func (d *draft) decodeEmbedded(path *field.Path) field.ErrorList {
 	return errs
 }
 
-func (d *draft) workloadContainer() *corev1.Container {
-	container, _ := expand.Container(&d.child.template().Spec, d.request.Container) // Checked by readRequest.
+// requestOf is empty for all but workers.
+func (d *draft) requestOf(set podSet) vram.Request {
+	if set.role != worker {
+		return vram.Request{}
+	}
+	return d.request
+}
+
+func (d *draft) mainContainer(set podSet) *corev1.Container {
+	container, _ := expand.Container(&set.template.Spec, d.requestOf(set).Container) // Checked by readRequest.
 	return container
 }
 
-func (d *draft) target(snapshot *inventory.Snapshot) inventory.Target {
-	target := inventory.Target{
-		Namespace: d.GetNamespace(), LocalQueue: d.localQueue, ClusterQueue: d.clusterQueue,
-		PriorityClass: d.spec.PriorityClass, Pod: &d.child.template().Spec,
-	}
-	if target.ClusterQueue == "" {
-		target.ClusterQueue, _ = snapshot.ClusterQueueOf(target.Namespace, d.localQueue)
-	}
-	return target
+func (d *draft) queueIn(snapshot *inventory.Snapshot) string {
+	behind, _ := snapshot.ClusterQueueOf(d.GetNamespace(), d.localQueue)
+	return cmp.Or(d.clusterQueue, behind)
 }
 
-func (d *draft) demand(replicas int32) vram.Demand {
-	demand := expand.Demand(&d.child.template().Spec, d.request, replicas, d.child.gang())
-	unstated := unstatedResources(d.workloadContainer())
-	if d.request.WantsGPUs() {
-		demand.Unstated = unstated
-		return demand
+// parts has an element for each pod set.
+func (d *draft) parts(snapshot *inventory.Snapshot) []inventory.Part {
+	var parts []inventory.Part
+	for _, set := range d.child.podSets() {
+		demand := expand.Demand(&set.template.Spec, d.requestOf(set), set.replicas, d.child.gang())
+		if demand.Unstated = unstatedResources(d.mainContainer(set)); !demand.Request.WantsGPUs() {
+			for _, name := range demand.Unstated {
+				demand.Host[name] = vram.Sum(demand.Host[name], vram.AmountOf(name, withoutGPUs[name]))
+			}
+			demand.Unstated = nil
+		}
+		parts = append(parts, inventory.Part{Demand: demand, Target: inventory.Target{
+			Namespace: d.GetNamespace(), LocalQueue: d.localQueue, ClusterQueue: d.queueIn(snapshot), PriorityClass: d.spec.PriorityClass,
+			Topology: inventory.TopologyOf(set.template.Annotations), Pod: &set.template.Spec,
+		}})
 	}
-	for _, name := range unstated {
-		demand.Host[name] = vram.Sum(demand.Host[name], vram.AmountOf(name, withoutGPUs[name]))
-	}
-	return demand
+	return parts
 }
 
-func (d *draft) solve(snapshot *inventory.Snapshot) vram.Result {
+func (d *draft) solve(snapshot *inventory.Snapshot) inventory.Solution {
 	if d.total > 0 {
 		return d.spreadTotal(snapshot)
 	}
-	return snapshot.Solve(d.demand(d.child.replicas()), d.target(snapshot))
+	return snapshot.SolveAll(d.parts(snapshot))
 }
 
-// recheck solves for replicas that are bound to a choice, which is nil without GPUs.
-func (d *draft) recheck(snapshot *inventory.Snapshot, choice *kaiwo.Choice, replicas int32) vram.Result {
-	if choice == nil {
-		return snapshot.Solve(d.demand(replicas), d.target(snapshot))
+// recheck solves for the choices that a child has. The replicas count where it has one set of workers.
+func (d *draft) recheck(snapshot *inventory.Snapshot, current child, replicas int32) inventory.Solution {
+	parts, choices := d.parts(snapshot), choicesOf(current)
+	if len(parts) != len(choices) {
+		return inventory.Solution{Result: vram.Result{Refusal: &vram.Refusal{Reason: reasonChildRejected, Message: "Someone has changed the pod sets of its child."}}}
 	}
-	return snapshot.Recheck(d.demand(replicas), *choice, d.target(snapshot))
+	if len(workersOf(current)) == 1 {
+		parts[0].Demand.Replicas = replicas
+	}
+	return snapshot.RecheckAll(parts, choices)
 }
 
-// render completes the child for a choice, which is nil without GPUs. It uses the draft up.
-func (d *draft) render(choice *kaiwo.Choice) (child, error) {
-	template, replicas, count, defaults := d.child.template(), d.child.replicas(), int32(0), withoutGPUs
-	if choice != nil {
-		count, defaults = choice.Count, choice.Defaults
-		if d.total > 0 && replicas > 0 {
-			replicas = spreadOver(d.total, count)
-		}
-		if err := expand.Apply(template, expand.NewRecord(template, d.request, *choice)); err != nil {
-			return nil, err
-		}
+// render completes the child with a choice for each pod set, which is nil without GPUs. It uses the draft up.
+func (d *draft) render(choices []*kaiwo.Choice) (child, error) {
+	if d.total > 0 && replicasOf(d.child) > 0 && choices[0] != nil {
+		d.child.scale(spreadOver(d.total, choices[0].Count))
 	}
-	applyDefaults(d.workloadContainer(), defaults)
-	announceGPUs(&template.Spec, replicas, count)
-	d.child.finish(replicas, choice)
+	var gpus, perReplica int64
+	for i, set := range d.child.podSets() {
+		defaults := withoutGPUs
+		if i < len(choices) && choices[i] != nil {
+			choice := *choices[i]
+			if err := expand.Apply(set.template, expand.NewRecord(set.template, d.request, choice)); err != nil {
+				return nil, err
+			}
+			defaults, gpus, perReplica = choice.Defaults, gpus+int64(set.replicas)*int64(choice.Count), cmp.Or(perReplica, int64(choice.Count))
+			set.tellRay(expand.RayGPUsFor(choice))
+		} else if devices, _ := inventory.Requests(&set.template.Spec); set.role == head && len(devices) == 0 {
+			// Or on a GPU node it would take the host's GPUs for its own.
+			set.tellRay("0")
+		}
+		applyDefaults(d.mainContainer(set), defaults)
+	}
+	for _, set := range d.child.podSets() {
+		announceGPUs(&set.template.Spec, gpus, int64(replicasOf(d.child)), perReplica)
+	}
 	if d.GetUID() != "" {
 		d.child.object().SetOwnerReferences([]metav1.OwnerReference{d.ownerReference()})
 	}
 	return d.child, nil
+}
+
+// tellRay keeps a user's own value.
+func (set podSet) tellRay(gpus string) {
+	if _, given := set.rayParams[expand.RayGPUs]; set.rayParams != nil && gpus != "" && !given {
+		set.rayParams[expand.RayGPUs] = gpus
+	}
 }
 
 // Plan is what would become of a workload.
@@ -154,12 +193,13 @@ func Explain(snapshot *inventory.Snapshot, s settings.Settings, object client.Ob
 	if len(errs) > 0 {
 		return Plan{}, errs.ToAggregate()
 	}
-	plan := Plan{Result: d.solve(snapshot.Without(w.run()))}
+	solution := d.solve(snapshot.Without(w.run()))
+	plan := Plan{Result: solution.Result}
 	if plan.Refusal != nil {
 		plan.Choice = nil
 		return plan, nil
 	}
-	rendered, err := d.render(plan.Choice)
+	rendered, err := d.render(solution.Choices)
 	if err != nil {
 		return Plan{}, err
 	}

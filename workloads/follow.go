@@ -1,24 +1,18 @@
 package workloads
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
-	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
-// maxMoves bounds how often a workload gives up its place in the queue for a pool that has room.
-const maxMoves = 3
-
-// follow reports how the child stands, carries edits to it, and moves it while it waits.
+// follow reports how the child stands.
 func (p *pass) follow(ctx context.Context, current child) error {
 	p.recordChild(current)
 	p.status.Child.Replacing = false // Until this pass decides so again.
@@ -37,15 +31,22 @@ func (p *pass) follow(ctx context.Context, current child) error {
 		return nil
 	}
 
-	_, inPlace := current.(editable)
+	if err := p.steer(ctx, current, seen); err != nil || p.status.Child == nil || p.status.Child.Replacing {
+		return err
+	}
+	return p.checkDuration(ctx, seen)
+}
+
+// steer carries edits to a live child, and moves it while it waits.
+func (p *pass) steer(ctx context.Context, current child, seen survey) error {
 	madeFrom := current.object().GetAnnotations()
 	reshaped := madeFrom[keys.SpecHash] != p.specHash()
-	edited := reshaped || inPlace && madeFrom[keys.Revision] != p.revision()
+	edited := reshaped || p.typ == serviceType && madeFrom[keys.Revision] != p.revision()
 	if p.waits = edited || seen.waiting(); !p.waits {
 		p.reportProgress(current, seen, nil)
 		return nil
 	}
-	if edited && !inPlace && (!seen.suspended || !seen.untouched) {
+	if edited && p.typ == jobType && (!seen.suspended || !seen.untouched) {
 		p.reportBlockedEdit(current, seen, "It came after the job had started.")
 		return nil
 	}
@@ -54,7 +55,7 @@ func (p *pass) follow(ctx context.Context, current child) error {
 		if edited {
 			return p.planEdit(snapshot, d, current, reshaped)
 		}
-		return p.planWait(snapshot, d, current, seen, !seen.holdsQuota() && (inPlace || seen.untouched))
+		return p.planWait(snapshot, d, current, seen)
 	})
 	switch {
 	case err != nil:
@@ -73,100 +74,22 @@ func (p *pass) follow(ctx context.Context, current child) error {
 	return nil
 }
 
-// step is what to do about a child, with the solver's result that goes with it.
-type step struct {
-	vram.Result
-
-	draft  *draft
-	change change
-}
-
-type change int
-
-const (
-	nothing change = iota
-	// rescale changes the child and leaves its pods alone.
-	rescale
-	edit
-	move
-)
-
-// planEdit keeps the choice where it can, so that a new image stays on the same GPUs.
-func (p *pass) planEdit(snapshot *inventory.Snapshot, d *draft, current child, reshaped bool) step {
-	if !reshaped {
-		return step{Result: vram.Result{Choice: p.status.GPU}, draft: d, change: rescale}
-	}
-	if _, inPlace := current.(editable); !inPlace {
-		// Even if the new spec is refused: the old one must not run.
-		return step{Result: d.solve(snapshot), draft: d, change: edit}
-	}
-	if record, found := recordOf(current); found && record.Answers(d.request) {
-		if again := d.recheck(snapshot, &record.Choice, 1); again.Refusal == nil {
-			record.Defaults, record.Replicas = again.Choice.Defaults, current.replicas()
-			return step{Result: vram.Result{Choice: &record.Choice}, draft: d, change: edit}
-		}
-	}
-	switch result := d.solve(snapshot); {
-	case result.Refusal == nil:
-		return step{Result: result, draft: d, change: edit}
-	case p.spec.Replicas != nil && *p.spec.Replicas < current.replicas():
-		// GPUs are given back even while the rest of the edit cannot run.
-		return step{Result: vram.Result{Choice: p.status.GPU}, draft: d, change: rescale}
-	default:
-		return step{Result: result, draft: d}
-	}
-}
-
-// planWait finds out what the child waits for, and whether another choice would spare it that.
-func (p *pass) planWait(snapshot *inventory.Snapshot, d *draft, current child, seen survey, movable bool) step {
-	stay := step{Result: d.recheck(snapshot, p.status.GPU, current.replicas()), draft: d}
-	if cause := seen.abandoned(); cause != nil {
-		if movable && p.status.Moves < maxMoves && stay.Refusal == nil {
-			return step{Result: d.solve(snapshot), draft: d, change: move}
-		}
-		stay.Refusal = cmp.Or(stay.Refusal, &vram.Refusal{Reason: reasonChildRejected, Message: "Kueue could not start it: " + cause.Message})
-		return stay
-	}
-	gone := stay.Refusal != nil
-	if !gone && seen.holdsQuota() {
-		stay.Result = d.recheck(snapshot, p.status.GPU, 1)
-	}
-	if p.status.GPU == nil || !gone && (!movable || stay.Shortage == nil || !seen.turnedAway() || p.status.Moves >= maxMoves) {
-		return stay
-	}
-	switch other := d.solve(snapshot); {
-	case other.Refusal != nil && gone:
-		// This one speaks of the whole cluster, and not of the pool that is gone.
-		stay.Refusal = other.Refusal
-	case other.Refusal == nil && movable && (gone || other.Shortage == nil && !vram.SameDevices(*other.Choice, *p.status.GPU)):
-		return step{Result: other, draft: d, change: move}
-	}
-	return stay
-}
-
 func (p *pass) apply(ctx context.Context, current child, seen survey, s step) error {
 	target, inPlace := current.(editable)
-	if !inPlace {
+	if !inPlace || current.gang() && s.change != touchUp {
 		return p.replace(ctx, current, s, p.noteOf(s))
 	}
-	rendered, err := s.draft.render(s.Choice)
-	if err != nil {
+	obstacle, err := p.ensureClaims(ctx, s.draft.claims)
+	if obstacle == nil && err == nil {
+		obstacle, err = p.patch(ctx, target, s)
+	}
+	if obstacle != nil || err != nil {
+		if p.inventory.Withdraw(p.run()); obstacle != nil {
+			p.waits = false
+			p.wakeIn(retryInterval)
+			p.reportBlockedEdit(current, seen, obstacle.message)
+		}
 		return err
-	}
-	object := current.object()
-	if s.change == rescale {
-		rendered.object().GetAnnotations()[keys.SpecHash] = object.GetAnnotations()[keys.SpecHash]
-	}
-	object.SetLabels(merged(object.GetLabels(), rendered.object().GetLabels()))
-	object.SetAnnotations(merged(object.GetAnnotations(), rendered.object().GetAnnotations()))
-	target.adopt(rendered, s.change == rescale)
-	if err := p.client.Update(ctx, object); apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
-		p.inventory.Withdraw(p.run())
-		p.waits, p.lookAgain = false, retryInterval
-		p.reportBlockedEdit(current, seen, err.Error())
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("updating the %s: %w", current.gvk().Kind, err)
 	}
 	if s.change == move {
 		p.status.Moves++
@@ -178,7 +101,28 @@ func (p *pass) apply(ctx context.Context, current child, seen survey, s step) er
 	return nil
 }
 
-// replace deletes a waiting child and makes another, because Kueue does not see an edit to its affinity.
+// patch returns why the API server refuses the edit, if it does.
+func (p *pass) patch(ctx context.Context, current editable, s step) (*explanation, error) {
+	rendered, err := s.draft.render(s.Choices)
+	if err != nil {
+		return nil, err
+	}
+	object, before := current.object(), copyOf(current.object())
+	if s.change == touchUp {
+		rendered.object().GetAnnotations()[keys.SpecHash] = object.GetAnnotations()[keys.SpecHash]
+	}
+	object.SetLabels(merged(object.GetLabels(), rendered.object().GetLabels()))
+	object.SetAnnotations(merged(object.GetAnnotations(), rendered.object().GetAnnotations()))
+	current.adopt(rendered, s.change == touchUp)
+	if err := p.client.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); rejects(err) {
+		return &explanation{reasonEditBlocked, err.Error()}, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("updating the %s: %w", current.gvk().Kind, err)
+	}
+	return nil, nil
+}
+
+// replace deletes a child and makes another, because Kueue does not see an edit to its affinity.
 func (p *pass) replace(ctx context.Context, current child, s step, why note) error {
 	// Saved first, or a crash would leave a workload whose child has vanished, and which must not run again.
 	p.status.Child.Replacing = true

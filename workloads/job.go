@@ -26,17 +26,21 @@ type job struct {
 
 func newJob() child { return job{&batchv1.Job{}} }
 
-func (j job) object() client.Object             { return j.Job }
-func (job) gvk() schema.GroupVersionKind        { return batchv1.SchemeGroupVersion.WithKind("Job") }
-func (j job) template() *corev1.PodTemplateSpec { return &j.Spec.Template }
-func (job) gang() bool                          { return true }
-func (job) finish(int32, *kaiwo.Choice)         {}
+func (j job) object() client.Object      { return j.Job }
+func (job) gvk() schema.GroupVersionKind { return batchv1.SchemeGroupVersion.WithKind("Job") }
+func (job) gang() bool                   { return true }
+func (j job) scale(replicas int32)       { j.Spec.Parallelism = &replicas }
+func (j job) scaffold(w *workload)       { scaffoldPod(&j.Spec.Template.Spec, w) }
+
+func (j job) podSets() []podSet {
+	return []podSet{{template: &j.Spec.Template, replicas: j.replicas()}}
+}
 
 func (j job) replicas() int32 {
 	return min(ptr.Deref(j.Spec.Parallelism, 1), ptr.Deref(j.Spec.Completions, math.MaxInt32))
 }
 
-func (j job) prepare(w *workload, path *field.Path) field.ErrorList {
+func (j job) prepare(w *workload, path *field.Path, _ bool) field.ErrorList {
 	var errs field.ErrorList
 	if replicas := ptr.Deref(w.spec.Replicas, 1); replicas != 1 {
 		errs = append(errs, field.Invalid(field.NewPath("spec", "replicas"), replicas, "a batch Job has no replicas; for several pods set spec.job.spec.parallelism"))

@@ -20,9 +20,19 @@ import (
 const retryInterval = 10 * time.Second
 
 func (p *pass) reconcile(ctx context.Context) error {
+	if installed, err := p.watches.ensure(p.newChild()); err != nil {
+		return err
+	} else if !installed {
+		p.wakeIn(retryInterval)
+		p.reportRefusal(&vram.Refusal{Reason: reasonKubeRayNotFound, Message: "The cluster has no kind " + p.newChild().gvk().Kind + ". Have an admin install KubeRay, and turn on Kueue's integration for it."})
+		return nil
+	}
 	current, err := p.findChild(ctx)
 	if err != nil {
 		return err
+	}
+	if p.status.Status == kaiwo.StateTerminating {
+		return p.terminate(ctx, current)
 	}
 	ours := current != nil && metav1.IsControlledBy(current.object(), p)
 	if known := p.status.Child; !ours && known != nil && !known.Replacing && p.typ == jobType {
@@ -35,7 +45,7 @@ func (p *pass) reconcile(ctx context.Context) error {
 	case ours:
 		return p.follow(ctx, current)
 	case current != nil:
-		p.reportNameTaken(current)
+		p.reportObstacle(p.nameTaken(current.gvk().Kind, p.GetName()))
 		return nil
 	}
 	return p.create(ctx)
@@ -64,7 +74,7 @@ func (p *pass) settleLostChild(known *kaiwo.ChildStatus, pods []corev1.Pod) bool
 			message: "Its child was deleted " + how + ". Its result is unknown, and it is not run again.",
 		}, nil)
 	}
-	p.disruptions.recordIn(p.key, known)
+	p.disruptions.recordIn(p.key, known, metav1.Now())
 	switch last, waited := p.graveyard.find(p.key, known.UID); {
 	case last != nil && last.outcome != "" && !p.failedByDisruption(*last):
 		p.reportOutcome(*last, nil)
@@ -77,7 +87,7 @@ func (p *pass) settleLostChild(known *kaiwo.ChildStatus, pods []corev1.Pod) bool
 		known.Replacing = true
 		return false
 	case waited < deletionEventLag:
-		p.lookAgain = deletionEventLag - waited
+		p.wakeIn(deletionEventLag - waited)
 	default:
 		lost("while Kaiwo was not watching")
 	}
@@ -93,7 +103,7 @@ func (p *pass) create(ctx context.Context) error {
 	}
 
 	s, err := p.decide(ctx, func(snapshot *inventory.Snapshot, d *draft) step {
-		return step{Result: d.solve(snapshot), draft: d, change: edit}
+		return step{Solution: d.solve(snapshot), draft: d, change: edit}
 	})
 	if err != nil {
 		return err
@@ -106,7 +116,13 @@ func (p *pass) create(ctx context.Context) error {
 	p.status.GPU = s.Choice
 	p.reportSchedulable()
 
-	made, err := s.draft.render(s.Choice)
+	if obstacle, err := p.ensureClaims(ctx, s.draft.claims); obstacle != nil || err != nil {
+		if p.inventory.Withdraw(p.run()); obstacle != nil {
+			p.reportObstacle(*obstacle)
+		}
+		return err
+	}
+	made, err := s.draft.render(s.Choices)
 	if err != nil {
 		return err
 	}
@@ -131,14 +147,16 @@ func (p *pass) decide(ctx context.Context, plan func(*inventory.Snapshot, *draft
 	}
 	d, errs := newDraft(p.workload, p.settings, latest.Catalogue())
 	if len(errs) > 0 {
-		return step{Result: vram.Result{Refusal: &vram.Refusal{Reason: reasonInvalid, Message: errs.ToAggregate().Error()}}}, nil
+		var malformed step
+		malformed.Refusal = &vram.Refusal{Reason: reasonInvalid, Message: errs.ToAggregate().Error()}
+		return malformed, nil
 	}
 	var s step
 	err = p.inventory.Decide(ctx, p.run(), func(snapshot *inventory.Snapshot) *inventory.Decision {
 		if s = plan(snapshot, d); s.change != edit && s.change != move || s.Refusal != nil || s.Choice == nil {
 			return nil
 		}
-		return &inventory.Decision{ClusterQueue: d.target(snapshot).ClusterQueue, Choice: *s.Choice}
+		return &inventory.Decision{ClusterQueue: d.queueIn(snapshot), Choice: *s.Choice}
 	})
 	return s, err
 }
@@ -153,23 +171,32 @@ func (p *pass) meetExisting(ctx context.Context) error {
 	if metav1.IsControlledBy(existing.object(), p) {
 		return p.follow(ctx, existing)
 	}
-	p.reportNameTaken(existing)
+	p.reportObstacle(p.nameTaken(existing.gvk().Kind, p.GetName()))
 	return nil
 }
 
-func (p *pass) reportNameTaken(other child) {
-	p.status.Child, p.lookAgain = nil, retryInterval
-	p.report(kaiwo.StateError, explanation{reasonNameTaken, fmt.Sprintf(
-		"A %s called %s exists and does not belong to this %s. Delete it, or use another name.", other.gvk().Kind, p.GetName(), p.kind)})
+func (p *pass) nameTaken(kind, name string) explanation {
+	return explanation{reasonNameTaken, fmt.Sprintf("A %s called %s exists and does not belong to this %s. Delete it, or use another name.", kind, name, p.kind)}
+}
+
+// reportObstacle is for what keeps a child from being made, and may go away unseen.
+func (p *pass) reportObstacle(why explanation) {
+	p.status.Child, p.waits = nil, false
+	p.wakeIn(retryInterval)
+	p.report(kaiwo.StateError, why)
+}
+
+// rejects says whether the API server refuses an object itself, so that trying again at once is of no use.
+func rejects(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err)
 }
 
 // reportRejected shows why the API server did not take a child, and tries again later.
 func (p *pass) reportRejected(ctx context.Context, rejected child, cause error) error {
 	p.inventory.Withdraw(p.run())
 	why := explanation{reasonChildRejected, fmt.Sprintf("The %s could not be created: %v", rejected.gvk().Kind, cause)}
-	if apierrors.IsInvalid(cause) || apierrors.IsForbidden(cause) || apierrors.IsBadRequest(cause) {
-		p.waits, p.lookAgain = false, retryInterval
-		p.report(kaiwo.StateError, why)
+	if rejects(cause) {
+		p.reportObstacle(why)
 		return nil
 	}
 	// A webhook or the API server is down, which passes.

@@ -12,7 +12,9 @@ import (
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 )
@@ -35,11 +37,14 @@ func (d *draft) chooseQueue(defaultQueue string) field.ErrorList {
 
 // setMetadata gives the child and its pods the workload's labels and annotations, and ours.
 func (d *draft) setMetadata(path *field.Path) field.ErrorList {
-	object, template := d.child.object(), d.child.template()
-	errs := append(
-		metavalidation.ValidateLabels(object.GetLabels(), path.Child("metadata", "labels")),
-		metavalidation.ValidateLabels(template.Labels, path.Child("spec", "template", "metadata", "labels"))...)
-	for _, annotations := range []map[string]string{d.GetAnnotations(), object.GetAnnotations(), template.Annotations} {
+	object := d.child.object()
+	errs := metavalidation.ValidateLabels(object.GetLabels(), path.Child("metadata", "labels"))
+	annotated := []map[string]string{d.GetAnnotations(), object.GetAnnotations()}
+	for _, set := range d.child.podSets() {
+		errs = append(errs, metavalidation.ValidateLabels(set.template.Labels, path.Child("spec", "template", "metadata", "labels"))...)
+		annotated = append(annotated, set.template.Annotations)
+	}
+	for _, annotations := range annotated {
 		if _, found := annotations[keys.GPUResources]; found {
 			errs = append(errs, field.Forbidden(field.NewPath("metadata", "annotations").Key(keys.GPUResources),
 				"is for other kinds, also inside "+path.String()+"; a "+d.kind+" takes its request in spec.gpuResources"))
@@ -57,13 +62,36 @@ func (d *draft) setMetadata(path *field.Path) field.ErrorList {
 		Labels:      merged(labels, object.GetLabels(), ours, forKueue),
 		Annotations: merged(annotations, object.GetAnnotations(), madeFrom),
 	})
-	// Kueue labels the pods itself, where it needs to.
-	template.Labels = merged(labels, d.spec.PodTemplateSpecLabels, template.Labels, ours)
-	delete(template.Labels, keys.KueueQueue)
-	delete(template.Labels, keys.KueuePriorityClass)
-	template.Annotations = merged(annotations, template.Annotations)
-	delete(template.Annotations, keys.GPUChoice)
+	for _, set := range d.child.podSets() {
+		template := set.template
+		template.Labels = merged(labels, d.spec.PodTemplateSpecLabels, template.Labels, ours)
+		// Kueue labels the pods itself, where it needs to.
+		delete(template.Labels, keys.KueueQueue)
+		delete(template.Labels, keys.KueuePriorityClass)
+		template.Annotations = merged(annotations, template.Annotations)
+		delete(template.Annotations, keys.GPUChoice)
+		if set.role == worker {
+			askForTopology(template.Annotations, d.spec)
+		}
+	}
 	return errs
+}
+
+// olderLevels are what our levels used to be called.
+var olderLevels = map[string]string{"kaiwo/topology-block": keys.TopologyBlock, "kaiwo/topology-rack": keys.TopologyRack}
+
+// askForTopology leaves one of Kueue's three annotations, as it demands.
+func askForTopology(annotations map[string]string, spec *kaiwo.WorkloadSpec) {
+	annotation, level := kueue.PodSetRequiredTopologyAnnotation, spec.RequiredTopologyLabel
+	if level == "" {
+		annotation, level = kueue.PodSetPreferredTopologyAnnotation, spec.PreferredTopologyLabel
+	}
+	if level != "" {
+		delete(annotations, kueue.PodSetRequiredTopologyAnnotation)
+		delete(annotations, kueue.PodSetPreferredTopologyAnnotation)
+		delete(annotations, kueue.PodSetUnconstrainedTopologyAnnotation)
+		annotations[annotation] = cmp.Or(olderLevels[level], level)
+	}
 }
 
 // resetMetadata drops what an object that was pasted from a cluster brings along, such as its UID.

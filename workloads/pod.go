@@ -8,7 +8,16 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
+
+func scaffoldPod(pod *corev1.PodSpec, w *workload) {
+	if len(pod.Containers) == 0 {
+		generatePod(pod, "workload", w.spec.Dangerous)
+	}
+}
 
 // generatePod gives a pod without containers the one that a workload describes.
 func generatePod(pod *corev1.PodSpec, name string, dangerous bool) {
@@ -25,8 +34,8 @@ func generatePod(pod *corev1.PodSpec, name string, dangerous bool) {
 }
 
 // fillPod adds what the workload's own fields say to the pod.
-func (d *draft) fillPod(image string) {
-	pod, main := &d.child.template().Spec, d.workloadContainer()
+func (d *draft) fillPod(set podSet, image string) {
+	pod, main := &set.template.Spec, d.mainContainer(set)
 	for _, secret := range d.spec.ImagePullSecrets {
 		if !slices.Contains(pod.ImagePullSecrets, secret) {
 			pod.ImagePullSecrets = append(pod.ImagePullSecrets, secret)
@@ -34,22 +43,26 @@ func (d *draft) fillPod(image string) {
 	}
 	for _, container := range containersOf(pod) {
 		container.Image = cmp.Or(container.Image, image)
-		container.Env = append(container.Env, without(d.spec.Env, container.Env)...)
-		if d.spec.Resources != nil {
+		container.Env = append(container.Env, without(d.env, container.Env)...)
+		if d.spec.Resources != nil && set.role == worker {
 			fillResources(container, *d.spec.Resources, container == main)
 		}
 	}
-	if strings.TrimSpace(d.spec.Entrypoint) != "" {
+	if set.role != worker && d.request.Kind == kaiwo.Partitioned {
+		// It still goes to a CPU flavor first, but the cluster may have nothing but partitioned nodes.
+		pod.Tolerations = append(pod.Tolerations, corev1.Toleration{Key: keys.TaintPartitioned, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule})
+	}
+	if strings.TrimSpace(d.spec.Entrypoint) != "" && !d.onRay {
 		main.Command, main.Args = command(d.spec.Entrypoint), nil
 	}
 }
 
 // announceGPUs puts its variables first, so that the container's own can refer to them.
-func announceGPUs(pod *corev1.PodSpec, replicas, perReplica int32) {
+func announceGPUs(pod *corev1.PodSpec, gpus, replicas, perReplica int64) {
 	variables := []corev1.EnvVar{
-		{Name: "NUM_GPUS", Value: strconv.FormatInt(int64(replicas)*int64(perReplica), 10)},
-		{Name: "NUM_REPLICAS", Value: strconv.Itoa(int(replicas))},
-		{Name: "NUM_GPUS_PER_REPLICA", Value: strconv.Itoa(int(perReplica))},
+		{Name: "NUM_GPUS", Value: strconv.FormatInt(gpus, 10)},
+		{Name: "NUM_REPLICAS", Value: strconv.FormatInt(replicas, 10)},
+		{Name: "NUM_GPUS_PER_REPLICA", Value: strconv.FormatInt(perReplica, 10)},
 	}
 	for _, container := range containersOf(pod) {
 		container.Env = append(without(variables, container.Env), container.Env...)

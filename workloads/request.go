@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/utils/ptr"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
@@ -27,8 +26,10 @@ func (d *draft) readRequest(catalogue map[string]kaiwo.Vendor) field.ErrorList {
 	}
 	var errs field.ErrorList
 	d.request, errs = vram.NewRequest(*spec.GPUResources, catalogue, path)
-	if _, err := expand.Container(&d.child.template().Spec, d.request.Container); err != nil {
-		errs = append(errs, field.Invalid(path.Child("container"), d.request.Container, err.Error()))
+	for _, set := range workersOf(d.child) {
+		if _, err := expand.Container(&set.template.Spec, d.request.Container); err != nil {
+			errs = append(errs, field.Invalid(path.Child("container"), d.request.Container, err.Error()))
+		}
 	}
 	for _, older := range []struct {
 		name, newer string
@@ -50,8 +51,11 @@ func spreadsTotal(spec *kaiwo.WorkloadSpec) bool {
 }
 
 func (d *draft) readOlderRequest(catalogue map[string]kaiwo.Vendor) field.ErrorList {
-	spec, replicas := d.spec, d.child.replicas()
+	spec, replicas := d.spec, replicasOf(d.child)
 	count := cmp.Or(spec.GPUsPerReplica, spec.GPUs)
+	if spec.GPUs > 0 && len(workersOf(d.child)) > 1 {
+		return field.ErrorList{field.Forbidden(field.NewPath("spec", "gpus"), "cannot be spread over several worker groups; use gpuResources.count")}
+	}
 	_, onePod := d.child.(job)
 	switch free := (spec.Replicas == nil && replicas == 1 || replicas == 0) && !onePod; {
 	case spec.GPUs > 0 && free:
@@ -80,11 +84,17 @@ func (d *draft) readOlderFields(resources kaiwo.GPUResources, catalogue map[stri
 // adoptOwnDevices reads a plain `amd.com/gpu: 2` in one container as count: 2.
 // Anything more intricate is left as its author wrote it.
 func (d *draft) adoptOwnDevices(catalogue map[string]kaiwo.Vendor) field.ErrorList {
-	pod := &d.child.template().Spec
+	workers := workersOf(d.child)
 	if d.spec.GPUResources != nil || d.request.WantsGPUs() {
-		expand.RemoveDevices(pod)
+		for _, set := range workers {
+			expand.RemoveDevices(&set.template.Spec)
+		}
 		return nil
 	}
+	if len(workers) != 1 {
+		return nil
+	}
+	pod := &workers[0].template.Spec
 	all, _ := inventory.Requests(pod)
 	own, _ := inventory.Requests(&corev1.PodSpec{Containers: pod.Containers[:1]})
 	others, _ := inventory.Requests(&corev1.PodSpec{Containers: pod.Containers[1:], InitContainers: pod.InitContainers})
@@ -102,26 +112,27 @@ func (d *draft) adoptOwnDevices(catalogue map[string]kaiwo.Vendor) field.ErrorLi
 }
 
 // spreadTotal tries the cluster's node sizes from the largest down, so that a total takes the fewest replicas.
-func (d *draft) spreadTotal(snapshot *inventory.Snapshot) vram.Result {
+func (d *draft) spreadTotal(snapshot *inventory.Snapshot) inventory.Solution {
 	sizes := []int32{d.spec.GPUsPerReplica}
 	if spreadsTotal(d.spec) {
 		sizes = nodeSizes(snapshot, d.total)
 	}
-	var first *vram.Result
+	var best inventory.Solution
 	for _, size := range sizes {
-		replicas := spreadOver(d.total, size)
-		demand := d.demand(replicas)
-		demand.Request.Count = cmp.Or(d.spec.GPUsPerReplica, spreadOver(d.total, replicas))
-		result := snapshot.Solve(demand, d.target(snapshot))
-		if result.Refusal == nil {
-			return result
+		parts := d.parts(snapshot)
+		workers := &parts[0].Demand
+		workers.Replicas = spreadOver(d.total, size)
+		workers.Request.Count = cmp.Or(d.spec.GPUsPerReplica, spreadOver(d.total, workers.Replicas))
+		solution := snapshot.SolveAll(parts)
+		if solution.Refusal == nil {
+			return solution
 		}
 		// That a pool's nodes are smaller than another's is not the thing to report.
-		if first == nil || first.Refusal.Reason == vram.TooFewDevices {
-			first = &result
+		if best.Refusal == nil || best.Refusal.Reason == vram.TooFewDevices {
+			best = solution
 		}
 	}
-	return ptr.Deref(first, vram.Result{})
+	return best
 }
 
 // nodeSizes lists the numbers of whole GPUs that nodes have, the largest first.

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
@@ -49,11 +50,12 @@ func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, inv *inve
 		return fmt.Errorf("indexing the cache: %w", err)
 	}
 	c := &controller{client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("kaiwo"), inventory: inv, settings: s}
-	return builder.TypedControllerManagedBy[key](mgr).Named("workloads").
+	c.overdue = &overdue{expired: map[key]expiry{}, ending: map[string]time.Time{}}
+	built, err := builder.TypedControllerManagedBy[key](mgr).Named("workloads").
 		Watches(&kaiwo.KaiwoJob{}, enqueueNamesake(jobType)).
 		Watches(&kaiwo.KaiwoService{}, enqueueNamesake(serviceType)).
-		Watches(&batchv1.Job{}, c.enqueueParentOfJob()).
-		Watches(&appsv1.Deployment{}, enqueueNamesake(serviceType)).
+		Watches(&batchv1.Job{}, c.enqueueParent(jobType)).
+		Watches(&appsv1.Deployment{}, c.enqueueParent(serviceType)).
 		Watches(&corev1.Pod{}, handler.TypedEnqueueRequestsFromMapFunc(c.behindPod)).
 		Watches(&kueue.Workload{}, handler.TypedEnqueueRequestsFromMapFunc(c.behindWorkload)).
 		WatchesRawSource(source.TypedFunc[key](func(ctx context.Context, queue workQueue) error {
@@ -72,7 +74,15 @@ func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, inv *inve
 			}
 			return log
 		}).
-		Complete(c)
+		Build(c)
+	c.watches = &lateWatches{
+		mapper: mgr.GetRESTMapper(), started: map[schema.GroupVersionKind]bool{job{}.gvk(): true, deployment{}.gvk(): true},
+		start: func(kind child) error {
+			_, typ := childOf(kind.object())
+			return built.Watch(source.TypedKind(mgr.GetCache(), kind.object(), c.enqueueParent(typ)))
+		},
+	}
+	return err
 }
 
 // The indexes of pods and of Kueue's Workloads.
@@ -104,16 +114,16 @@ func enqueueNamesake(typ workloadType) handler.TypedEventHandler[client.Object, 
 	})
 }
 
-func (c *controller) enqueueParentOfJob() handler.TypedEventHandler[client.Object, key] {
-	enqueue := enqueueNamesake(jobType)
+func (c *controller) enqueueParent(typ workloadType) handler.TypedEventHandler[client.Object, key] {
+	enqueue := enqueueNamesake(typ)
 	return handler.TypedFuncs[client.Object, key]{
 		CreateFunc: enqueue.Create,
 		UpdateFunc: enqueue.Update,
 		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue workQueue) {
-			if deleted, ok := e.Object.(*batchv1.Job); ok {
+			if deleted, _ := childOf(e.Object); typ == jobType {
 				// After a gap in the watch, the last state that we know is final only if it is finished.
-				if last := (job{deleted}).observe(); !e.DeleteStateUnknown || last.outcome != "" {
-					c.graveyard.bury(key{client.ObjectKeyFromObject(deleted), jobType}, deleted.UID, last)
+				if last := deleted.observe(); !e.DeleteStateUnknown || last.outcome != "" {
+					c.graveyard.bury(key{client.ObjectKeyFromObject(e.Object), typ}, e.Object.GetUID(), last)
 				}
 			}
 			enqueue.Delete(ctx, e, queue)
@@ -145,7 +155,7 @@ func (c *controller) behindWorkload(ctx context.Context, queued client.Object) [
 	}
 	name := types.NamespacedName{Namespace: queued.GetNamespace(), Name: owner.Name}
 	if owner.Kind != "Pod" {
-		return []key{{name, jobType}}
+		return []key{{name, jobType}, {name, serviceType}}
 	}
 	var pod corev1.Pod
 	if c.client.Get(ctx, name, &pod, client.UnsafeDisableDeepCopy) != nil {

@@ -12,7 +12,6 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
-	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
 )
 
 // The reasons of the conditions, beside the solver's.
@@ -25,6 +24,8 @@ const (
 	reasonEditBlocked        = "EditBlocked"
 	reasonPreempted          = "Preempted"
 	reasonRequeued           = "Requeued"
+	reasonYielded            = "Yielded"
+	reasonKubeRayNotFound    = "KubeRayNotFound"
 	reasonEvicted            = "Evicted"
 	reasonDeactivated        = "Deactivated"
 	reasonResourceNotCovered = "ResourceNotCovered"
@@ -56,6 +57,10 @@ func (p *pass) setCondition(typ string, holds bool, why explanation) {
 	meta.SetStatusCondition(&p.status.Conditions, metav1.Condition{
 		Type: typ, Status: status, Reason: why.reason, Message: shorten(why.message, maxConditionLength), ObservedGeneration: p.GetGeneration(),
 	})
+}
+
+func (p *pass) removeCondition(typ string) {
+	meta.RemoveStatusCondition(&p.status.Conditions, typ)
 }
 
 // report sets the state. A complete job stays Ready, so that `kubectl wait` cannot miss a short one.
@@ -142,19 +147,18 @@ func (p *pass) recordChild(current child) {
 	if uid := current.object().GetUID(); p.status.Child == nil || p.status.Child.UID != uid {
 		p.status.Child = &kaiwo.ChildStatus{UID: uid}
 	}
-	p.disruptions.recordIn(p.key, p.status.Child)
+	p.disruptions.recordIn(p.key, p.status.Child, current.object().GetCreationTimestamp())
 	p.status.GPU = nil
 	if record, found := recordOf(current); found {
-		record.Replicas = current.replicas()
+		record.Replicas = replicasOf(current)
 		p.status.GPU = &record.Choice
 	}
 	if service, ok := p.Object.(*kaiwo.KaiwoService); ok {
 		service.Status.Replicas, service.Status.Selector = current.observe().existing, keys.RunID+"="+p.run()
+		if p.onRay {
+			service.Status.Selector += ",ray.io/node-type=worker"
+		}
 	}
-}
-
-func recordOf(current child) (expand.Record, bool) {
-	return expand.RecordOf(current.template())
 }
 
 // describe gives, for example, "2 × amd.com/gpu of 128Gi on mi300a-8".

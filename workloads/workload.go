@@ -31,10 +31,27 @@ type workload struct {
 	spec   *kaiwo.WorkloadSpec
 	status *kaiwo.WorkloadStatus
 
-	// embedded is the base of the child, if the spec gives one in the field embeddedField.
-	embedded      *runtime.RawExtension
+	base
+	onRay bool
+	// stray names an embedded object that is of no use on Ray.
+	stray       string
+	serveConfig string
+}
+
+// base is a kind of child, with the field of the spec that may embed one.
+type base struct {
 	embeddedField string
+	embedded      *runtime.RawExtension
 	newChild      func() child
+}
+
+func (w *workload) runAs(plain, ray base) *workload {
+	if w.base, w.onRay = plain, w.spec.Ray || ray.embedded != nil; w.onRay {
+		if w.base = ray; plain.embedded != nil {
+			w.stray = plain.embeddedField
+		}
+	}
+	return w
 }
 
 func (t workloadType) empty() client.Object {
@@ -48,15 +65,11 @@ func (t workloadType) empty() client.Object {
 func workloadOf(object client.Object) *workload {
 	switch o := object.(type) {
 	case *kaiwo.KaiwoJob:
-		return &workload{
-			Object: o, kind: "KaiwoJob", typ: jobType, spec: &o.Spec.WorkloadSpec, status: &o.Status,
-			embedded: o.Spec.Job, embeddedField: "job", newChild: newJob,
-		}
+		w := &workload{Object: o, kind: "KaiwoJob", typ: jobType, spec: &o.Spec.WorkloadSpec, status: &o.Status}
+		return w.runAs(base{"job", o.Spec.Job, newJob}, base{"rayJob", o.Spec.RayJob, newRayJob})
 	case *kaiwo.KaiwoService:
-		return &workload{
-			Object: o, kind: "KaiwoService", typ: serviceType, spec: &o.Spec.WorkloadSpec, status: &o.Status.WorkloadStatus,
-			embedded: o.Spec.Deployment, embeddedField: "deployment", newChild: newDeployment,
-		}
+		w := &workload{Object: o, kind: "KaiwoService", typ: serviceType, spec: &o.Spec.WorkloadSpec, status: &o.Status.WorkloadStatus, serveConfig: o.Spec.ServeConfigV2}
+		return w.runAs(base{"deployment", o.Spec.Deployment, newDeployment}, base{"rayService", o.Spec.RayService, newRayService})
 	}
 	return nil
 }
@@ -73,8 +86,8 @@ func (w *workload) ownerReference() metav1.OwnerReference {
 // neither an upgrade of Kaiwo nor a change to its settings restarts any pod.
 func (w *workload) specHash() string {
 	spec := *w.spec
-	spec.Version = ""
-	if w.typ == serviceType && !spreadsTotal(w.spec) {
+	spec.Version, spec.Duration = "", nil
+	if w.typ == serviceType && !w.onRay && !spreadsTotal(w.spec) {
 		spec.Replicas = nil
 	}
 	if queue := w.GetLabels()[keys.KueueQueue]; queue != "" {

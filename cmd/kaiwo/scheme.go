@@ -1,6 +1,7 @@
 package main
 
 import (
+	rayv1 "github.com/ray-project/kuberay/ray-operator/apis/ray/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -12,7 +13,7 @@ import (
 
 func newScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, kueue.AddToScheme, kaiwo.AddToScheme, infra.AddToScheme)
+	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, kueue.AddToScheme, kaiwo.AddToScheme, infra.AddToScheme, rayv1.AddToScheme)
 	utilruntime.Must(kinds.AddToScheme(scheme))
 	return scheme
 }

@@ -46,6 +46,13 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - persistentvolumeclaims
+  verbs:
+  - create
+  - get
+- apiGroups:
+  - ""
+  resources:
   - pods
   verbs:
   - delete
@@ -98,9 +105,10 @@ rules:
   - deployments
   verbs:
   - create
+  - delete
   - get
   - list
-  - update
+  - patch
   - watch
 - apiGroups:
   - batch
@@ -190,6 +198,7 @@ rules:
   - kueue.x-k8s.io
   resources:
   - localqueues
+  - topologies
   verbs:
   - create
   - get
@@ -207,17 +216,30 @@ rules:
   - patch
   - watch
 - apiGroups:
-  - kueue.x-k8s.io
-  resources:
-  - topologies
-  verbs:
-  - create
-  - list
-  - watch
-- apiGroups:
   - policy
   resources:
   - poddisruptionbudgets
   verbs:
   - list
+  - watch
+- apiGroups:
+  - ray.io
+  resources:
+  - rayjobs
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ray.io
+  resources:
+  - rayservices
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
   - watch

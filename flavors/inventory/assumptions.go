@@ -88,7 +88,7 @@ func (inv *Inventory) publish(snapshot *Snapshot) {
 	now := time.Now()
 	for run, made := range a.byRun {
 		shown := slices.ContainsFunc(snapshot.runs[run], func(workload *workloadFacts) bool {
-			return slices.ContainsFunc(workload.wants, func(c claim) bool { return c.key == made.key })
+			return slices.ContainsFunc(workload.wants, func(c want) bool { return c.key == made.key })
 		})
 		if shown || now.After(made.expires) {
 			a.forget(run)

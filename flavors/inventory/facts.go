@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -70,10 +71,11 @@ func repels(taint *corev1.Taint) bool {
 type podFacts struct {
 	node, run string
 	devices   vram.Amounts
+	leaving   bool
 }
 
 func factsOfPod(pod *corev1.Pod) *podFacts {
-	facts := &podFacts{node: pod.Spec.NodeName, run: pod.Labels[keys.RunID], devices: devicesOf(&pod.Spec)}
+	facts := &podFacts{node: pod.Spec.NodeName, run: pod.Labels[keys.RunID], devices: devicesOf(&pod.Spec), leaving: pod.DeletionTimestamp != nil}
 	if len(facts.devices) == 0 || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
 		return nil
 	}
@@ -91,9 +93,20 @@ type workloadFacts struct {
 	// pod has no labels to tell by, and is traced through its owner.
 	run, owner string
 	// holder is the ClusterQueue in which the Workload holds quota. It is empty while the Workload waits.
-	holder string
-	holds  map[flavorResource]int64
-	wants  []claim
+	holder   string
+	holds    map[flavorResource]int64
+	wants    []want
+	priority int32
+	created  time.Time
+}
+
+// want is a set of pods with GPUs.
+type want struct {
+	claim
+
+	host     vram.Amounts
+	pod      *corev1.PodSpec
+	topology Topology
 }
 
 type flavorResource struct {
@@ -106,13 +119,13 @@ func factsOfWorkload(workload *kueue.Workload) *workloadFacts {
 	if meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadFinished) || admission == nil && !ptr.Deref(workload.Spec.Active, true) {
 		return nil
 	}
-	facts := &workloadFacts{namespace: workload.Namespace, localQueue: string(workload.Spec.QueueName)}
+	facts := &workloadFacts{namespace: workload.Namespace, localQueue: string(workload.Spec.QueueName), priority: ptr.Deref(workload.Spec.Priority, 0), created: workload.CreationTimestamp.Time}
 	if owner := metav1.GetControllerOf(workload); owner != nil {
 		facts.owner = owner.Name
 	}
 	for _, podSet := range workload.Spec.PodSets {
 		facts.run = cmp.Or(facts.run, podSet.Template.Labels[keys.RunID])
-		facts.wants = append(facts.wants, claimsOf(&podSet)...)
+		facts.wants = append(facts.wants, wantsOf(&podSet)...)
 	}
 	if admission == nil {
 		return facts
@@ -127,19 +140,24 @@ func factsOfWorkload(workload *kueue.Workload) *workloadFacts {
 	return facts
 }
 
-func claimsOf(podSet *kueue.PodSet) []claim {
+func wantsOf(podSet *kueue.PodSet) []want {
 	affinity := describedDevices(&podSet.Template.Spec)
 	if affinity == nil {
 		// A plain request does not tolerate the taint of a partitioned flavor.
 		affinity = []corev1.NodeSelectorRequirement{{Key: keys.NodePartitioned, Operator: corev1.NodeSelectorOpIn, Values: []string{"false", keys.Mixed}}}
 	}
-	var claims []claim
-	for name, count := range devicesOf(&podSet.Template.Spec) {
-		choice := kaiwo.Choice{Resource: name, Count: int32(min(count, maxDevices)), Affinity: affinity}
-		claims = append(claims, newClaim(choice, podSet.Count))
+	var topology Topology
+	if request := podSet.TopologyRequest; request != nil {
+		topology = Topology{Level: ptr.Deref(cmp.Or(request.Required, request.Preferred), ""), Required: request.Required != nil}
 	}
-	slices.SortFunc(claims, func(a, b claim) int { return strings.Compare(a.key, b.key) })
-	return claims
+	devices, host := Requests(&podSet.Template.Spec)
+	var wants []want
+	for name, count := range vram.AmountsOf(devices) {
+		choice := kaiwo.Choice{Resource: name, Count: int32(min(count, maxDevices)), Affinity: affinity}
+		wants = append(wants, want{newClaim(choice, podSet.Count), vram.AmountsOf(host), &podSet.Template.Spec, topology})
+	}
+	slices.SortFunc(wants, func(a, b want) int { return strings.Compare(a.key, b.key) })
+	return wants
 }
 
 // describedDevices returns the affinity on our labels. The first term will do, since a choice is added to each.

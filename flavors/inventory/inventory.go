@@ -22,7 +22,7 @@ import (
 )
 
 // +kubebuilder:rbac:groups="",resources=nodes;pods;namespaces,verbs=get;list;watch
-// +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=resourceflavors;clusterqueues;cohorts;localqueues;workloadpriorityclasses;workloads,verbs=get;list;watch
+// +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=resourceflavors;topologies;clusterqueues;cohorts;localqueues;workloadpriorityclasses;workloads,verbs=get;list;watch
 
 // Inventory keeps the snapshot current. It runs on every replica, leader or not.
 type Inventory struct {
@@ -88,6 +88,7 @@ func (inv *Inventory) Start(ctx context.Context) error {
 		watch(ctx, inv, &corev1.Pod{}, &f.pods, factsOfPod, &synced),
 		watch(ctx, inv, &corev1.Namespace{}, &f.namespaces, factsOfNamespace, &synced),
 		watch(ctx, inv, &kueue.ResourceFlavor{}, &f.flavors, factsOfFlavor, &synced),
+		watch(ctx, inv, &kueue.Topology{}, &f.topologies, factsOfTopology, &synced),
 		watch(ctx, inv, &kueue.ClusterQueue{}, &f.queues, factsOfQueue, &synced),
 		watch(ctx, inv, &kueue.Cohort{}, &f.cohorts, factsOfCohort, &synced),
 		watch(ctx, inv, &kueue.LocalQueue{}, &f.localQueues, factsOfLocalQueue, &synced),

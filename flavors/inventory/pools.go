@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
@@ -21,7 +22,9 @@ const maxDevices = 1 << 16
 type flavor struct {
 	*flavorFacts
 
-	pools []*pool
+	// levels are those of its topology, the widest first.
+	levels []string
+	pools  []*pool
 	// sources are the generated flavors that its nodes belong to.
 	sources map[string]bool
 }
@@ -54,7 +57,17 @@ type group struct {
 type node struct {
 	*nodeFacts
 
+	pods []*podFacts
 	used vram.Amounts
+}
+
+func (n *node) add(pod *podFacts) {
+	if n.pods = append(n.pods, pod); n.used == nil {
+		n.used = vram.Amounts{}
+	}
+	for name, count := range pod.devices {
+		n.used[name] = vram.Sum(n.used[name], count)
+	}
 }
 
 // buildFlavors also returns the generated flavors that have nodes, by name.
@@ -73,6 +86,9 @@ func buildFlavors(f *facts) (all map[string]*flavor, generated []*flavor) {
 	for name, facts := range f.flavors {
 		built := &flavor{flavorFacts: facts, sources: map[string]bool{}}
 		all[name] = built
+		if levels := f.topologies[string(ptr.Deref(facts.spec.TopologyName, ""))]; levels != nil {
+			built.levels = *levels
+		}
 		if facts.shape != nil {
 			built.add(facts, members[name], adminKeys)
 			continue
@@ -100,12 +116,7 @@ func membersByFlavor(f *facts) map[string][]*node {
 	}
 	for _, pod := range f.pods {
 		if n := nodes[pod.node]; n != nil {
-			if n.used == nil {
-				n.used = vram.Amounts{}
-			}
-			for name, count := range pod.devices {
-				n.used[name] = vram.Sum(n.used[name], count)
-			}
+			n.add(pod)
 		}
 	}
 	return members

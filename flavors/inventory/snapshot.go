@@ -25,6 +25,8 @@ type Snapshot struct {
 
 	waiting backlog
 	runs    map[string][]*workloadFacts
+	// hopefuls are the Workloads that wait for GPUs, by ClusterQueue.
+	hopefuls map[string][]*workloadFacts
 }
 
 // facts holds each kind by name, or by namespace/name.
@@ -33,6 +35,7 @@ type facts struct {
 	pods        map[string]*podFacts
 	namespaces  map[string]*namespaceFacts
 	flavors     map[string]*flavorFacts
+	topologies  map[string]*[]string
 	queues      map[string]*queueFacts
 	cohorts     map[string]*kueue.CohortSpec
 	localQueues map[string]*kueue.LocalQueueSpec
@@ -59,6 +62,7 @@ func NewSnapshot(s settings.Settings, objects Objects) *Snapshot {
 		pods:        digestAll(objects.Pods, factsOfPod),
 		namespaces:  digestAll(objects.Namespaces, factsOfNamespace),
 		flavors:     digestAll(objects.Flavors, factsOfFlavor),
+		topologies:  digestAll(objects.Topologies, factsOfTopology),
 		queues:      digestAll(objects.Queues, factsOfQueue),
 		cohorts:     digestAll(objects.Cohorts, factsOfCohort),
 		localQueues: digestAll(objects.LocalQueues, factsOfLocalQueue),
@@ -95,9 +99,14 @@ func build(policy vram.Policy, f *facts) *Snapshot {
 		priorities:  f.priorities,
 		waiting:     backlog{},
 		runs:        map[string][]*workloadFacts{},
+		hopefuls:    map[string][]*workloadFacts{},
 	}
 	for _, workload := range f.workloads {
 		s.tally(s.waiting, workload, 1)
+		if workload.holder == "" && len(workload.wants) > 0 {
+			queue, _ := s.ClusterQueueOf(workload.namespace, workload.localQueue)
+			s.hopefuls[queue] = append(s.hopefuls[queue], workload)
+		}
 		run := workload.run
 		if pod := f.pods[workload.namespace+"/"+workload.owner]; run == "" && pod != nil {
 			run = pod.run
@@ -114,12 +123,22 @@ func (s *Snapshot) tally(waiting backlog, workload *workloadFacts, sign int64) {
 		return
 	}
 	queue, _ := s.ClusterQueueOf(workload.namespace, workload.localQueue)
-	for _, c := range workload.wants {
-		waiting.add(queue, c, sign)
+	for _, wanted := range workload.wants {
+		waiting.add(queue, wanted.claim, sign)
 	}
 }
 
 // Catalogue maps the known models to their vendors.
 func (s *Snapshot) Catalogue() map[string]kaiwo.Vendor {
 	return s.policy.Catalogue
+}
+
+// QueueHolding returns the ClusterQueue in which a run holds quota, if it holds any.
+func (s *Snapshot) QueueHolding(run string) string {
+	for _, workload := range s.runs[run] {
+		if workload.holder != "" {
+			return workload.holder
+		}
+	}
+	return ""
 }

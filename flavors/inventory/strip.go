@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"maps"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,9 +28,7 @@ func Strip(object any) (any, error) {
 	case *kueue.Workload:
 		for i := range o.Spec.PodSets {
 			template := &o.Spec.PodSets[i].Template
-			affinity := template.Spec.Affinity
-			template.Labels, template.Annotations, template.Spec = onlyOurs(template.Labels), nil, onlyDevices(&template.Spec)
-			template.Spec.Affinity = affinity
+			template.Labels, template.Annotations, template.Spec = onlyOurs(template.Labels), nil, onlyPlacement(&template.Spec)
 		}
 	}
 	return object, nil
@@ -70,4 +69,14 @@ func onlyDevices(spec *corev1.PodSpec) corev1.PodSpec {
 		stripped.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: devices}}}
 	}
 	return stripped
+}
+
+// onlyPlacement keeps what decides where a pod fits, with all its requests in one container.
+func onlyPlacement(spec *corev1.PodSpec) corev1.PodSpec {
+	devices, requests := Requests(spec)
+	maps.Copy(requests, devices)
+	return corev1.PodSpec{
+		NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
+		Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: requests}}},
+	}
 }

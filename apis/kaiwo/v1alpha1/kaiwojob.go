@@ -37,6 +37,11 @@ type KaiwoJobSpec struct {
 	// +optional
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Job *runtime.RawExtension `json:"job,omitempty"`
+
+	// rayJob is a whole RayJob to start from. It implies ray.
+	// +optional
+	// +kubebuilder:pruning:PreserveUnknownFields
+	RayJob *runtime.RawExtension `json:"rayJob,omitempty"`
 }
 
 // KaiwoJobList is a list of KaiwoJobs.

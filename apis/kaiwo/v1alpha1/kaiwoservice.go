@@ -39,6 +39,15 @@ type KaiwoServiceSpec struct {
 	// +optional
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Deployment *runtime.RawExtension `json:"deployment,omitempty"`
+
+	// rayService is a whole RayService to start from. It implies ray.
+	// +optional
+	// +kubebuilder:pruning:PreserveUnknownFields
+	RayService *runtime.RawExtension `json:"rayService,omitempty"`
+
+	// serveConfigV2 is Ray Serve's configuration, as YAML. An edit to it restarts no pod.
+	// +optional
+	ServeConfigV2 string `json:"serveConfigV2,omitempty"`
 }
 
 // KaiwoServiceStatus adds what the scale subresource reads.

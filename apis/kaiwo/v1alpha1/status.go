@@ -35,6 +35,8 @@ const (
 	ConditionSchedulable = "Schedulable"
 	// ConditionReady says whether its pods run, or else what they wait for.
 	ConditionReady = "Ready"
+	// ConditionPreemptable says whether a workload with a duration has run for that long.
+	ConditionPreemptable = "Preemptable"
 )
 
 // WorkloadStatus is the status of a KaiwoJob or KaiwoService.
@@ -44,7 +46,7 @@ type WorkloadStatus struct {
 	// +optional
 	Status State `json:"status,omitempty"`
 
-	// conditions are Schedulable and Ready. While the workload waits, Ready says what for.
+	// conditions are Schedulable, Ready and Preemptable. While the workload waits, Ready says what for.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

@@ -2,6 +2,7 @@ package v1alpha1
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // WorkloadSpec holds the fields that KaiwoJob and KaiwoService share.
@@ -45,6 +46,36 @@ type WorkloadSpec struct {
 	// +optional
 	PriorityClass string `json:"priorityClass,omitempty"`
 
+	// preferredTopologyLabel keeps the GPU pods within one domain of this level,
+	// such as kaiwo.silogen.ai/topology.rack, where that is possible.
+	// +optional
+	PreferredTopologyLabel string `json:"preferredTopologyLabel,omitempty"`
+
+	// requiredTopologyLabel waits until it is possible. It wins over preferredTopologyLabel.
+	// +optional
+	RequiredTopologyLabel string `json:"requiredTopologyLabel,omitempty"`
+
+	// duration is how long the workload is safe for. After running this long it
+	// is ended if that lets GPU work start that waits in its queue.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=24
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')",message="must be a time with a unit of s, m or h, such as 90m or 48h"
+	Duration *metav1.Duration `json:"duration,omitempty"`
+
+	// ray runs the workload on Ray: as a RayJob or a RayService, with the GPUs on its workers.
+	// +optional
+	Ray bool `json:"ray,omitempty"`
+
+	// storage asks for volumes that live as long as the workload.
+	// +optional
+	Storage *Storage `json:"storage,omitempty"`
+
+	// secretVolumes mounts Secrets in every container.
+	// +optional
+	// +listType=atomic
+	SecretVolumes []SecretVolume `json:"secretVolumes,omitempty"`
+
 	// resources fills what a container lacks, key by key. Below that, the workload
 	// container gets 4 CPU and 32Gi per whole GPU, or 2 CPU and 16Gi without GPUs.
 	// +optional
@@ -65,7 +96,7 @@ type WorkloadSpec struct {
 	Env []corev1.EnvVar `json:"env,omitempty"`
 
 	// entrypoint is a script for the workload container. It runs in the
-	// interpreter of its shebang line, else in /bin/sh.
+	// interpreter of its shebang line, else in /bin/sh. On Ray it is the RayJob's entrypoint.
 	// +optional
 	Entrypoint string `json:"entrypoint,omitempty"`
 

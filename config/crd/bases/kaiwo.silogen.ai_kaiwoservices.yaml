@@ -78,10 +78,20 @@ spec:
                   Its apiVersion, kind and metadata are optional.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              duration:
+                description: |-
+                  duration is how long the workload is safe for. After running this long it
+                  is ended if that lets GPU work start that waits in its queue.
+                maxLength: 24
+                type: string
+                x-kubernetes-validations:
+                - message: must be a time with a unit of s, m or h, such as 90m or
+                    48h
+                  rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')
               entrypoint:
                 description: |-
                   entrypoint is a script for the workload container. It runs in the
-                  interpreter of its shebang line, else in /bin/sh.
+                  interpreter of its shebang line, else in /bin/sh. On Ray it is the RayJob's entrypoint.
                 type: string
               env:
                 description: env is added to every container. A container's own value
@@ -356,9 +366,23 @@ spec:
                   type: string
                 description: podTemplateSpecLabels are extra labels for the pods.
                 type: object
+              preferredTopologyLabel:
+                description: |-
+                  preferredTopologyLabel keeps the GPU pods within one domain of this level,
+                  such as kaiwo.silogen.ai/topology.rack, where that is possible.
+                type: string
               priorityClass:
                 description: priorityClass names a Kueue WorkloadPriorityClass.
                 type: string
+              ray:
+                description: 'ray runs the workload on Ray: as a RayJob or a RayService,
+                  with the GPUs on its workers.'
+                type: boolean
+              rayService:
+                description: rayService is a whole RayService to start from. It implies
+                  ray.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               replicas:
                 description: |-
                   replicas is the number of Deployment pods or Ray workers. It defaults to
@@ -366,6 +390,10 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              requiredTopologyLabel:
+                description: requiredTopologyLabel waits until it is possible. It
+                  wins over preferredTopologyLabel.
+                type: string
               resources:
                 description: |-
                   resources fills what a container lacks, key by key. Below that, the workload
@@ -427,6 +455,105 @@ spec:
                       More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
                     type: object
                 type: object
+              secretVolumes:
+                description: secretVolumes mounts Secrets in every container.
+                items:
+                  description: SecretVolume mounts a Secret in every container.
+                  properties:
+                    key:
+                      description: key picks one key of the Secret; by default all
+                        are mounted.
+                      type: string
+                    mountPath:
+                      description: mountPath is where it appears.
+                      type: string
+                    name:
+                      description: name is the volume's.
+                      type: string
+                    secretName:
+                      description: secretName names the Secret.
+                      type: string
+                    subPath:
+                      description: subPath makes mountPath that one file, instead
+                        of a folder.
+                      type: string
+                  required:
+                  - mountPath
+                  - name
+                  - secretName
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              serveConfigV2:
+                description: serveConfigV2 is Ray Serve's configuration, as YAML.
+                  An edit to it restarts no pod.
+                type: string
+              storage:
+                description: storage asks for volumes that live as long as the workload.
+                properties:
+                  accessMode:
+                    description: accessMode defaults to ReadWriteMany.
+                    enum:
+                    - ReadWriteOnce
+                    - ReadOnlyMany
+                    - ReadWriteMany
+                    - ReadWriteOncePod
+                    type: string
+                  data:
+                    description: data is the claim <name>-data, mounted at /workload
+                      by default.
+                    properties:
+                      download:
+                        additionalProperties:
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        description: download is not supported, and is refused when
+                          storage is enabled.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      mountPath:
+                        description: mountPath is in every container.
+                        type: string
+                      storageSize:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: storageSize is such as 100Gi.
+                        x-kubernetes-int-or-string: true
+                    type: object
+                  huggingFace:
+                    description: huggingFace is the claim <name>-hf, mounted at /hf_cache
+                      by default. HF_HOME points to it.
+                    properties:
+                      mountPath:
+                        description: mountPath is in every container.
+                        type: string
+                      preCacheRepos:
+                        description: preCacheRepos is not supported, and is refused
+                          when storage is enabled.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      storageSize:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: storageSize is such as 100Gi.
+                        x-kubernetes-int-or-string: true
+                    type: object
+                  storageClassName:
+                    description: storageClassName defaults to the cluster's default
+                      class.
+                    type: string
+                  storageEnabled:
+                    description: storageEnabled must be true, or the rest of this
+                      block does nothing.
+                    type: boolean
+                type: object
               user:
                 description: user is who submitted the work. It becomes the label
                   kaiwo.silogen.ai/user, with "-" for "@".
@@ -461,8 +588,8 @@ spec:
                 format: date-time
                 type: string
               conditions:
-                description: conditions are Schedulable and Ready. While the workload
-                  waits, Ready says what for.
+                description: conditions are Schedulable, Ready and Preemptable. While
+                  the workload waits, Ready says what for.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -1,0 +1,82 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// Storage asks for volumes that live as long as the workload.
+type Storage struct {
+	// storageEnabled must be true, or the rest of this block does nothing.
+	// +optional
+	StorageEnabled bool `json:"storageEnabled,omitempty"`
+
+	// storageClassName defaults to the cluster's default class.
+	// +optional
+	StorageClassName string `json:"storageClassName,omitempty"`
+
+	// accessMode defaults to ReadWriteMany.
+	// +optional
+	// +kubebuilder:validation:Enum=ReadWriteOnce;ReadOnlyMany;ReadWriteMany;ReadWriteOncePod
+	AccessMode corev1.PersistentVolumeAccessMode `json:"accessMode,omitempty"`
+
+	// data is the claim <name>-data, mounted at /workload by default.
+	// +optional
+	Data *DataVolume `json:"data,omitempty"`
+
+	// huggingFace is the claim <name>-hf, mounted at /hf_cache by default. HF_HOME points to it.
+	// +optional
+	HuggingFace *HuggingFaceVolume `json:"huggingFace,omitempty"`
+}
+
+// Volume is a PersistentVolumeClaim and where it is mounted.
+type Volume struct {
+	// mountPath is in every container.
+	// +optional
+	MountPath string `json:"mountPath,omitempty"`
+
+	// storageSize is such as 100Gi.
+	// +optional
+	StorageSize *intstr.IntOrString `json:"storageSize,omitempty"`
+}
+
+// DataVolume holds a workload's own files.
+type DataVolume struct {
+	Volume `json:",inline"`
+
+	// download is not supported, and is refused when storage is enabled.
+	// +optional
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Download map[string][]runtime.RawExtension `json:"download,omitempty"`
+}
+
+// HuggingFaceVolume holds Hugging Face's cache.
+type HuggingFaceVolume struct {
+	Volume `json:",inline"`
+
+	// preCacheRepos is not supported, and is refused when storage is enabled.
+	// +optional
+	// +listType=atomic
+	PreCacheRepos []runtime.RawExtension `json:"preCacheRepos,omitempty"`
+}
+
+// SecretVolume mounts a Secret in every container.
+type SecretVolume struct {
+	// name is the volume's.
+	Name string `json:"name"`
+
+	// secretName names the Secret.
+	SecretName string `json:"secretName"`
+
+	// key picks one key of the Secret; by default all are mounted.
+	// +optional
+	Key string `json:"key,omitempty"`
+
+	// subPath makes mountPath that one file, instead of a folder.
+	// +optional
+	SubPath string `json:"subPath,omitempty"`
+
+	// mountPath is where it appears.
+	MountPath string `json:"mountPath"`
+}

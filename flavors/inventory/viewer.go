@@ -1,0 +1,163 @@
+package inventory
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+// viewer sees pools as one pod does.
+type viewer struct {
+	pod       *corev1.PodSpec
+	wantsGPUs bool
+	// selects is nil if the pod has no node constraints of its own.
+	selects  func(*node) bool
+	topology Topology
+	// released is set to see the cluster as it would be without some work.
+	released *released
+}
+
+func newViewer(demand vram.Demand, target Target) viewer {
+	pod := target.Pod
+	v := viewer{pod: pod, wantsGPUs: demand.Request.WantsGPUs(), topology: target.Topology}
+	// Pods that are admitted one by one are always within one domain.
+	v.topology.Required = v.topology.Required && demand.Gang
+	if len(requiredTerms(pod)) > 0 || len(pod.NodeSelector) > 0 || pod.NodeName != "" {
+		required := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: *pod})
+		v.selects = func(n *node) bool {
+			matches, _ := required.Match(n.object) // A malformed term matches nothing, as in the scheduler.
+			return matches && (pod.NodeName == "" || pod.NodeName == n.object.Name)
+		}
+	}
+	return v
+}
+
+func (v viewer) direct(flavors []*flavor) []vram.Pool {
+	var pools []vram.Pool
+	for _, f := range flavors {
+		for _, p := range f.pools {
+			pools = v.appendPool(pools, p, nil)
+		}
+	}
+	return pools
+}
+
+func (v viewer) through(q *queue, generated []*flavor) []vram.Pool {
+	var pools []vram.Pool
+	type source struct {
+		flavor   string
+		resource corev1.ResourceName
+	}
+	reached := map[source]bool{}
+	// Work without GPUs is placed by the flavor that it gets for CPU, if the queue hands out any.
+	byCPU := slices.ContainsFunc(q.offers, func(o offer) bool { return slices.Contains(o.covers, corev1.ResourceCPU) })
+	for i := range q.offers {
+		o := &q.offers[i]
+		for _, p := range o.pools {
+			if v.wantsGPUs && !slices.Contains(o.covers, p.Device.Resource) || !v.wantsGPUs && byCPU && !slices.Contains(o.covers, corev1.ResourceCPU) {
+				continue
+			}
+			pools = v.appendPool(pools, p, o)
+			for name := range o.sources {
+				reached[source{name, p.Device.Resource}] = true
+			}
+		}
+	}
+	for _, f := range generated {
+		for _, p := range f.pools {
+			if !reached[source{f.name, p.Device.Resource}] {
+				outside := p.Pool
+				outside.Barred = &vram.Refusal{Reason: vram.NotInQueue, Message: fmt.Sprintf("ClusterQueue %s has no quota for the nodes of %s. Use a queue that has.", q.name, f.name)}
+				pools = append(pools, outside)
+			}
+		}
+	}
+	return pools
+}
+
+// appendPool adds the nodes of p that the pod may use. The offer is nil outside a queue.
+func (v viewer) appendPool(pools []vram.Pool, p *pool, o *offer) []vram.Pool {
+	seen, tolerations := p.Pool, v.pod.Tolerations
+	if v.wantsGPUs {
+		tolerations = slices.Concat(tolerations, vram.Tolerations(p.Device.Vendor, p.Device.Kind))
+	}
+	if o != nil {
+		if seen.Quota = o.quota; v.released != nil {
+			seen.Quota = v.released.into(o)
+		}
+		tolerations = slices.Concat(tolerations, o.spec.Tolerations)
+		if seen.Barred = cmp.Or(untolerated(o.spec.NodeTaints, tolerations, "Flavor "+p.Flavor+" has"), v.topology.lacksLevel(o.flavor)); seen.Barred != nil {
+			return append(pools, seen)
+		}
+	}
+	var barred *vram.Refusal
+	for _, g := range p.groups {
+		if g.repeated && !v.wantsGPUs {
+			continue
+		}
+		if summaries := v.summarize(g, o); len(summaries) == 0 {
+			if barred == nil {
+				barred = &vram.Refusal{Reason: vram.NodesExcluded, Message: "The pod's own nodeSelector or affinity matches no node of " + p.Flavor + "."}
+			}
+		} else if tainted := untolerated(g.taints, tolerations, "The nodes of "+p.Flavor+" have"); tainted != nil {
+			barred = tainted
+		} else {
+			seen.Nodes = append(seen.Nodes, summaries...)
+		}
+	}
+	if len(seen.Nodes) == 0 {
+		if seen.Barred = barred; barred == nil {
+			return pools
+		}
+	}
+	return append(pools, seen)
+}
+
+// summarize goes node by node only if it must.
+func (v viewer) summarize(g *group, o *offer) []vram.NodeGroup {
+	confined := v.topology.Required && o != nil
+	if v.selects == nil && v.released == nil && !confined {
+		return []vram.NodeGroup{g.summary}
+	}
+	var members []*node
+	for _, n := range g.members {
+		if v.selects != nil && !v.selects(n) {
+			continue
+		}
+		if v.released != nil {
+			n = v.released.from(n)
+		}
+		members = append(members, n)
+	}
+	if len(members) == 0 {
+		return nil
+	}
+	if !confined {
+		return []vram.NodeGroup{g.summarize(members)}
+	}
+	domains, nodes := v.topology.byDomain(o.flavor, members)
+	summaries := make([]vram.NodeGroup, len(domains))
+	for i, domain := range domains {
+		summaries[i] = g.summarize(nodes[domain])
+		summaries[i].Domain = domain
+	}
+	return summaries
+}
+
+func untolerated(taints []corev1.Taint, tolerations []corev1.Toleration, subject string) *vram.Refusal {
+	if len(taints) == 0 {
+		return nil
+	}
+	taint, found := corev1helpers.FindMatchingUntoleratedTaint(logr.Discard(), taints, tolerations, repels, true)
+	if !found {
+		return nil
+	}
+	return &vram.Refusal{Reason: vram.NodesExcluded, Message: fmt.Sprintf("%s the taint %s, which the pod does not tolerate.", subject, taint.ToString())}
+}
