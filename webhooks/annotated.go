@@ -4,12 +4,11 @@ package webhooks
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
@@ -35,36 +34,28 @@ func Expand(snapshot *inventory.Snapshot, object, stored *unstructured.Unstructu
 		return Expansion{}, nil
 	}
 	a := annotated{kind: k, snapshot: snapshot, object: object}
-	request, requestPath, err := a.request()
-	if err != nil || requestPath == nil && stored == nil {
+	if err := a.read(stored); err != nil {
 		return Expansion{}, err
 	}
-
-	raw := k.template.in(object.Object)
-	template, err := k.decode(raw)
-	if err != nil {
-		return Expansion{}, err
+	if stored == nil && !slices.ContainsFunc(a.found, func(t *template) bool { return t.requested }) {
+		return Expansion{}, nil
 	}
-	var previous *corev1.PodTemplateSpec
-	if stored != nil {
-		if previous, err = k.decode(k.template.in(stored.Object)); err != nil {
+	if err := a.expand(stored != nil); err != nil || a.Denied {
+		return a.Expansion, err
+	}
+	for _, t := range a.found {
+		if k.fixed && t.stored != nil && t.pod.Annotations[keys.GPUChoice] != t.stored.Annotations[keys.GPUChoice] {
+			return Expansion{}, field.Forbidden(annotationAt(nil), fmt.Sprintf("the GPUs of a %s cannot change; delete it and create it again", k.name))
+		}
+		err := t.writeBack()
+		if err == nil && t.ray != 0 {
+			err = t.tellRay()
+		}
+		if err != nil {
 			return Expansion{}, err
 		}
 	}
-	if requestPath != nil {
-		if _, err := expand.Container(&template.Spec, request.Container); err != nil {
-			return Expansion{}, field.Invalid(requestPath.Child("container"), request.Container, err.Error())
-		}
-	}
-
-	original := template.DeepCopy()
-	if err := a.expand(template, previous, request, requestPath != nil); err != nil || a.Denied {
-		return a.Expansion, err
-	}
-	if k.fixed && previous != nil && template.Annotations[keys.GPUChoice] != previous.Annotations[keys.GPUChoice] {
-		return Expansion{}, field.Forbidden(annotationPath(self), fmt.Sprintf("the GPUs of a %s cannot change; delete it and create it again", k.Kind))
-	}
-	return a.Expansion, writeBack(raw, original, template)
+	return a.Expansion, nil
 }
 
 type annotated struct {
@@ -73,94 +64,85 @@ type annotated struct {
 
 	snapshot *inventory.Snapshot
 	object   *unstructured.Unstructured
+	found    []*template
 }
 
-// request reads the innermost annotation. The path is nil if there is none.
-func (a *annotated) request() (vram.Request, *field.Path, error) {
-	for _, holder := range slices.Backward(slices.Concat(a.holders, []path{a.template})) {
-		value, found, _ := unstructured.NestedFieldNoCopy(holder.in(a.object.Object), "metadata", "annotations", keys.GPUResources)
-		if !found {
+func (a *annotated) read(stored *unstructured.Unstructured) error {
+	var storedSites []site
+	if stored != nil {
+		storedSites = a.sites(stored)
+	}
+	for _, s := range a.sites(a.object) {
+		t, err := readTemplate(s, storedSites, a.snapshot.Catalogue())
+		if err != nil {
+			return err
+		}
+		a.found = append(a.found, t)
+	}
+	_, asks, _ := unstructured.NestedFieldNoCopy(a.object.Object, "metadata", "annotations", keys.GPUResources)
+	if asks && !slices.ContainsFunc(a.found, func(t *template) bool { return t.requested }) {
+		return field.Forbidden(annotationAt(nil), fmt.Sprintf("this %s has no pod template at %s to give GPUs to", a.name, a.templates[0].path))
+	}
+	return nil
+}
+
+func (a *annotated) expand(updating bool) error {
+	var unsolved []*template
+	for _, t := range a.found {
+		if kept, err := t.keepOrClear(updating); err != nil {
+			return err
+		} else if kept || !t.requested {
 			continue
 		}
-		where := annotationPath(holder)
-		text, isText := value.(string)
-		if !isText {
-			return vram.Request{}, where, field.TypeInvalid(where, value, `must be a string; put the request in quotes, as in '{"count": 2}'`)
+		if devices, _ := inventory.Requests(&t.pod.Spec); len(devices) > 0 {
+			a.warn("the request replaces the pod's own %v", slices.Sorted(maps.Keys(devices)))
 		}
-		request, errs := vram.ParseAnnotation(text, a.snapshot.Catalogue(), where)
-		return request, where, errs.ToAggregate()
-	}
-	return vram.Request{}, nil, nil
-}
-
-func annotationPath(holder path) *field.Path {
-	fields := append(holder.fields(), "metadata", "annotations")
-	return field.NewPath(fields[0], fields[1:]...).Key(keys.GPUResources)
-}
-
-func (a *annotated) expand(template, previous *corev1.PodTemplateSpec, request vram.Request, requested bool) error {
-	standing, stands := a.standingRecord(template, previous, request)
-	if sent, found := expand.RecordOf(template); found {
-		if !stands || !vram.SameDevices(sent.Choice, standing.Choice) {
-			expand.Remove(template, sent)
-		}
-	} else if stored, found := expand.RecordOf(previous); found && !stands && expand.Binds(template, stored) {
-		expand.Remove(template, stored)
-	}
-	if stands {
-		return expand.Apply(template, standing)
-	}
-	delete(template.Annotations, keys.GPUChoice)
-	if !requested {
-		return nil
-	}
-	if devices, _ := inventory.Requests(&template.Spec); len(devices) > 0 {
-		a.warn("the request replaces the pod's own %v", slices.Sorted(maps.Keys(devices)))
-	}
-	if !request.WantsGPUs() {
-		expand.ApplyNone(template)
-		a.Result = &vram.Result{}
-		return nil
-	}
-	return a.solve(template, request)
-}
-
-// standingRecord finds the choice that an update keeps, so that nothing rolls while the request is unchanged.
-func (a *annotated) standingRecord(template, previous *corev1.PodTemplateSpec, request vram.Request) (expand.Record, bool) {
-	if previous == nil {
-		return expand.Record{}, false
-	}
-	// The record that was sent comes second: it is the one that `kubectl rollout undo` brings back.
-	for _, source := range []*corev1.PodTemplateSpec{previous, template} {
-		if record, found := expand.RecordOf(source); found && record.Answers(request) {
-			return record, true
+		if a.Result = (&vram.Result{}); t.request.WantsGPUs() {
+			unsolved = append(unsolved, t)
+		} else {
+			expand.ApplyNone(t.pod)
 		}
 	}
-	return expand.Record{}, false
-}
-
-func (a *annotated) solve(template *corev1.PodTemplateSpec, request vram.Request) error {
-	target := a.target(&template.Spec)
-	queued := target.LocalQueue != ""
-	if !queued {
-		a.warn("this %s has no %s label, so it bypasses quota", a.Kind, keys.KueueQueue)
-	}
-	replicas := a.replicas(a.template.parent().in(a.object.Object))
-	result := a.snapshot.Solve(expand.Demand(&template.Spec, request, replicas, a.gang && queued), target)
-	a.Result = &result
-	if a.Denied = result.Choice == nil; a.Denied {
+	if len(unsolved) == 0 {
 		return nil
 	}
-	if result.Refusal != nil {
-		a.warn("it will wait, because it cannot run as things stand (%s): %s", result.Refusal.Reason, result.Refusal.Message)
-	}
-	return expand.Apply(template, expand.NewRecord(template, request, *result.Choice))
+	return a.solve(unsolved)
 }
 
-func (a *annotated) target(pod *corev1.PodSpec) inventory.Target {
-	target := inventory.Target{Namespace: a.object.GetNamespace(), Pod: pod}
-	for _, holder := range a.queueHolders {
-		if target.LocalQueue, _, _ = unstructured.NestedString(holder.in(a.object.Object), "metadata", "labels", keys.KueueQueue); target.LocalQueue != "" {
+func (a *annotated) solve(templates []*template) error {
+	parts := make([]inventory.Part, len(templates))
+	for i, t := range templates {
+		target := a.target(t)
+		if target.LocalQueue == "" {
+			a.warn("this %s has no %s label, so it bypasses quota", a.name, keys.KueueQueue)
+		}
+		replicas := int32(min(t.replicas(t.site), math.MaxInt32))
+		parts[i] = inventory.Part{Demand: expand.Demand(&t.pod.Spec, t.request, replicas, a.gang && target.LocalQueue != ""), Target: target}
+	}
+	solution := a.snapshot.SolveAll(parts)
+	if a.Result, a.Denied = &solution.Result, slices.Contains(solution.Choices, nil); a.Denied {
+		return nil
+	}
+	if solution.Refusal != nil {
+		a.warn("it will wait, because it cannot run as things stand (%s): %s", solution.Refusal.Reason, solution.Refusal.Message)
+	}
+	for i, t := range templates {
+		if err := expand.Apply(t.pod, expand.NewRecord(t.pod, t.request, *solution.Choices[i])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// target takes the outermost queue label, as Kueue does.
+func (a *annotated) target(t *template) inventory.Target {
+	target := inventory.Target{Namespace: a.object.GetNamespace(), Pod: &t.pod.Spec, Topology: inventory.TopologyOf(t.pod.Annotations)}
+	holders := t.way
+	if a.unqueued {
+		holders = holders[1:]
+	}
+	for _, holder := range holders {
+		if target.LocalQueue, _, _ = unstructured.NestedString(holder.mapping, "metadata", "labels", keys.KueueQueue); target.LocalQueue != "" {
 			target.ClusterQueue, _ = a.snapshot.ClusterQueueOf(target.Namespace, target.LocalQueue)
 			return target
 		}
@@ -173,26 +155,7 @@ func (a *annotated) target(pod *corev1.PodSpec) inventory.Target {
 }
 
 func (a *annotated) warn(format string, args ...any) {
-	a.Warnings = append(a.Warnings, "kaiwo: "+fmt.Sprintf(format, args...))
-}
-
-func (k kind) decode(raw map[string]any) (*corev1.PodTemplateSpec, error) {
-	var template corev1.PodTemplateSpec
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(raw, &template); err != nil {
-		return nil, fmt.Errorf("reading the %s's pod template: %w", k.Kind, err)
+	if warning := "kaiwo: " + fmt.Sprintf(format, args...); !slices.Contains(a.Warnings, warning) {
+		a.Warnings = append(a.Warnings, warning)
 	}
-	return &template, nil
-}
-
-func writeBack(raw map[string]any, original, expanded *corev1.PodTemplateSpec) error {
-	before, err := runtime.DefaultUnstructuredConverter.ToUnstructured(original)
-	if err != nil {
-		return err
-	}
-	after, err := runtime.DefaultUnstructuredConverter.ToUnstructured(expanded)
-	if err != nil {
-		return err
-	}
-	carryOverMap(raw, before, after)
-	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	"github.com/kaiwo-scheduling/kaiwo/test/offline"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
 )
 
 var (
@@ -148,4 +149,73 @@ func TestVerdicts(t *testing.T) {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, c.want)
 		}
 	}
+}
+
+func TestKindsWithSeveralTemplates(t *testing.T) {
+	const (
+		pod      = "{spec: {containers: [{name: main}]}}"
+		ownCount = "{metadata: {annotations: {kaiwo.silogen.ai/gpu-resources: 'count: %d'}}, spec: {containers: [{name: main}]}}"
+		queued   = "metadata: {labels: {kueue.x-k8s.io/queue-name: kaiwo}}"
+	)
+	ray := func(kind, field, groups string) string {
+		return fmt.Sprintf("{apiVersion: ray.io/v1, kind: %s, %s, spec: {%s: {headGroupSpec: {template: %s}, workerGroupSpecs: [%s]}}}", kind, queued, field, pod, groups)
+	}
+	group := func(name, fields string) string {
+		return fmt.Sprintf("{groupName: %s, %s template: %s},", name, fields, pod)
+	}
+	for name, c := range map[string]struct {
+		snapshot          *inventory.Snapshot
+		manifest, request string
+		// want has, for each template, its devices and their size, and any num-gpus.
+		want string
+	}{
+		"the head gets none":         {twoSizes, ray("RayJob", "rayClusterSpec", group("a", "")), "totalVram: 230Gi", "2×128Gi, none/0"},
+		"groups agree":               {offline.Snapshot(fleet.MI300A("a").GPUs(2), fleet.MI300X("b")), ray("RayJob", "rayClusterSpec", group("a", "")+group("b", "")), "totalVram: 230Gi", "2×192Gi, 2×192Gi, none/0"},
+		"or differ if they must":     {twoSizes, ray("RayService", "rayClusterConfig", group("a", "replicas: 4,")+strings.Replace(group("b", "numOfHosts: 4,"), "{spec: {", "{spec: {nodeSelector: {kubernetes.io/hostname: big}, ", 1)), "totalVram: 230Gi", "2×128Gi, 2×192Gi, none/0"},
+		"too many together":          {onlyBig, ray("RayJob", "rayClusterSpec", group("a", "replicas: 3,")+group("b", "replicas: 3,")), "totalVram: 230Gi", "denied"},
+		"a group's own request":      {twoSizes, ray("RayJob", "rayClusterSpec", group("a", "")+"{groupName: b, template: "+fmt.Sprintf(ownCount, 0)+"}"), "count: 1", "1×128Gi, none, none/0"},
+		"a name that KubeRay misses": {offline.Snapshot(fleet.MI300XMixed("m")), ray("RayJob", "rayClusterSpec", group("a", "")+group("b", "rayStartParams: {num-gpus: '1'},")), "{count: 2, partitioned: true}", "2×24Gi/2, 2×24Gi/1, none/0"},
+		"a JobSet":                   {twoSizes, fmt.Sprintf("{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, %s, spec: {replicatedJobs: [{name: a, replicas: 2, template: {spec: {parallelism: 2, template: %s}}}]}}", queued, pod), "totalVram: 380Gi", "2×192Gi"},
+		"a LeaderWorkerSet":          {twoSizes, fmt.Sprintf("{apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, %s, spec: {leaderWorkerTemplate: {size: 4, leaderTemplate: %s, workerTemplate: %[2]s}}}", queued, pod), "totalVram: 230Gi", "2×128Gi, 2×128Gi"},
+		"a PyTorchJob":               {twoSizes, fmt.Sprintf("{apiVersion: kubeflow.org/v1, kind: PyTorchJob, %s, spec: {pytorchReplicaSpecs: {Master: {template: %s}, Worker: {replicas: 2, template: %s}}}}", queued, fmt.Sprintf(ownCount, 1), pod), "count: 4", "4×128Gi, 1×128Gi"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := object(t, c.manifest, c.request)
+			expansion, err := Expand(c.snapshot, o, nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			got := "denied"
+			if !expansion.Denied {
+				got = describeTemplates(t, o)
+				if diff := cmp.Diff(o, admit(t, onlyBig, object(t, c.manifest, c.request), o)); diff != "" {
+					t.Errorf("sent again:\n%s", diff)
+				}
+			}
+			if got != c.want {
+				t.Errorf("got %s, want %s", got, c.want)
+			}
+		})
+	}
+}
+
+func describeTemplates(t *testing.T, o *unstructured.Unstructured) string {
+	t.Helper()
+	k, _ := kindOf(o.GroupVersionKind())
+	var parts []string
+	for _, s := range k.sites(o) {
+		pod, err := s.decode()
+		if err != nil {
+			t.Fatal(err)
+		}
+		part := "none"
+		if record, found := expand.RecordOf(pod); found {
+			part = fmt.Sprintf("%s×%s", pod.Spec.Containers[0].Resources.Limits.Name(record.Resource, ""), record.VRAMPerGPU)
+		}
+		if gpus, found, _ := unstructured.NestedString(s.ancestor(1), "rayStartParams", expand.RayGPUs); found {
+			part += "/" + gpus
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(parts, ", ")
 }

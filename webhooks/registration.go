@@ -21,7 +21,7 @@ func Registrations() []admissionv1.MutatingWebhook {
 			{Name: "has-or-had-a-request", Expression: k.hasRequest("object")},
 			{Name: "not-made-from-an-expanded-template", Expression: k.notInherited()},
 		}
-		if k.template != self {
+		if k.templates[0].path != self {
 			operations = append(operations, admissionv1.Update)
 			conditions[0].Expression += " || oldObject != null && " + k.hasRequest("oldObject")
 			conditions = append(conditions, admissionv1.MatchCondition{Name: "changes-the-request-or-what-was-added", Expression: k.changesOurs()})
@@ -30,7 +30,7 @@ func Registrations() []admissionv1.MutatingWebhook {
 			Name: k.resource + ".expand.kaiwo.silogen.ai",
 			Rules: []admissionv1.RuleWithOperations{{
 				Operations: operations,
-				Rule:       admissionv1.Rule{APIGroups: []string{k.Group}, APIVersions: []string{k.Version}, Resources: []string{k.resource}},
+				Rule:       admissionv1.Rule{APIGroups: []string{k.group}, APIVersions: []string{k.version}, Resources: []string{k.resource}},
 			}},
 			MatchConditions: conditions,
 		}
@@ -45,12 +45,25 @@ func (k kind) hasRequest(object string) string {
 }
 
 func (k kind) requests(object string) string {
-	return fmt.Sprintf("%s.map(holder, %s)", celList(object, slices.Concat(k.holders, []path{k.template})...), celAnnotation("holder", keys.GPUResources))
+	var holders []path
+	for _, template := range k.paths() {
+		holders = append(holders, template.holders()...)
+	}
+	slices.Sort(holders)
+	return fmt.Sprintf("%s.map(holder, %s)", celList(object, slices.Compact(holders)), celAnnotation("holder", keys.GPUResources))
+}
+
+func (k kind) paths() []path {
+	paths := make([]path, len(k.templates))
+	for i, template := range k.templates {
+		paths[i] = template.path
+	}
+	return paths
 }
 
 func (k kind) notInherited() string {
 	return fmt.Sprintf("oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)) || !%s.exists(t, %s.hasValue())",
-		celList("object", k.template), celAnnotation("t", keys.GPUChoice))
+		celList("object", k.paths()), celAnnotation("t", keys.GPUChoice))
 }
 
 // changesOurs is false for Kueue's edits, which add and remove selectors and tolerations of its own.
@@ -62,20 +75,28 @@ func (k kind) changesOurs() string {
 		// A client replaces the list of tolerations whole, so one of ours stands for all.
 		ourTolerations := fmt.Sprintf("dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == '%s'))", keys.TaintGPU)
 		return fmt.Sprintf("%s.map(t, [dyn(%s), dyn(t.?spec.?affinity), %s, %s, %s])",
-			celList(object, k.template), celAnnotation("t", keys.GPUChoice), containers("containers"), containers("initContainers"), ourTolerations)
+			celList(object, k.paths()), celAnnotation("t", keys.GPUChoice), containers("containers"), containers("initContainers"), ourTolerations)
 	}
 	return fmt.Sprintf("oldObject == null || %s != %s || %s != %s", k.requests("object"), k.requests("oldObject"), added("object"), added("oldObject"))
 }
 
-// celList lists those of the paths that exist.
-func celList(object string, paths ...path) string {
-	items := make([]string, len(paths))
+// celList lists what is at the paths, each as an optional.
+func celList(object string, paths []path) string {
+	reach := func(from string, p string) string {
+		if p == "" {
+			return "optional.of(dyn(" + from + "))"
+		}
+		return from + ".?" + strings.ReplaceAll(p, ".", ".?")
+	}
+	lists := make([]string, len(paths))
 	for i, p := range paths {
-		if items[i] = object; p != self {
-			items[i] = "?" + object + ".?" + strings.Join(p.fields(), ".?")
+		if list, inside, found := strings.Cut(string(p), "."+each+"."); found {
+			lists[i] = fmt.Sprintf("%s.orValue([]).map(item, %s)", reach(object, list), reach("item", inside))
+		} else {
+			lists[i] = "[" + reach(object, string(p)) + "]"
 		}
 	}
-	return "[" + strings.Join(items, ", ") + "]"
+	return "(" + strings.Join(lists, " + ") + ")"
 }
 
 func celAnnotation(holder, key string) string {

@@ -1,12 +1,134 @@
 package webhooks
 
-import "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+import (
+	"slices"
 
-// Template returns the pod template that Expand writes to, and not a copy of it. It is nil for other kinds.
-func Template(object *unstructured.Unstructured) map[string]any {
-	k, known := kindOf(object.GroupVersionKind())
-	if !known {
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
+)
+
+// template is a site while it is being expanded.
+type template struct {
+	site
+
+	// sent stays as it came, and pod is changed. On an update, stored is the site as it was, if it was there.
+	sent, pod, stored *corev1.PodTemplateSpec
+	request           vram.Request
+	requested         bool
+}
+
+func readTemplate(s site, storedSites []site, catalogue map[string]kaiwo.Vendor) (t *template, err error) {
+	t = &template{site: s}
+	where, err := t.readRequest(catalogue)
+	if err != nil {
+		return nil, err
+	}
+	if t.sent, err = s.decode(); err != nil {
+		return nil, err
+	}
+	t.pod = t.sent.DeepCopy()
+	if _, err := expand.Container(&t.pod.Spec, t.request.Container); t.requested && err != nil {
+		return nil, field.Invalid(where.Child("container"), t.request.Container, err.Error())
+	}
+	if i := slices.IndexFunc(storedSites, func(stored site) bool { return stored.id == s.id }); i >= 0 {
+		t.stored, err = storedSites[i].decode()
+	}
+	return t, err
+}
+
+// readRequest reads the innermost annotation, and says where that is.
+func (t *template) readRequest(catalogue map[string]kaiwo.Vendor) (*field.Path, error) {
+	holders := t.way
+	if t.ray == rayHead {
+		holders = holders[len(holders)-1:]
+	}
+	for _, holder := range slices.Backward(holders) {
+		value, found, _ := unstructured.NestedFieldNoCopy(holder.mapping, "metadata", "annotations", keys.GPUResources)
+		if !found {
+			continue
+		}
+		where := annotationAt(holder.at)
+		text, isText := value.(string)
+		if !isText {
+			return nil, field.TypeInvalid(where, value, `must be a string; put the request in quotes, as in '{"count": 2}'`)
+		}
+		request, errs := vram.ParseAnnotation(text, catalogue, where)
+		t.request, t.requested = request, true
+		return where, errs.ToAggregate()
+	}
+	return nil, nil
+}
+
+func annotationAt(holder *field.Path) *field.Path {
+	return holder.Child("metadata", "annotations").Key(keys.GPUResources)
+}
+
+// keepOrClear applies the choice that an update keeps, so that nothing rolls while the
+// request is unchanged. Without one it takes out whatever an earlier choice added.
+func (t *template) keepOrClear(updating bool) (kept bool, err error) {
+	var standing expand.Record
+	// The record that was sent comes second: it is the one that `kubectl rollout undo` brings back.
+	for _, source := range []*corev1.PodTemplateSpec{t.stored, t.sent} {
+		if record, found := expand.RecordOf(source); updating && !kept && found && record.Answers(t.request) {
+			standing, kept = record, true
+		}
+	}
+	if sent, found := expand.RecordOf(t.sent); found {
+		if !kept || !vram.SameDevices(sent.Choice, standing.Choice) {
+			expand.Remove(t.pod, sent)
+		}
+	} else if stored, found := expand.RecordOf(t.stored); found && !kept && expand.Binds(t.pod, stored) {
+		expand.Remove(t.pod, stored)
+	}
+	if kept {
+		return true, expand.Apply(t.pod, standing)
+	}
+	delete(t.pod.Annotations, keys.GPUChoice)
+	return false, nil
+}
+
+func (t *template) writeBack() error {
+	before, err := runtime.DefaultUnstructuredConverter.ToUnstructured(t.sent)
+	if err != nil {
+		return err
+	}
+	after, err := runtime.DefaultUnstructuredConverter.ToUnstructured(t.pod)
+	if err != nil {
+		return err
+	}
+	carryOverMap(t.ancestor(0), before, after)
+	return nil
+}
+
+// tellRay sets how many GPUs a Ray node has where KubeRay would get it wrong, and keeps a user's own value.
+func (t *template) tellRay() error {
+	const params = "rayStartParams"
+	valueFor := func(pod *corev1.PodTemplateSpec) string {
+		if record, found := expand.RecordOf(pod); found {
+			return expand.RayGPUsFor(record.Choice)
+		}
+		return ""
+	}
+	group, wanted := t.ancestor(1), valueFor(t.pod)
+	if devices, _ := inventory.Requests(&t.pod.Spec); t.ray == rayHead && len(devices) == 0 {
+		// Or on a GPU node it would take the host's GPUs for its own.
+		wanted = "0"
+	}
+	given, found, _ := unstructured.NestedFieldNoCopy(group, params, expand.RayGPUs)
+	if text, _ := given.(string); found && (text == "" || text != valueFor(t.sent)) {
 		return nil
 	}
-	return k.template.in(object.Object)
+	if wanted == "" {
+		unstructured.RemoveNestedField(group, params, expand.RayGPUs)
+		return nil
+	}
+	return unstructured.SetNestedField(group, wanted, params, expand.RayGPUs)
 }

@@ -33,7 +33,7 @@ func manifest(t *testing.T, typ workloadType, spec string) client.Object {
 	return object
 }
 
-// query reads a JSONPath from an object, in which POD stands for the pod's spec and MAIN for its first container.
+// query reads a JSONPath from an object, in which POD, MAIN (its first container), HEAD and WORKERS are short for theirs.
 func query(t *testing.T, object client.Object, path string) string {
 	t.Helper()
 	var tree any
@@ -43,7 +43,7 @@ func query(t *testing.T, object client.Object, path string) string {
 	}
 	finder := jsonpath.New("").AllowMissingKeys(true)
 	if err == nil {
-		err = finder.Parse("{" + strings.NewReplacer("POD", ".spec.template.spec", "MAIN", ".spec.template.spec.containers[0]").Replace(path) + "}")
+		err = finder.Parse("{" + strings.NewReplacer("WORKERS", ".spec.rayClusterSpec.workerGroupSpecs[*]", "HEAD", ".spec.rayClusterSpec.headGroupSpec", "POD", ".spec.template.spec", "MAIN", ".spec.template.spec.containers[0]").Replace(path) + "}")
 	}
 	var found strings.Builder
 	if err == nil {
@@ -104,12 +104,37 @@ func TestChildren(t *testing.T) {
 		"an embedded Deployment": {serviceType, "gpus: 1, deployment: {metadata: {uid: old}, spec: {replicas: 2, strategy: {type: Recreate}, selector: {matchLabels: {team: b}}, template: {metadata: {labels: {team: b}}}}}", map[string]string{
 			".spec.replicas": "2", ".spec.strategy": "{type:Recreate}", ".spec.template.metadata.labels.team": "b", ".metadata.uid": "",
 		}},
-		"gpus: 14 is 2 × 7":      {serviceType, "gpus: 14", map[string]string{".spec.replicas": "2", gpus: "7"}},
-		"gpus: 9 is 2 × 5":       {serviceType, "gpus: 9", map[string]string{".spec.replicas": "2", gpus: "5"}},
-		"gpus at zero replicas":  {serviceType, "gpus: 16, replicas: 0", map[string]string{".spec.replicas": "0", gpus: "8"}},
-		"GPUs as overhead":       {jobType, "job: {spec: {template: {spec: {overhead: {amd.com/gpu: 1}}}}}", map[string]string{gpus: ""}},
-		"gpus over replicas":     {serviceType, "gpus: 8, replicas: 4", map[string]string{".spec.replicas": "4", gpus: "2"}},
-		"gpus at so many apiece": {serviceType, "gpus: 8, gpusPerReplica: 2", map[string]string{".spec.replicas": "4", gpus: "2"}},
+		"gpus: 14 is 2 × 7":     {serviceType, "gpus: 14", map[string]string{".spec.replicas": "2", gpus: "7"}},
+		"gpus: 9 is 2 × 5":      {serviceType, "gpus: 9", map[string]string{".spec.replicas": "2", gpus: "5"}},
+		"gpus at zero replicas": {serviceType, "gpus: 16, replicas: 0", map[string]string{".spec.replicas": "0", gpus: "8"}},
+		"GPUs as overhead":      {jobType, "job: {spec: {template: {spec: {overhead: {amd.com/gpu: 1}}}}}", map[string]string{gpus: ""}},
+		"a generated RayJob": {jobType, "ray: true, gpus: 14, entrypoint: python a.py, image: mine, resources: {requests: {cpu: 9}}, requiredTopologyLabel: kaiwo/topology-rack, preferredTopologyLabel: kubernetes.io/hostname", map[string]string{
+			".spec['entrypoint','suspend','shutdownAfterJobFinishes']":                         "python a.py true true",
+			"WORKERS['replicas','minReplicas','maxReplicas']":                                  "2 2 2",
+			"WORKERS.template.spec.containers[0]['name','image']":                              "ray-worker mine",
+			"WORKERS.template.spec.containers[0].resources.requests":                           "{amd.com/gpu:7,cpu:9,memory:224Gi}",
+			`WORKERS.template.metadata.annotations.kueue\.x-k8s\.io/podset-required-topology`:  "kaiwo.silogen.ai/topology.rack",
+			`WORKERS.template.metadata.annotations.kueue\.x-k8s\.io/podset-preferred-topology`: "",
+			"HEAD.rayStartParams": "{num-gpus:0}", "HEAD.template.spec.affinity": "",
+			"HEAD.template.spec.containers[0].resources.requests": "{cpu:2,memory:16Gi}",
+			"HEAD.template.spec.containers[0].env[*].value":       "14 2 7",
+			".spec.submitterPodTemplate.spec.containers[0].image": "mine",
+		}},
+		"gpus: 9 on Ray": {jobType, "ray: true, gpus: 9, entrypoint: a", map[string]string{"WORKERS.replicas": "2", `WORKERS.template.spec.containers[0].resources.limits.amd\.com/gpu`: "5"}},
+		"an embedded RayJob": {jobType, "gpuResources: {count: 2}, rayJob: {spec: {entrypoint: own, rayClusterSpec: {workerGroupSpecs: [{groupName: a, replicas: 3}, {groupName: b, minReplicas: 2}]}}}", map[string]string{
+			".spec.entrypoint": "own", "WORKERS.replicas": "3 2", `WORKERS.template.spec.containers[0].resources.limits.amd\.com/gpu`: "2 2", "HEAD.template.spec.containers[0].env[*].value": "10 5 2",
+		}},
+		"a generated RayService": {serviceType, "ray: true, replicas: 3, gpuResources: {partitioned: true}, serveConfigV2: 'applications: [{name: a}]'", map[string]string{
+			".spec.serveConfigV2": "applications: [{name: a}]", ".spec.rayClusterConfig.suspend": "true", ".spec.rayClusterConfig.workerGroupSpecs[*].replicas": "3",
+			".spec.rayClusterConfig.headGroupSpec.template.spec.tolerations[*].key": "kaiwo.silogen.ai/partitioned",
+		}},
+		"volumes": {jobType, "storage: {storageEnabled: true, data: {storageSize: 1Ti}, huggingFace: {storageSize: 50 GB, mountPath: /hf}}, secretVolumes: [{name: s, secretName: t, key: k, subPath: f, mountPath: /etc/f}]", map[string]string{
+			"MAIN.volumeMounts[*].mountPath": "/dev/shm /workload /hf /etc/f", "POD.volumes[*].persistentVolumeClaim.claimName": "w-data w-hf",
+			"POD.volumes[3].secret": "{items:[{key:k,path:f}],secretName:t}", "MAIN.env[3]": "{name:HF_HOME,value:/hf}",
+		}},
+		"storage that is not enabled": {jobType, "storage: {data: {download: {s3: [{}]}}}", map[string]string{"POD.volumes[*].name": "dshm"}},
+		"gpus over replicas":          {serviceType, "gpus: 8, replicas: 4", map[string]string{".spec.replicas": "4", gpus: "2"}},
+		"gpus at so many apiece":      {serviceType, "gpus: 8, gpusPerReplica: 2", map[string]string{".spec.replicas": "4", gpus: "2"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			plan, err := Explain(snapshot, settings.Default(), manifest(t, c.typ, c.spec))
@@ -127,23 +152,35 @@ func TestChildren(t *testing.T) {
 
 func TestMalformedWorkloads(t *testing.T) {
 	for spec, want := range map[string]string{
-		"gpuResources: {totalVram: 80}":                                              "spec.gpuResources.totalVram: .* did you mean 80Gi",
-		"gpuResources: {container: x}":                                               `spec.gpuResources.container: .*\[workload\]`,
-		"gpuResources: {shared: true}":                                               "spec.gpuResources.shared: .*not supported",
-		"gpuResources: {count: 1}, gpus: 1":                                          "spec.gpus: .*use gpuResources.count",
-		"gpus: 1, gpuVendor: acme":                                                   "spec.gpuVendor: Unsupported",
-		"gpus: 4, gpusPerReplica: 2":                                                 "spec.gpus: .*disagrees",
-		"replicas: 2":                                                                "spec.replicas: .*job.spec.parallelism",
-		"clusterQueue: Team A":                                                       "spec.clusterQueue: .*lower-case",
-		"podTemplateSpecLabels: {a: b c}":                                            "spec.podTemplateSpecLabels",
-		"resources: {requests: {cpu: 2}, limits: {cpu: 1}}":                          `spec.resources.limits\[cpu\]: .*at least the request`,
-		"resources: {requests: {cpu: 1}, limits: {cpu: '1e999999999'}}":              `spec.resources\[cpu\]: .*from 0 to 2Ei`,
-		"job: {kind: Deployment}":                                                    "spec.job.kind: Unsupported",
-		"job: {spec: {parallelsim: 2}}":                                              `spec.job: .*unknown field "spec.parallelsim"`,
-		"job: {template: {}}":                                                        "spec.job: .*fields under spec",
-		"job: {spec: {template: {spec: {restartPolicy: Always}}}}":                   "spec.job.spec.template.spec.restartPolicy",
-		"job: {metadata: {annotations: {kaiwo.silogen.ai/gpu-resources: x}}}":        "spec.gpuResources",
-		"clusterQueue: a, job: {metadata: {labels: {kueue.x-k8s.io/queue-name: b}}}": "spec.clusterQueue: .*disagrees",
+		"gpuResources: {totalVram: 80}":                                 "spec.gpuResources.totalVram: .* did you mean 80Gi",
+		"gpuResources: {container: x}":                                  `spec.gpuResources.container: .*\[workload\]`,
+		"gpuResources: {shared: true}":                                  "spec.gpuResources.shared: .*not supported",
+		"gpuResources: {count: 1}, gpus: 1":                             "spec.gpus: .*use gpuResources.count",
+		"gpus: 1, gpuVendor: acme":                                      "spec.gpuVendor: Unsupported",
+		"gpus: 4, gpusPerReplica: 2":                                    "spec.gpus: .*disagrees",
+		"replicas: 2":                                                   "spec.replicas: .*job.spec.parallelism",
+		"clusterQueue: Team A":                                          "spec.clusterQueue: .*lower-case",
+		"podTemplateSpecLabels: {a: b c}":                               "spec.podTemplateSpecLabels",
+		"resources: {requests: {cpu: 2}, limits: {cpu: 1}}":             `spec.resources.limits\[cpu\]: .*at least the request`,
+		"resources: {requests: {cpu: 1}, limits: {cpu: '1e999999999'}}": `spec.resources\[cpu\]: .*from 0 to 2Ei`,
+		"ray: true":                         "spec.entrypoint: Required",
+		"ray: true, entrypoint: a, job: {}": "spec.job: .*rayJob",
+		"entrypoint: a, rayJob: {spec: {clusterSelector: {a: b}}}":                               "spec.rayJob.spec.clusterSelector",
+		"entrypoint: a, rayJob: {spec: {rayClusterSpec: {enableInTreeAutoscaling: true}}}":       "enableInTreeAutoscaling",
+		"entrypoint: a, gpus: 4, rayJob: {spec: {rayClusterSpec: {workerGroupSpecs: [{}, {}]}}}": "spec.gpus: .*several worker groups",
+		"requiredTopologyLabel: a b":                                                                     "spec.requiredTopologyLabel",
+		"storage: {storageEnabled: true, data: {}}":                                                      "spec.storage.data.storageSize: Required",
+		"storage: {storageEnabled: true, data: {storageSize: 100}}":                                      "spec.storage.data.storageSize: .*unit",
+		"storage: {storageEnabled: true, data: {storageSize: 1Gi, download: {s3: [{}]}}}":                "spec.storage.data.download: .*without its data",
+		"storage: {storageEnabled: true, huggingFace: {storageSize: 1Gi, preCacheRepos: [{repoId: a}]}}": "spec.storage.huggingFace.preCacheRepos",
+		"secretVolumes: [{name: dshm, secretName: a, mountPath: /a}]":                                    `spec.secretVolumes\[0\].name`,
+		"secretVolumes: [{name: a, secretName: a, mountPath: a}]":                                        `spec.secretVolumes\[0\].mountPath: .*absolute`,
+		"job: {kind: Deployment}":                                                                        "spec.job.kind: Unsupported",
+		"job: {spec: {parallelsim: 2}}":                                                                  `spec.job: .*unknown field "spec.parallelsim"`,
+		"job: {template: {}}":                                                                            "spec.job: .*fields under spec",
+		"job: {spec: {template: {spec: {restartPolicy: Always}}}}":                                       "spec.job.spec.template.spec.restartPolicy",
+		"job: {metadata: {annotations: {kaiwo.silogen.ai/gpu-resources: x}}}":                            "spec.gpuResources",
+		"clusterQueue: a, job: {metadata: {labels: {kueue.x-k8s.io/queue-name: b}}}":                     "spec.clusterQueue: .*disagrees",
 	} {
 		if _, err := Explain(snapshot, settings.Default(), manifest(t, jobType, spec)); err == nil || !regexp.MustCompile(want).MatchString(err.Error()) {
 			t.Errorf("%s: got error %v, want %s", spec, err, want)

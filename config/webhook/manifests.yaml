@@ -13,11 +13,12 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: '[object].map(holder, holder.?metadata.?annotations[?''kaiwo.silogen.ai/gpu-resources'']).exists(request,
-      request.hasValue())'
+  - expression: ([optional.of(dyn(object))]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue())
     name: has-or-had-a-request
   - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || ![object].exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      owner.?controller.orValue(false)) || !([optional.of(dyn(object))]).exists(t,
+      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
     name: not-made-from-an-expanded-template
   name: pods.expand.kaiwo.silogen.ai
   namespaceSelector:
@@ -45,22 +46,23 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: '[object, ?object.?spec.?template].map(holder, holder.?metadata.?annotations[?''kaiwo.silogen.ai/gpu-resources'']).exists(request,
-      request.hasValue()) || oldObject != null && [oldObject, ?oldObject.?spec.?template].map(holder,
-      holder.?metadata.?annotations[?''kaiwo.silogen.ai/gpu-resources'']).exists(request,
-      request.hasValue())'
+  - expression: ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
+      [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue())
     name: has-or-had-a-request
   - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || ![?object.?spec.?template].exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      owner.?controller.orValue(false)) || !([object.?spec.?template]).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
     name: not-made-from-an-expanded-template
-  - expression: oldObject == null || [object, ?object.?spec.?template].map(holder,
-      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != [oldObject,
-      ?oldObject.?spec.?template].map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
-      || [?object.?spec.?template].map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
+      + [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      || ([object.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
       dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
       c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
       dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-      != [?oldObject.?spec.?template].map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      != ([oldObject.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
       dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
       c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
       dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
@@ -92,24 +94,25 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: '[object, ?object.?spec.?jobTemplate, ?object.?spec.?jobTemplate.?spec.?template].map(holder,
-      holder.?metadata.?annotations[?''kaiwo.silogen.ai/gpu-resources'']).exists(request,
-      request.hasValue()) || oldObject != null && [oldObject, ?oldObject.?spec.?jobTemplate,
-      ?oldObject.?spec.?jobTemplate.?spec.?template].map(holder, holder.?metadata.?annotations[?''kaiwo.silogen.ai/gpu-resources'']).exists(request,
-      request.hasValue())'
+  - expression: ([optional.of(dyn(object))] + [object.?spec.?jobTemplate] + [object.?spec.?jobTemplate.?spec.?template]).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
+      [oldObject.?spec.?jobTemplate] + [oldObject.?spec.?jobTemplate.?spec.?template]).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue())
     name: has-or-had-a-request
   - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || ![?object.?spec.?jobTemplate.?spec.?template].exists(t,
+      owner.?controller.orValue(false)) || !([object.?spec.?jobTemplate.?spec.?template]).exists(t,
       t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
     name: not-made-from-an-expanded-template
-  - expression: oldObject == null || [object, ?object.?spec.?jobTemplate, ?object.?spec.?jobTemplate.?spec.?template].map(holder,
-      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != [oldObject,
-      ?oldObject.?spec.?jobTemplate, ?oldObject.?spec.?jobTemplate.?spec.?template].map(holder,
-      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) || [?object.?spec.?jobTemplate.?spec.?template].map(t,
+  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?jobTemplate]
+      + [object.?spec.?jobTemplate.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      != ([optional.of(dyn(oldObject))] + [oldObject.?spec.?jobTemplate] + [oldObject.?spec.?jobTemplate.?spec.?template]).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) || ([object.?spec.?jobTemplate.?spec.?template]).map(t,
       [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
       dyn(t.?spec.?containers.orValue([]).map(c, [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c,
       [c.?name, c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))]) != [?oldObject.?spec.?jobTemplate.?spec.?template].map(t,
+      == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?jobTemplate.?spec.?template]).map(t,
       [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
       dyn(t.?spec.?containers.orValue([]).map(c, [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c,
       [c.?name, c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
@@ -142,22 +145,23 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: '[object, ?object.?spec.?template].map(holder, holder.?metadata.?annotations[?''kaiwo.silogen.ai/gpu-resources'']).exists(request,
-      request.hasValue()) || oldObject != null && [oldObject, ?oldObject.?spec.?template].map(holder,
-      holder.?metadata.?annotations[?''kaiwo.silogen.ai/gpu-resources'']).exists(request,
-      request.hasValue())'
+  - expression: ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
+      [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue())
     name: has-or-had-a-request
   - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || ![?object.?spec.?template].exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      owner.?controller.orValue(false)) || !([object.?spec.?template]).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
     name: not-made-from-an-expanded-template
-  - expression: oldObject == null || [object, ?object.?spec.?template].map(holder,
-      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != [oldObject,
-      ?oldObject.?spec.?template].map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
-      || [?object.?spec.?template].map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
+      + [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      || ([object.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
       dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
       c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
       dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-      != [?oldObject.?spec.?template].map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      != ([oldObject.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
       dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
       c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
       dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
@@ -189,22 +193,23 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: '[object, ?object.?spec.?template].map(holder, holder.?metadata.?annotations[?''kaiwo.silogen.ai/gpu-resources'']).exists(request,
-      request.hasValue()) || oldObject != null && [oldObject, ?oldObject.?spec.?template].map(holder,
-      holder.?metadata.?annotations[?''kaiwo.silogen.ai/gpu-resources'']).exists(request,
-      request.hasValue())'
+  - expression: ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
+      [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue())
     name: has-or-had-a-request
   - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || ![?object.?spec.?template].exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      owner.?controller.orValue(false)) || !([object.?spec.?template]).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
     name: not-made-from-an-expanded-template
-  - expression: oldObject == null || [object, ?object.?spec.?template].map(holder,
-      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != [oldObject,
-      ?oldObject.?spec.?template].map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
-      || [?object.?spec.?template].map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
+      + [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      || ([object.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
       dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
       c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
       dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-      != [?oldObject.?spec.?template].map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      != ([oldObject.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
       dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
       c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
       dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
@@ -226,6 +231,332 @@ webhooks:
     - UPDATE
     resources:
     - statefulsets
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
+      path: /expand
+  failurePolicy: Fail
+  matchConditions:
+  - expression: ([optional.of(dyn(object))] + [object.?spec.?headGroupSpec.?template]
+      + object.?spec.?workerGroupSpecs.orValue([]).map(item, item.?template)).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
+      [oldObject.?spec.?headGroupSpec.?template] + oldObject.?spec.?workerGroupSpecs.orValue([]).map(item,
+      item.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue())
+    name: has-or-had-a-request
+  - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !(object.?spec.?workerGroupSpecs.orValue([]).map(item,
+      item.?template) + [object.?spec.?headGroupSpec.?template]).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+    name: not-made-from-an-expanded-template
+  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?headGroupSpec.?template]
+      + object.?spec.?workerGroupSpecs.orValue([]).map(item, item.?template)).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
+      + [oldObject.?spec.?headGroupSpec.?template] + oldObject.?spec.?workerGroupSpecs.orValue([]).map(item,
+      item.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      || (object.?spec.?workerGroupSpecs.orValue([]).map(item, item.?template) + [object.?spec.?headGroupSpec.?template]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?containers.orValue([]).map(c, [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c,
+      [c.?name, c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
+      == 'kaiwo.silogen.ai/gpu'))]) != (oldObject.?spec.?workerGroupSpecs.orValue([]).map(item,
+      item.?template) + [oldObject.?spec.?headGroupSpec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
+      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+    name: changes-the-request-or-what-was-added
+  name: rayclusters.expand.kaiwo.silogen.ai
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kaiwo-system
+  rules:
+  - apiGroups:
+    - ray.io
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - rayclusters
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
+      path: /expand
+  failurePolicy: Fail
+  matchConditions:
+  - expression: ([optional.of(dyn(object))] + [object.?spec.?rayClusterSpec.?headGroupSpec.?template]
+      + object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item, item.?template)).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
+      [oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template] + oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
+      item.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue())
+    name: has-or-had-a-request
+  - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !(object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
+      item.?template) + [object.?spec.?rayClusterSpec.?headGroupSpec.?template]).exists(t,
+      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+    name: not-made-from-an-expanded-template
+  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?rayClusterSpec.?headGroupSpec.?template]
+      + object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item, item.?template)).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
+      + [oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template] + oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
+      item.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      || (object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item, item.?template)
+      + [object.?spec.?rayClusterSpec.?headGroupSpec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
+      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+      != (oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
+      item.?template) + [oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?containers.orValue([]).map(c, [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c,
+      [c.?name, c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
+      == 'kaiwo.silogen.ai/gpu'))])
+    name: changes-the-request-or-what-was-added
+  name: rayjobs.expand.kaiwo.silogen.ai
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kaiwo-system
+  rules:
+  - apiGroups:
+    - ray.io
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - rayjobs
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
+      path: /expand
+  failurePolicy: Fail
+  matchConditions:
+  - expression: ([optional.of(dyn(object))] + [object.?spec.?rayClusterConfig.?headGroupSpec.?template]
+      + object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item, item.?template)).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
+      [oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template] + oldObject.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
+      item.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue())
+    name: has-or-had-a-request
+  - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !(object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
+      item.?template) + [object.?spec.?rayClusterConfig.?headGroupSpec.?template]).exists(t,
+      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+    name: not-made-from-an-expanded-template
+  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?rayClusterConfig.?headGroupSpec.?template]
+      + object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item, item.?template)).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
+      + [oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template] + oldObject.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
+      item.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      || (object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item, item.?template)
+      + [object.?spec.?rayClusterConfig.?headGroupSpec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
+      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+      != (oldObject.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
+      item.?template) + [oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?containers.orValue([]).map(c, [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c,
+      [c.?name, c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
+      == 'kaiwo.silogen.ai/gpu'))])
+    name: changes-the-request-or-what-was-added
+  name: rayservices.expand.kaiwo.silogen.ai
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kaiwo-system
+  rules:
+  - apiGroups:
+    - ray.io
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - rayservices
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
+      path: /expand
+  failurePolicy: Fail
+  matchConditions:
+  - expression: ([optional.of(dyn(object))] + object.?spec.?replicatedJobs.orValue([]).map(item,
+      item.?template) + object.?spec.?replicatedJobs.orValue([]).map(item, item.?template.?spec.?template)).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
+      oldObject.?spec.?replicatedJobs.orValue([]).map(item, item.?template) + oldObject.?spec.?replicatedJobs.orValue([]).map(item,
+      item.?template.?spec.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue())
+    name: has-or-had-a-request
+  - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !(object.?spec.?replicatedJobs.orValue([]).map(item,
+      item.?template.?spec.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+    name: not-made-from-an-expanded-template
+  - expression: oldObject == null || ([optional.of(dyn(object))] + object.?spec.?replicatedJobs.orValue([]).map(item,
+      item.?template) + object.?spec.?replicatedJobs.orValue([]).map(item, item.?template.?spec.?template)).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
+      + oldObject.?spec.?replicatedJobs.orValue([]).map(item, item.?template) + oldObject.?spec.?replicatedJobs.orValue([]).map(item,
+      item.?template.?spec.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      || (object.?spec.?replicatedJobs.orValue([]).map(item, item.?template.?spec.?template)).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?containers.orValue([]).map(c, [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c,
+      [c.?name, c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
+      == 'kaiwo.silogen.ai/gpu'))]) != (oldObject.?spec.?replicatedJobs.orValue([]).map(item,
+      item.?template.?spec.?template)).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
+      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+    name: changes-the-request-or-what-was-added
+  name: jobsets.expand.kaiwo.silogen.ai
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kaiwo-system
+  rules:
+  - apiGroups:
+    - jobset.x-k8s.io
+    apiVersions:
+    - v1alpha2
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jobsets
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
+      path: /expand
+  failurePolicy: Fail
+  matchConditions:
+  - expression: ([optional.of(dyn(object))] + [object.?spec.?leaderWorkerTemplate.?leaderTemplate]
+      + [object.?spec.?leaderWorkerTemplate.?workerTemplate]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
+      [oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate] + [oldObject.?spec.?leaderWorkerTemplate.?workerTemplate]).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue())
+    name: has-or-had-a-request
+  - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !([object.?spec.?leaderWorkerTemplate.?workerTemplate]
+      + [object.?spec.?leaderWorkerTemplate.?leaderTemplate]).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+    name: not-made-from-an-expanded-template
+  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?leaderWorkerTemplate.?leaderTemplate]
+      + [object.?spec.?leaderWorkerTemplate.?workerTemplate]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      != ([optional.of(dyn(oldObject))] + [oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate]
+      + [oldObject.?spec.?leaderWorkerTemplate.?workerTemplate]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      || ([object.?spec.?leaderWorkerTemplate.?workerTemplate] + [object.?spec.?leaderWorkerTemplate.?leaderTemplate]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?containers.orValue([]).map(c, [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c,
+      [c.?name, c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
+      == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?leaderWorkerTemplate.?workerTemplate]
+      + [oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
+      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+    name: changes-the-request-or-what-was-added
+  name: leaderworkersets.expand.kaiwo.silogen.ai
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kaiwo-system
+  rules:
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - leaderworkersets
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
+      path: /expand
+  failurePolicy: Fail
+  matchConditions:
+  - expression: ([optional.of(dyn(object))] + [object.?spec.?pytorchReplicaSpecs.?Master.?template]
+      + [object.?spec.?pytorchReplicaSpecs.?Worker.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
+      [oldObject.?spec.?pytorchReplicaSpecs.?Master.?template] + [oldObject.?spec.?pytorchReplicaSpecs.?Worker.?template]).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
+      request.hasValue())
+    name: has-or-had-a-request
+  - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !([object.?spec.?pytorchReplicaSpecs.?Worker.?template]
+      + [object.?spec.?pytorchReplicaSpecs.?Master.?template]).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+    name: not-made-from-an-expanded-template
+  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?pytorchReplicaSpecs.?Master.?template]
+      + [object.?spec.?pytorchReplicaSpecs.?Worker.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      != ([optional.of(dyn(oldObject))] + [oldObject.?spec.?pytorchReplicaSpecs.?Master.?template]
+      + [oldObject.?spec.?pytorchReplicaSpecs.?Worker.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      || ([object.?spec.?pytorchReplicaSpecs.?Worker.?template] + [object.?spec.?pytorchReplicaSpecs.?Master.?template]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?containers.orValue([]).map(c, [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c,
+      [c.?name, c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
+      == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?pytorchReplicaSpecs.?Worker.?template]
+      + [oldObject.?spec.?pytorchReplicaSpecs.?Master.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
+      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+    name: changes-the-request-or-what-was-added
+  name: pytorchjobs.expand.kaiwo.silogen.ai
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kaiwo-system
+  rules:
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - pytorchjobs
   sideEffects: None
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -22,7 +22,8 @@ import (
 
 // explainLive solves as if the subject were submitted anew, so what it holds does not count against it.
 func (s Subject) explainLive(state *cluster.State) (*explanation, error) {
-	if s.workload == nil && webhooks.Template(s.object) == nil {
+	templates, expandable := webhooks.Templates(s.object)
+	if s.workload == nil && !expandable {
 		return nil, nil
 	}
 	view, err := s.view()
@@ -34,18 +35,17 @@ func (s Subject) explainLive(state *cluster.State) (*explanation, error) {
 	current.Admitted = current.Admitted || holds
 
 	var record expand.Record
-	if raw := webhooks.Template(s.object); raw != nil {
+	for _, raw := range slices.Backward(templates) {
 		var template corev1.PodTemplateSpec
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(raw, &template); err != nil {
 			return nil, err
 		}
-		var found bool
-		if record, found = expand.RecordOf(&template); found {
-			current.Choice = &record.Choice
+		if recorded, found := expand.RecordOf(&template); found {
+			record, current.Choice = recorded, &recorded.Choice
 		}
-		if current.Admitted {
-			s.object = unplaced(s.object, template.Spec.NodeSelector)
-		}
+	}
+	if current.Admitted {
+		s.object = unplaced(s.object)
 	}
 
 	e, err := s.solve(inventory.NewSnapshot(state.Settings, others), state.Settings)
@@ -106,13 +106,14 @@ func (s Subject) withoutOwn(all inventory.Objects, view liveView) (others invent
 }
 
 // unplaced returns a copy without what Kueue and the scheduler added, which would rule out every other pool.
-func unplaced(object *unstructured.Unstructured, nodeSelector map[string]string) *unstructured.Unstructured {
+func unplaced(object *unstructured.Unstructured) *unstructured.Unstructured {
 	object = object.DeepCopy()
-	template := webhooks.Template(object)
-	unstructured.RemoveNestedField(template, "spec", "nodeName")
-	if _, fromFlavor := nodeSelector[keys.NodePool]; fromFlavor {
+	templates, _ := webhooks.Templates(object)
+	for _, template := range templates {
+		unstructured.RemoveNestedField(template, "spec", "nodeName")
+		nodeSelector, _, _ := unstructured.NestedStringMap(template, "spec", "nodeSelector")
 		for key := range nodeSelector {
-			if strings.HasPrefix(key, keys.Prefix) || key == corev1.LabelHostname {
+			if nodeSelector[keys.NodePool] != "" && (strings.HasPrefix(key, keys.Prefix) || key == corev1.LabelHostname) {
 				unstructured.RemoveNestedField(template, "spec", "nodeSelector", key)
 			}
 		}

@@ -39,8 +39,9 @@ func FromFile(saved manifest.Object, namespace string) (Subject, error) {
 	s := Subject{object: object, origin: saved.Origin}
 	object.SetNamespace(cmp.Or(object.GetNamespace(), namespace))
 
+	_, expandable := webhooks.Templates(object)
 	switch workload, kind := emptyWorkload(saved.Kind); {
-	case workload == nil && webhooks.Template(object) == nil:
+	case workload == nil && !expandable:
 		return s, nil
 	case workload == nil:
 		err = checkTypes(saved)
@@ -62,7 +63,9 @@ func FromFile(saved manifest.Object, namespace string) (Subject, error) {
 // checkTypes refuses what the API server would before any webhook sees it, such as replicas: "2".
 func checkTypes(saved manifest.Object) error {
 	typed, err := scheme.Scheme.New(saved.GroupVersionKind())
-	if err != nil {
+	if runtime.IsNotRegisteredError(err) {
+		return nil // Its own controller's schema says what it takes.
+	} else if err != nil {
 		return err
 	}
 	return saved.Decode(typed)
