@@ -66,6 +66,10 @@ func TestParseNamesTheFieldAndTheFix(t *testing.T) {
 
 		"excludeNodes: [kaiwo.silogen.ai/node.type=gpu]":         "labels that Kaiwo does not write",
 		"topology: {blockLabel: kaiwo.silogen.ai/topology.rack}": "label that Kaiwo does not write",
+		"dcm: {namespaces: []}":                                  "list the namespaces of AMD's DaemonSets",
+		"dcm: {namespaces: [amd, 'a,b']}":                        `dcm.namespaces[1] is "a,b": use the name of one namespace`,
+		"dcm: {namespaces: amd}":                                 "dcm.namespaces must be a list",
+		"dcm: {namespace: amd}":                                  "use one of namespaces",
 		"models: {amd: [{name: MI400}]}":                         `models.amd[0].name is "MI400"`,
 		"models: {amd: [{deviceIds: [7448]}]}":                   "deviceIds must be text, in quotes",
 		"models: {amd: [{partitions: {CPX: 8}}]}":                "models.amd[0].computeUnits is 0",
@@ -73,6 +77,13 @@ func TestParseNamesTheFieldAndTheFix(t *testing.T) {
 		if _, err := settings.Parse([]byte(file)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Parse(%q) = %v, want %q in it", file, err, want)
 		}
+	}
+}
+
+func TestDCMNamespacesReplaceTheDefaults(t *testing.T) {
+	s, err := settings.Parse([]byte("dcm: {namespaces: [amd]}"))
+	if err != nil || strings.Join(s.DCM.Namespaces, ",") != "amd" {
+		t.Errorf("got %q, %v", s.DCM.Namespaces, err)
 	}
 }
 

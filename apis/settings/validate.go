@@ -60,6 +60,10 @@ func (s Settings) validate() []error {
 				fmt.Sprintf("excludeNodes[%d]", i), text, "select by labels that Kaiwo does not write, since a node that is left out loses those")
 		}
 	}
+	p.require(len(s.DCM.Namespaces) > 0, "dcm.namespaces", "", "list the namespaces of AMD's DaemonSets, or leave the field out")
+	for i, name := range s.DCM.Namespaces {
+		p.require(len(validation.IsDNS1123Label(name)) == 0, fmt.Sprintf("dcm.namespaces[%d]", i), name, "use the name of one namespace, such as kube-amd-gpu")
+	}
 	for i, model := range s.Models.AMD {
 		model.validate(&p, fmt.Sprintf("models.amd[%d].", i))
 	}
@@ -132,6 +136,8 @@ func explainUnknown(err error) error {
 	switch path := unknown.FieldPath(); {
 	case strings.HasPrefix(path, "topology."):
 		parent = reflect.TypeFor[Topology]()
+	case strings.HasPrefix(path, "dcm."):
+		parent = reflect.TypeFor[DCM]()
 	case strings.HasPrefix(path, "models.amd["):
 		parent = reflect.TypeFor[AMDModel]()
 	case strings.HasPrefix(path, "models."):
