@@ -1,15 +1,14 @@
 package dcm
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
-
-	strictjson "sigs.k8s.io/json"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 )
@@ -20,7 +19,11 @@ const rootKey = "gpu-config-profiles"
 type config struct {
 	Profiles map[string]*profile `json:"gpu-config-profiles"`
 	// Misspelt is a root key that some guides give, and that DCM ignores.
-	Misspelt map[string]json.RawMessage `json:"gpu-config-profile"`
+	Misspelt json.RawMessage `json:"gpu-config-profile"`
+	// Services matter here only because DCM refuses a file in which they are malformed.
+	Services struct {
+		Names []string `json:"names"`
+	} `json:"gpuClientSystemdServices"`
 }
 
 type profile struct {
@@ -41,16 +44,74 @@ type entry struct {
 func parseConfig(text string) (config, error) {
 	var c config
 	if err := json.Unmarshal([]byte(text), &c); err != nil {
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return c, fmt.Errorf("line %d: %w", 1+strings.Count(text[:syntax.Offset], "\n"), err)
+		return c, explain(text, err)
+	}
+	for _, root := range rootsOf(text) {
+		seen := map[string]bool{}
+		for _, f := range fieldsOf(text[root.start:root.end]) {
+			if seen[f.key] {
+				return c, fmt.Errorf("line %d: the profile %q stands twice", lineOf(text, int64(root.start+f.start+1)), f.key)
+			}
+			seen[f.key] = true
 		}
-		return c, err
 	}
-	var names struct {
-		Profiles map[string]json.RawMessage `json:"gpu-config-profiles"`
+	return c, nil
+}
+
+// explain rewords the decoder's error, which speaks of offsets and Go types.
+func explain(text string, err error) error {
+	if strings.TrimSpace(text) == "" {
+		return errors.New("it is missing or empty")
 	}
-	duplicates, err := strictjson.UnmarshalStrict([]byte(text), &names, strictjson.DisallowDuplicateFields)
-	return c, errors.Join(append(duplicates, err)...)
+	if strings.HasPrefix(text, "\uFEFF") {
+		return errors.New("it starts with a byte order mark; save it as UTF-8 without one")
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("line %d: %w; it must be plain JSON, without comments or trailing commas", lineOf(text, syntax.Offset), err)
+	}
+	mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	if !ok {
+		return err
+	}
+	wanted := map[reflect.Kind]string{reflect.Uint32: "a whole number, without quotes or a point", reflect.String: "text in quotes", reflect.Slice: "a list"}
+	return fmt.Errorf("line %d: %s has a JSON %s where DCM wants %s", lineOf(text, mismatch.Offset),
+		cmp.Or(mismatch.Field[strings.LastIndex(mismatch.Field, ".")+1:], "the file"), mismatch.Value, cmp.Or(wanted[mismatch.Type.Kind()], "an object"))
+}
+
+// lineOf returns the line of the last byte that was read.
+func lineOf(text string, read int64) int {
+	return 1 + strings.Count(text[:max(read-1, 0)], "\n")
+}
+
+// field is a key of a JSON object, and where its value stands.
+type field struct {
+	key        string
+	start, end int
+}
+
+// fieldsOf takes valid JSON. Anything but an object has no fields.
+func fieldsOf(text string) []field {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	if open, _ := decoder.Token(); open != json.Delim('{') {
+		return nil
+	}
+	var found []field
+	for decoder.More() {
+		token, _ := decoder.Token()
+		key, _ := token.(string)
+		var value json.RawMessage
+		if decoder.Decode(&value) != nil {
+			break
+		}
+		end := int(decoder.InputOffset())
+		found = append(found, field{key, end - len(value), end})
+	}
+	return found
+}
+
+// rootsOf finds the root key as encoding/json does: in any letter case, and any number of times.
+func rootsOf(text string) []field {
+	return slices.DeleteFunc(fieldsOf(text), func(f field) bool { return !strings.EqualFold(f.key, rootKey) })
 }
 
 // find explains a missing profile, with the JSON to use if it is under the wrong key.
@@ -58,13 +119,13 @@ func (c config) find(name string, gpus int64) (profile, error) {
 	if found := c.Profiles[name]; found != nil {
 		return *found, nil
 	}
-	misplaced, isMisplaced := c.Misspelt[name]
-	if !isMisplaced {
+	var misplaced map[string]json.RawMessage
+	if json.Unmarshal(c.Misspelt, &misplaced) != nil || misplaced[name] == nil {
 		return profile{}, fmt.Errorf("has no profile %q under %q, only %q; add it, or correct profileName", name, rootKey, slices.Sorted(maps.Keys(c.Profiles)))
 	}
 	var corrected profile
 	hint := ""
-	if json.Unmarshal(misplaced, &corrected) != nil || len(corrected.Entries) == 0 {
+	if json.Unmarshal(misplaced[name], &corrected) != nil || len(corrected.Entries) == 0 {
 		corrected, hint = uniform(infra.AMDLayout{Compute: "CPX", Memory: "NPS1"}, gpus), ", with the modes that you want"
 	}
 	return profile{}, fmt.Errorf(`has the profile %q under "gpu-config-profile", where DCM does not look; write {%q:{%s}}%s`, name, rootKey, member(name, corrected), hint)
@@ -87,28 +148,23 @@ func member(name string, p profile) string {
 
 // withProfile inserts a profile into a config that parses, and leaves every other byte as its author wrote it.
 func withProfile(text, name string, p profile) (string, error) {
-	decoder := json.NewDecoder(strings.NewReader(text))
-	if open, err := decoder.Token(); err != nil || open != json.Delim('{') {
-		return "", errors.New("it is not a JSON object")
+	roots := rootsOf(text)
+	if len(roots) == 0 {
+		brace := strings.Index(text, "{")
+		if brace < 0 {
+			return "", errors.New("it is not a JSON object")
+		}
+		return insertMember(text, brace+1, fmt.Sprintf("%q: {%s}", rootKey, member(name, p))), nil
 	}
-	top := int(decoder.InputOffset())
-	for decoder.More() {
-		key, err := decoder.Token()
-		var value json.RawMessage
-		if err = errors.Join(err, decoder.Decode(&value)); err != nil {
-			return "", err
-		}
-		if key, _ := key.(string); !strings.EqualFold(key, rootKey) {
-			continue
-		}
-		end := int(decoder.InputOffset())
-		start := end - len(value)
-		if bytes.HasPrefix(value, []byte("{")) {
-			return insertMember(text, start+1, member(name, p)), nil
-		}
-		return text[:start] + "{" + member(name, p) + "}" + text[end:], nil // It was null.
+	switch last := roots[len(roots)-1]; {
+	case text[last.start] == '{':
+		return insertMember(text, last.start+1, member(name, p)), nil
+	case len(roots) == 1:
+		return text[:last.start] + "{" + member(name, p) + "}" + text[last.end:], nil // It was null.
+	default:
+		// This null cancels the profiles before it, and must go on doing so.
+		return fmt.Sprintf("%s, %q: {%s}%s", text[:last.end], rootKey, member(name, p), text[last.end:]), nil
 	}
-	return insertMember(text, top, fmt.Sprintf("%q: {%s}", rootKey, member(name, p))), nil
 }
 
 // insertMember puts a member first in the object whose brace ends at the offset, indented as the next one is.
