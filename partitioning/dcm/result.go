@@ -27,6 +27,8 @@ var Events = fields.OneTermEqualSelector("source", "amd-device-config-manager")
 const (
 	// mountLag is how long the file that DCM reads may lag behind its ConfigMap.
 	mountLag = 3 * time.Minute
+	// stateLag is how long after its event a run may still write its state: DCM tries ten times, ten seconds apart.
+	stateLag = 2 * time.Minute
 	// settling is the time that DCM gets to write its state after its event. A write of ours in between would make it lose that.
 	settling = 3 * time.Second
 )
@@ -53,8 +55,15 @@ func (d *Driver) Result(ctx context.Context, node *corev1.Node, target infra.Tar
 	if err := d.live.List(ctx, &events, client.InNamespace(managerKey(target).Namespace), client.MatchingFieldsSelector{Selector: Events}); err != nil {
 		return fmt.Errorf("reading DCM's events: %w", err)
 	}
-	if obstacle := judge(node, target.Profile, reportsSince(attempt.Cursor, node.Name, events.Items), attempt.At, time.Now()); obstacle != nil {
+	justRan := slices.ContainsFunc(events.Items, func(e corev1.Event) bool {
+		return e.Source.Host == node.Name && attempt.At.Sub(e.CreationTimestamp.Time) < stateLag
+	})
+	reports := reportsSince(attempt.Cursor, node.Name, events.Items)
+	if obstacle := judge(node, target.Profile, reports, attempt.At, time.Now()); obstacle != nil {
 		return obstacle
+	}
+	if justRan && len(reports) == 0 {
+		return driver.Wait.Because("WaitingForManager", "DCM has sent no event for %s, so its success may be that of its last run.", target.Profile)
 	}
 	return nil
 }
