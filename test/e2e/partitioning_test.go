@@ -149,3 +149,30 @@ func offer(name corev1.ResourceName, devices int64) types.GomegaMatcher {
 		return node.Status.Allocatable.Name(name, "").Value()
 	}, Equal(devices))
 }
+
+// startPlanFor gives one node a plan of its own, with the node's name.
+func startPlanFor(ctx context.Context, node *corev1.Node, profile infra.ProfileSpec, timeouts infra.Timeouts) *infra.PartitioningPlan {
+	GinkgoHelper()
+	plan := newPlan(node.Name, inlineRule(profile, node))
+	plan.Spec.Timeouts = timeouts
+	Expect(k8s.Create(ctx, plan)).To(Succeed())
+	return plan
+}
+
+// retryPartitioning deletes a node's NodePartitioning, and waits for the plan to make another.
+func retryPartitioning(ctx context.Context, plan *infra.PartitioningPlan, node *corev1.Node) {
+	GinkgoHelper()
+	old, err := partitioningOf(ctx, plan, node)()
+	Expect(err).NotTo(HaveOccurred())
+	Expect(k8s.Delete(ctx, old)).To(Succeed())
+	Eventually(ctx, partitioningOf(ctx, plan, node)).ShouldNot(HaveField("UID", old.UID))
+}
+
+// haveCondition matches an object with a condition that has each text in its message.
+func haveCondition(name string, status metav1.ConditionStatus, reason string, texts ...string) types.GomegaMatcher {
+	matchers := []types.GomegaMatcher{HaveField("Type", name), HaveField("Status", status), HaveField("Reason", reason)}
+	for _, text := range texts {
+		matchers = append(matchers, HaveField("Message", ContainSubstring(text)))
+	}
+	return HaveField("Status.Conditions", ContainElement(And(matchers...)))
+}
