@@ -126,6 +126,9 @@ func TestEverySampleGetsWhatItsCommentSays(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	got := map[string][]any{}
 	for _, file := range files {
+		if filepath.Base(file) == "partitioning-plan.yaml" {
+			continue // It asks for no GPUs. The demo runs it.
+		}
 		only := decoded[[]answer](t, execute("", "explain", "--nodes", demoFleet, "--nodes", file, "-f", file, "-o", "json"))[0]
 		if got[filepath.Base(file)] = []any{only.Reason}; only.Choice != nil {
 			got[filepath.Base(file)] = []any{int(only.Choice.Count), only.Choice.VRAMPerGPU}
@@ -134,5 +137,6 @@ func TestEverySampleGetsWhatItsCommentSays(t *testing.T) {
 	g.Expect(got).To(Equal(map[string][]any{
 		"kaiwojob.yaml": {2, "128Gi"}, "kaiwojob-sidecar.yaml": {4, "192Gi"}, "kaiwoservice.yaml": {1, "192Gi"},
 		"pod.yaml": {2, "24Gi"}, "deployment.yaml": {1, "192Gi"}, "own-queue.yaml": {2, "192Gi"}, "impossible.yaml": {"TooFewDevices"},
+		"kaiwojob-partitioned.yaml": {"DeviceTooSmall"},
 	}))
 }

@@ -1,0 +1,13 @@
+# Splits each GPU of one node in two. Kaiwo drains the node, has AMD's Device Config Manager
+# apply the layout, checks the result and gives the node back.
+apiVersion: infrastructure.silogen.ai/v1alpha1
+kind: PartitioningPlan
+metadata:
+  name: halves
+spec:
+  rules:
+    - selector:
+        matchLabels:
+          kubernetes.io/hostname: mi300x-2
+      profile:
+        amd: {compute: DPX, memory: NPS2}
