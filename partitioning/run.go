@@ -102,7 +102,7 @@ func (r *run) take(ctx context.Context, s step) error {
 		return err
 	}
 
-	status := &r.part.Status
+	status, failed := &r.part.Status, false
 	switch obstacle.Verdict {
 	case driver.Skip:
 		status.Phase, status.Since = infra.NodeSkipped, nil
@@ -121,12 +121,13 @@ func (r *run) take(ctx context.Context, s step) error {
 		obstacle.Message = fmt.Sprintf("Gave up after %s. %s", limit, obstacle.Message)
 		fallthrough
 	case driver.Fail:
-		if err := r.fail(ctx); err != nil {
-			return err
-		}
+		failed = true
 	}
 	r.setCondition(s.condition, false, obstacle.Reason, obstacle.Message)
 	r.setCondition(infra.ConditionReady, false, obstacle.Reason, obstacle.Message)
+	if failed {
+		return r.fail(ctx)
+	}
 	return nil
 }
 
@@ -144,7 +145,7 @@ func (r *run) guard(ctx context.Context) error {
 	case held:
 		return patchNode(ctx, r.client, r.node, h.cordon)
 	}
-	// Giving a node back comes before saving why, so this may be our own work from before a crash.
+	// Giving a node back comes before saving the last phase, so this may be our own work from before a crash.
 	switch waited := r.condition(infra.ConditionDrainCompleted); {
 	case r.condition(infra.ConditionVerified).Status == metav1.ConditionTrue:
 		return nil
@@ -175,6 +176,12 @@ func (r *run) abandon(ctx context.Context) error {
 
 // fail gives an untouched node back. Any other stays cordoned and tainted.
 func (r *run) fail(ctx context.Context) error {
+	if h, held := r.hold(); held && !h.Touched && r.part.Status.Phase.Active() {
+		// Saved first, since after a crash nothing else would say why the node is no longer held.
+		if err := r.save(ctx); err != nil {
+			return err
+		}
+	}
 	if err := r.giveBackIfUntouched(ctx); err != nil {
 		return err
 	}
