@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"strings"
@@ -11,6 +12,7 @@ import (
 // Command is a command line that acts on the sandbox as its administrator.
 type Command struct {
 	cmd *exec.Cmd
+	tee io.Writer
 }
 
 // Output is what a command printed and how it ended.
@@ -33,7 +35,7 @@ func (s *Sandbox) Kaiwo(ctx context.Context, args ...string) Command {
 func (s *Sandbox) command(ctx context.Context, name string, args []string) Command {
 	cmd := exec.CommandContext(ctx, s.path("bin", name), args...)
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+s.Kubeconfig, "KUBECACHEDIR="+s.statePath("kubectl-cache"))
-	return Command{cmd: cmd}
+	return Command{cmd: cmd, tee: io.Discard}
 }
 
 // Stdin gives the command its input.
@@ -42,10 +44,16 @@ func (c Command) Stdin(input string) Command {
 	return c
 }
 
+// Tee also passes the standard output on as it comes.
+func (c Command) Tee(to io.Writer) Command {
+	c.tee = to
+	return c
+}
+
 // Run runs the command once. If it fails, the error quotes its standard error and the Output is still filled in.
 func (c Command) Run() (Output, error) {
 	var stdout, stderr strings.Builder
-	c.cmd.Stdout, c.cmd.Stderr = &stdout, &stderr
+	c.cmd.Stdout, c.cmd.Stderr = io.MultiWriter(&stdout, c.tee), &stderr
 	err := c.cmd.Run()
 	output := Output{Stdout: stdout.String(), Stderr: stderr.String(), ExitCode: c.cmd.ProcessState.ExitCode()}
 	if err != nil {
