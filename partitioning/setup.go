@@ -64,7 +64,12 @@ func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, ownNamesp
 	}
 	recorder, inspector := mgr.GetEventRecorder("kaiwo"), inspect.New(s)
 	options := func(workers int) controller.Options {
-		return controller.Options{MaxConcurrentReconciles: workers, RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](conflictDelay, maxBackoff)}
+		return controller.Options{
+			MaxConcurrentReconciles: workers,
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](conflictDelay, maxBackoff),
+			// With several workers, the priority queue of controller-runtime 0.23 can deadlock as it shuts down.
+			UsePriorityQueue: new(false),
+		}
 	}
 	noHeartbeats := builder.WithPredicates(predicate.Funcs{UpdateFunc: nodeChanged})
 

@@ -95,8 +95,8 @@ func runInProcess(ctx context.Context, connection *rest.Config, setup func(ctrl.
 	})
 	Expect(err).NotTo(HaveOccurred())
 	Expect(setup(mgr)).To(Succeed())
-	// A manager that is stopped while it starts may report that as an error.
-	if err := mgr.Start(ctx); ctx.Err() == nil {
+	// A manager that is stopped while it starts may report that as an error. One that cannot stop is at fault.
+	if err := mgr.Start(ctx); ctx.Err() == nil || errors.Is(err, context.DeadlineExceeded) {
 		Expect(err).NotTo(HaveOccurred())
 	}
 }
