@@ -73,7 +73,8 @@ func (c *planController) saveStatus(ctx context.Context, w world, s selection, t
 	drifted := report(infra.ConditionDrifted, t.driftedNodes, "These nodes have left their profile: %s.")
 	conflict := report(infra.ConditionConflict, conflicts, "Older plans have these nodes: %s.")
 
-	phase, reason, message := infra.PlanDegraded, "", ""
+	phase := infra.PlanDegraded
+	var reason, message string
 	progress := fmt.Sprintf("%d of %d nodes have their layout.", t.Succeeded, t.TotalNodes)
 	if conflict != "" {
 		progress += " " + conflict

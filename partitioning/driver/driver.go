@@ -65,7 +65,7 @@ const (
 )
 
 // Obstacle is why a step cannot finish.
-type Obstacle struct {
+type Obstacle struct { //nolint:errname // Most are ordinary waits, which the name should not call errors.
 	Verdict         Verdict
 	Reason, Message string
 	// Recheck is when to look again although no object has changed; zero for never.
