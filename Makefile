@@ -28,7 +28,7 @@ test-unit: ## Run the tests that need no cluster
 test-e2e: sandbox-tools ## Run the end-to-end specs in a sandbox; FOCUS=regexp picks some
 	go test ./test/e2e -count=1 -timeout=30m -v $(if $(FOCUS),-ginkgo.focus="$(FOCUS)")
 
-bench: ## Run the benchmarks
+bench: sandbox-tools ## Run the benchmarks
 	go test -run='^$$' -bench=. -benchmem ./...
 
 lint: ## Run go vet and golangci-lint
