@@ -25,7 +25,11 @@ func (r *run) apply(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := r.driver.Result(ctx, r.node, target, *h.Attempt); err != nil {
+	applied := r.node.DeepCopy()
+	if err := r.driver.Result(ctx, applied, target, *h.Attempt); err != nil {
+		return err
+	}
+	if err := patchNode(ctx, r.client, r.node, func(node *corev1.Node) { *node = *applied }); err != nil {
 		return err
 	}
 

@@ -65,6 +65,10 @@ func (d *Driver) Result(ctx context.Context, node *corev1.Node, target infra.Tar
 	if justRan && len(reports) == 0 {
 		return driver.Wait.Because("WaitingForManager", "DCM has sent no event for %s, so its success may be that of its last run.", target.Profile)
 	}
+	if node.Labels[stateLabel] != stateSuccess {
+		// DCM lost its last write and will not repeat it, so an earlier failure or in-progress would stay for good.
+		delete(node.Labels, stateLabel)
+	}
 	return nil
 }
 

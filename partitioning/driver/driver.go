@@ -25,6 +25,7 @@ type Driver interface {
 	// later results from earlier ones. Without a cursor, it must be called again once the node is saved.
 	Trigger(ctx context.Context, node *corev1.Node, target infra.Target) (cursor string, err error)
 	// Result returns nil once the manager has succeeded, and until then an *Obstacle.
+	// On success it takes off the node whatever still says otherwise.
 	Result(ctx context.Context, node *corev1.Node, target infra.Target, attempt Attempt) error
 
 	// Shortfall says how the node's allocatable differs from what the layout implies, if it does.

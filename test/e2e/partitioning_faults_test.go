@@ -44,6 +44,7 @@ var _ = Describe("Partitioning faults", Ordered, ContinueOnFailure, func() {
 		"memory-only":   {before: "cpx_nps1_all", profile: cpx},
 		"short-allowed": {fault: amd.OneDeviceShort, profile: cpx},
 		"busy-a-while":  {fault: amd.Busy, generation: amd.GenerationB, retryDelay: "3s", profile: counted},
+		"lost-success":  {fault: amd.Busy, generation: amd.GenerationB, retryDelay: "3s", profile: counted},
 		"deleted":       {fault: amd.Busy, retryDelay: "3s", profile: cpx},
 		"busy-for-good": {fault: amd.Busy, retryDelay: "0s", profile: cpx},
 		"silent":        {attemptDelay: "1h", profile: cpx, timeouts: infra.Timeouts{Apply: brief}},
@@ -95,6 +96,15 @@ var _ = Describe("Partitioning faults", Ordered, ContinueOnFailure, func() {
 		awaitCompleted(ctx, plan)
 		Expect(latest(ctx, node)()).To(And(beInService(), offer(fleet.GPU, 64)))
 		Expect(simulator.Record(node.Name).Runs).To(HaveLen(1))
+	})
+
+	It("does so too if the write of that success is lost, and the label still says failure", func(ctx context.Context) {
+		node, plan := nodes["lost-success"], plans["lost-success"]
+		Eventually(ctx, latest(ctx, node)).Should(HaveField("Labels", HaveKeyWithValue(amd.StateLabel, "failure")))
+		setFaults(ctx, node, amd.LostStateWrite)
+		awaitCompleted(ctx, plan)
+		Expect(latest(ctx, node)()).To(And(beInService(), offer(fleet.GPU, 64)))
+		Expect(node.Labels).NotTo(HaveKey(amd.StateLabel))
 	})
 
 	It("fails a node that is deleted midway, and keeps no finalizer", func(ctx context.Context) {
