@@ -151,7 +151,8 @@ func (m *machine) syncContainer(ctx context.Context, set string, pod *corev1.Pod
 	if pod == nil || m.containers[set] == nil && !m.start(ctx, set, pod) {
 		return nil
 	}
-	if _, held := pod.Annotations[sandbox.StuckAnnotation]; !held {
+	// Until kwok has marked the pod as waiting, that write could land after its next and leave the pod unready.
+	if _, held := pod.Annotations[sandbox.StuckAnnotation]; !held || len(pod.Status.ContainerStatuses) == 0 {
 		return nil
 	}
 	return client.IgnoreNotFound(m.live.Patch(ctx, pod, metadataPatch("annotations", map[string]any{sandbox.StuckAnnotation: nil})))

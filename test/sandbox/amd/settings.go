@@ -34,7 +34,7 @@ const (
 type Generation string
 
 const (
-	// GenerationA, of v1.3, keeps the state label when it starts, and retries a mode that the hardware lacks.
+	// GenerationA is v1.3. It keeps the state label when it starts, and retries a mode that the hardware lacks.
 	GenerationA Generation = "A"
 	// GenerationB deletes the state label when it starts, and refuses such a mode and repeated profile names.
 	GenerationB Generation = "B"
