@@ -3,12 +3,13 @@ export CGO_ENABLED := 0
 
 FLEET ?= test/fleet/demo.yaml
 FOCUS ?=
+PROCS ?= $(if $(FOCUS),1,3)
 
 INSTALL := test/tools/install.sh
 GENERATED := apis config
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build test test-unit test-e2e bench lint generate verify sandbox-tools sandbox-up sandbox-down
+.PHONY: help demo build test test-unit test-e2e bench lint generate verify kuberay sandbox-tools sandbox-up sandbox-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -24,9 +25,9 @@ test: test-unit test-e2e ## Run every test
 test-unit: ## Run the tests that need no cluster
 	go test $$(go list ./... | grep -v /test/e2e)
 
-# Go's test cache cannot see the operator or the manifests, hence -count=1.
-test-e2e: sandbox-tools ## Run the end-to-end specs in a sandbox; FOCUS=regexp picks some
-	go test ./test/e2e -count=1 -timeout=30m -v $(if $(FOCUS),-ginkgo.focus="$(FOCUS)")
+# Each process has a sandbox of its own. Specs mostly wait, so there may be more of them than cores.
+test-e2e: sandbox-tools kuberay ## Run the end-to-end specs in sandboxes; FOCUS=regexp picks some, PROCS=1 runs one at a time
+	go tool ginkgo --procs=$(PROCS) --timeout=40m $(if $(FOCUS),--focus="$(FOCUS)") ./test/e2e
 
 bench: sandbox-tools ## Run the benchmarks
 	go test -run='^$$' -bench=. -benchmem ./...
@@ -49,11 +50,14 @@ verify: ## Fail if go.mod or a generated file is out of date
 		diff -ru "$$before/$$dir" "$$dir" || { echo "Generated files were out of date: commit the changes above."; exit 1; }; \
 	done
 
+kuberay:
+	@$(INSTALL) kuberay >/dev/null
+
 sandbox-tools:
 	@$(INSTALL) kubernetes etcd kueue kwok >/dev/null
 
-sandbox-up: sandbox-tools ## Start a sandbox in the background; FLEET=file or none gives its Nodes
-	@go run ./test/sandbox/cmd up .sandbox $(filter-out none,$(FLEET))
+sandbox-up: sandbox-tools kuberay ## Start a sandbox in the background; FLEET=file or none gives its Nodes
+	@go run ./test/sandbox/cmd up .sandbox $(filter-out none,$(FLEET)) --kuberay
 
 sandbox-down: ## Stop that sandbox
 	@go run ./test/sandbox/cmd down .sandbox

@@ -124,8 +124,10 @@ func (c *flavorController) carryOut(ctx context.Context, next plan) []error {
 	}
 	errs = append(errs, c.writeNodes(ctx, next.nodes)...)
 	for _, queue := range next.queues {
-		_, err := write(ctx, c.client, "ClusterQueue", queue)
-		errs = append(errs, err)
+		saved, err := write(ctx, c.client, "ClusterQueue", queue)
+		if errs = append(errs, err); err == nil && queue.from != nil && problemOf(queue.from) != problemOf(saved) {
+			c.warn(saved, "ShareNotApplied", "ShareQuota")
+		}
 	}
 	for _, flavor := range next.retired {
 		_, err := write(ctx, c.client, "ResourceFlavor", flavor)

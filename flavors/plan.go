@@ -50,11 +50,11 @@ func (p *planner) plan(c Cluster) plan {
 
 	members := p.read(c.Nodes)
 	groups := assign(members, c.Flavors)
-	queues := indexQueues(c.Queues, p.settings.DefaultQueue)
-	next.queues = p.planDefaultQueue(groups, queues)
+	next.queues = p.planQueues(groups, c.Queues)
+	named := namedBy(c.Queues, func(*kueue.ClusterQueue) bool { return true })
 
 	for _, g := range groups {
-		if !g.inUse() && !queues.names(g.name) {
+		if !g.inUse() && !named.Has(g.name) {
 			if !g.terminating() {
 				next.retired = append(next.retired, change[kueue.ResourceFlavor]{from: g.stored})
 			}

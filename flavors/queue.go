@@ -1,47 +1,54 @@
 package flavors
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
-// queueIndex says what the ClusterQueues hold of each flavor.
+// queueIndex says what one of the queues that follow the nodes holds of each flavor.
 type queueIndex struct {
-	// stored is the queue with the default name, whoever made it.
+	// stored is nil for a default queue that is yet to be made.
 	stored *kueue.ClusterQueue
-	// listed, funded and reserved are the flavors with an entry, with quota and with work in our queue.
+	// listed, funded and reserved are the flavors with an entry, with quota and with work in the queue.
 	listed, funded, reserved sets.Set[string]
-	// checked are those that an admission check of our queue names. Kueue refuses to drop them.
+	// checked are those that an admission check of the queue names. Kueue refuses to drop them.
 	checked sets.Set[string]
-	// elsewhere are those that someone else's queue names.
+	// elsewhere are those that a queue names whose flavors are not ours to change.
 	elsewhere sets.Set[string]
 }
 
-func indexQueues(queues []kueue.ClusterQueue, defaultName string) queueIndex {
-	index := queueIndex{listed: sets.New[string](), funded: sets.New[string](), checked: sets.New[string](), elsewhere: sets.New[string]()}
-	for i := range queues {
-		queue := &queues[i]
-		if queue.Name == defaultName {
-			index.stored = queue
-		}
-		if queue.Name == defaultName && Managed(queue) {
-			index.readOurs(queue)
-			continue
-		}
-		for _, entry := range entries(queue) {
-			index.elsewhere.Insert(string(entry.Name))
-		}
+func indexQueue(queue *kueue.ClusterQueue, elsewhere sets.Set[string]) queueIndex {
+	index := queueIndex{stored: queue, listed: sets.New[string](), funded: sets.New[string](), checked: sets.New[string](), elsewhere: elsewhere}
+	if queue != nil {
+		index.read(queue)
 	}
 	return index
 }
 
-func (q *queueIndex) readOurs(queue *kueue.ClusterQueue) {
+// namedBy lists the flavors that those queues name which pass the test.
+func namedBy(queues []kueue.ClusterQueue, test func(*kueue.ClusterQueue) bool) sets.Set[string] {
+	names := sets.New[string]()
+	for i := range queues {
+		for _, entry := range entries(&queues[i]) {
+			if test(&queues[i]) {
+				names.Insert(string(entry.Name))
+			}
+		}
+	}
+	return names
+}
+
+func (q *queueIndex) read(queue *kueue.ClusterQueue) {
 	q.reserved = reservedFlavors(queue)
 	for _, entry := range entries(queue) {
 		q.listed.Insert(string(entry.Name))
@@ -58,23 +65,19 @@ func (q *queueIndex) readOurs(queue *kueue.ClusterQueue) {
 	}
 }
 
-func (q *queueIndex) names(flavor string) bool {
-	return q.listed.Has(flavor) || q.elsewhere.Has(flavor)
-}
-
-// pinned reports whether a flavor's entry cannot be dropped from our queue now.
+// pinned reports whether a flavor's entry cannot be dropped from the queue now.
 func (q *queueIndex) pinned(flavor string) bool {
 	return q.listed.Has(flavor) && (q.reserved.Has(flavor) || q.checked.Has(flavor))
 }
 
-// wants reports whether our queue should have an entry for a flavor.
-func (q *queueIndex) wants(g *group) bool {
+// wants reports whether the queue should have an entry for a flavor, which its share may not cover.
+func (q *queueIndex) wants(g *group, covered bool) bool {
 	switch {
 	case q.pinned(g.name):
 		return true
-	case len(g.members) == 0:
+	case len(g.members) == 0 || !covered:
 		// Only a status written after the quota reached zero shows that no work slipped in.
-		return q.listed.Has(g.name) && (g.carried || q.funded.Has(g.name) || !statusIsCurrent(q.stored))
+		return q.listed.Has(g.name) && (g.carried && covered || q.funded.Has(g.name) || !statusIsCurrent(q.stored))
 	case g.terminating():
 		// Kueue holds a deleted flavor while any queue names it. Letting go frees the name for a
 		// new flavor, which is no use while another queue holds on or no node could found one.
@@ -109,26 +112,96 @@ func statusIsCurrent(queue *kueue.ClusterQueue) bool {
 	return observed >= queue.Generation
 }
 
-// planDefaultQueue returns the write that the default queue needs, if any, and notes on each group what it lacks there.
-func (p *planner) planDefaultQueue(groups []*group, queues queueIndex) []change[kueue.ClusterQueue] {
+// planQueues returns the writes that the teams' queues and the default queue need, and notes on each group what it lacks in the latter.
+func (p *planner) planQueues(groups []*group, queues []kueue.ClusterQueue) []change[kueue.ClusterQueue] {
 	name := p.settings.DefaultQueue
-	if queues.stored != nil && !Managed(queues.stored) {
-		for _, g := range groups {
-			g.problem = fmt.Sprintf("Kaiwo did not make the ClusterQueue %s and uses it as it is, so no quota follows the nodes of %s; "+
-				"keep its quota yourself, or name another queue in the setting defaultQueue", name, g.name)
+	var changes []change[kueue.ClusterQueue]
+	write := func(from, to *kueue.ClusterQueue) {
+		if !equality.Semantic.DeepEqual(from, to) {
+			changes = append(changes, change[kueue.ClusterQueue]{from: from, to: to})
 		}
-		return nil
 	}
-	queue := queues.stored.DeepCopy()
-	if queue == nil {
-		queue = p.newDefaultQueue()
+	var named *kueue.ClusterQueue
+	var asking []*kueue.ClusterQueue
+	for i := range queues {
+		queue := &queues[i]
+		if queue.Name == name {
+			named = queue
+		}
+		switch {
+		case queue.Name == name && Managed(queue):
+		case optsIn(queue):
+			asking = append(asking, queue)
+		case queue.Annotations[keys.QuotaApplied] != "":
+			write(queue, recorded(queue, team{}))
+		}
 	}
-	wanted := slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !queues.wants(g) })
-	queue.Spec.ResourceGroups = fit(name, wanted, queues).resourceGroups()
-	if equality.Semantic.DeepEqual(queues.stored, queue) {
-		return nil
+	teams := settleShares(asking, groups)
+	follows := func(queue *kueue.ClusterQueue) bool {
+		return queue == named && Managed(queue) || slices.ContainsFunc(teams, func(t *team) bool { return t.stored == queue && t.share != nil })
 	}
-	return []change[kueue.ClusterQueue]{{from: queues.stored, to: queue}}
+	elsewhere, quota := namedBy(queues, func(queue *kueue.ClusterQueue) bool { return !follows(queue) }), ledger{}
+
+	for _, t := range teams {
+		queue := recorded(t.stored, *t)
+		if t.share != nil {
+			queue.Spec.ResourceGroups = coverageOf(t.stored.Name, groups, indexQueue(t.stored, elsewhere), *t.share).resourceGroups(quota, t.share)
+			keepBorrowingLimits(t.stored, queue)
+		}
+		write(t.stored, queue)
+	}
+	if named != nil && !Managed(named) {
+		for _, g := range groups {
+			if !follows(named) {
+				g.problem = fmt.Sprintf("Kaiwo did not make the ClusterQueue %s and uses it as it is, so no quota follows the nodes of %s; "+
+					"keep its quota yourself, or name another queue in the setting defaultQueue", name, g.name)
+			}
+		}
+		return changes
+	}
+	queue := cmp.Or(named.DeepCopy(), p.newDefaultQueue())
+	var problem string
+	if optsIn(queue) {
+		problem = "the default queue keeps what the others leave, and takes no " + keys.QuotaShare
+	}
+	annotate(&queue.ObjectMeta, keys.Problem, problem)
+	covered := coverageOf(name, groups, indexQueue(named, elsewhere), Share{})
+	for g, problem := range covered.problems {
+		g.problem, g.leftOut = problem, !slices.Contains(covered.groups, g)
+	}
+	queue.Spec.ResourceGroups = covered.resourceGroups(quota, nil)
+	write(named, queue)
+	return changes
+}
+
+func coverageOf(name string, groups []*group, index queueIndex, share Share) coverage {
+	return fit(name, slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !index.wants(g, share.covers(g.name)) }), index)
+}
+
+// recorded returns a copy of a queue that says how its share stands.
+func recorded(stored *kueue.ClusterQueue, t team) *kueue.ClusterQueue {
+	queue, applied := stored.DeepCopy(), ""
+	if t.share != nil {
+		applied = t.share.String()
+	}
+	annotate(&queue.ObjectMeta, keys.QuotaApplied, applied)
+	annotate(&queue.ObjectMeta, keys.Problem, t.problem)
+	return queue
+}
+
+// keepBorrowingLimits carries an admin's over. A lendingLimit is not: Kueue would refuse a quota that falls below it.
+func keepBorrowingLimits(from, to *kueue.ClusterQueue) {
+	limits := map[string]*resource.Quantity{}
+	for _, entry := range entries(from) {
+		for _, quota := range entry.Resources {
+			limits[string(entry.Name)+" "+string(quota.Name)] = quota.BorrowingLimit
+		}
+	}
+	for _, entry := range entries(to) {
+		for i, quota := range entry.Resources {
+			entry.Resources[i].BorrowingLimit = limits[string(entry.Name)+" "+string(quota.Name)]
+		}
+	}
 }
 
 func (p *planner) newDefaultQueue() *kueue.ClusterQueue {

@@ -26,6 +26,8 @@ type resourceSet = sets.Set[corev1.ResourceName]
 type coverage struct {
 	groups    []*group
 	resources resourceSet
+	// problems says what the queue lacks of a flavor.
+	problems map[*group]string
 }
 
 func withinLimits(flavors, resources int) bool {
@@ -33,9 +35,9 @@ func withinLimits(flavors, resources int) bool {
 }
 
 // fit takes as many flavors as Kueue allows and then as many further resources,
-// and notes on each group what was left out.
+// and notes what was left out.
 func fit(queueName string, groups []*group, queues queueIndex) coverage {
-	c := coverage{resources: sets.New(corev1.ResourceCPU, corev1.ResourceMemory)}
+	c := coverage{resources: sets.New(corev1.ResourceCPU, corev1.ResourceMemory), problems: map[*group]string{}}
 	slices.SortFunc(groups, func(a, b *group) int {
 		return cmp.Or(
 			trueFirst(queues.pinned(a.name), queues.pinned(b.name)),
@@ -50,8 +52,7 @@ func fit(queueName string, groups []*group, queues queueIndex) coverage {
 			c.groups, c.resources = append(c.groups, g), resources
 			continue
 		}
-		g.leftOut = true
-		g.problem = fmt.Sprintf("the flavor %s is left out of the ClusterQueue %s, as Kueue allows %d flavors and %d quotas in all; "+
+		c.problems[g] = fmt.Sprintf("the flavor %s is left out of the ClusterQueue %s, as Kueue allows %d flavors and %d quotas in all; "+
 			"name it in a ClusterQueue of your own, or leave other nodes out with the setting excludeNodes", g.name, queueName, maxFlavors, maxQuotas)
 	}
 	c.coverExtras(queueName)
@@ -71,7 +72,7 @@ func (c *coverage) coverExtras(queueName string) {
 			}
 		}
 		if len(uncovered) > 0 {
-			g.problem = fmt.Sprintf("the ClusterQueue %s has no room within Kueue's limits for %d resources of the flavor %s, such as %s; "+
+			c.problems[g] = fmt.Sprintf("the ClusterQueue %s has no room within Kueue's limits for %d resources of the flavor %s, such as %s; "+
 				"work that requests them waits unless they are in Kueue's resources.excludeResourcePrefixes",
 				queueName, len(uncovered), g.name, strings.Join(uncovered[:min(len(uncovered), 2)], " and "))
 		}
@@ -139,7 +140,7 @@ func (g *group) quota(names []corev1.ResourceName) []kueue.ResourceQuota {
 	return quotas
 }
 
-func (c coverage) resourceGroups() []kueue.ResourceGroup {
+func (c coverage) resourceGroups(quota ledger, share *Share) []kueue.ResourceGroup {
 	if len(c.groups) == 0 {
 		return nil
 	}
@@ -147,7 +148,7 @@ func (c coverage) resourceGroups() []kueue.ResourceGroup {
 	for _, g := range slices.SortedFunc(slices.Values(c.groups), bySize) {
 		resourceGroup.Flavors = append(resourceGroup.Flavors, kueue.FlavorQuotas{
 			Name:      kueue.ResourceFlavorReference(g.name),
-			Resources: g.quota(resourceGroup.CoveredResources),
+			Resources: quota.take(g, resourceGroup.CoveredResources, share),
 		})
 	}
 	return []kueue.ResourceGroup{resourceGroup}

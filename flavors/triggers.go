@@ -48,8 +48,8 @@ func nodeChanged(before, after *corev1.Node) bool {
 
 // queueChanged ignores the counts in a queue's status, which change with every workload.
 func queueChanged(before, after *kueue.ClusterQueue) bool {
-	return before.Generation != after.Generation || Managed(before) != Managed(after) ||
-		Managed(after) && (statusIsCurrent(before) != statusIsCurrent(after) || !reservedFlavors(before).Equal(reservedFlavors(after)))
+	return before.Generation != after.Generation || Managed(before) != Managed(after) || !maps.Equal(before.Annotations, after.Annotations) ||
+		(Managed(after) || optsIn(after)) && (statusIsCurrent(before) != statusIsCurrent(after) || !reservedFlavors(before).Equal(reservedFlavors(after)))
 }
 
 func versionChanged(before, after client.Object) bool {

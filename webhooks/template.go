@@ -122,6 +122,10 @@ func (t *template) tellRay() error {
 		// Or on a GPU node it would take the host's GPUs for its own.
 		wanted = "0"
 	}
+	if group[params] == nil {
+		// Kueue's webhook would write null here, which KubeRay's schema refuses.
+		group[params] = map[string]any{}
+	}
 	given, found, _ := unstructured.NestedFieldNoCopy(group, params, expand.RayGPUs)
 	if text, _ := given.(string); found && (text == "" || text != valueFor(t.sent)) {
 		return nil

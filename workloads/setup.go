@@ -21,7 +21,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	controllerruntime "sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/source"
@@ -64,8 +63,9 @@ func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, inv *inve
 		})).
 		WithOptions(controllerruntime.TypedOptions[key]{
 			MaxConcurrentReconciles: workers,
-			UsePriorityQueue:        new(true),
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[key](50*time.Millisecond, retryInterval),
+			// In controller-runtime 0.23 the priority queue can hang several workers at shutdown.
+			UsePriorityQueue: new(false),
+			RateLimiter:      workqueue.NewTypedItemExponentialFailureRateLimiter[key](50*time.Millisecond, retryInterval),
 		}).
 		WithLogConstructor(func(k *key) logr.Logger {
 			log := mgr.GetLogger().WithValues("controller", "workloads")
@@ -164,7 +164,7 @@ func (c *controller) behindWorkload(ctx context.Context, queued client.Object) [
 	return labelled(pod.Namespace, pod.Labels)
 }
 
-// wakeWaiting queues whatever waits when the inventory changes, behind all other work.
+// wakeWaiting queues whatever waits when the inventory changes, and then rests in proportion.
 func (c *controller) wakeWaiting(ctx context.Context, queue workQueue) {
 	const restPerWorkload = 2 * time.Millisecond
 	for {
@@ -174,8 +174,8 @@ func (c *controller) wakeWaiting(ctx context.Context, queue workQueue) {
 		case <-c.inventory.Changed():
 		}
 		waiting := c.waiting.oldestFirst()
-		if prioritized, ok := queue.(priorityqueue.PriorityQueue[key]); ok {
-			prioritized.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, waiting...)
+		for _, k := range waiting {
+			queue.Add(k)
 		}
 		select {
 		case <-ctx.Done():

@@ -98,3 +98,13 @@ const (
 	// PreferNoSchedule, so that the device plugin can still run; the cordon keeps work off.
 	TaintFailed = Prefix + "partitioning-failed"
 )
+
+// Annotations with which an admin's ClusterQueue has its quota follow the nodes.
+const (
+	// QuotaShare is a percentage of every flavor.
+	QuotaShare = Prefix + "quota-share"
+	// QuotaFlavors narrows that to some flavors.
+	QuotaFlavors = Prefix + "quota-flavors"
+	// QuotaApplied is Kaiwo's record of the share that is in force.
+	QuotaApplied = Prefix + "quota-applied"
+)

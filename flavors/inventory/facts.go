@@ -204,12 +204,17 @@ type queueFacts struct {
 	name      string
 	spec      kueue.ClusterQueueSpec
 	generated bool
+	// share is set on a team's queue whose quota follows the nodes.
+	share *flavors.Share
 	// inactive is Kueue's reason for admitting nothing.
 	inactive string
 }
 
 func factsOfQueue(queue *kueue.ClusterQueue) *queueFacts {
 	facts := &queueFacts{name: queue.Name, spec: queue.Spec, generated: flavors.Managed(queue)}
+	if share, follows := flavors.ShareOf(queue); follows {
+		facts.share, facts.generated = &share, false
+	}
 	if active := meta.FindStatusCondition(queue.Status.Conditions, kueue.ClusterQueueActive); active != nil && active.Status == metav1.ConditionFalse {
 		facts.inactive = active.Message
 	}

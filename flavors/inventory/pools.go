@@ -165,6 +165,24 @@ func (f *flavor) add(source *flavorFacts, nodes []*node, adminKeys map[string]bo
 	}
 }
 
+// total sums a resource over all member nodes, in service or not. The flavor may be nil.
+func (f *flavor) total(name corev1.ResourceName) int64 {
+	if f == nil {
+		return 0
+	}
+	var devices, other int64
+	for _, p := range f.pools {
+		for _, g := range p.groups {
+			if g.resource == name {
+				devices += g.summary.Count * g.devices
+			} else if !g.repeated {
+				other = vram.Sum(other, min(g.summary.Allocatable[name], vram.Unlimited/g.summary.Count)*g.summary.Count)
+			}
+		}
+	}
+	return cmp.Or(devices, other)
+}
+
 func (f *flavor) pool(device vram.Device, mixedFlavor string) *pool {
 	for _, p := range f.pools {
 		if p.Device == device && p.MixedFlavor == mixedFlavor {

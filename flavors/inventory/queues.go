@@ -43,7 +43,7 @@ type offer struct {
 }
 
 func buildQueues(f *facts, byName map[string]*flavor) map[string]*queue {
-	accounts := buildAccounts(f)
+	accounts := buildAccounts(f, byName)
 	queues := make(map[string]*queue, len(f.queues))
 	for name, facts := range f.queues {
 		q := &queue{queueFacts: facts, admits: labels.Nothing()}
@@ -74,7 +74,7 @@ func buildQueues(f *facts, byName map[string]*flavor) map[string]*queue {
 }
 
 // buildAccounts returns the account of each ClusterQueue, linked to its cohort's.
-func buildAccounts(f *facts) map[string]*account {
+func buildAccounts(f *facts, byName map[string]*flavor) map[string]*account {
 	cohorts := map[kueue.CohortReference]*account{}
 	cohort := func(name kueue.CohortReference) *account {
 		if cohorts[name] == nil {
@@ -84,7 +84,7 @@ func buildAccounts(f *facts) map[string]*account {
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.cohorts)) {
 		spec, own := f.cohorts[name], cohort(kueue.CohortReference(name))
-		own.setTerms(spec.ResourceGroups, false)
+		own.setTerms(spec.ResourceGroups, func(flavorResource) int64 { return 0 })
 		if spec.ParentName != "" {
 			own.join(cohort(spec.ParentName))
 		}
@@ -92,7 +92,9 @@ func buildAccounts(f *facts) map[string]*account {
 	accounts := make(map[string]*account, len(f.queues))
 	for name, facts := range f.queues {
 		accounts[name] = newAccount()
-		accounts[name].setTerms(facts.spec.ResourceGroups, facts.generated)
+		accounts[name].setTerms(facts.spec.ResourceGroups, func(key flavorResource) int64 {
+			return facts.partOf(key.flavor, byName[key.flavor].total(key.resource), f.queues)
+		})
 		if facts.spec.CohortName != "" {
 			accounts[name].join(cohort(facts.spec.CohortName))
 		}
@@ -105,6 +107,23 @@ func buildAccounts(f *facts) map[string]*account {
 		}
 	}
 	return accounts
+}
+
+// partOf is what the queue would get of a flavor's total, if its quota follows the nodes.
+func (q *queueFacts) partOf(flavor string, total int64, all map[string]*queueFacts) int64 {
+	switch {
+	case q.share != nil:
+		return q.share.Of(flavor, total)
+	case !q.generated:
+		return 0
+	}
+	rest := total
+	for _, team := range all {
+		if team.share != nil {
+			rest = max(0, rest-team.share.Of(flavor, total))
+		}
+	}
+	return rest
 }
 
 // stopped says why the queue admits nothing for now.

@@ -46,7 +46,8 @@ func newAccount() *account {
 	return &account{terms: map[flavorResource]terms{}, used: map[flavorResource]int64{}, balances: map[balanceKey]balance{}}
 }
 
-func (a *account) setTerms(groups []kueue.ResourceGroup, generated bool) {
+// setTerms takes full from the nodes, where the quota follows them.
+func (a *account) setTerms(groups []kueue.ResourceGroup, full func(flavorResource) int64) {
 	for _, group := range groups {
 		for _, flavor := range group.Flavors {
 			for _, quota := range flavor.Resources {
@@ -55,11 +56,9 @@ func (a *account) setTerms(groups []kueue.ResourceGroup, generated bool) {
 					borrowing: limitOf(quota.Name, quota.BorrowingLimit),
 					lending:   limitOf(quota.Name, quota.LendingLimit),
 				}
-				if t.full = t.nominal; generated {
-					// The nodes themselves are the limit, and the solver counts those.
-					t.full = vram.Unlimited
-				}
-				a.terms[flavorResource{string(flavor.Name), quota.Name}] = t
+				key := flavorResource{string(flavor.Name), quota.Name}
+				t.full = max(t.nominal, full(key))
+				a.terms[key] = t
 			}
 		}
 	}

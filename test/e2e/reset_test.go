@@ -5,6 +5,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	rayv1 "github.com/ray-project/kuberay/ray-operator/apis/ray/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +29,9 @@ var specNamespaces []string
 var workloadKinds = []schema.GroupVersionKind{
 	kaiwo.GroupVersion.WithKind("KaiwoJob"),
 	kaiwo.GroupVersion.WithKind("KaiwoService"),
+	rayv1.GroupVersion.WithKind("RayService"),
+	rayv1.GroupVersion.WithKind("RayJob"),
+	rayv1.GroupVersion.WithKind("RayCluster"),
 	batchv1.SchemeGroupVersion.WithKind("CronJob"),
 	batchv1.SchemeGroupVersion.WithKind("Job"),
 	appsv1.SchemeGroupVersion.WithKind("Deployment"),

@@ -51,7 +51,7 @@ var _ = BeforeSuite(func(ctx context.Context) {
 	log.SetLogger(GinkgoLogr)
 	dir, err := os.MkdirTemp("", "kaiwo-e2e-")
 	Expect(err).NotTo(HaveOccurred())
-	box, err = sandbox.Start(ctx, sandbox.Options{Dir: dir})
+	box, err = sandbox.Start(ctx, sandbox.Options{Dir: dir, KubeRay: true})
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(func() {
 		Expect(box.Stop()).To(Succeed())

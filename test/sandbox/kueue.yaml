@@ -22,4 +22,4 @@ controller:
 featureGates:
   VisibilityOnDemand: false
 integrations:
-  frameworks: [batch/job, pod, deployment, statefulset]
+  frameworks: [batch/job, pod, deployment, statefulset, ray.io/rayjob, ray.io/raycluster, ray.io/rayservice]

@@ -43,6 +43,10 @@ func newProcessGroup(logDir string) (*processGroup, error) {
 
 // start runs a program with its output appended to a log of the same name.
 func (g *processGroup) start(program string, args ...string) (*process, error) {
+	return g.startWith(nil, program, args...)
+}
+
+func (g *processGroup) startWith(environment []string, program string, args ...string) (*process, error) {
 	name := filepath.Base(program)
 	log, err := os.OpenFile(filepath.Join(g.logDir, name+".log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
@@ -52,7 +56,7 @@ func (g *processGroup) start(program string, args ...string) (*process, error) {
 
 	cmd := exec.CommandContext(context.Background(), program, args...)
 	// The caller's KUBECONFIG, proxies and dotfiles must not steer a process out of the sandbox.
-	cmd.Env = []string{"HOME=" + g.logDir}
+	cmd.Env = append([]string{"HOME=" + g.logDir}, environment...)
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: g.leader.Process.Pid}
 	if err := cmd.Start(); err != nil {

@@ -18,15 +18,18 @@ type programs struct {
 	kubernetes, etcd, kueue, kwok string
 }
 
+func (p programs) installer() string {
+	return filepath.Join(p.repository, "test", "tools", "install.sh")
+}
+
 func (s *Sandbox) installPrograms(ctx context.Context) error {
 	p := &s.programs
 	var err error
 	if p.repository, err = moduleDir(ctx, "github.com/kaiwo-scheduling/kaiwo"); err != nil {
 		return err
 	}
-	install := filepath.Join(p.repository, "test", "tools", "install.sh")
 	for tool, dir := range map[string]*string{"kubernetes": &p.kubernetes, "etcd": &p.etcd, "kueue": &p.kueue, "kwok": &p.kwok} {
-		if *dir, err = runBuildTool(ctx, install, tool); err != nil {
+		if *dir, err = runBuildTool(ctx, p.installer(), tool); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 
@@ -19,6 +20,8 @@ type Options struct {
 	Dir string
 	// Fleet is an optional manifest file of Nodes that exist before the operator starts.
 	Fleet string
+	// KubeRay installs it from the start.
+	KubeRay bool
 }
 
 // Sandbox is a running cluster. Its processes end with Stop or with the program that started it.
@@ -28,13 +31,14 @@ type Sandbox struct {
 	// Kubeconfig is the path of a file that does the same.
 	Kubeconfig string
 
-	dir       string
-	programs  programs
-	ports     ports
-	etcdPort  port
-	processes *processGroup
-	client    client.Client
-	operator  operator
+	dir          string
+	programs     programs
+	ports        ports
+	etcdPort     port
+	processes    *processGroup
+	client       client.Client
+	operator     operator
+	rayDashboard *http.Server
 }
 
 // Start installs any missing program, starts a sandbox and returns when the operator is ready.
@@ -61,6 +65,12 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		{"starting the API server", s.startAPIServer},
 		// Kaiwo comes first, as its Deployment could not pass Kueue's webhooks until Kueue runs.
 		{"installing Kaiwo", s.installOperator},
+		{"starting KubeRay", func(ctx context.Context) error {
+			if !options.KubeRay {
+				return nil
+			}
+			return s.InstallKubeRay(ctx)
+		}},
 		{"starting Kueue", s.startKueue},
 		// The garbage collector looks for new kinds only every 30 seconds, so it starts after every CRD.
 		{"starting the controllers", s.startControllers},
@@ -79,6 +89,9 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 // Stop ends every process and discards the cluster's state. The logs stay.
 func (s *Sandbox) Stop() error {
 	s.processes.kill()
+	if s.rayDashboard != nil {
+		_ = s.rayDashboard.Close() // Its only caller has just ended.
+	}
 	return errors.Join(s.ports.release(), os.RemoveAll(s.path("state")), os.RemoveAll(s.Kubeconfig))
 }
 

@@ -18,6 +18,7 @@ pinned_version() {
     controller-gen) echo 0.20.1 ;;
     etcd) required "$tools/etcd/go.mod" go.etcd.io/etcd/server/v3 ;;
     golangci-lint) echo 2.12.2 ;;
+    kuberay) required "$tools/../../go.mod" github.com/ray-project/kuberay/ray-operator ;;
     kubernetes) required "$tools/kubernetes/go.mod" k8s.io/kubernetes ;;
     kueue) required "$tools/../../go.mod" sigs.k8s.io/kueue ;;
     kwok) echo 0.7.0 ;;
@@ -67,6 +68,10 @@ install_into() {
       from_conda "$prefix" "golangci-lint=$version" && return
       announce_build "golangci-lint $version" "3 minutes"
       GOBIN=$prefix/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
+      ;;
+    kuberay)
+      announce_build "KubeRay $version" "2 minutes"
+      GOBIN=$prefix/bin go install "github.com/ray-project/kuberay/ray-operator@v$version"
       ;;
     kubernetes)
       from_conda "$prefix" "kubernetes-server=$version" "kubernetes-client=$version" && return

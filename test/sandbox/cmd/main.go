@@ -19,7 +19,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
 )
 
-var errUsage = errors.New("usage: up DIR [FLEET] | serve DIR [FLEET] | down DIR")
+var errUsage = errors.New("usage: up DIR [FLEET] [--kuberay] | serve DIR [FLEET] [--kuberay] | down DIR")
 
 func main() {
 	log.SetLogger(logr.Discard())
@@ -33,6 +33,10 @@ func main() {
 }
 
 func run(ctx context.Context, args []string) error {
+	kubeRay := len(args) > 0 && args[len(args)-1] == "--kuberay"
+	if kubeRay {
+		args = args[:len(args)-1]
+	}
 	if len(args) < 2 || len(args) > 3 {
 		return errUsage
 	}
@@ -40,7 +44,7 @@ func run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	options := sandbox.Options{Dir: dir}
+	options := sandbox.Options{Dir: dir, KubeRay: kubeRay}
 	if len(args) == 3 {
 		options.Fleet = args[2]
 		if _, err := os.Stat(options.Fleet); err != nil {
