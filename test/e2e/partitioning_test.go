@@ -80,9 +80,9 @@ func inlineRule(profile infra.ProfileSpec, nodes ...*corev1.Node) infra.Rule {
 	return infra.Rule{Selector: selecting(nodes), Profile: &profile}
 }
 
-// referenceRule does the same with the name of a PartitioningProfile.
-func referenceRule(profile string, nodes ...*corev1.Node) infra.Rule {
-	return infra.Rule{Selector: selecting(nodes), ProfileRef: &infra.Reference{Name: profile}}
+// referenceRule gives a PartitioningProfile to all nodes.
+func referenceRule(profile string) infra.Rule {
+	return infra.Rule{ProfileRef: &infra.Reference{Name: profile}}
 }
 
 func selecting(nodes []*corev1.Node) metav1.LabelSelector {
