@@ -2,9 +2,11 @@ package webhooks
 
 import (
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -89,10 +91,35 @@ func (t *template) keepOrClear(updating bool) (kept bool, err error) {
 		expand.Remove(t.pod, stored)
 	}
 	if kept {
+		t.keepAdmission()
 		return true, expand.Apply(t.pod, standing)
 	}
 	delete(t.pod.Annotations, keys.GPUChoice)
 	return false, nil
+}
+
+// keepAdmission puts back what Kueue added when it admitted the template, if a client has replaced it
+// whole, as kubectl does with a list of Ray groups. KubeRay would start a second cluster, outside the quota.
+func (t *template) keepAdmission() {
+	const kueues = "kueue.x-k8s.io/"
+	if _, recorded := t.sent.Annotations[keys.GPUChoice]; recorded || t.stored == nil || t.stored.Labels[kueues+"podset"] == "" {
+		return
+	}
+	carry := func(to *map[string]string, from map[string]string, prefix string) {
+		for key, value := range from {
+			if _, sent := (*to)[key]; !sent && strings.HasPrefix(key, prefix) {
+				*to = labels.Merge(*to, labels.Set{key: value})
+			}
+		}
+	}
+	carry(&t.pod.Labels, t.stored.Labels, kueues)
+	carry(&t.pod.Annotations, t.stored.Annotations, kueues)
+	carry(&t.pod.Spec.NodeSelector, t.stored.Spec.NodeSelector, keys.Prefix)
+	for _, gate := range t.stored.Spec.SchedulingGates {
+		if strings.HasPrefix(gate.Name, kueues) && !slices.Contains(t.pod.Spec.SchedulingGates, gate) {
+			t.pod.Spec.SchedulingGates = append(t.pod.Spec.SchedulingGates, gate)
+		}
+	}
 }
 
 func (t *template) writeBack() error {
