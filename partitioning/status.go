@@ -4,13 +4,17 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 )
@@ -20,6 +24,12 @@ import (
 
 // maxListed bounds the lists in a status and in messages.
 const maxListed = 20
+
+var phaseTime = promauto.With(metrics.Registry).NewHistogramVec(prometheus.HistogramOpts{
+	Name:    "kaiwo_partition_phase_duration_seconds",
+	Help:    "Time that a node spent in a phase of its re-partitioning.",
+	Buckets: prometheus.ExponentialBuckets(1, 3, 10),
+}, []string{"phase"})
 
 func setCondition(conditions *[]metav1.Condition, generation int64, typ string, holds bool, reason, message string) {
 	status := metav1.ConditionFalse
@@ -87,6 +97,9 @@ func (r *run) save(ctx context.Context) error {
 	r.saved = r.part.DeepCopy()
 
 	phase, ready := r.part.Status.Phase, r.condition(infra.ConditionReady)
+	if was := before.Status; phase != was.Phase && was.Phase.Active() && was.Since != nil {
+		phaseTime.WithLabelValues(string(was.Phase)).Observe(time.Since(was.Since.Time).Seconds())
+	}
 	if phase != before.Status.Phase && phase != infra.NodePending && !r.part.Spec.DryRun {
 		r.announce(ctx, phase == infra.NodeFailed, "Partitioning"+string(phase), ready.Message)
 	}

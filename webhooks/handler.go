@@ -7,6 +7,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
@@ -41,6 +42,9 @@ func (h Handler) Handle(ctx context.Context, request admission.Request) admissio
 	expansion, err := Expand(snapshot, object, stored)
 	if err != nil {
 		return admission.Denied(err.Error())
+	}
+	if expansion.Result != nil && !ptr.Deref(request.DryRun, false) {
+		inventory.FromWebhook.Count(*expansion.Result)
 	}
 	if expansion.Denied {
 		refusal := expansion.Result.Refusal

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,6 +18,7 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
 // +kubebuilder:rbac:groups=kaiwo.silogen.ai,resources=kaiwojobs;kaiwoservices,verbs=get;list;watch
@@ -111,9 +113,15 @@ func (p *pass) save(ctx context.Context) error {
 	if equality.Semantic.DeepEqual(p.saved, p.Object) {
 		return nil
 	}
-	p.noteTransition(workloadOf(p.saved).status)
+	before := workloadOf(p.saved).status
+	p.noteTransition(before)
 	if err := p.client.Status().Update(ctx, p.Object); err != nil {
 		return client.IgnoreNotFound(fmt.Errorf("saving the status: %w", err))
+	}
+	// A refusal is counted when it is first given, and not at each look.
+	if refused := meta.FindStatusCondition(p.status.Conditions, kaiwo.ConditionSchedulable); refused != nil && refused.Status == metav1.ConditionFalse &&
+		!meta.IsStatusConditionFalse(before.Conditions, kaiwo.ConditionSchedulable) {
+		inventory.FromWorkload.Count(vram.Result{Refusal: &vram.Refusal{Reason: vram.Reason(refused.Reason)}})
 	}
 	for _, n := range p.notes {
 		p.recorder.Eventf(p.Object, nil, n.typ, n.reason, "Reconcile", "%s", shorten(n.message, maxEventLength))

@@ -91,6 +91,9 @@ func (p *pass) apply(ctx context.Context, current child, seen survey, s step) er
 		}
 		return err
 	}
+	if s.change != touchUp {
+		inventory.FromWorkload.Count(s.Result)
+	}
 	if s.change == move {
 		p.status.Moves++
 		p.notes = append(p.notes, p.noteOf(s))

@@ -133,6 +133,7 @@ func (p *pass) create(ctx context.Context) error {
 		p.status.Child = nil
 		return p.reportRejected(ctx, made, err)
 	}
+	inventory.FromWorkload.Count(s.Result)
 	p.recordChild(made)
 	p.report(kaiwo.StatePending, waitingFor(s.Shortage, nil, made))
 	return nil

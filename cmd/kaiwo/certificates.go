@@ -28,6 +28,13 @@ func newWebhookServer(address, certDir string) (webhook.Server, error) {
 	return webhook.NewServer(webhook.Options{Host: host, Port: port, CertDir: certDir}), nil
 }
 
+func (o *operatorOptions) serve(mgr ctrl.Manager, server webhook.Server) error {
+	if !o.manageCerts {
+		return mgr.Add(server)
+	}
+	return serveWithOwnCertificate(mgr, server, o.namespace(), o.certDir)
+}
+
 // serveWithOwnCertificate keeps a certificate in its Secret and its CA in the
 // webhook configurations, and starts the server once the kubelet has mounted it.
 func serveWithOwnCertificate(mgr ctrl.Manager, server webhook.Server, namespace, certDir string) error {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	ctrl "sigs.k8s.io/controller-runtime"
 
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/doctor"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/rollout"
 )
 
@@ -55,12 +56,12 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		command.SetContext(ctrl.SetupSignalHandler())
 		failure = exitFailed
 	}
-	root.AddCommand(operator, newGPUsCommand(kubectlFlags), newExplainCommand(kubectlFlags), newPartitionCommand(kubectlFlags))
+	root.AddCommand(operator, newGPUsCommand(kubectlFlags), newExplainCommand(kubectlFlags), newPartitionCommand(kubectlFlags), newDoctorCommand(kubectlFlags))
 
 	switch err := root.Execute(); {
 	case err == nil:
 		return 0
-	case errors.Is(err, errDoesNotFit), errors.Is(err, rollout.ErrDegraded):
+	case errors.Is(err, errDoesNotFit), errors.Is(err, doctor.ErrUnhealthy), errors.Is(err, rollout.ErrDegraded):
 		return exitFailed
 	default:
 		fmt.Fprintln(stderr, "error:", err)

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
-	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
@@ -32,7 +32,7 @@ type operatorOptions struct {
 
 	settingsFile, certDir                        string
 	webhookAddress, probeAddress, metricsAddress string
-	leaderElect                                  bool
+	manageCerts, leaderElect                     bool
 }
 
 func newOperatorCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
@@ -51,6 +51,7 @@ func newOperatorCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
 	flags.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "Address of /healthz and /readyz")
 	flags.StringVar(&o.metricsAddress, "metrics-bind-address", ":8080", "Address of /metrics; 0 turns it off")
 	flags.BoolVar(&o.leaderElect, "leader-elect", true, "Let only one replica write at a time")
+	flags.BoolVar(&o.manageCerts, "manage-certs", true, "Make and renew the certificate; false if something else fills --cert-dir")
 	logFlags := flag.NewFlagSet("", flag.ContinueOnError)
 	o.logging.BindFlags(logFlags)
 	flags.AddGoFlagSet(logFlags)
@@ -78,6 +79,11 @@ func (o *operatorOptions) run(ctx context.Context) error {
 		return err
 	}
 	config.QPS = -1 // The API server's priority and fairness does the limiting.
+	if err := awaitKueue(ctx, config, o.probeAddress); ctx.Err() != nil {
+		return nil
+	} else if err != nil {
+		return err
+	}
 	server, err := newWebhookServer(o.webhookAddress, o.certDir)
 	if err != nil {
 		return err
@@ -99,11 +105,13 @@ func (o *operatorOptions) run(ctx context.Context) error {
 	}
 
 	inv := inventory.New(mgr.GetCache(), s)
-	server.Register(webhooks.Path, &webhook.Admission{Handler: webhooks.Handler{Snapshot: inv.Snapshot}})
-	server.Register(workloads.ValidationPath, &webhook.Admission{Handler: workloads.Validator{Settings: s, Snapshot: inv.Snapshot}})
+	server.Register(webhooks.Path, timed("expand", webhooks.Handler{Snapshot: inv.Snapshot}))
+	server.Register(workloads.ValidationPath, timed("validate", workloads.Validator{Settings: s, Snapshot: inv.Snapshot}))
 	if err := errors.Join(
 		mgr.Add(inv),
-		serveWithOwnCertificate(mgr, server, o.namespace(), o.certDir),
+		o.serve(mgr, server),
+		metrics.Registry.Register(inv),
+		metrics.Registry.Register(census{mgr.GetCache()}),
 		flavors.Setup(ctx, mgr, s),
 		workloads.Setup(ctx, mgr, s, inv),
 		partitioning.Setup(ctx, mgr, s, o.namespace()),

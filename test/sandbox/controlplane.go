@@ -70,7 +70,8 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 	if s.client, err = client.New(s.Config, client.Options{HTTPClient: httpClient}); err != nil {
 		return err
 	}
-	return server.await(ctx, func(ctx context.Context) error { return probe(ctx, httpClient, s.Config.Host+"/readyz") })
+	s.apiServer = restartable{server, func(ctx context.Context) error { return probe(ctx, httpClient, s.Config.Host+"/readyz") }}
+	return server.await(ctx, s.apiServer.ready)
 }
 
 func (s *Sandbox) createCredentials(host string) error {

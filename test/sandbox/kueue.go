@@ -21,7 +21,8 @@ import (
 //go:embed kueue.yaml
 var kueueConfig string
 
-func (s *Sandbox) startKueue(ctx context.Context) error {
+// InstallKueue adds Kueue's CRDs and webhooks, and starts it.
+func (s *Sandbox) InstallKueue(ctx context.Context) error {
 	server := webhookServer{project: "kueue", certDir: s.statePath("kueue-certs")}
 	if err := s.ports.reserve(&server.port); err != nil {
 		return err
@@ -40,12 +41,13 @@ func (s *Sandbox) startKueue(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return kueue.await(ctx, func(ctx context.Context) error {
+	s.kueue = restartable{kueue, func(ctx context.Context) error {
 		if err := server.mountCertificate(ctx, s.client); err != nil {
 			return err
 		}
 		return s.client.Create(ctx, probeJob(), client.DryRunAll)
-	})
+	}}
+	return kueue.await(ctx, s.kueue.ready)
 }
 
 func (s *Sandbox) installKueueCRDs(ctx context.Context, server webhookServer) error {

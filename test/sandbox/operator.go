@@ -24,19 +24,31 @@ const (
 
 // operator is the local process that replaces the pod of the shipped Deployment.
 type operator struct {
-	webhook    webhookServer
-	healthPort port
-	args       []string
-	settings   string
-	process    *process
+	webhook                 webhookServer
+	healthPort, metricsPort port
+	args                    []string
+	settings                string
+	process                 *process
 }
 
 func (o *operator) running() bool { return o.process != nil && o.process.running() }
 
+func (o *operator) addresses() []string {
+	return []string{
+		"--webhook-bind-address=" + o.webhook.port.address(),
+		"--health-probe-bind-address=" + o.healthPort.address(),
+		"--metrics-bind-address=" + o.metricsPort.address(),
+	}
+}
+
+func (o *operator) healthURL(path string) string {
+	return "http://" + o.healthPort.address() + "/" + path
+}
+
 func (s *Sandbox) installOperator(ctx context.Context) error {
 	o := &s.operator
 	o.webhook = webhookServer{project: "kaiwo", certDir: s.statePath("kaiwo-certs")}
-	if err := s.ports.reserve(&o.webhook.port, &o.healthPort); err != nil {
+	if err := s.ports.reserve(&o.webhook.port, &o.healthPort, &o.metricsPort); err != nil {
 		return err
 	}
 	if _, err := s.Kubectl(ctx, "apply", "--kustomize", filepath.Join(s.programs.repository, "config", "default")).Run(); err != nil {
@@ -62,10 +74,7 @@ func (s *Sandbox) installOperator(ctx context.Context) error {
 		"--kubeconfig=" + s.statePath("kaiwo.kubeconfig"),
 		"--config=" + s.statePath("settings.yaml"),
 		"--cert-dir=" + o.webhook.certDir,
-		"--webhook-bind-address=" + o.webhook.port.address(),
-		"--health-probe-bind-address=" + o.healthPort.address(),
-		"--metrics-bind-address=0",
-	})
+	}, o.addresses())
 	return o.webhook.route(ctx, s.client)
 }
 
@@ -79,21 +88,25 @@ func (s *Sandbox) StartOperator(ctx context.Context, settings string) error {
 		}
 	}
 	if !o.running() {
-		if err := s.writeState("settings.yaml", []byte(settings)); err != nil {
+		if err := s.launchOperator(settings); err != nil {
 			return err
 		}
-		process, err := s.processes.start(s.path("bin", "kaiwo"), o.args...)
-		if err != nil {
-			return err
-		}
-		o.process, o.settings = process, settings
 	}
 	return o.process.await(ctx, func(ctx context.Context) error {
 		if err := o.webhook.mountCertificate(ctx, s.client); err != nil {
 			return err
 		}
-		return probe(ctx, http.DefaultClient, "http://"+o.healthPort.address()+"/readyz")
+		return probe(ctx, http.DefaultClient, o.healthURL("readyz"))
 	})
+}
+
+func (s *Sandbox) launchOperator(settings string) (err error) {
+	if err := s.writeState("settings.yaml", []byte(settings)); err != nil {
+		return err
+	}
+	s.operator.settings = settings
+	s.operator.process, err = s.processes.start(s.path("bin", "kaiwo"), s.operator.args...)
+	return err
 }
 
 // StopOperator ends the operator with SIGTERM, and fails unless it exits cleanly within a pod's grace period.

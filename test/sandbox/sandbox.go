@@ -22,6 +22,8 @@ type Options struct {
 	Fleet string
 	// KubeRay installs it from the start.
 	KubeRay bool
+	// WithoutKueue leaves Kueue to InstallKueue. Start then does not wait for the operator, which cannot become ready.
+	WithoutKueue bool
 }
 
 // Sandbox is a running cluster. Its processes end with Stop or with the program that started it.
@@ -31,14 +33,16 @@ type Sandbox struct {
 	// Kubeconfig is the path of a file that does the same.
 	Kubeconfig string
 
-	dir          string
-	programs     programs
-	ports        ports
-	etcdPort     port
-	processes    *processGroup
-	client       client.Client
-	operator     operator
-	rayDashboard *http.Server
+	dir              string
+	programs         programs
+	ports            ports
+	etcdPort         port
+	processes        *processGroup
+	client           client.Client
+	operator         operator
+	standby          operator
+	apiServer, kueue restartable
+	rayDashboard     *http.Server
 }
 
 // Start installs any missing program, starts a sandbox and returns when the operator is ready.
@@ -65,18 +69,14 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		{"starting the API server", s.startAPIServer},
 		// Kaiwo comes first, as its Deployment could not pass Kueue's webhooks until Kueue runs.
 		{"installing Kaiwo", s.installOperator},
-		{"starting KubeRay", func(ctx context.Context) error {
-			if !options.KubeRay {
-				return nil
-			}
-			return s.InstallKubeRay(ctx)
-		}},
-		{"starting Kueue", s.startKueue},
+		{"starting KubeRay", onlyIf(options.KubeRay, s.InstallKubeRay)},
+		{"starting Kueue", onlyIf(!options.WithoutKueue, s.InstallKueue)},
 		// The garbage collector looks for new kinds only every 30 seconds, so it starts after every CRD.
 		{"starting the controllers", s.startControllers},
 		{"starting kwok", s.startKwok},
 		{"adding the fleet", func(ctx context.Context) error { return s.addFleet(ctx, options.Fleet) }},
-		{"starting the operator", func(ctx context.Context) error { return s.StartOperator(ctx, "") }},
+		{"starting the operator", func(context.Context) error { return s.launchOperator("") }},
+		{"waiting for the operator", onlyIf(!options.WithoutKueue, func(ctx context.Context) error { return s.StartOperator(ctx, "") })},
 	}
 	for _, step := range steps {
 		if err := step.run(ctx); err != nil {
@@ -84,6 +84,13 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		}
 	}
 	return s, nil
+}
+
+func onlyIf(wanted bool, step func(context.Context) error) func(context.Context) error {
+	if wanted {
+		return step
+	}
+	return func(context.Context) error { return nil }
 }
 
 // Stop ends every process and discards the cluster's state. The logs stay.

@@ -1,0 +1,84 @@
+package doctor
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+)
+
+func (p Patient) nodes(context.Context) []finding {
+	var findings []finding
+	excluded, hasGPUs := p.State.Settings.Excluded(), false
+	for _, node := range p.State.Nodes {
+		hasGPUs = hasGPUs || node.Labels[keys.NodeType] == keys.TypeGPU
+		if problem := p.State.Problems[node.Name]; problem != "" && !excluded(node.Labels) {
+			findings = append(findings, warning.because("Node %s: %s.", node.Name, problem))
+		}
+	}
+	if !hasGPUs {
+		findings = append(findings, warning.because("No node has GPUs that Kaiwo can read. Install AMD's device plugin and node labeller."))
+	}
+	return findings
+}
+
+func (p Patient) queues(ctx context.Context) []finding {
+	// The State has the queues as they should be, and not as they are.
+	var queues kueue.ClusterQueueList
+	if err := p.API.List(ctx, &queues); err != nil {
+		return unanswered(err)
+	}
+	var findings []finding
+	if name := p.State.Settings.DefaultQueue; !slices.ContainsFunc(queues.Items, func(queue kueue.ClusterQueue) bool { return queue.Name == name }) {
+		findings = append(findings, failed.because("The default queue %s does not exist. The operator makes it; see its log.", name))
+	}
+	for _, queue := range queues.Items {
+		if active := meta.FindStatusCondition(queue.Status.Conditions, kueue.ClusterQueueActive); active != nil && active.Status != metav1.ConditionTrue {
+			findings = append(findings, warning.because("ClusterQueue %s: %s", queue.Name, active.Message))
+		}
+		if problem := queue.Annotations[keys.Problem]; problem != "" {
+			findings = append(findings, warning.because("ClusterQueue %s: %s.", queue.Name, problem))
+		}
+		if slices.ContainsFunc(queue.Spec.ResourceGroups, p.coversPodsInTopology) {
+			findings = append(findings, warning.because("ClusterQueue %s covers pods on a flavor with a topology. Drop that: a pod without requests would crash Kueue 0.17.8.", queue.Name))
+		}
+	}
+	for _, flavor := range p.State.Flavors {
+		if problem := flavor.Annotations[keys.Problem]; problem != "" {
+			findings = append(findings, warning.because("Flavor %s: %s.", flavor.Name, problem))
+		}
+	}
+	return findings
+}
+
+func (p Patient) coversPodsInTopology(group kueue.ResourceGroup) bool {
+	return slices.Contains(group.CoveredResources, corev1.ResourcePods) && slices.ContainsFunc(p.State.Flavors, func(flavor kueue.ResourceFlavor) bool {
+		return flavor.Spec.TopologyName != nil && slices.ContainsFunc(group.Flavors, func(entry kueue.FlavorQuotas) bool { return string(entry.Name) == flavor.Name })
+	})
+}
+
+func (p Patient) partitioning(ctx context.Context) []finding {
+	var plans infra.PartitioningPlanList
+	if err := p.API.List(ctx, &plans); err != nil {
+		return unanswered(err)
+	}
+	var findings []finding
+	for _, plan := range plans.Items {
+		if ready := meta.FindStatusCondition(plan.Status.Conditions, infra.ConditionReady); plan.Status.Phase == infra.PlanDegraded && ready != nil {
+			findings = append(findings, warning.because("Plan %s is Degraded; see `kaiwo partition status %[1]s`. %s", plan.Name, ready.Message))
+		}
+	}
+	for _, node := range p.State.Nodes {
+		holder := node.Labels[keys.Plan]
+		if holder != "" && !slices.ContainsFunc(plans.Items, func(plan infra.PartitioningPlan) bool { return plan.Name == holder }) {
+			findings = append(findings, warning.because("Node %s is still held for the deleted plan %s. Apply a new plan to it, or remove any amd-dcm taint and uncordon it.", node.Name, holder))
+		}
+	}
+	return findings
+}

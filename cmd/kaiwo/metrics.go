@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+)
+
+var (
+	admissionTime = promauto.With(metrics.Registry).NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "kaiwo_admission_duration_seconds",
+		Help:    "Time spent on one admission, by webhook.",
+		Buckets: prometheus.ExponentialBuckets(0.00025, 2, 15),
+	}, []string{"webhook"})
+	unreadableNodes = prometheus.NewDesc("kaiwo_unreadable_nodes", "Nodes whose GPUs cannot be read.", nil, nil)
+	partitionNodes  = prometheus.NewDesc("kaiwo_partition_nodes", "NodePartitionings by phase, dry runs aside.", []string{"phase"}, nil)
+)
+
+// timed serves a handler and measures it.
+func timed(name string, handler admission.Handler) *admission.Webhook {
+	durations := admissionTime.WithLabelValues(name)
+	return &admission.Webhook{Handler: admission.HandlerFunc(func(ctx context.Context, request admission.Request) admission.Response {
+		defer prometheus.NewTimer(durations).ObserveDuration()
+		return handler.Handle(ctx, request)
+	})}
+}
+
+// census counts objects in the cache at each scrape, so every replica gives the same figures.
+type census struct {
+	cache client.Reader
+}
+
+func (census) Describe(descriptions chan<- *prometheus.Desc) {
+	descriptions <- unreadableNodes
+	descriptions <- partitionNodes
+}
+
+// Collect leaves out what the cache cannot list yet.
+func (c census) Collect(samples chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+
+	var nodes corev1.NodeList
+	if c.cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy) == nil {
+		var unreadable float64
+		for i := range nodes.Items {
+			if nodes.Items[i].Annotations[keys.Problem] != "" {
+				unreadable++
+			}
+		}
+		samples <- prometheus.MustNewConstMetric(unreadableNodes, prometheus.GaugeValue, unreadable)
+	}
+
+	var parts infra.NodePartitioningList
+	if c.cache.List(ctx, &parts, client.UnsafeDisableDeepCopy) != nil {
+		return
+	}
+	counts := map[infra.NodePhase]float64{}
+	for i := range parts.Items {
+		if part := &parts.Items[i]; !part.Spec.DryRun {
+			counts[part.Status.Phase]++
+		}
+	}
+	for _, phase := range []infra.NodePhase{
+		infra.NodePending, infra.NodeDraining, infra.NodeApplying, infra.NodeWaitingOperator, infra.NodeVerifying, infra.NodeSucceeded, infra.NodeFailed, infra.NodeSkipped,
+	} {
+		samples <- prometheus.MustNewConstMetric(partitionNodes, prometheus.GaugeValue, counts[phase], string(phase))
+	}
+}

@@ -1,0 +1,15 @@
+# For clusters with the Prometheus Operator, and a Grafana that loads dashboards from ConfigMaps.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: kaiwo-system
+resources:
+  - alerts.yaml
+  - podmonitor.yaml
+configMapGenerator:
+  - name: kaiwo-dashboard
+    files:
+      - dashboard.json
+    options:
+      disableNameSuffixHash: true
+      labels:
+        grafana_dashboard: "1"

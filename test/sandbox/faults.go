@@ -1,0 +1,92 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// restartable is a process with the test of its readiness.
+type restartable struct {
+	*process
+
+	ready func(context.Context) error
+}
+
+func (s *Sandbox) restart(ctx context.Context, r *restartable) (err error) {
+	if err := r.end(ctx, syscall.SIGKILL); err != nil {
+		return err
+	}
+	if r.process, err = s.processes.start(r.cmd.Path, r.cmd.Args[1:]...); err != nil {
+		return err
+	}
+	return r.await(ctx, r.ready)
+}
+
+// RestartAPIServer kills the API server, and returns when a new one is ready.
+func (s *Sandbox) RestartAPIServer(ctx context.Context) error {
+	return s.restart(ctx, &s.apiServer)
+}
+
+// RestartKueue kills Kueue, and returns when a new one is ready.
+func (s *Sandbox) RestartKueue(ctx context.Context) error {
+	return s.restart(ctx, &s.kueue)
+}
+
+// StartStandby starts a second replica of the operator, and sends all admissions to it while the first still leads.
+// After KillOperator, PromoteStandby makes it the one that the other methods act on.
+func (s *Sandbox) StartStandby(ctx context.Context) (err error) {
+	standby := s.operator
+	if err := s.ports.reserve(&standby.webhook.port, &standby.healthPort, &standby.metricsPort); err != nil {
+		return err
+	}
+	standby.args = slices.Concat(standby.args, standby.addresses())
+	if standby.process, err = s.processes.start(s.path("bin", "kaiwo"), standby.args...); err != nil {
+		return err
+	}
+	s.standby = standby
+	if err := standby.process.await(ctx, func(ctx context.Context) error { return probe(ctx, http.DefaultClient, standby.healthURL("readyz")) }); err != nil {
+		return err
+	}
+	return standby.webhook.route(ctx, s.client)
+}
+
+// PromoteStandby is for after the first replica has ended.
+func (s *Sandbox) PromoteStandby() {
+	s.operator = s.standby
+}
+
+// RemountCertificate gives the operator what its Secret holds now, as a kubelet does after a while.
+func (s *Sandbox) RemountCertificate(ctx context.Context) error {
+	server := s.operator.webhook
+	secret := &corev1.Secret{ObjectMeta: server.secret()}
+	if err := s.client.Get(ctx, client.ObjectKeyFromObject(secret), secret); err != nil {
+		return err
+	}
+	for name, content := range secret.Data {
+		if err := os.WriteFile(filepath.Join(server.certDir, name), content, 0o600); err != nil {
+			return fmt.Errorf("mounting the certificate: %w", err)
+		}
+	}
+	return nil
+}
+
+// OperatorURL returns where the operator serves healthz, readyz or metrics.
+func (s *Sandbox) OperatorURL(path string) string {
+	if path == "metrics" {
+		return "http://" + s.operator.metricsPort.address() + "/metrics"
+	}
+	return s.operator.healthURL(path)
+}
+
+// WebhookAddress is the host and port of the operator's webhooks.
+func (s *Sandbox) WebhookAddress() string {
+	return s.operator.webhook.port.address()
+}
