@@ -3,16 +3,18 @@ export CGO_ENABLED := 0
 
 FLEET ?= test/fleet/demo.yaml
 FOCUS ?=
+TRACE ?=
+PLOT ?= bin/placement.svg
 PROCS ?= $(if $(FOCUS),1,3)
 
 INSTALL := test/tools/install.sh
 GENERATED := apis config
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build test test-unit test-e2e bench lint generate verify kuberay sandbox-tools sandbox-up sandbox-down
+.PHONY: help demo build test test-unit test-e2e bench bench-placement lint generate verify kuberay sandbox-tools sandbox-up sandbox-down
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: sandbox-tools ## Show Kaiwo at work on a simulated GPU fleet
 	@test/demo/demo.sh
@@ -31,6 +33,9 @@ test-e2e: sandbox-tools kuberay ## Run the end-to-end specs in sandboxes; FOCUS=
 
 bench: sandbox-tools ## Run the benchmarks
 	go test -run='^$$' -bench=. -benchmem ./...
+
+bench-placement: ## Compare placement policies; TRACE=dir replays a trace, PLOT=file places the plot
+	@go run ./test/placement -trace="$(TRACE)" -plot="$(PLOT)"
 
 lint: ## Run go vet and golangci-lint
 	go vet ./...

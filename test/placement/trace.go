@@ -1,0 +1,146 @@
+package main
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	nodeFile   = "openb_node_list_all_node.csv"
+	untiedFile = "openb_pod_list_default.csv"
+	tiedFile   = "openb_pod_list_gpuspec20.csv"
+
+	// fleetDivisor keeps a run short.
+	fleetDivisor = 10
+	mostGPUs     = 64
+)
+
+// assumedGiB stands in for the column that the trace lacks. G2 and G3 are undisclosed models, so theirs are guesses.
+var assumedGiB = map[string]int64{"p100": 16, "t4": 16, "v100m16": 16, "a10": 24, "v100m32": 32, "g2": 32, "g3": 80}
+
+// trace is a fleet, and the same pods without and with ties to models.
+type trace struct {
+	fleet        fleet
+	untied, tied []pod
+}
+
+type pod struct {
+	gpus int64
+	// milli is how much of each GPU it uses, in thousandths.
+	milli   int64
+	models  []string
+	runtime seconds
+}
+
+func readTrace(dir string) (t trace, err error) {
+	if t.fleet, err = readFleet(filepath.Join(dir, nodeFile)); err != nil {
+		return t, err
+	}
+	if t.untied, err = readPods(filepath.Join(dir, untiedFile)); err != nil {
+		return t, err
+	}
+	t.tied, err = readPods(filepath.Join(dir, tiedFile))
+	return t, err
+}
+
+func readFleet(path string) (fleet, error) {
+	nodes := map[shape]int64{}
+	err := readRows(path, []string{"gpu", "model"}, func(r row) error {
+		gpus, err := r.number("gpu", 0, mostGPUs)
+		if err != nil || gpus == 0 {
+			return err
+		}
+		model := strings.ToLower(r["model"])
+		if assumedGiB[model] == 0 {
+			return fmt.Errorf("no vRAM size is assumed for model %q", r["model"])
+		}
+		nodes[shape{model, assumedGiB[model], gpus}]++
+		return nil
+	})
+	if err == nil && len(nodes) == 0 {
+		err = fmt.Errorf("%s: no node has a GPU", path)
+	}
+	for s, count := range nodes {
+		nodes[s] = (count + fleetDivisor - 1) / fleetDivisor
+	}
+	return newFleet(nodes), err
+}
+
+// readPods leaves out pods without GPUs, and those that never ran and so have no runtime.
+func readPods(path string) ([]pod, error) {
+	const latest = 1 << 40
+	var pods []pod
+	err := readRows(path, []string{"num_gpu", "gpu_milli", "gpu_spec", "scheduled_time", "deletion_time"}, func(r row) error {
+		gpus, err := r.number("num_gpu", 0, int64(slices.Max(allowedCounts)))
+		if err != nil || gpus == 0 || r["scheduled_time"] == "" {
+			return err
+		}
+		milli, milliErr := r.number("gpu_milli", 1, 1000)
+		start, startErr := r.number("scheduled_time", 0, latest)
+		end, endErr := r.number("deletion_time", start, latest)
+		p := pod{gpus: gpus, milli: milli, runtime: seconds(end - start)}
+		if spec := r["gpu_spec"]; spec != "" {
+			p.models = slices.Compact(slices.Sorted(strings.SplitSeq(strings.ToLower(spec), "|")))
+		}
+		pods = append(pods, p)
+		return errors.Join(milliErr, startErr, endErr)
+	})
+	if err == nil && len(pods) == 0 {
+		err = fmt.Errorf("%s: no pod ran on a GPU", path)
+	}
+	return pods, err
+}
+
+// row maps column names to cells.
+type row map[string]string
+
+func (r row) number(column string, least, most int64) (int64, error) {
+	n, err := strconv.ParseInt(r[column], 10, 64)
+	if err != nil || n < least || n > most {
+		return 0, fmt.Errorf("%s is %q, not a whole number from %d to %d", column, r[column], least, most)
+	}
+	return n, nil
+}
+
+func readRows(path string, columns []string, use func(row) error) error {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	reader := csv.NewReader(bytes.NewReader(bytes.TrimPrefix(content, []byte("\ufeff"))))
+	header, err := reader.Read()
+	if err != nil {
+		return fmt.Errorf("%s:1: no header: %w", path, err)
+	}
+	for _, column := range columns {
+		if !slices.Contains(header, column) {
+			return fmt.Errorf("%s:1: no column %s", path, column)
+		}
+	}
+	for {
+		cells, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if malformed, is := errors.AsType[*csv.ParseError](err); is {
+			return fmt.Errorf("%s:%d: %w", path, malformed.Line, malformed.Err)
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+		r := row{}
+		for i, name := range header {
+			r[name] = strings.TrimSpace(cells[i])
+		}
+		if err := use(r); err != nil {
+			line, _ := reader.FieldPos(0)
+			return fmt.Errorf("%s:%d: %w", path, line, err)
+		}
+	}
+}
