@@ -21,6 +21,15 @@ func (r *run) apply(ctx context.Context) error {
 	target := *r.part.Status.Target
 	h, _ := r.hold()
 	for h.Attempt == nil {
+		// Much may have happened since the drain, if there was a crash in between.
+		o, err := r.occupants(ctx)
+		if err != nil {
+			return err
+		}
+		if o.gone() != nil {
+			r.enter(infra.NodeDraining, "Pods have come to the node since it was drained.")
+			return nil
+		}
 		if err := r.trigger(ctx, &h); err != nil {
 			return err
 		}
@@ -47,14 +56,6 @@ func (r *run) apply(ctx context.Context) error {
 }
 
 func (r *run) trigger(ctx context.Context, h *hold) error {
-	// Much may have happened since the drain, if there was a crash in between.
-	o, err := r.occupants(ctx)
-	if err != nil {
-		return err
-	}
-	if err := o.gone(); err != nil {
-		return err
-	}
 	triggered := r.node.DeepCopy()
 	cursor, err := r.driver.Trigger(ctx, triggered, *r.part.Status.Target)
 	if err != nil {

@@ -35,13 +35,13 @@ type hold struct {
 
 var failedTaint = corev1.Taint{Key: keys.TaintFailed, Effect: corev1.TaintEffectPreferNoSchedule}
 
-// holdOn takes a damaged record for the most careful one.
+// holdOn takes a damaged or removed record for the most careful one.
 func holdOn(node *corev1.Node) (h hold, held bool) {
 	if node == nil {
 		return h, false
 	}
 	text, held := node.Annotations[keys.Hold]
-	if held && json.Unmarshal([]byte(text), &h) != nil {
+	if held = held || node.Labels[keys.Plan] != ""; held && json.Unmarshal([]byte(text), &h) != nil {
 		h = hold{Touched: true}
 	}
 	return h, held

@@ -45,11 +45,11 @@ func sortOccupants(pods []corev1.Pod, taint corev1.Taint, ownNamespace string, f
 		static := metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
 		resident := static || driver.DaemonSetOf(&pod) != "" || pod.Namespace == ownNamespace && !holdsGPUs
 		switch work := batchWork(&pod); {
-		case resident && (static || !sweptAway) && !holdsGPUs:
+		case (static || !sweptAway) && !holdsGPUs:
 		case pod.DeletionTimestamp != nil:
 			o.terminating = append(o.terminating, pod)
-		case resident && (static || !sweptAway):
-			o.blockers = append(o.blockers, fmt.Sprintf("Pod %s holds GPUs, and is static or tolerates the taint %s; remove it from the node.", nameOf(&pod), taint.Key))
+		case static || !sweptAway && (resident || comesBack(&pod)):
+			o.blockers = append(o.blockers, fmt.Sprintf("Pod %s holds GPUs, and is static or would come straight back, as it tolerates the taint %s; remove it from the node.", nameOf(&pod), taint.Key))
 		case resident:
 			o.swept = append(o.swept, pod)
 		case work == "":
@@ -61,6 +61,12 @@ func sortOccupants(pods []corev1.Pod, taint corev1.Taint, ownNamespace string, f
 		}
 	}
 	return o
+}
+
+// comesBack says whether the pod's replacement could be placed on a cordoned node.
+func comesBack(pod *corev1.Pod) bool {
+	_, keptOff := driver.Untolerated(&pod.Spec, corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
+	return !keptOff && metav1.GetControllerOf(pod) != nil
 }
 
 // batchWork says why a pod counts as batch work, if it does.

@@ -104,6 +104,11 @@ func (c *planController) reconcile(ctx context.Context, w world, s selection) er
 			updated := part.DeepCopy()
 			updated.Spec = *wanted
 			err = c.client.Update(ctx, updated)
+		case force:
+			t.count(part)
+			updated := part.DeepCopy()
+			updated.Spec.Drain.Force = s.plan.Spec.Drain.Force
+			err = c.client.Update(ctx, updated)
 		case replace:
 			t.Pending++
 			fallthrough
@@ -149,6 +154,8 @@ const (
 	await
 	create
 	update
+	// force passes drain.force on to a node that is draining, the one edit that a started node takes.
+	force
 	// replace deletes a NodePartitioning that will be made again, and drop one that will not.
 	replace
 	drop
@@ -161,6 +168,8 @@ func (w world) verdict(s selection, name string, part *infra.NodePartitioning, w
 		return await
 	case part == nil:
 		return create
+	case part.Status.Phase == infra.NodeDraining && part.Spec.Drain.Force != s.plan.Spec.Drain.Force:
+		return force
 	case part.Status.Phase.Active() || s.invalid != "":
 		return keep
 	case part.DeletionTimestamp != nil:
@@ -187,13 +196,17 @@ func (w world) verdict(s selection, name string, part *infra.NodePartitioning, w
 	return replace
 }
 
-// stillReports says whether a failure has to stay in sight although the plan no longer selects its node.
+// stillReports says whether a result has to stay in sight although the plan no longer selects its node.
 func (w world) stillReports(s selection, part *infra.NodePartitioning) bool {
 	node := w.nodes[part.Spec.NodeName]
+	if owner, owned := w.owners[part.Spec.NodeName]; part.Spec.DryRun || owned && owner != s.plan.Name {
+		return false
+	}
+	if part.Status.Phase == infra.NodeSucceeded {
+		return node != nil && node.UID == part.Spec.NodeUID && slices.ContainsFunc(s.plan.Spec.Rules, func(rule infra.Rule) bool { return outgrew(node, rule) })
+	}
 	h, held := holdOn(node)
-	owner, owned := w.owners[part.Spec.NodeName]
-	return part.Status.Phase == infra.NodeFailed && !part.Spec.DryRun && (!owned || owner == s.plan.Name) &&
-		(held && h.Run == part.UID || node == nil && conditionOf(part, infra.ConditionReady).Reason == reasonNodeDeleted)
+	return part.Status.Phase == infra.NodeFailed && (held && (h.Run == part.UID || h.Run == "") || node == nil && conditionOf(part, infra.ConditionReady).Reason == reasonNodeDeleted)
 }
 
 func (w world) newPart(plan *infra.PartitioningPlan, spec infra.NodeSpec) *infra.NodePartitioning {

@@ -101,6 +101,26 @@ func selectFor(plan *infra.PartitioningPlan, nodes []corev1.Node, seen []labels.
 	return s
 }
 
+// layoutLabels start the keys whose values a re-partition changes.
+var layoutLabels = []string{
+	keys.NodePool, keys.NodeVRAM, keys.NodePartitioned, "dcm.amd.com/",
+	"amd.com/gpu.vram", "amd.com/gpu.cu-count", "amd.com/gpu.simd-count", "amd.com/gpu.compute-memory-partition",
+}
+
+// outgrew says whether a rule selects by layout, such as "the nodes that are still whole", and would select the node but for that.
+func outgrew(node *corev1.Node, rule infra.Rule) bool {
+	selector, err := metav1.LabelSelectorAsSelector(&rule.Selector)
+	if err != nil {
+		return false
+	}
+	requirements, _ := selector.Requirements()
+	lasting := slices.DeleteFunc(slices.Clone(requirements), func(r labels.Requirement) bool {
+		return slices.ContainsFunc(layoutLabels, func(prefix string) bool { return strings.HasPrefix(strings.TrimPrefix(r.Key(), "beta."), prefix) })
+	})
+	seen := labels.Merge(labels.Set{modelLabel: strings.ToUpper(node.Labels[keys.NodeModel])}, node.Labels)
+	return len(lasting) < len(requirements) && labels.NewSelector().Add(lasting...).Matches(seen)
+}
+
 // hashOf covers what a profile asks of a node, in either spelling. Stored
 // NodePartitionings are compared by it, so it must not change for an existing profile.
 func hashOf(profile infra.ProfileSpec) string {

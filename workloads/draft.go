@@ -105,7 +105,7 @@ func (d *draft) parts(snapshot *inventory.Snapshot) []inventory.Part {
 	var parts []inventory.Part
 	for _, set := range d.child.podSets() {
 		demand := expand.Demand(&set.template.Spec, d.requestOf(set), set.replicas, d.child.gang())
-		if demand.Unstated = unstatedResources(d.mainContainer(set)); !demand.Request.WantsGPUs() {
+		if demand.Unstated = unstatedResources(&set.template.Spec, d.mainContainer(set)); !demand.Request.WantsGPUs() {
 			for _, name := range demand.Unstated {
 				demand.Host[name] = vram.Sum(demand.Host[name], vram.AmountOf(name, withoutGPUs[name]))
 			}
@@ -157,7 +157,7 @@ func (d *draft) render(choices []*kaiwo.Choice) (child, error) {
 			// Or on a GPU node it would take the host's GPUs for its own.
 			set.tellRay("0")
 		}
-		applyDefaults(d.mainContainer(set), defaults)
+		applyDefaults(&set.template.Spec, d.mainContainer(set), defaults)
 	}
 	for _, set := range d.child.podSets() {
 		announceGPUs(&set.template.Spec, gpus, int64(replicasOf(d.child)), perReplica)

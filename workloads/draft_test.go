@@ -133,8 +133,13 @@ func TestChildren(t *testing.T) {
 			"POD.volumes[3].secret": "{items:[{key:k,path:f}],secretName:t}", "MAIN.env[3]": "{name:HF_HOME,value:/hf}",
 		}},
 		"storage that is not enabled": {jobType, "storage: {data: {download: {s3: [{}]}}}", map[string]string{"POD.volumes[*].name": "dshm"}},
-		"gpus over replicas":          {serviceType, "gpus: 8, replicas: 4", map[string]string{".spec.replicas": "4", gpus: "2"}},
-		"gpus at so many apiece":      {serviceType, "gpus: 8, gpusPerReplica: 2", map[string]string{".spec.replicas": "4", gpus: "2"}},
+		"gpus over parallelism":       {jobType, "gpus: 4, job: {spec: {parallelism: 2}}", map[string]string{gpus: "2"}},
+		"a limit on the whole pod":    {jobType, "gpus: 1, job: {spec: {template: {spec: {resources: {limits: {memory: 2Gi}}}}}}", map[string]string{"MAIN.resources.requests": "{amd.com/gpu:1,cpu:4}"}},
+		"resources give a lone head workers": {jobType, "entrypoint: a, resources: {limits: {amd.com/gpu: 2}}, rayJob: {spec: {rayClusterSpec: {headGroupSpec: {template: {spec: {containers: [{name: h}]}}}}}}", map[string]string{
+			`WORKERS.template.spec.containers[0].resources.limits.amd\.com/gpu`: "2",
+		}},
+		"gpus over replicas":     {serviceType, "gpus: 8, replicas: 4", map[string]string{".spec.replicas": "4", gpus: "2"}},
+		"gpus at so many apiece": {serviceType, "gpus: 8, gpusPerReplica: 2", map[string]string{".spec.replicas": "4", gpus: "2"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			plan, err := Explain(snapshot, settings.Default(), manifest(t, c.typ, c.spec))
@@ -175,6 +180,8 @@ func TestMalformedWorkloads(t *testing.T) {
 		"storage: {storageEnabled: true, huggingFace: {storageSize: 1Gi, preCacheRepos: [{repoId: a}]}}": "spec.storage.huggingFace.preCacheRepos",
 		"secretVolumes: [{name: dshm, secretName: a, mountPath: /a}]":                                    `spec.secretVolumes\[0\].name`,
 		"secretVolumes: [{name: a, secretName: a, mountPath: a}]":                                        `spec.secretVolumes\[0\].mountPath: .*absolute`,
+		"gpuVendor: nvidia, resources: {limits: {amd.com/gpu: 2}}":                                       "spec.gpuVendor: .*disagrees",
+		"gpuModels: [mi300x], resources: {limits: {amd.com/cpx_nps4: 2}}":                                "spec.gpuModels: .*use gpuResources",
 		"job: {kind: Deployment}":                                                                        "spec.job.kind: Unsupported",
 		"job: {spec: {parallelsim: 2}}":                                                                  `spec.job: .*unknown field "spec.parallelsim"`,
 		"job: {template: {}}":                                                                            "spec.job: .*fields under spec",

@@ -68,6 +68,12 @@ func (o *overdue) forget(k key) {
 
 // checkDuration keeps the condition Preemptable, and starts to end the workload if it must yield.
 func (p *pass) checkDuration(ctx context.Context, seen survey) error {
+	child := p.status.Child
+	if !seen.holdsQuota() {
+		child.RunningSince = nil
+	} else if child.RunningSince == nil && p.status.Status == kaiwo.StateRunning && seen.ready > 0 {
+		child.RunningSince = new(metav1.Now().Rfc3339Copy())
+	}
 	if p.spec.Duration == nil {
 		p.overdue.forget(p.key)
 		p.removeCondition(kaiwo.ConditionPreemptable)
@@ -78,15 +84,11 @@ func (p *pass) checkDuration(ctx context.Context, seen survey) error {
 		p.overdue.forget(p.key)
 		p.setCondition(kaiwo.ConditionPreemptable, false, explanation{"WithinDuration", fmt.Sprintf("It is safe for its first %s of running.", limit)})
 	}
-	if p.status.StartTime == nil || p.status.Status != kaiwo.StateRunning || !seen.holdsQuota() {
+	if child.RunningSince == nil {
 		safe()
 		return nil
 	}
-	// A job that was preempted starts again, and so does its time.
-	started := p.status.StartTime.Time
-	if seen.startedAt != nil && seen.startedAt.After(started) {
-		started = seen.startedAt.Time
-	}
+	started := child.RunningSince.Time
 	// The times are whole seconds, rounded down.
 	if left := time.Until(started.Add(limit + time.Second)); left > 0 {
 		safe()

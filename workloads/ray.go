@@ -36,7 +36,7 @@ func (c rayCluster) podSets() []podSet {
 // scaffold gives the cluster a head and, unless it is a whole one without, a worker group.
 func (c rayCluster) scaffold(w *workload) {
 	pod := &c.HeadGroupSpec.Template.Spec
-	wantsWorkers := len(pod.Containers) == 0 || w.spec.Replicas != nil || w.spec.GPUResources != nil || w.spec.GPUs+w.spec.GPUsPerReplica > 0
+	wantsWorkers := len(pod.Containers) == 0 || w.spec.Replicas != nil || w.spec.GPUResources != nil || w.spec.GPUs > 0 || w.spec.GPUsPerReplica > 0 || w.spec.Resources != nil
 	if len(pod.Containers) == 0 {
 		generatePod(pod, "ray-head", w.spec.Dangerous)
 		pod.Containers[0].Ports = []corev1.ContainerPort{

@@ -60,7 +60,7 @@ func (d *draft) readOlderRequest(catalogue map[string]kaiwo.Vendor) field.ErrorL
 	switch free := (spec.Replicas == nil && replicas == 1 || replicas == 0) && !onePod; {
 	case spec.GPUs > 0 && free:
 		d.total = spec.GPUs
-	case spreadsTotal(spec) && !onePod:
+	case spreadsTotal(spec) && replicas > 0:
 		count = spreadOver(spec.GPUs, replicas)
 	case spec.GPUs > 0 && spec.GPUsPerReplica > 0 && spreadOver(spec.GPUs, count) != replicas:
 		return field.ErrorList{field.Invalid(field.NewPath("spec", "gpus"), spec.GPUs,
@@ -91,24 +91,37 @@ func (d *draft) adoptOwnDevices(catalogue map[string]kaiwo.Vendor) field.ErrorLi
 		}
 		return nil
 	}
-	if len(workers) != 1 {
-		return nil
-	}
-	pod := &workers[0].template.Spec
-	all, _ := inventory.Requests(pod)
-	own, _ := inventory.Requests(&corev1.PodSpec{Containers: pod.Containers[:1]})
-	others, _ := inventory.Requests(&corev1.PodSpec{Containers: pod.Containers[1:], InitContainers: pod.InitContainers})
-	if len(all) != 1 || len(own) != 1 || len(others) > 0 {
-		return nil
-	}
-	name := slices.Collect(maps.Keys(own))[0]
+	name, count, plain := plainDevices(workers)
 	vendor, _ := inspect.VendorOf(name)
-	if name != vendor.Resource() {
+	switch stated := strings.ToLower(strings.TrimSpace(d.spec.GPUVendor)); {
+	case name != "" && stated != "" && stated != string(vendor):
+		return field.ErrorList{field.Invalid(field.NewPath("spec", "gpuVendor"), d.spec.GPUVendor, "disagrees with the pod's own "+string(name)+"; remove one of them")}
+	case name != "" && !plain && len(d.spec.GPUModels) > 0:
+		return field.ErrorList{field.Forbidden(field.NewPath("spec", "gpuModels"), "cannot apply to GPUs that the containers name themselves; use gpuResources")}
+	case !plain:
 		return nil
 	}
-	count := int32(min(vram.AmountOf(name, own[name]), math.MaxInt32))
-	expand.RemoveDevices(pod)
+	expand.RemoveDevices(&workers[0].template.Spec)
 	return d.readOlderFields(kaiwo.GPUResources{Count: &count, Vendor: string(vendor)}, catalogue)
+}
+
+// plainDevices returns a GPU resource that the workers name, if any. It is plain if it is
+// a vendor's usual one, and only the first container of the only set has it.
+func plainDevices(workers []podSet) (name corev1.ResourceName, count int32, plain bool) {
+	for _, set := range workers {
+		pod := &set.template.Spec
+		all, _ := inventory.Requests(pod)
+		if len(all) == 0 {
+			continue
+		}
+		own, _ := inventory.Requests(&corev1.PodSpec{Containers: pod.Containers[:1]})
+		others, _ := inventory.Requests(&corev1.PodSpec{Containers: pod.Containers[1:], InitContainers: pod.InitContainers})
+		name = slices.Min(slices.Collect(maps.Keys(all)))
+		vendor, _ := inspect.VendorOf(name)
+		plain = len(workers) == 1 && len(all) == 1 && len(own) == 1 && len(others) == 0 && name == vendor.Resource()
+		return name, int32(min(vram.AmountOf(name, own[name]), math.MaxInt32)), plain
+	}
+	return "", 0, false
 }
 
 // spreadTotal tries the cluster's node sizes from the largest down, so that a total takes the fewest replicas.

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
@@ -38,15 +39,16 @@ func fillResources(container *corev1.Container, given corev1.ResourceRequirement
 }
 
 // unstatedResources lists those that get a default. A limit counts as stated, since it stands in for the request.
-func unstatedResources(container *corev1.Container) []corev1.ResourceName {
+func unstatedResources(pod *corev1.PodSpec, container *corev1.Container) []corev1.ResourceName {
+	whole := ptr.Deref(pod.Resources, corev1.ResourceRequirements{})
 	return slices.DeleteFunc([]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}, func(name corev1.ResourceName) bool {
-		return has(container.Resources.Requests, name) || has(container.Resources.Limits, name)
+		return has(container.Resources.Requests, name) || has(container.Resources.Limits, name) || has(whole.Requests, name) || has(whole.Limits, name)
 	})
 }
 
 // applyDefaults limits memory, which a neighbour cannot win back, and leaves idle CPU free to use.
-func applyDefaults(container *corev1.Container, defaults corev1.ResourceList) {
-	for _, name := range unstatedResources(container) {
+func applyDefaults(pod *corev1.PodSpec, container *corev1.Container, defaults corev1.ResourceList) {
+	for _, name := range unstatedResources(pod, container) {
 		if quantity, found := defaults[name]; found {
 			set(&container.Resources.Requests, name, quantity)
 			if name == corev1.ResourceMemory {

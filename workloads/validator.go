@@ -74,6 +74,9 @@ func (v Validator) Handle(ctx context.Context, request admission.Request) admiss
 		return admission.Denied(errs.ToAggregate().Error())
 	}
 	response := admission.Allowed("")
+	if !d.child.gang() && d.spec.RequiredTopologyLabel+d.spec.PreferredTopologyLabel != "" {
+		response = response.WithWarnings("kaiwo: Kueue places a Deployment's pods one by one, so a topology label does not keep its replicas together")
+	}
 	if refusal := d.solve(snapshot).Refusal; refusal != nil {
 		return response.WithWarnings(fmt.Sprintf("kaiwo: it will wait, because it cannot run as things stand (%s): %s", refusal.Reason, refusal.Message))
 	}

@@ -25,8 +25,8 @@ type Snapshot struct {
 
 	waiting backlog
 	runs    map[string][]*workloadFacts
-	// hopefuls are the Workloads that wait for GPUs, by ClusterQueue.
-	hopefuls map[string][]*workloadFacts
+	// hopefuls are the Workloads that wait, by ClusterQueue.
+	hopefuls map[string][]hopeful
 }
 
 // facts holds each kind by name, or by namespace/name.
@@ -99,17 +99,17 @@ func build(policy vram.Policy, f *facts) *Snapshot {
 		priorities:  f.priorities,
 		waiting:     backlog{},
 		runs:        map[string][]*workloadFacts{},
-		hopefuls:    map[string][]*workloadFacts{},
+		hopefuls:    map[string][]hopeful{},
 	}
 	for _, workload := range f.workloads {
 		s.tally(s.waiting, workload, 1)
-		if workload.holder == "" && len(workload.wants) > 0 {
-			queue, _ := s.ClusterQueueOf(workload.namespace, workload.localQueue)
-			s.hopefuls[queue] = append(s.hopefuls[queue], workload)
-		}
 		run := workload.run
 		if pod := f.pods[workload.namespace+"/"+workload.owner]; run == "" && pod != nil {
 			run = pod.run
+		}
+		if workload.holder == "" {
+			queue, _ := s.ClusterQueueOf(workload.namespace, workload.localQueue)
+			s.hopefuls[queue] = append(s.hopefuls[queue], hopeful{workload, run})
 		}
 		if run != "" {
 			s.runs[run] = append(s.runs[run], workload)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -21,16 +22,16 @@ func (s *Snapshot) Victims(clusterQueue string, expendable, ending []string) []s
 	if q == nil || q.stopped() != "" {
 		return nil
 	}
-	hopefuls := slices.SortedFunc(slices.Values(s.hopefuls[clusterQueue]), func(a, b *workloadFacts) int {
-		return cmp.Or(cmp.Compare(b.priority, a.priority), a.created.Compare(b.created), cmp.Compare(a.owner, b.owner))
-	})
-	for _, hopeful := range hopefuls[:min(len(hopefuls), maxHopefuls)] {
-		startsWithout := func(runs []string) bool { return s.starts(hopeful, q, s.release(q, slices.Concat(runs, ending))) }
-		if !startsWithout(expendable) || startsWithout(nil) {
+	for _, h := range s.inLine(q) {
+		// A service must not end for the sake of its own next pod.
+		victims := slices.DeleteFunc(slices.Clone(expendable), func(run string) bool { return run == h.behind })
+		startsWithout := func(runs []string) bool {
+			return s.starts(h.workloadFacts, q, s.release(q, slices.Concat(runs, ending)))
+		}
+		if slices.Contains(ending, h.behind) || !startsWithout(victims) || startsWithout(nil) {
 			continue
 		}
 		// Spare each in turn, the latest first, if the rest would still do.
-		victims := slices.Clone(expendable)
 		for i := len(victims) - 1; i >= 0; i-- {
 			if fewer := slices.Delete(slices.Clone(victims), i, i+1); startsWithout(fewer) {
 				victims = fewer
@@ -39,6 +40,26 @@ func (s *Snapshot) Victims(clusterQueue string, expendable, ending []string) []s
 		return victims
 	}
 	return nil
+}
+
+// hopeful is a Workload that waits.
+type hopeful struct {
+	*workloadFacts
+
+	// behind is its run, also where only its pod tells.
+	behind string
+}
+
+// inLine lists the first GPU work that Kueue would try.
+func (s *Snapshot) inLine(q *queue) []hopeful {
+	line := slices.SortedFunc(slices.Values(s.hopefuls[q.name]), func(a, b hopeful) int {
+		return cmp.Or(cmp.Compare(b.priority, a.priority), a.created.Compare(b.created), cmp.Compare(a.owner, b.owner))
+	})
+	if q.spec.QueueingStrategy == kueue.StrictFIFO {
+		line = line[:min(len(line), 1)]
+	}
+	line = slices.DeleteFunc(line, func(h hopeful) bool { return len(h.wants) == 0 })
+	return line[:min(len(line), maxHopefuls)]
 }
 
 // released is what some runs would give back.

@@ -19,16 +19,20 @@ import (
 )
 
 func TestVictimsAreTheFewestThatHelp(t *testing.T) {
-	for name, c := range map[string]struct{ pod, limits, expendable, ending, want string }{
-		"one is enough":                  {limits: "amd.com/gpu: 4", expendable: "a b c d", want: "a"},
-		"two on one node":                {limits: "amd.com/gpu: 8", expendable: "a c d", want: "c d"},
-		"two on two nodes are no help":   {limits: "amd.com/gpu: 8", expendable: "a c"},
-		"one is on its way":              {limits: "amd.com/gpu: 8", expendable: "b c", ending: "a", want: "b"},
-		"enough are on their way":        {limits: "amd.com/gpu: 4", expendable: "b c", ending: "a"},
-		"the pod's selector binds":       {limits: "amd.com/gpu: 4", pod: "nodeSelector: {kubernetes.io/hostname: two},", expendable: "a c", want: "c"},
-		"it waits for something else":    {limits: "amd.com/gpu: 4, example.com/fpga: 1", expendable: "a"},
-		"it could never have the memory": {limits: "amd.com/gpu: 4, memory: 9Ti", expendable: "a"},
-		"it wants no GPUs":               {limits: "cpu: 1", expendable: "a"},
+	for name, c := range map[string]struct{ pod, limits, run, ahead, expendable, ending, want string }{
+		"not for its own next pod":         {limits: "amd.com/gpu: 4", run: "a", expendable: "a"},
+		"but another for that":             {limits: "amd.com/gpu: 4", run: "a", expendable: "a b", want: "b"},
+		"not behind a strict queue's head": {limits: "amd.com/gpu: 4", ahead: "amd.com/gpu: 8", expendable: "a"},
+		"but for that head":                {limits: "amd.com/gpu: 4", ahead: "amd.com/gpu: 8", expendable: "a b c", want: "a b"},
+		"one is enough":                    {limits: "amd.com/gpu: 4", expendable: "a b c d", want: "a"},
+		"two on one node":                  {limits: "amd.com/gpu: 8", expendable: "a c d", want: "c d"},
+		"two on two nodes are no help":     {limits: "amd.com/gpu: 8", expendable: "a c"},
+		"one is on its way":                {limits: "amd.com/gpu: 8", expendable: "b c", ending: "a", want: "b"},
+		"enough are on their way":          {limits: "amd.com/gpu: 4", expendable: "b c", ending: "a"},
+		"the pod's selector binds":         {limits: "amd.com/gpu: 4", pod: "nodeSelector: {kubernetes.io/hostname: two},", expendable: "a c", want: "c"},
+		"it waits for something else":      {limits: "amd.com/gpu: 4, example.com/fpga: 1", expendable: "a"},
+		"it could never have the memory":   {limits: "amd.com/gpu: 4, memory: 9Ti", expendable: "a"},
+		"it wants no GPUs":                 {limits: "cpu: 1", expendable: "a"},
 	} {
 		objects := offline.Objects(fleet.MI300X("one"), fleet.MI300X("two"))
 		for run, node := range map[string]string{"a": "one", "b": "one", "c": "two", "d": "two"} {
@@ -38,8 +42,12 @@ func TestVictimsAreTheFewestThatHelp(t *testing.T) {
 			admitted.Name, admitted.Spec = run, decode[kueue.WorkloadSpec](t, "podSets: [{template: {metadata: {"+labels+"}}}]")
 			objects.Workloads = append(objects.Workloads, admitted)
 		}
-		objects.Workloads = append(objects.Workloads, decode[kueue.Workload](t, fmt.Sprintf(
-			"{metadata: {name: waits}, spec: {queueName: kaiwo, podSets: [{count: 1, template: {spec: {%s containers: [{resources: {limits: {%s}}}]}}}]}}", c.pod, c.limits)))
+		const waiting = "{metadata: {name: %s}, spec: {queueName: kaiwo, priority: %d, podSets: [{count: 1, template: {metadata: {labels: {kaiwo.silogen.ai/run-id: %q}}, spec: {%s containers: [{resources: {limits: {%s}}}]}}}]}}"
+		objects.Workloads = append(objects.Workloads, decode[kueue.Workload](t, fmt.Sprintf(waiting, "waits", 0, c.run, c.pod, c.limits)))
+		if c.ahead != "" {
+			objects.Queues[0].Spec.QueueingStrategy = kueue.StrictFIFO
+			objects.Workloads = append(objects.Workloads, decode[kueue.Workload](t, fmt.Sprintf(waiting, "ahead", 1, "", "", c.ahead)))
+		}
 
 		got := inventory.NewSnapshot(settings.Default(), objects).Victims("kaiwo", strings.Fields(c.expendable), strings.Fields(c.ending))
 		if !slices.Equal(got, strings.Fields(c.want)) {

@@ -87,6 +87,10 @@ type ChildStatus struct {
 	// uid is the child's.
 	UID types.UID `json:"uid"`
 
+	// runningSince is when it last began to run. The workload's duration counts from then.
+	// +optional
+	RunningSince *metav1.Time `json:"runningSince,omitempty"`
+
 	// disrupted is when the cluster last evicted one of its pods. If it fails soon after, it is made again.
 	// +optional
 	Disrupted *metav1.Time `json:"disrupted,omitempty"`

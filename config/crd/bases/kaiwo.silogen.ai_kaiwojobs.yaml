@@ -569,6 +569,11 @@ spec:
                     description: replacing is set before Kaiwo deletes the child in
                       order to make another.
                     type: boolean
+                  runningSince:
+                    description: runningSince is when it last began to run. The workload's
+                      duration counts from then.
+                    format: date-time
+                    type: string
                   uid:
                     description: uid is the child's.
                     type: string
