@@ -163,6 +163,20 @@ var _ = Describe("Draining a node for partitioning", func() {
 		awaitCompleted(ctx, plan)
 	})
 
+	It("takes drain.force while it is blocked, and leaves alone a pod that tolerates everything", func(ctx context.Context) {
+		barePod(ctx)
+		applyYAML(ctx, "# YAML\n{apiVersion: apps/v1, kind: Deployment, metadata: {name: addon}, spec: {selector: {matchLabels: {app: addon}},"+
+			" template: {metadata: {labels: {app: addon}}, spec: {tolerations: [{operator: Exists}], containers: [{name: c, image: x}]}}}}")
+		kubectl(ctx, "rollout", "status", "deployment/addon")
+		addon := livePods(ctx, client.MatchingLabels{"app": "addon"})[0]
+		Expect(k8s.Create(ctx, plan)).To(Succeed())
+		Eventually(ctx, partitioningOf(ctx, plan, node)).Should(bePhase(infra.NodeDraining, "drain.force"))
+
+		edit(ctx, plan, func() { plan.Spec.Drain.Force = true })
+		awaitCompleted(ctx, plan)
+		Expect(livePods(ctx, nil)).To(ConsistOf(HaveField("UID", addon.UID)))
+	})
+
 	It("gives the node back when its plan is deleted", func(ctx context.Context) {
 		barePod(ctx)
 		Expect(k8s.Create(ctx, plan)).To(Succeed())

@@ -16,6 +16,7 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
 )
@@ -131,6 +132,31 @@ var _ = Describe("A partitioning rollout", func() {
 		Eventually(ctx, latest(ctx, plan)).Should(summary(infra.Summary{TotalNodes: 2, Succeeded: 2}))
 		Eventually(ctx, eventsOf(ctx, plan)).Should(ContainElements(HavePrefix("PartitioningDraining: Node late"), HavePrefix("PartitioningSucceeded: Node control")))
 		Eventually(ctx, eventsOf(ctx, control)).Should(ContainElement(HavePrefix("PartitioningSucceeded: Plan split")))
+	})
+
+	It("completes although it selects by a label that it changes", func(ctx context.Context) {
+		numbered(ctx, 1, nil)
+		plan := newPlan("split", inlineRule(cpx))
+		plan.Spec.Rules[0].Selector.MatchLabels = map[string]string{keys.NodePartitioned: "false", "gpu.amd.com/model": "MI300X"}
+		Expect(k8s.Create(ctx, plan)).To(Succeed())
+		awaitCompleted(ctx, plan)
+		Consistently(ctx, latest(ctx, plan)).Should(summary(infra.Summary{TotalNodes: 1, Succeeded: 1}))
+	})
+
+	It("clears its marks from a node that an admin has taken over", func(ctx context.Context) {
+		node := numbered(ctx, 1, map[int]amd.Fault{0: amd.Busy})[0]
+		plan := newPlan("split", inlineRule(cpx))
+		Expect(k8s.Create(ctx, plan)).To(Succeed())
+		Eventually(ctx, partitioningOf(ctx, plan, node)).Should(bePhase(infra.NodeApplying, "tries again"))
+		kubectl(ctx, "annotate", "node", node.Name, keys.Hold+"-")
+		Eventually(ctx, partitioningOf(ctx, plan, node)).Should(bePhase(infra.NodeFailed, "Someone removed"))
+
+		By("following the manual")
+		kubectl(ctx, "label", "node", node.Name, "--overwrite", amd.ProfileLabel+"=default", amd.StateLabel+"-")
+		kubectl(ctx, "wait", "node/"+node.Name, `--for=jsonpath={.metadata.labels.dcm\.amd\.com/gpu-config-profile-state}=success`)
+		kubectl(ctx, "taint", "node", node.Name, "amd-dcm-")
+		kubectl(ctx, "uncordon", node.Name)
+		Eventually(ctx, latest(ctx, node)).Should(And(beInService(), HaveField("Labels", Not(HaveKey(keys.Plan))), HaveField("Annotations", Not(HaveKey(keys.Frozen)))))
 	})
 
 	It("gives a node to the older of two plans, and to the other when that is gone", func(ctx context.Context) {
