@@ -3,6 +3,8 @@ export CGO_ENABLED := 0
 
 FLEET ?= test/fleet/demo.yaml
 FOCUS ?=
+BENCH ?= .
+TRACE ?=
 TRACE ?=
 PLOT ?= bin/placement.svg
 PROCS ?= $(if $(FOCUS),1,3)
@@ -31,8 +33,9 @@ test-unit: ## Run the tests that need no cluster
 test-e2e: sandbox-tools kuberay ## Run the end-to-end specs in sandboxes; FOCUS=regexp picks some, PROCS=1 runs one at a time
 	go tool ginkgo --procs=$(PROCS) --timeout=40m $(if $(FOCUS),--focus="$(FOCUS)") ./test/e2e
 
-bench: sandbox-tools ## Run the benchmarks
-	go test -run='^$$' -bench=. -benchmem ./...
+bench: sandbox-tools ## Run the benchmarks; BENCH=regexp picks some, TRACE=dir gives a real cluster's nodes
+	go test -run='^$$' -bench='$(BENCH)' -benchmem $$(go list ./... | grep -v /test/bench)
+	TRACE='$(abspath $(TRACE))' go test -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=40m ./test/bench
 
 bench-placement: ## Compare placement policies; TRACE=dir replays a trace, PLOT=file places the plot
 	@go run ./test/placement -trace="$(TRACE)" -plot="$(PLOT)"

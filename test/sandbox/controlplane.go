@@ -36,13 +36,20 @@ func (s *Sandbox) startEtcd(context.Context) error {
 	return err
 }
 
-func (s *Sandbox) startAPIServer(ctx context.Context) error {
+func (s *Sandbox) startAPIServer(ctx context.Context, options Options) error {
 	var securePort port
 	if err := s.ports.reserve(&securePort); err != nil {
 		return err
 	}
 	if err := s.createCredentials("https://" + securePort.address()); err != nil {
 		return fmt.Errorf("creating credentials: %w", err)
+	}
+	if err := s.writeState("audit.yaml", auditPolicy); err != nil {
+		return err
+	}
+	var disabledPlugins string
+	if options.WithoutControllers {
+		disabledPlugins = "TaintNodesByCondition,ServiceAccount"
 	}
 	server, err := s.processes.start(filepath.Join(s.programs.kubernetes, "kube-apiserver"),
 		"--etcd-servers=http://"+s.etcdPort.address(),
@@ -59,6 +66,9 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 		"--service-account-signing-key-file="+s.statePath("service-accounts.key"),
 		"--service-cluster-ip-range=10.96.0.0/16",
 		"--allow-privileged",
+		"--disable-admission-plugins="+disabledPlugins,
+		"--audit-policy-file="+s.statePath("audit.yaml"),
+		"--audit-log-path="+s.path("logs", auditLog),
 	)
 	if err != nil {
 		return err

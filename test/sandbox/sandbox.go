@@ -24,6 +24,9 @@ type Options struct {
 	KubeRay bool
 	// WithoutKueue leaves Kueue to InstallKueue. Start then does not wait for the operator, which cannot become ready.
 	WithoutKueue bool
+	// WithoutControllers leaves out the scheduler, the controller manager and kwok. Nodes are then usable as they
+	// are created, and pods need no ServiceAccount and never start.
+	WithoutControllers bool
 }
 
 // Sandbox is a running cluster. Its processes end with Stop or with the program that started it.
@@ -66,14 +69,14 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 	}{
 		{"installing programs", s.installPrograms},
 		{"starting etcd", s.startEtcd},
-		{"starting the API server", s.startAPIServer},
+		{"starting the API server", func(ctx context.Context) error { return s.startAPIServer(ctx, options) }},
 		// Kaiwo comes first, as its Deployment could not pass Kueue's webhooks until Kueue runs.
 		{"installing Kaiwo", s.installOperator},
 		{"starting KubeRay", onlyIf(options.KubeRay, s.InstallKubeRay)},
 		{"starting Kueue", onlyIf(!options.WithoutKueue, s.InstallKueue)},
 		// The garbage collector looks for new kinds only every 30 seconds, so it starts after every CRD.
-		{"starting the controllers", s.startControllers},
-		{"starting kwok", s.startKwok},
+		{"starting the controllers", onlyIf(!options.WithoutControllers, s.startControllers)},
+		{"starting kwok", onlyIf(!options.WithoutControllers, s.startKwok)},
 		{"adding the fleet", func(ctx context.Context) error { return s.addFleet(ctx, options.Fleet) }},
 		{"starting the operator", func(context.Context) error { return s.launchOperator("") }},
 		{"waiting for the operator", onlyIf(!options.WithoutKueue, func(ctx context.Context) error { return s.StartOperator(ctx, "") })},

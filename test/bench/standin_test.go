@@ -1,0 +1,110 @@
+package bench
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	reviewv1 "k8s.io/api/admission/v1"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks"
+)
+
+// A Job's namespace says which webhook gets it.
+const (
+	kaiwoNamespace   = "by-kaiwo"
+	standInNamespace = "by-stand-in"
+)
+
+// standIn asks the operator once, and gives that answer ever after.
+type standIn struct {
+	operator    *http.Client
+	operatorURL string
+	answer      atomic.Pointer[reviewv1.AdmissionReview]
+}
+
+func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var asked struct{ Request struct{ UID types.UID } }
+	body, err := io.ReadAll(r.Body)
+	if err == nil {
+		err = json.Unmarshal(body, &asked)
+	}
+	if err == nil && s.answer.Load() == nil {
+		err = s.learn(r, body)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	review := s.answer.Load().DeepCopy()
+	review.Response.UID = asked.Request.UID
+	_ = json.NewEncoder(w).Encode(review) // It fails only if the caller has gone.
+}
+
+func (s *standIn) learn(first *http.Request, body []byte) error {
+	request, err := http.NewRequestWithContext(first.Context(), http.MethodPost, s.operatorURL, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := s.operator.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	var review reviewv1.AdmissionReview
+	if err := json.NewDecoder(response.Body).Decode(&review); err != nil {
+		return err
+	}
+	s.answer.Store(&review)
+	return nil
+}
+
+// installStandIn gives it the Jobs of one namespace, with no match conditions: those count as Kaiwo's cost.
+func (c cluster) installStandIn(b *testing.B) {
+	b.Helper()
+	ours := &admissionv1.MutatingWebhookConfiguration{}
+	c.must(c.api.Get(c.ctx, client.ObjectKey{Name: mutatingWebhooks}, ours))
+	jobs := &ours.Webhooks[slices.IndexFunc(ours.Webhooks, func(w admissionv1.MutatingWebhook) bool { return w.Rules[0].Resources[0] == "jobs" })]
+
+	roots, service := x509.NewCertPool(), jobs.ClientConfig.Service
+	roots.AppendCertsFromPEM(jobs.ClientConfig.CABundle)
+	handler := &standIn{
+		operator:    &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: service.Name + "." + service.Namespace + ".svc"}}},
+		operatorURL: "https://" + c.WebhookAddress() + webhooks.Path,
+	}
+	server := httptest.NewTLSServer(handler)
+	b.Cleanup(server.Close)
+
+	theirs := *jobs
+	theirs.Name, theirs.MatchConditions = "stand-in.example.com", nil
+	theirs.ClientConfig = admissionv1.WebhookClientConfig{URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})}
+	theirs.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: standInNamespace}}
+	jobs.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: kaiwoNamespace}}
+	c.must(c.api.Update(c.ctx, ours))
+	c.must(c.api.Create(c.ctx, &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "stand-in"}, Webhooks: []admissionv1.MutatingWebhook{theirs}}))
+
+	c.Eventually(func(g Gomega) {
+		expanded, patched := annotatedJob(kaiwoNamespace), annotatedJob(standInNamespace)
+		g.Expect(c.api.Create(c.ctx, expanded, client.DryRunAll)).To(Succeed())
+		g.Expect(c.api.Create(c.ctx, patched, client.DryRunAll)).To(Succeed())
+		g.Expect(handler.answer.Load()).NotTo(BeNil())
+		g.Expect(patched.Spec.Template.Annotations).To(HaveKey(keys.GPUChoice))
+		g.Expect(patched.Spec.Template.Spec).To(Equal(expanded.Spec.Template.Spec))
+	}).Should(Succeed())
+}
