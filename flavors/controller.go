@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/tools/events"
@@ -139,19 +141,38 @@ func (c *flavorController) carryOut(ctx context.Context, next plan) []error {
 func (c *flavorController) writeNodes(ctx context.Context, changes []change[corev1.Node]) []error {
 	saved, errs := make([]*corev1.Node, len(changes)), make([]error, len(changes))
 	workqueue.ParallelizeUntil(ctx, parallelNodeWrites, len(changes), func(i int) {
-		saved[i], errs[i] = write(ctx, c.client, "Node", changes[i])
+		saved[i], errs[i] = c.patchNode(ctx, changes[i])
 	})
 	for i, node := range saved {
 		if node == nil {
 			continue
 		}
-		node.ManagedFields, node.Status.Images = nil, nil
 		c.written[node.Name] = node
 		if problemOf(changes[i].from) != problemOf(node) {
 			c.warn(node, "Unreadable", "InspectNode")
 		}
 	}
 	return errs
+}
+
+// patchNode compares only what we mark and asks for only metadata back, as most of a Node is its status.
+// What it returns shares its memory with the plan.
+func (c *flavorController) patchNode(ctx context.Context, marks change[corev1.Node]) (*corev1.Node, error) {
+	marked := func(node *corev1.Node) *corev1.Node {
+		return &corev1.Node{ObjectMeta: node.ObjectMeta, Spec: corev1.NodeSpec{Taints: node.Spec.Taints}}
+	}
+	patch, err := client.MergeFromWithOptions(marked(marks.from), client.MergeFromWithOptimisticLock{}).Data(marked(marks.to))
+	if err != nil {
+		return nil, err
+	}
+	answer := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}, ObjectMeta: metav1.ObjectMeta{Name: marks.to.Name}}
+	if err := c.client.Patch(ctx, answer, client.RawPatch(types.MergePatchType, patch)); err != nil {
+		return nil, fmt.Errorf("patching the Node %s: %w", marks.to.Name, err)
+	}
+	ctrl.LoggerFrom(ctx).V(1).Info("Done patching", "kind", "Node", "object", marks.to.Name)
+	saved := *marks.to
+	saved.ResourceVersion = answer.ResourceVersion
+	return &saved, nil
 }
 
 func problemOf(object client.Object) string { return object.GetAnnotations()[keys.Problem] }

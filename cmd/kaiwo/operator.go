@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"os"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -69,6 +70,9 @@ func (o *operatorOptions) run(ctx context.Context) error {
 	log := zap.New(zap.UseFlagOptions(&o.logging))
 	ctrl.SetLogger(log)
 	klog.SetLogger(log)
+	if os.Getenv("GOGC") == "" {
+		go paceCollector(ctx)
+	}
 
 	s, err := loadSettings(o.settingsFile)
 	if err != nil {

@@ -3,6 +3,7 @@ package inventory
 import (
 	"maps"
 	"strings"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +22,8 @@ func Strip(object any) (any, error) {
 	case *corev1.Node:
 		o.Status.Images, o.Status.VolumesInUse, o.Status.VolumesAttached = nil, nil, nil
 		o.Status.Addresses, o.Status.RuntimeHandlers, o.Status.NodeInfo = nil, nil, corev1.NodeSystemInfo{}
+		o.Status.Conditions = onlyReady(o.Status.Conditions)
+		o.Labels, o.Annotations = interned(o.Labels), interned(o.Annotations)
 	case *corev1.Namespace:
 		o.Annotations = nil
 	case *corev1.Pod:
@@ -32,6 +35,27 @@ func Strip(object any) (any, error) {
 		}
 	}
 	return object, nil
+}
+
+func onlyReady(conditions []corev1.NodeCondition) []corev1.NodeCondition {
+	for _, condition := range conditions {
+		if condition.Type == corev1.NodeReady {
+			return []corev1.NodeCondition{{Type: condition.Type, Status: condition.Status}}
+		}
+	}
+	return nil
+}
+
+// interned shares keys and values, nearly all of which are the same on thousands of nodes.
+func interned(all map[string]string) map[string]string {
+	if all == nil {
+		return nil
+	}
+	shared := make(map[string]string, len(all))
+	for key, value := range all {
+		shared[unique.Make(key).Value()] = unique.Make(value).Value()
+	}
+	return shared
 }
 
 func stripPod(pod *corev1.Pod) {
