@@ -41,16 +41,20 @@ func Registrations() []admissionv1.MutatingWebhook {
 // The methods below write CEL. Their argument is object or oldObject.
 
 func (k kind) hasRequest(object string) string {
-	return k.requests(object) + ".exists(request, request.hasValue())"
+	return celAnyAnnotated(object, k.holders(), keys.GPUResources)
 }
 
 func (k kind) requests(object string) string {
+	return fmt.Sprintf("%s.map(holder, %s)", celList(object, k.holders()), celAnnotation("holder", keys.GPUResources))
+}
+
+func (k kind) holders() []path {
 	var holders []path
 	for _, template := range k.paths() {
 		holders = append(holders, template.holders()...)
 	}
 	slices.Sort(holders)
-	return fmt.Sprintf("%s.map(holder, %s)", celList(object, slices.Compact(holders)), celAnnotation("holder", keys.GPUResources))
+	return slices.Compact(holders)
 }
 
 func (k kind) paths() []path {
@@ -62,8 +66,8 @@ func (k kind) paths() []path {
 }
 
 func (k kind) notInherited() string {
-	return fmt.Sprintf("oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)) || !%s.exists(t, %s.hasValue())",
-		celList("object", k.paths()), celAnnotation("t", keys.GPUChoice))
+	return fmt.Sprintf("oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)) || !%s",
+		celAnyAnnotated("object", k.paths(), keys.GPUChoice))
 }
 
 // changesOurs is false for Kueue's edits, which add and remove selectors and tolerations of its own.
@@ -97,6 +101,19 @@ func celList(object string, paths []path) string {
 		}
 	}
 	return "(" + strings.Join(lists, " + ") + ")"
+}
+
+// celAnyAnnotated builds no list where a path has none, as the API server runs it for every Pod.
+func celAnyAnnotated(object string, paths []path, key string) string {
+	tests := make([]string, len(paths))
+	for i, p := range paths {
+		if slices.Contains(p.steps(), each) {
+			tests[i] = fmt.Sprintf("%s.exists(t, %s.hasValue())", celList(object, []path{p}), celAnnotation("t", key))
+		} else {
+			tests[i] = celAnnotation(strings.Join(append([]string{object}, p.steps()...), ".?"), key) + ".hasValue()"
+		}
+	}
+	return "(" + strings.Join(tests, " || ") + ")"
 }
 
 func celAnnotation(holder, key string) string {

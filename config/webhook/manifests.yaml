@@ -13,12 +13,10 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: ([optional.of(dyn(object))]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue())
+  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
     name: has-or-had-a-request
   - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || !([optional.of(dyn(object))]).exists(t,
-      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      owner.?controller.orValue(false)) || !(object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
     name: not-made-from-an-expanded-template
   name: pods.expand.kaiwo.silogen.ai
   namespaceSelector:
@@ -46,14 +44,13 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
-      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
-      [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue())
+  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
     name: has-or-had-a-request
   - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || !([object.?spec.?template]).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      owner.?controller.orValue(false)) || !(object.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
     name: not-made-from-an-expanded-template
   - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
       holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
@@ -94,16 +91,15 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: ([optional.of(dyn(object))] + [object.?spec.?jobTemplate] + [object.?spec.?jobTemplate.?spec.?template]).map(holder,
-      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
-      [oldObject.?spec.?jobTemplate] + [oldObject.?spec.?jobTemplate.?spec.?template]).map(holder,
-      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue())
+  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?jobTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?jobTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
     name: has-or-had-a-request
   - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || !([object.?spec.?jobTemplate.?spec.?template]).exists(t,
-      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      owner.?controller.orValue(false)) || !(object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
     name: not-made-from-an-expanded-template
   - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?jobTemplate]
       + [object.?spec.?jobTemplate.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
@@ -145,14 +141,13 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
-      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
-      [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue())
+  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
     name: has-or-had-a-request
   - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || !([object.?spec.?template]).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      owner.?controller.orValue(false)) || !(object.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
     name: not-made-from-an-expanded-template
   - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
       holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
@@ -193,14 +188,13 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
-      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
-      [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue())
+  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
     name: has-or-had-a-request
   - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || !([object.?spec.?template]).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      owner.?controller.orValue(false)) || !(object.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
     name: not-made-from-an-expanded-template
   - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
       holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
@@ -241,17 +235,19 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: ([optional.of(dyn(object))] + [object.?spec.?headGroupSpec.?template]
-      + object.?spec.?workerGroupSpecs.orValue([]).map(item, item.?template)).map(holder,
-      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
-      [oldObject.?spec.?headGroupSpec.?template] + oldObject.?spec.?workerGroupSpecs.orValue([]).map(item,
-      item.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue())
+  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || (object.?spec.?workerGroupSpecs.orValue([]).map(item, item.?template)).exists(t,
+      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())) ||
+      oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || (oldObject.?spec.?workerGroupSpecs.orValue([]).map(item, item.?template)).exists(t,
+      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
     name: has-or-had-a-request
   - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || !(object.?spec.?workerGroupSpecs.orValue([]).map(item,
-      item.?template) + [object.?spec.?headGroupSpec.?template]).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      owner.?controller.orValue(false)) || !((object.?spec.?workerGroupSpecs.orValue([]).map(item,
+      item.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      || object.?spec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
     name: not-made-from-an-expanded-template
   - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?headGroupSpec.?template]
       + object.?spec.?workerGroupSpecs.orValue([]).map(item, item.?template)).map(holder,
@@ -295,18 +291,19 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: ([optional.of(dyn(object))] + [object.?spec.?rayClusterSpec.?headGroupSpec.?template]
-      + object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item, item.?template)).map(holder,
-      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
-      [oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template] + oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
-      item.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue())
+  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || (object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item, item.?template)).exists(t,
+      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())) ||
+      oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || (oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
+      item.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
     name: has-or-had-a-request
   - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || !(object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
-      item.?template) + [object.?spec.?rayClusterSpec.?headGroupSpec.?template]).exists(t,
-      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      owner.?controller.orValue(false)) || !((object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
+      item.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      || object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
     name: not-made-from-an-expanded-template
   - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?rayClusterSpec.?headGroupSpec.?template]
       + object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item, item.?template)).map(holder,
@@ -352,18 +349,19 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: ([optional.of(dyn(object))] + [object.?spec.?rayClusterConfig.?headGroupSpec.?template]
-      + object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item, item.?template)).map(holder,
-      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
-      [oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template] + oldObject.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
-      item.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue())
+  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || (object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item, item.?template)).exists(t,
+      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())) ||
+      oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || (oldObject.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
+      item.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
     name: has-or-had-a-request
   - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || !(object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
-      item.?template) + [object.?spec.?rayClusterConfig.?headGroupSpec.?template]).exists(t,
-      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      owner.?controller.orValue(false)) || !((object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
+      item.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      || object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
     name: not-made-from-an-expanded-template
   - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?rayClusterConfig.?headGroupSpec.?template]
       + object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item, item.?template)).map(holder,
@@ -409,17 +407,18 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: ([optional.of(dyn(object))] + object.?spec.?replicatedJobs.orValue([]).map(item,
-      item.?template) + object.?spec.?replicatedJobs.orValue([]).map(item, item.?template.?spec.?template)).map(holder,
-      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
-      oldObject.?spec.?replicatedJobs.orValue([]).map(item, item.?template) + oldObject.?spec.?replicatedJobs.orValue([]).map(item,
-      item.?template.?spec.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue())
+  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || (object.?spec.?replicatedJobs.orValue([]).map(item, item.?template)).exists(t,
+      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()) || (object.?spec.?replicatedJobs.orValue([]).map(item,
+      item.?template.?spec.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
+      || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || (oldObject.?spec.?replicatedJobs.orValue([]).map(item, item.?template)).exists(t,
+      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()) || (oldObject.?spec.?replicatedJobs.orValue([]).map(item,
+      item.?template.?spec.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
     name: has-or-had-a-request
   - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || !(object.?spec.?replicatedJobs.orValue([]).map(item,
-      item.?template.?spec.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      owner.?controller.orValue(false)) || !((object.?spec.?replicatedJobs.orValue([]).map(item,
+      item.?template.?spec.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
     name: not-made-from-an-expanded-template
   - expression: oldObject == null || ([optional.of(dyn(object))] + object.?spec.?replicatedJobs.orValue([]).map(item,
       item.?template) + object.?spec.?replicatedJobs.orValue([]).map(item, item.?template.?spec.?template)).map(holder,
@@ -463,16 +462,16 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: ([optional.of(dyn(object))] + [object.?spec.?leaderWorkerTemplate.?leaderTemplate]
-      + [object.?spec.?leaderWorkerTemplate.?workerTemplate]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
-      [oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate] + [oldObject.?spec.?leaderWorkerTemplate.?workerTemplate]).map(holder,
-      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue())
+  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
     name: has-or-had-a-request
   - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || !([object.?spec.?leaderWorkerTemplate.?workerTemplate]
-      + [object.?spec.?leaderWorkerTemplate.?leaderTemplate]).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      owner.?controller.orValue(false)) || !(object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()
+      || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
     name: not-made-from-an-expanded-template
   - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?leaderWorkerTemplate.?leaderTemplate]
       + [object.?spec.?leaderWorkerTemplate.?workerTemplate]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
@@ -515,16 +514,16 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: ([optional.of(dyn(object))] + [object.?spec.?pytorchReplicaSpecs.?Master.?template]
-      + [object.?spec.?pytorchReplicaSpecs.?Worker.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue()) || oldObject != null && ([optional.of(dyn(oldObject))] +
-      [oldObject.?spec.?pytorchReplicaSpecs.?Master.?template] + [oldObject.?spec.?pytorchReplicaSpecs.?Worker.?template]).map(holder,
-      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']).exists(request,
-      request.hasValue())
+  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?pytorchReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?pytorchReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?pytorchReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?pytorchReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
     name: has-or-had-a-request
   - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || !([object.?spec.?pytorchReplicaSpecs.?Worker.?template]
-      + [object.?spec.?pytorchReplicaSpecs.?Master.?template]).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
+      owner.?controller.orValue(false)) || !(object.?spec.?pytorchReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()
+      || object.?spec.?pytorchReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
     name: not-made-from-an-expanded-template
   - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?pytorchReplicaSpecs.?Master.?template]
       + [object.?spec.?pytorchReplicaSpecs.?Worker.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
