@@ -11,7 +11,7 @@ INSTALL := test/tools/install.sh
 GENERATED := apis config
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build test test-unit test-e2e bench bench-placement lint generate verify kuberay sandbox-tools sandbox-up sandbox-down
+.PHONY: help demo build test test-unit test-e2e test-race bench bench-placement lint generate verify kuberay sandbox-tools sandbox-up sandbox-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -25,11 +25,14 @@ build: ## Build bin/kaiwo
 test: test-unit test-e2e ## Run every test
 
 test-unit: ## Run the tests that need no cluster
-	go test $$(go list ./... | grep -v /test/e2e)
+	go test $(RACE) $$(go list ./... | grep -v /test/e2e)
 
 # Each process has a sandbox of its own. Specs mostly wait, so there may be more of them than cores.
 test-e2e: sandbox-tools kuberay ## Run the end-to-end specs in sandboxes; FOCUS=regexp picks some, PROCS=1 runs one at a time
-	go tool ginkgo --procs=$(PROCS) --timeout=40m $(if $(FOCUS),--focus="$(FOCUS)") ./test/e2e
+	go tool ginkgo $(RACE) --procs=$(PROCS) --timeout=40m $(if $(FOCUS),--focus="$(FOCUS)") ./test/e2e
+
+test-race: ## Run every test with the race detector, in the operator too; it needs a C compiler
+	$(MAKE) test CGO_ENABLED=1 RACE=-race
 
 bench: sandbox-tools ## Run the benchmarks
 	go test -run='^$$' -bench=. -benchmem ./...

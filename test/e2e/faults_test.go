@@ -102,9 +102,10 @@ var _ = Describe("Under faults", func() {
 		Expect(box.RemountCertificate(ctx)).To(Succeed())
 		Eventually(ctx, servedCertificate).ShouldNot(Equal(old))
 
-		By("admitting through a replica that does not lead, and killing the leader")
+		By("admitting through a replica that does not lead")
 		Expect(box.StartStandby(ctx)).To(Succeed())
 		jobs.goesOn(ctx)
+		By("killing the leader")
 		Expect(box.KillOperator(ctx)).To(Succeed())
 		box.PromoteStandby()
 		jobs.goesOn(ctx)
@@ -123,13 +124,14 @@ var _ = Describe("Under faults", func() {
 		queue := &kueue.ClusterQueue{ObjectMeta: metav1.ObjectMeta{Name: defaultQueue}}
 		deleted := []client.Object{&kueue.ResourceFlavor{ObjectMeta: metav1.ObjectMeta{Name: flavor}}, queue}
 		for _, object := range deleted {
-			Expect(latest(ctx, object)()).Error().NotTo(HaveOccurred())
-			before := object.GetUID()
 			Expect(k8s.Delete(ctx, object)).To(Succeed())
-			Eventually(ctx, latest(ctx, object)).Should(HaveField("UID", Not(Equal(before))))
+			jobs.goesOn(ctx)
 		}
-		jobs.goesOn(ctx)
 		jobs.stop()
+		// Kueue keeps a deleted flavor, and it keeps working, for as long as work holds it.
+		for _, object := range deleted {
+			Eventually(ctx, latest(ctx, object)).Should(WithTransform(client.Object.GetDeletionTimestamp, BeNil()))
+		}
 
 		total := int(jobs.accepted.Load())
 		Eventually(func() ([]kaiwo.KaiwoJob, error) {
@@ -142,7 +144,7 @@ var _ = Describe("Under faults", func() {
 		Expect(children.Items).To(And(HaveLen(total), HaveEach(HaveField("Status.Succeeded", int32(1)))))
 		Expect(livePods(ctx, client.MatchingLabels{keys.Type: "job"})).To(HaveLen(total))
 		Expect(podsEverMade(ctx)).To(HaveEach(1))
-		Expect(latest(ctx, queue)()).To(WithTransform(func(queue *kueue.ClusterQueue) int64 {
+		Eventually(ctx, latest(ctx, queue)).Should(WithTransform(func(queue *kueue.ClusterQueue) int64 {
 			quota := nominalQuota(queue, flavor, fleet.GPU)
 			return quota.Value()
 		}, BeEquivalentTo(8)))

@@ -56,7 +56,8 @@ var _ = Describe("Observability", func() {
 		awaitCompleted(ctx, plan)
 		runJob(ctx, "train", "gpuResources: {totalVram: 230Gi}")
 		Eventually(ctx, latest(ctx, submitJob(ctx, "wide", "gpus: 16"))).Should(beIn(kaiwo.StateError, "TooFewDevices"))
-		Expect(box.Kubectl(ctx, "run", "huge", "--namespace", namespace, "--image=x", "--annotations", keys.GPUResources+"=totalVram: 9Ti").Run()).Error().To(HaveOccurred())
+		_, err := box.Kubectl(ctx, "run", "huge", "--namespace", namespace, "--image=x", "--annotations", keys.GPUResources+"=totalVram: 9Ti").Run()
+		Expect(err).To(HaveOccurred())
 
 		var lines []string
 		Eventually(func() ([]string, error) {

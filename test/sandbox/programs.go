@@ -33,7 +33,7 @@ func (s *Sandbox) installPrograms(ctx context.Context) error {
 			return err
 		}
 	}
-	if _, err := runBuildTool(ctx, "go", "-C", p.repository, "build", "-o", s.path("bin", "kaiwo"), "./cmd/kaiwo"); err != nil {
+	if _, err := runBuildTool(ctx, "go", "-C", p.repository, "build", fmt.Sprintf("-race=%t", withRaceDetector()), "-o", s.path("bin", "kaiwo"), "./cmd/kaiwo"); err != nil {
 		return err
 	}
 	// Building Kaiwo has downloaded this module, if nothing did before.
@@ -53,7 +53,9 @@ func moduleDir(ctx context.Context, module string) (string, error) {
 // runBuildTool returns a program's output and lets its progress messages through.
 func runBuildTool(ctx context.Context, program string, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if !withRaceDetector() {
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	}
 	cmd.Stderr = os.Stderr
 	output, err := cmd.Output()
 	if err != nil {

@@ -99,7 +99,7 @@ func (s *Sandbox) Stop() error {
 	if s.rayDashboard != nil {
 		_ = s.rayDashboard.Close() // Its only caller has just ended.
 	}
-	return errors.Join(s.ports.release(), os.RemoveAll(s.path("state")), os.RemoveAll(s.Kubeconfig))
+	return errors.Join(s.checkForRaces(), s.ports.release(), os.RemoveAll(s.path("state")), os.RemoveAll(s.Kubeconfig))
 }
 
 func (s *Sandbox) resetDir() error {

@@ -1,0 +1,24 @@
+package sandbox
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"slices"
+)
+
+// withRaceDetector says whether this program has the race detector, in which case the operator gets it too.
+func withRaceDetector() bool {
+	info, _ := debug.ReadBuildInfo()
+	return info != nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// checkForRaces reads the operator's log, since a race does not stop it.
+func (s *Sandbox) checkForRaces() error {
+	log, _ := os.ReadFile(s.path("logs", "kaiwo.log")) // There is none if the operator never started.
+	if i := bytes.Index(log, []byte("WARNING: DATA RACE")); i >= 0 {
+		return fmt.Errorf("the operator had a data race:\n%.4000s", log[i:])
+	}
+	return nil
+}
