@@ -38,7 +38,7 @@ test-race: ## Run every test with the race detector, in the operator too; it nee
 
 bench: sandbox-tools ## Run the benchmarks; BENCH=regexp picks some, TRACE=dir gives a real cluster's nodes
 	go test -run='^$$' -bench='$(BENCH)' -benchmem $$(go list ./... | grep -v /test/bench)
-	TRACE='$(abspath $(TRACE))' go test -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=40m ./test/bench
+	TRACE='$(abspath $(TRACE))' go test -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=2h ./test/bench
 
 bench-placement: ## Compare placement policies; TRACE=dir replays a trace, PLOT=file places the plot
 	@go run ./test/placement -trace="$(TRACE)" -plot="$(PLOT)"

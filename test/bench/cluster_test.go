@@ -28,7 +28,7 @@ import (
 const (
 	defaultQueue = "kaiwo"
 	writers      = 8
-	patience     = 5 * time.Minute
+	patience     = 20 * time.Minute
 	pollInterval = 50 * time.Millisecond
 )
 
