@@ -61,6 +61,11 @@ func (p *planner) marked(m *member) *corev1.Node {
 	return &node
 }
 
+// Unmarked returns a node without the labels, annotations and taint that go with a flavor. An admin's own stay.
+func Unmarked(node *corev1.Node) *corev1.Node {
+	return (&planner{}).marked(&member{node: node.DeepCopy()})
+}
+
 // sameMarks reports whether two versions of a node agree in their labels and in our annotations and taint.
 func sameMarks(a, b *corev1.Node) bool {
 	return maps.Equal(a.Labels, b.Labels) &&

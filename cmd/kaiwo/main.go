@@ -57,11 +57,12 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		failure = exitFailed
 	}
 	root.AddCommand(operator, newGPUsCommand(kubectlFlags), newExplainCommand(kubectlFlags), newPartitionCommand(kubectlFlags), newDoctorCommand(kubectlFlags))
+	root.AddCommand(newCleanupCommand(kubectlFlags), newVersionCommand())
 
 	switch err := root.Execute(); {
 	case err == nil:
 		return 0
-	case errors.Is(err, errDoesNotFit), errors.Is(err, doctor.ErrUnhealthy), errors.Is(err, rollout.ErrDegraded):
+	case errors.Is(err, errDoesNotFit), errors.Is(err, doctor.ErrUnhealthy), errors.Is(err, rollout.ErrDegraded), errors.Is(err, errStillInUse):
 		return exitFailed
 	default:
 		fmt.Fprintln(stderr, "error:", err)

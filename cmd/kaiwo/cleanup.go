@@ -1,0 +1,43 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cleanup"
+)
+
+// errStillInUse sets the exit code. The obstacles have said the rest.
+var errStillInUse = errors.New("something still needs what Kaiwo made")
+
+func newCleanupCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "cleanup",
+		Short: "Clear what an uninstalled Kaiwo has left in the cluster",
+		Long: `Clear what an uninstalled Kaiwo has left: its labels, annotations and taints on nodes, its finalizers,
+and the Kueue objects that it made. While anything needs them it changes nothing, and the exit code is 1.`,
+		Args: cobra.NoArgs,
+	}
+	dryRun := command.Flags().Bool("dry-run", false, "Print the changes and make none")
+	command.RunE = func(*cobra.Command, []string) error {
+		api, err := connect(command, kubectl)
+		if err != nil {
+			return err
+		}
+		remains, err := cleanup.Find(command.Context(), api)
+		if err != nil {
+			return err
+		}
+		if obstacles := remains.Obstacles(); len(obstacles) > 0 {
+			for _, obstacle := range obstacles {
+				fmt.Fprintln(command.ErrOrStderr(), "refused:", obstacle)
+			}
+			return errStillInUse
+		}
+		return remains.Clear(command.Context(), api, *dryRun, command.OutOrStdout())
+	}
+	return command
+}

@@ -1,0 +1,125 @@
+package cleanup
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+)
+
+// Obstacles says what Clear would evict or strand, and what would undo it, each with the fix.
+func (r *Remains) Obstacles() []string {
+	return slices.Concat(r.liveOperators(), r.heldNodes(), r.queuedWork(), r.boundPods(), r.dependentQuota())
+}
+
+func (r *Remains) liveOperators() (found []string) {
+	for _, operator := range r.operators.Items {
+		found = append(found, fmt.Sprintf("Kaiwo is still installed in %s; uninstall it first", operator.Namespace))
+	}
+	for _, lease := range r.leases.Items {
+		// The minute allows for this machine's clock.
+		if ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < time.Minute {
+			found = append(found, fmt.Sprintf("an operator still holds the Lease %s; wait until it has stopped", nameOf(&lease)))
+		}
+	}
+	return found
+}
+
+func (r *Remains) heldNodes() (found []string) {
+	for _, node := range r.nodes.Items {
+		if _, held := node.Annotations[keys.Hold]; held {
+			found = append(found, fmt.Sprintf("Node %s is part-way through re-partitioning; install Kaiwo to finish it, or give the node back by hand", node.Name))
+		}
+	}
+	return found
+}
+
+func (r *Remains) queuedWork() (found []string) {
+	queues, doomed := namesOf(ours(r.queues.Items)), namesOf(ours(r.localQueues.Items))
+	for _, local := range r.localQueues.Items {
+		if queues.Has(string(local.Spec.ClusterQueue)) {
+			doomed.Insert(nameOf(&local))
+		}
+	}
+	for _, workload := range r.workloads.Items {
+		admission := workload.Status.Admission
+		needed := doomed.Has(workload.Namespace+"/"+string(workload.Spec.QueueName)) || admission != nil && queues.Has(string(admission.ClusterQueue))
+		if needed && !meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadFinished) {
+			found = append(found, fmt.Sprintf("Workload %s needs a queue that Kaiwo made; let it finish, or delete its owner", nameOf(&workload)))
+		}
+	}
+	return found
+}
+
+// boundPods finds pods that could not be placed again without the labels. A DaemonSet would even delete its own.
+func (r *Remains) boundPods() (found []string) {
+	for _, pod := range r.pods.Items {
+		if selectsOurLabels(pod.Spec.NodeSelector) || requiresOurLabels(pod.Spec.Affinity) {
+			found = append(found, fmt.Sprintf("Pod %s selects nodes by Kaiwo's labels; let it finish, or change or delete its owner", nameOf(&pod)))
+		}
+	}
+	return found
+}
+
+// dependentQuota finds an admin's own Kueue objects that would stop working.
+func (r *Remains) dependentQuota() (found []string) {
+	flavors, topologies := namesOf(ours(r.flavors.Items)), namesOf(ours(r.topologies.Items))
+	check := func(kind string, object client.Object, groups []kueue.ResourceGroup) {
+		for _, group := range groups {
+			if !isOurs(object) && slices.ContainsFunc(group.Flavors, func(f kueue.FlavorQuotas) bool { return flavors.Has(string(f.Name)) }) {
+				found = append(found, fmt.Sprintf("%s %s has quota in flavors that Kaiwo made; change or delete it", kind, object.GetName()))
+				return
+			}
+		}
+	}
+	for _, queue := range r.queues.Items {
+		check("ClusterQueue", &queue, queue.Spec.ResourceGroups)
+	}
+	for _, cohort := range r.cohorts.Items {
+		check("Cohort", &cohort, cohort.Spec.ResourceGroups)
+	}
+	for _, flavor := range r.flavors.Items {
+		if !isOurs(&flavor) && (selectsOurLabels(flavor.Spec.NodeLabels) || topologies.Has(string(ptr.Deref(flavor.Spec.TopologyName, "")))) {
+			found = append(found, fmt.Sprintf("ResourceFlavor %s uses Kaiwo's labels or Topology; change or delete it", flavor.Name))
+		}
+	}
+	return found
+}
+
+func selectsOurLabels(selector map[string]string) bool {
+	for key := range selector {
+		if strings.HasPrefix(key, keys.Prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+func requiresOurLabels(affinity *corev1.Affinity) bool {
+	if affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return false
+	}
+	for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+		if slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool { return strings.HasPrefix(e.Key, keys.Prefix) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func namesOf(objects []client.Object) sets.Set[string] {
+	names := sets.New[string]()
+	for _, object := range objects {
+		names.Insert(nameOf(object))
+	}
+	return names
+}
