@@ -3,8 +3,8 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-ARG TARGETOS TARGETARCH
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -ldflags='-s -w' -o /kaiwo ./cmd/kaiwo
+ARG TARGETOS TARGETARCH VERSION
+RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -ldflags="-s -w -X main.stampedVersion=$VERSION" -o /kaiwo ./cmd/kaiwo
 
 # The operator talks only to the API server, whose CA comes with the pod, so it needs no other file.
 FROM scratch

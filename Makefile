@@ -6,12 +6,16 @@ FOCUS ?=
 TRACE ?=
 PLOT ?= bin/placement.svg
 PROCS ?= $(if $(FOCUS),1,3)
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+IMAGE ?= kaiwo:dev
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
+CHART_SOURCES := config/helm/kaiwo/generated
 INSTALL := test/tools/install.sh
 GENERATED := apis config
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build test test-unit test-e2e bench bench-placement lint generate verify kuberay sandbox-tools sandbox-up sandbox-down
+.PHONY: help demo build image dist test test-unit test-e2e bench bench-placement lint generate verify kuberay sandbox-tools sandbox-up sandbox-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -21,6 +25,19 @@ demo: sandbox-tools ## Show Kaiwo at work on a simulated GPU fleet
 
 build: ## Build bin/kaiwo
 	go build -o bin/kaiwo ./cmd/kaiwo
+
+image: ## Build the operator's image, named IMAGE, with Docker
+	docker build --build-arg VERSION=$(VERSION) --tag $(IMAGE) .
+
+dist: ## Build an archive for each of PLATFORMS, and their checksums, in dist/
+	rm -rf dist && mkdir dist
+	set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*} arch=$${platform#*/}; \
+		GOOS=$$os GOARCH=$$arch go build -ldflags='-s -w -X main.stampedVersion=$(VERSION)' -o dist/kaiwo ./cmd/kaiwo; \
+		tar -czf dist/kaiwo-$$os-$$arch.tar.gz LICENSE -C dist kaiwo; \
+		rm dist/kaiwo; \
+	done
+	cd dist && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz >SHA256SUMS
 
 test: test-unit test-e2e ## Run every test
 
@@ -41,11 +58,15 @@ lint: ## Run go vet and golangci-lint
 	go vet ./...
 	bin=$$($(INSTALL) golangci-lint) && "$$bin/golangci-lint" run
 
-generate: ## Regenerate deep copies, CRDs, RBAC and webhook configurations
+generate: ## Regenerate deep copies, CRDs, RBAC, webhook configurations and the chart's copies of them
 	bin=$$($(INSTALL) controller-gen) && \
 	"$$bin/controller-gen" object crd paths=./apis/... output:crd:dir=config/crd/bases && \
 	"$$bin/controller-gen" rbac:roleName=kaiwo-operator paths=./... output:rbac:dir=config/rbac
 	go generate ./...
+	rm -rf $(CHART_SOURCES) && mkdir -p $(CHART_SOURCES)
+	cp -R config/crd/bases $(CHART_SOURCES)/crd
+	cp -R config/rbac config/webhook config/manager $(CHART_SOURCES)
+	cd $(CHART_SOURCES) && rm -r */kustomization.yaml webhook/generate manager/namespace.yaml manager/settings.yaml
 
 verify: ## Fail if go.mod or a generated file is out of date
 	go mod tidy -diff

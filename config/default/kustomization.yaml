@@ -2,9 +2,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - ../crd
-  - ../rbac
-  - ../manager
-  - ../webhook
+  - ../operator
 labels:
   - pairs:
       app.kubernetes.io/name: kaiwo

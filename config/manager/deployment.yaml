@@ -4,6 +4,7 @@ metadata:
   name: kaiwo-operator
   namespace: kaiwo-system
 spec:
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: kaiwo
@@ -19,6 +20,15 @@ spec:
         runAsNonRoot: true
         seccompProfile:
           type: RuntimeDefault
+      topologySpreadConstraints:
+        # Only a preference, so that a cluster of one node still gets both replicas.
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: kaiwo
+              app.kubernetes.io/component: operator
       tolerations:
         # Re-partitioning an AMD node evicts every pod that lacks this toleration.
         - key: amd-dcm

@@ -33,6 +33,8 @@ var _ = Describe("The installation", func() {
 		Expect(box.StopOperator(ctx)).To(Succeed())
 
 		Expect(box.Kubectl(ctx, "apply", "--kustomize", "../../config/default").Run()).Error().NotTo(HaveOccurred())
+		// Its pods would land on the nodes of later specs.
+		kubectl(ctx, "scale", "--namespace", operatorNamespace, "deployment/kaiwo-operator", "--replicas=0")
 
 		var secret corev1.Secret
 		Expect(k8s.Get(ctx, client.ObjectKey{Namespace: operatorNamespace, Name: "kaiwo-webhook-server-cert"}, &secret)).To(Succeed())
@@ -44,6 +46,15 @@ var _ = Describe("The installation", func() {
 		var validating admissionv1.ValidatingWebhookConfiguration
 		Expect(k8s.Get(ctx, client.ObjectKey{Name: "kaiwo-validating-webhook-configuration"}, &validating)).To(Succeed())
 		Expect(validating.Webhooks).To(trustTheCA)
+	})
+
+	It("is removed without its CRDs, and so without its workloads", func(ctx context.Context) {
+		output, err := box.Kubectl(ctx, "delete", "--kustomize", "../../config/operator", "--dry-run=server", "--output=name").Run()
+		Expect(err).NotTo(HaveOccurred())
+		Expect(output.Stdout).To(And(
+			ContainSubstring("deployment.apps/kaiwo-operator"), ContainSubstring("kaiwo-mutating-webhook-configuration"),
+			Not(ContainSubstring("customresourcedefinition")),
+		))
 	})
 
 	It("does not let the operator read other namespaces' Secrets", func(ctx context.Context) {

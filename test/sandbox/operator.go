@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -45,17 +44,18 @@ func (o *operator) healthURL(path string) string {
 	return "http://" + o.healthPort.address() + "/" + path
 }
 
-func (s *Sandbox) installOperator(ctx context.Context) error {
+func (s *Sandbox) installOperator(ctx context.Context, helmNamespace string) error {
 	o := &s.operator
-	o.webhook = webhookServer{project: "kaiwo", certDir: s.statePath("kaiwo-certs")}
+	o.webhook = webhookServer{project: "kaiwo", ownNamespace: helmNamespace, certDir: s.statePath("kaiwo-certs")}
 	if err := s.ports.reserve(&o.webhook.port, &o.healthPort, &o.metricsPort); err != nil {
 		return err
 	}
-	if _, err := s.Kubectl(ctx, "apply", "--kustomize", filepath.Join(s.programs.repository, "config", "default")).Run(); err != nil {
-		return err
-	}
 	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: o.webhook.namespace(), Name: "kaiwo-operator"}}
-	if err := update(ctx, s.client, deployment, func() { deployment.Spec.Replicas = new(int32(0)) }); err != nil {
+	install := s.applyKustomization
+	if helmNamespace != "" {
+		install = s.installChart
+	}
+	if err := install(ctx, deployment); err != nil {
 		return err
 	}
 	pod := deployment.Spec.Template.Spec

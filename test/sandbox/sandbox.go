@@ -24,6 +24,8 @@ type Options struct {
 	KubeRay bool
 	// WithoutKueue leaves Kueue to InstallKueue. Start then does not wait for the operator, which cannot become ready.
 	WithoutKueue bool
+	// HelmNamespace, if set, has Kaiwo installed there from the chart, as the release kaiwo, and not by kustomize.
+	HelmNamespace string
 }
 
 // Sandbox is a running cluster. Its processes end with Stop or with the program that started it.
@@ -68,7 +70,7 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		{"starting etcd", s.startEtcd},
 		{"starting the API server", s.startAPIServer},
 		// Kaiwo comes first, as its Deployment could not pass Kueue's webhooks until Kueue runs.
-		{"installing Kaiwo", s.installOperator},
+		{"installing Kaiwo", func(ctx context.Context) error { return s.installOperator(ctx, options.HelmNamespace) }},
 		{"starting KubeRay", onlyIf(options.KubeRay, s.InstallKubeRay)},
 		{"starting Kueue", onlyIf(!options.WithoutKueue, s.InstallKueue)},
 		// The garbage collector looks for new kinds only every 30 seconds, so it starts after every CRD.

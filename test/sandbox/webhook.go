@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,9 +20,11 @@ type webhookServer struct {
 	project string
 	port    port
 	certDir string
+	// ownNamespace replaces the one that is named after the project.
+	ownNamespace string
 }
 
-func (w webhookServer) namespace() string { return w.project + "-system" }
+func (w webhookServer) namespace() string { return cmp.Or(w.ownNamespace, w.project+"-system") }
 
 func (w webhookServer) service() metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: w.namespace(), Name: w.project + "-webhook-service"}

@@ -18,6 +18,7 @@ pinned_version() {
     controller-gen) echo 0.20.1 ;;
     etcd) required "$tools/etcd/go.mod" go.etcd.io/etcd/server/v3 ;;
     golangci-lint) echo 2.12.2 ;;
+    helm) echo 4.2.0 ;;
     kuberay) required "$tools/../../go.mod" github.com/ray-project/kuberay/ray-operator ;;
     kubernetes) required "$tools/kubernetes/go.mod" k8s.io/kubernetes ;;
     kueue) required "$tools/../../go.mod" sigs.k8s.io/kueue ;;
@@ -68,6 +69,11 @@ install_into() {
       from_conda "$prefix" "golangci-lint=$version" && return
       announce_build "golangci-lint $version" "3 minutes"
       GOBIN=$prefix/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
+      ;;
+    helm)
+      from_conda "$prefix" "kubernetes-helm=$version" && return
+      announce_build "Helm $version" "4 minutes"
+      GOBIN=$prefix/bin go install "helm.sh/helm/v4/cmd/helm@v$version"
       ;;
     kuberay)
       announce_build "KubeRay $version" "2 minutes"

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,12 +19,22 @@ const (
 	settingsKey    = "settings.yaml"
 )
 
-var operator = client.ObjectKey{Namespace: "kaiwo-system", Name: "kaiwo-operator"}
+// findOperator follows the webhook to the operator's namespace. Who may not read it gets the usual one.
+func (r *reader) findOperator(ctx context.Context) client.ObjectKey {
+	operator := client.ObjectKey{Namespace: "kaiwo-system", Name: "kaiwo-operator"}
+	var registered admissionv1.ValidatingWebhookConfiguration
+	err := r.api.Get(ctx, client.ObjectKey{Name: "kaiwo-validating-webhook-configuration"}, &registered)
+	if err == nil && len(registered.Webhooks) > 0 && registered.Webhooks[0].ClientConfig.Service != nil {
+		operator.Namespace = registered.Webhooks[0].ClientConfig.Service.Namespace
+	}
+	return operator
+}
 
 func (r *reader) readSettings(ctx context.Context) error {
 	const fallback = "assuming the default settings (--config gives others)"
 	r.Settings = settings.Default()
-	text, err := r.mountedSettings(ctx)
+	operator := r.findOperator(ctx)
+	text, err := r.mountedSettings(ctx, operator)
 	switch {
 	case apierrors.IsForbidden(err):
 		r.note("you may not read the operator's settings; " + fallback)
@@ -41,8 +52,8 @@ func (r *reader) readSettings(ctx context.Context) error {
 	return nil
 }
 
-// mountedSettings goes through the Deployment, because the ConfigMap's name ends in a hash and old ones linger.
-func (r *reader) mountedSettings(ctx context.Context) (string, error) {
+// mountedSettings goes through the Deployment, because the ConfigMap's name may end in a hash and old ones linger.
+func (r *reader) mountedSettings(ctx context.Context, operator client.ObjectKey) (string, error) {
 	var deployment appsv1.Deployment
 	if err := r.api.Get(ctx, operator, &deployment); err != nil {
 		return "", err

@@ -1,0 +1,6 @@
+{{- /* Helm never upgrades what is in crds/, so these are templates. Deleting one would delete its workloads. */ -}}
+{{- range $path, $_ := .Files.Glob "generated/crd/*" }}
+{{- $crd := $.Files.Get $path | fromYaml }}
+{{- $_ := set $crd.metadata.annotations "helm.sh/resource-policy" "keep" }}
+{{- include "kaiwo.object" $crd }}
+{{- end }}

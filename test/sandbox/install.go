@@ -1,0 +1,40 @@
+package sandbox
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// applyKustomization installs Kaiwo and reads its Deployment, which gets no pods.
+func (s *Sandbox) applyKustomization(ctx context.Context, deployment *appsv1.Deployment) error {
+	if _, err := s.Kubectl(ctx, "apply", "--kustomize", filepath.Join(s.programs.repository, "config", "default")).Run(); err != nil {
+		return err
+	}
+	return update(ctx, s.client, deployment, func() { deployment.Spec.Replicas = new(int32(0)) })
+}
+
+// installChart installs Kaiwo and reads its Deployment. That keeps its simulated pods, since Helm would
+// take a change of replicas for a conflict.
+func (s *Sandbox) installChart(ctx context.Context, deployment *appsv1.Deployment) error {
+	bin, err := runBuildTool(ctx, s.programs.installer(), "helm")
+	if err != nil {
+		return err
+	}
+	if err := os.Symlink(filepath.Join(bin, "helm"), s.path("bin", "helm")); err != nil {
+		return err
+	}
+	chart := filepath.Join(s.programs.repository, "config", "helm", "kaiwo")
+	if _, err := s.Helm(ctx, "install", "kaiwo", chart, "--create-namespace").Run(); err != nil {
+		return err
+	}
+	return s.client.Get(ctx, client.ObjectKeyFromObject(deployment), deployment)
+}
+
+// Helm prepares a helm command in the release's namespace. It needs Options.HelmNamespace.
+func (s *Sandbox) Helm(ctx context.Context, args ...string) Command {
+	return s.command(ctx, "helm", append(args, "--kubeconfig", s.Kubeconfig, "--namespace", s.operator.webhook.namespace()))
+}
