@@ -1,0 +1,44 @@
+package webhooks
+
+import (
+	"net/http"
+	"testing"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+)
+
+func FuzzHandler(f *testing.F) {
+	const pod = "{containers: [{name: main}]}"
+	for _, manifest := range []string{
+		deployment,
+		"{apiVersion: v1, kind: Pod, spec: " + pod + "}",
+		"{apiVersion: batch/v1, kind: Job, spec: {parallelism: 2, template: {spec: " + pod + "}}}",
+		"{apiVersion: ray.io/v1, kind: RayCluster, spec: {headGroupSpec: {template: {spec: " + pod + "}}, workerGroupSpecs: [{replicas: 2, template: {spec: " + pod + "}}]}}",
+	} {
+		expanded := object(f, manifest, "totalVram: 230Gi")
+		if _, err := Expand(twoSizes, expanded, nil); err != nil {
+			f.Fatal(err)
+		}
+		stored, err := expanded.MarshalJSON()
+		if err != nil {
+			f.Fatal(err)
+		}
+		sent := creation(f, manifest, "count: 2").Object.Raw
+		f.Add(sent, []byte{})
+		f.Add(sent, stored)
+		f.Add(stored, sent)
+	}
+	handler := handlerFor(5)
+	f.Fuzz(func(t *testing.T, sent, stored []byte) {
+		var request admission.Request
+		request.Operation, request.Object.Raw = admissionv1.Create, sent
+		if len(stored) > 0 {
+			request.Operation, request.OldObject.Raw = admissionv1.Update, stored
+		}
+		response := handler.Handle(t.Context(), request)
+		if !response.Allowed && (response.Result.Message == "" || response.Result.Code >= http.StatusInternalServerError || len(response.Patches) > 0) {
+			t.Errorf("not a clear refusal: %+v", response)
+		}
+	})
+}
