@@ -38,11 +38,9 @@ func useHelmSandbox(ctx context.Context, releaseNamespace string) {
 	Expect(err).NotTo(HaveOccurred())
 }
 
-func helm(ctx context.Context, args ...string) string {
+func helm(ctx context.Context, args ...string) {
 	GinkgoHelper()
-	output, err := box.Helm(ctx, args...).Run()
-	Expect(err).NotTo(HaveOccurred())
-	return output.Stdout
+	Expect(box.Helm(ctx, args...).Run()).Error().NotTo(HaveOccurred())
 }
 
 // rendered returns the chart's objects in kustomize's namespace. It contacts no cluster.
