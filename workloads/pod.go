@@ -9,8 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 )
 
 func scaffoldPod(pod *corev1.PodSpec, w *workload) {
@@ -48,8 +48,8 @@ func (d *draft) fillPod(set podSet, image string) {
 			fillResources(container, *d.spec.Resources, container == main)
 		}
 	}
-	if set.role != worker && d.request.Kind == kaiwo.Partitioned {
-		// It still goes to a CPU flavor first, but the cluster may have nothing but partitioned nodes.
+	if devices, _ := inventory.Requests(pod); len(devices) == 0 && !d.requestOf(set).WantsGPUs() {
+		// Without GPUs it can get no slice by mistake, and the cluster may have nothing but partitioned nodes.
 		pod.Tolerations = append(pod.Tolerations, corev1.Toleration{Key: keys.TaintPartitioned, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule})
 	}
 	if strings.TrimSpace(d.spec.Entrypoint) != "" && !d.onRay {

@@ -68,6 +68,15 @@ var _ = Describe("A KaiwoJob", func() {
 		Expect(podsOf(ctx, job)).To(ConsistOf(runOn("mi250x", 4)))
 	})
 
+	It("runs without GPUs on a cluster of GPU nodes alone, unless the settings forbid that", func(ctx context.Context) {
+		addNodes(ctx, fleet.MI300XCPX("split").Node())
+		Expect(podsOf(ctx, runJob(ctx, "first", "entrypoint: date"))).To(ConsistOf(runOn("split", 0)))
+
+		Expect(box.StartOperator(ctx, "cpuSpillOver: false")).To(Succeed())
+		Eventually(func() string { return kubectl(ctx, "get", "resourceflavors", "-o", "jsonpath={..nodeTaints[*].key}") }).Should(ContainSubstring(keys.TaintGPU))
+		Eventually(ctx, latest(ctx, submitJob(ctx, "second", "entrypoint: date"))).Should(beIn(kaiwo.StateError, "NodesExcluded", keys.TaintGPU))
+	})
+
 	It("waits for its own kind of device, and never takes the other", func(ctx context.Context) {
 		addNodes(ctx, fleet.MI300X("whole").Node(), fleet.MI300XOneCardCPX("split").Node())
 		for _, request := range []string{"count: 8", "count: 8, partitioned: true"} {
