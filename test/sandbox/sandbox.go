@@ -27,6 +27,8 @@ type Options struct {
 	// WithoutControllers leaves out the scheduler, the controller manager and kwok. Nodes are then usable as they
 	// are created, and pods need no ServiceAccount and never start.
 	WithoutControllers bool
+	// HelmNamespace, if set, has Kaiwo installed there from the chart, as the release kaiwo, and not by kustomize.
+	HelmNamespace string
 }
 
 // Sandbox is a running cluster. Its processes end with Stop or with the program that started it.
@@ -71,7 +73,7 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		{"starting etcd", s.startEtcd},
 		{"starting the API server", func(ctx context.Context) error { return s.startAPIServer(ctx, options) }},
 		// Kaiwo comes first, as its Deployment could not pass Kueue's webhooks until Kueue runs.
-		{"installing Kaiwo", s.installOperator},
+		{"installing Kaiwo", func(ctx context.Context) error { return s.installOperator(ctx, options.HelmNamespace) }},
 		{"starting KubeRay", onlyIf(options.KubeRay, s.InstallKubeRay)},
 		{"starting Kueue", onlyIf(!options.WithoutKueue, s.InstallKueue)},
 		// The garbage collector looks for new kinds only every 30 seconds, so it starts after every CRD.
