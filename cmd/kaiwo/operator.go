@@ -79,7 +79,7 @@ func (o *operatorOptions) run(ctx context.Context) error {
 		return err
 	}
 	config.QPS = -1 // The API server's priority and fairness does the limiting.
-	if err := awaitKueue(ctx, config, o.probeAddress); ctx.Err() != nil {
+	if err := awaitKueue(ctx, config, o.probeAddress); errors.Is(err, context.Canceled) {
 		return nil
 	} else if err != nil {
 		return err

@@ -144,7 +144,7 @@ var _ = DescribeTable("A kind whose Go types Kaiwo lacks is expanded, and keeps 
 	applyYAML(ctx, fmt.Sprintf(`# YAML
 {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[1]s.%[2]s}, spec: {group: %[2]s, scope: Namespaced, names: {kind: %[3]s, plural: %[1]s},
   versions: [{name: %[4]s, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, plural, group, kind, version))
-	kubectl(ctx, "wait", "--for=condition=Established", "crd/"+plural+"."+group)
+	Expect(box.AwaitCRDs(ctx)).To(Succeed())
 
 	pod := "{spec: {future: kept, containers: [{name: main, image: x}]}}"
 	manifest := fmt.Sprintf("# YAML\n{apiVersion: %s/%s, kind: %s, metadata: {name: train, annotations: {%s: 'totalVram: 230Gi'}}, spec: {%s}}",

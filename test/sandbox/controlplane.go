@@ -74,6 +74,15 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 	return server.await(ctx, s.apiServer.ready)
 }
 
+// AwaitCRDs returns when every CRD is established.
+func (s *Sandbox) AwaitCRDs(ctx context.Context) error {
+	// kubectl fails, instead of waiting, on a CRD that has no conditions yet.
+	return s.apiServer.await(ctx, func(ctx context.Context) error {
+		_, err := s.Kubectl(ctx, "wait", "--for=condition=Established", "crd", "--all").Run()
+		return err
+	})
+}
+
 func (s *Sandbox) createCredentials(host string) error {
 	servingCert, servingKey, err := cert.GenerateSelfSignedCertKey(loopback, nil, nil)
 	if err != nil {

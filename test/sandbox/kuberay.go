@@ -24,7 +24,7 @@ func (s *Sandbox) InstallKubeRay(ctx context.Context) error {
 	if _, err := s.Kubectl(ctx, "apply", "--server-side", "--filename", filepath.Join(module, "config", "crd", "bases")).Run(); err != nil {
 		return err
 	}
-	if _, err := s.Kubectl(ctx, "wait", "--for=condition=Established", "--timeout="+readyTimeout.String(), "crd", "--all").Run(); err != nil {
+	if err := s.AwaitCRDs(ctx); err != nil {
 		return err
 	}
 

@@ -72,8 +72,7 @@ func (s *Sandbox) installKueueCRDs(ctx context.Context, server webhookServer) er
 			return err
 		}
 	}
-	_, err = s.Kubectl(ctx, "wait", "--for=condition=Established", "--timeout="+readyTimeout.String(), "crd", "--all").Run()
-	return err
+	return s.AwaitCRDs(ctx)
 }
 
 // addKueueConversion gives a conversion webhook to the CRDs that Kueue must put its CA into before it starts.
