@@ -26,7 +26,7 @@ func (r *run) apply(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if o.gone() != nil {
+		if len(o.leaving())+len(o.blockers) > 0 {
 			r.enter(infra.NodeDraining, "Pods have come to the node since it was drained.")
 			return nil
 		}

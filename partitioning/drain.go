@@ -69,9 +69,13 @@ func (r *run) drain(ctx context.Context) error {
 	return nil
 }
 
+func (o occupants) leaving() []corev1.Pod {
+	return slices.Concat(o.services, o.batch, o.swept, o.terminating)
+}
+
 // gone returns an obstacle while any pod is left that had to leave.
 func (o occupants) gone() error {
-	if left := slices.Concat(o.services, o.batch, o.swept, o.terminating); len(left) > 0 {
+	if left := o.leaving(); len(left) > 0 {
 		return driver.Wait.Because("PodsTerminating", "These pods have yet to end: %s.", listed(namesOf(left)))
 	}
 	if len(o.blockers) > 0 {

@@ -32,8 +32,8 @@ func (s *Snapshot) Victims(clusterQueue string, expendable, ending []string) []s
 			continue
 		}
 		// Spare each in turn, the latest first, if the rest would still do.
-		for i := len(victims) - 1; i >= 0; i-- {
-			if fewer := slices.Delete(slices.Clone(victims), i, i+1); startsWithout(fewer) {
+		for _, spared := range slices.Backward(victims) {
+			if fewer := slices.DeleteFunc(slices.Clone(victims), func(run string) bool { return run == spared }); startsWithout(fewer) {
 				victims = fewer
 			}
 		}
