@@ -27,6 +27,8 @@ var _ = Describe("Partitioning preflight", Ordered, ContinueOnFailure, func() {
 
 	DescribeTable("leaves the node untouched", func(ctx context.Context, node *corev1.Node, profile infra.ProfileSpec, outcome types.GomegaMatcher) {
 		addNodes(ctx, node)
+		// The controller manager copies two labels to their beta keys, in its own time.
+		Eventually(ctx, latest(ctx, node)).Should(HaveField("Labels", HaveKey("beta.kubernetes.io/os")))
 		before := node.DeepCopy()
 		plan := startPlanFor(ctx, node, profile, infra.Timeouts{})
 		Eventually(ctx, partitioningOf(ctx, plan, node)).Should(outcome)
