@@ -59,8 +59,12 @@ func Preview(s settings.Settings, c Cluster) (Cluster, map[string]string) {
 		if next.empty() {
 			return c, next.problems
 		}
+		nodes := make([]change[corev1.Node], len(next.nodes))
+		for i, m := range next.nodes {
+			nodes[i] = change[corev1.Node]{from: m.node, to: m.on(m.node)}
+		}
 		c = Cluster{
-			Nodes:      applied(c.Nodes, next.nodes),
+			Nodes:      applied(c.Nodes, nodes),
 			Flavors:    applied(c.Flavors, slices.Concat(next.flavors, next.retired)),
 			Queues:     applied(c.Queues, next.queues),
 			Topologies: applied(c.Topologies, next.topologies),

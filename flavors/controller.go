@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -37,8 +38,13 @@ type flavorController struct {
 	live    client.Reader
 	events  events.EventRecorder
 	planner *planner
-	// written holds the nodes that we patched, until the cache shows them.
-	written map[string]*corev1.Node
+	// written holds our patches by node, until the cache shows them.
+	written map[string]savedMarks
+}
+
+type savedMarks struct {
+	marks
+	resourceVersion string
 }
 
 func setupFlavors(mgr ctrl.Manager, s settings.Settings) error {
@@ -91,19 +97,20 @@ func (c *flavorController) observe(ctx context.Context) (Cluster, error) {
 	); err != nil {
 		return Cluster{}, fmt.Errorf("listing nodes and Kueue's objects: %w", err)
 	}
-	unseen := map[string]*corev1.Node{}
+	unseen := map[string]savedMarks{}
 	for i := range nodes.Items {
 		cached := &nodes.Items[i]
-		if written := c.written[cached.Name]; written != nil && isNewer(written, cached) {
-			*cached, unseen[cached.Name] = *written, written
+		if written, found := c.written[cached.Name]; found && isNewer(written.resourceVersion, cached.ResourceVersion) {
+			*cached, unseen[cached.Name] = *written.on(cached), written
+			cached.ResourceVersion = written.resourceVersion
 		}
 	}
 	c.written = unseen
 	return Cluster{Nodes: nodes.Items, Flavors: flavors.Items, Queues: queues.Items, Topologies: topologies.Items}, nil
 }
 
-func isNewer(a, b *corev1.Node) bool {
-	order, err := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
+func isNewer(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
 	return err == nil && order > 0
 }
 
@@ -138,41 +145,50 @@ func (c *flavorController) carryOut(ctx context.Context, next plan) []error {
 	return errs
 }
 
-func (c *flavorController) writeNodes(ctx context.Context, changes []change[corev1.Node]) []error {
-	saved, errs := make([]*corev1.Node, len(changes)), make([]error, len(changes))
-	workqueue.ParallelizeUntil(ctx, parallelNodeWrites, len(changes), func(i int) {
-		saved[i], errs[i] = c.patchNode(ctx, changes[i])
+func (c *flavorController) writeNodes(ctx context.Context, markings []marking) []error {
+	versions, errs := make([]string, len(markings)), make([]error, len(markings))
+	workqueue.ParallelizeUntil(ctx, parallelNodeWrites, len(markings), func(i int) {
+		versions[i], errs[i] = c.patchNode(ctx, markings[i])
 	})
-	for i, node := range saved {
-		if node == nil {
+	for i, m := range markings {
+		if versions[i] == "" {
 			continue
 		}
-		c.written[node.Name] = node
-		if problemOf(changes[i].from) != problemOf(node) {
-			c.warn(node, "Unreadable", "InspectNode")
+		c.written[m.node.Name] = savedMarks{m.marks, versions[i]}
+		if problemOf(m.node) != m.problem {
+			c.warn(m.on(m.node), "Unreadable", "InspectNode")
 		}
 	}
 	return errs
 }
 
 // patchNode compares only what we mark and asks for only metadata back, as most of a Node is its status.
-// What it returns shares its memory with the plan.
-func (c *flavorController) patchNode(ctx context.Context, marks change[corev1.Node]) (*corev1.Node, error) {
-	marked := func(node *corev1.Node) *corev1.Node {
-		return &corev1.Node{ObjectMeta: node.ObjectMeta, Spec: corev1.NodeSpec{Taints: node.Spec.Taints}}
+func (c *flavorController) patchNode(ctx context.Context, m marking) (resourceVersion string, err error) {
+	before := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{ResourceVersion: m.node.ResourceVersion, Labels: ourKeys(m.node.Labels), Annotations: ourKeys(m.node.Annotations)},
+		Spec:       corev1.NodeSpec{Taints: m.node.Spec.Taints},
 	}
-	patch, err := client.MergeFromWithOptions(marked(marks.from), client.MergeFromWithOptimisticLock{}).Data(marked(marks.to))
+	patch, err := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}).Data(m.on(before))
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	answer := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}, ObjectMeta: metav1.ObjectMeta{Name: marks.to.Name}}
+	answer := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}, ObjectMeta: metav1.ObjectMeta{Name: m.node.Name}}
 	if err := c.client.Patch(ctx, answer, client.RawPatch(types.MergePatchType, patch)); err != nil {
-		return nil, fmt.Errorf("patching the Node %s: %w", marks.to.Name, err)
+		return "", fmt.Errorf("patching the Node %s: %w", m.node.Name, err)
 	}
-	ctrl.LoggerFrom(ctx).V(1).Info("Done patching", "kind", "Node", "object", marks.to.Name)
-	saved := *marks.to
-	saved.ResourceVersion = answer.ResourceVersion
-	return &saved, nil
+	ctrl.LoggerFrom(ctx).V(1).Info("Done patching", "kind", "Node", "object", m.node.Name)
+	return answer.ResourceVersion, nil
+}
+
+// ourKeys keeps a key that never changes beside ours, since a merge patch that empties a map deletes it whole.
+func ourKeys(all map[string]string) map[string]string {
+	ours := map[string]string{"unchanged": ""}
+	for key, value := range all {
+		if strings.HasPrefix(key, keys.Prefix) {
+			ours[key] = value
+		}
+	}
+	return ours
 }
 
 func problemOf(object client.Object) string { return object.GetAnnotations()[keys.Problem] }

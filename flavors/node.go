@@ -9,67 +9,92 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
-// marked returns a member's node with our labels, annotations and taint as they should be.
-func (p *planner) marked(m *member) *corev1.Node {
-	node := *m.node
-	node.Annotations = maps.Clone(node.Annotations)
-	node.Labels = make(map[string]string, len(m.node.Labels))
-	maps.Copy(node.Labels, m.node.Labels)
+// marks are what Kaiwo keeps on a node. They stand in for a copy of it, which is large.
+type marks struct {
+	// descriptive is shared with the flavor, and nil without one.
+	descriptive map[string]string
+	// block and rack are empty for no label.
+	block, rack      string
+	problem, applied string
+	tainted          bool
+}
 
-	problem := ""
+// marking is a node that lacks its marks.
+type marking struct {
+	node *corev1.Node
+	marks
+}
+
+func (p *planner) marksOf(m *member) marks {
+	var wanted marks
 	if m.unreadable != nil {
-		problem = m.unreadable.Error()
+		wanted.problem = m.unreadable.Error()
 	}
-	annotate(&node.ObjectMeta, keys.Problem, problem)
-
 	if m.group != nil {
-		maps.Copy(node.Labels, m.group.labels)
-	} else {
-		for _, key := range descriptiveKeys {
-			delete(node.Labels, key)
-		}
+		wanted.descriptive = m.group.labels
 	}
-
 	// A record that cannot be read claims nothing, which leaves everything to the admin.
-	before, _ := labels.ConvertSelectorToLabelsMap(node.Annotations[keys.Applied])
+	before, _ := labels.ConvertSelectorToLabelsMap(m.node.Annotations[keys.Applied])
 	after := labels.Set{}
-	for level, source := range map[string]string{
-		keys.TopologyBlock: p.settings.Topology.BlockLabel,
-		keys.TopologyRack:  p.settings.Topology.RackLabel,
-	} {
-		if value := node.Labels[level]; value != "" && value != keys.None && value != before[level] {
-			continue
-		}
-		switch value := m.node.Labels[source]; {
+	level := func(key, source string) string {
+		switch own, copied := m.node.Labels[key], m.node.Labels[source]; {
+		case own != "" && own != keys.None && own != before[key]:
+			return own
 		case m.group == nil:
-			delete(node.Labels, level)
-		case value == "":
+			return ""
+		case copied == "":
 			// Kueue passes over a node that lacks a level.
-			node.Labels[level] = keys.None
+			return keys.None
 		default:
-			node.Labels[level], after[level] = value, value
+			after[key] = copied
+			return copied
 		}
 	}
-	if before.Has(keys.TaintGPU) || !hasTaint(node.Spec.Taints, keys.TaintGPU) {
-		wanted := p.settings.TaintGPUNodes && m.group != nil && m.group.hasGPUs()
-		node.Spec.Taints = withTaint(node.Spec.Taints, keys.TaintGPU, wanted)
-		if wanted {
+	wanted.block, wanted.rack = level(keys.TopologyBlock, p.settings.Topology.BlockLabel), level(keys.TopologyRack, p.settings.Topology.RackLabel)
+	if wanted.tainted = hasTaint(m.node.Spec.Taints, keys.TaintGPU); before.Has(keys.TaintGPU) || !wanted.tainted {
+		if wanted.tainted = p.settings.TaintGPUNodes && m.group != nil && m.group.hasGPUs(); wanted.tainted {
 			after[keys.TaintGPU] = "true"
 		}
 	}
-	annotate(&node.ObjectMeta, keys.Applied, after.String())
-	return &node
+	wanted.applied = after.String()
+	return wanted
+}
+
+// labels yields each of our label keys, with an empty value if the node should lack it.
+func (m marks) labels(yield func(key, value string) bool) {
+	for _, key := range descriptiveKeys {
+		if !yield(key, m.descriptive[key]) {
+			return
+		}
+	}
+	_ = yield(keys.TopologyBlock, m.block) && yield(keys.TopologyRack, m.rack)
+}
+
+func (m marks) areOn(node *corev1.Node) bool {
+	for key, value := range m.labels {
+		if node.Labels[key] != value {
+			return false
+		}
+	}
+	return node.Annotations[keys.Problem] == m.problem && node.Annotations[keys.Applied] == m.applied && hasTaint(node.Spec.Taints, keys.TaintGPU) == m.tainted
+}
+
+// on returns a marked copy of a node, which shares with it all that stays the same.
+func (m marks) on(node *corev1.Node) *corev1.Node {
+	marked := *node
+	marked.Labels, marked.Annotations = labels.Merge(node.Labels, nil), maps.Clone(node.Annotations)
+	for key, value := range m.labels {
+		if marked.Labels[key] = value; value == "" {
+			delete(marked.Labels, key)
+		}
+	}
+	annotate(&marked.ObjectMeta, keys.Problem, m.problem)
+	annotate(&marked.ObjectMeta, keys.Applied, m.applied)
+	marked.Spec.Taints = withTaint(node.Spec.Taints, keys.TaintGPU, m.tainted)
+	return &marked
 }
 
 // Unmarked returns a node without the labels, annotations and taint that go with a flavor. An admin's own stay.
 func Unmarked(node *corev1.Node) *corev1.Node {
-	return (&planner{}).marked(&member{node: node.DeepCopy()})
-}
-
-// sameMarks reports whether two versions of a node agree in their labels and in our annotations and taint.
-func sameMarks(a, b *corev1.Node) bool {
-	return maps.Equal(a.Labels, b.Labels) &&
-		a.Annotations[keys.Problem] == b.Annotations[keys.Problem] &&
-		a.Annotations[keys.Applied] == b.Annotations[keys.Applied] &&
-		hasTaint(a.Spec.Taints, keys.TaintGPU) == hasTaint(b.Spec.Taints, keys.TaintGPU)
+	return (&planner{}).marksOf(&member{node: node}).on(node.DeepCopy())
 }

@@ -1,7 +1,6 @@
 package flavors
 
 import (
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -19,7 +18,7 @@ type change[T any] struct{ from, to *T }
 type plan struct {
 	topologies []change[kueue.Topology]
 	flavors    []change[kueue.ResourceFlavor]
-	nodes      []change[corev1.Node]
+	nodes      []marking
 	queues     []change[kueue.ClusterQueue]
 	retired    []change[kueue.ResourceFlavor]
 	// problems says, by node name, why a node has no flavor or no quota.
@@ -65,8 +64,8 @@ func (p *planner) plan(c Cluster) plan {
 		}
 	}
 	for _, m := range members {
-		if node := p.marked(m); !m.frozen && !sameMarks(m.node, node) {
-			next.nodes = append(next.nodes, change[corev1.Node]{from: m.node, to: node})
+		if wanted := p.marksOf(m); !m.frozen && !wanted.areOn(m.node) {
+			next.nodes = append(next.nodes, marking{m.node, wanted})
 		}
 		if problem := m.problem(); problem != "" {
 			next.problems[m.node.Name] = problem

@@ -14,6 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
 // batchFor is how long a pass waits for more changes, so that a burst of nodes costs few passes.
@@ -41,7 +43,9 @@ func passWhen[T client.Object](changed func(before, after T) bool) handler.Event
 }
 
 func nodeChanged(before, after *corev1.Node) bool {
-	return !sameMarks(before, after) || Usable(before) != Usable(after) || frozen(before) != frozen(after) ||
+	return !maps.Equal(before.Labels, after.Labels) || hasTaint(before.Spec.Taints, keys.TaintGPU) != hasTaint(after.Spec.Taints, keys.TaintGPU) ||
+		problemOf(before) != problemOf(after) || before.Annotations[keys.Applied] != after.Annotations[keys.Applied] ||
+		Usable(before) != Usable(after) || frozen(before) != frozen(after) ||
 		!maps.EqualFunc(before.Status.Capacity, after.Status.Capacity, resource.Quantity.Equal) ||
 		!maps.EqualFunc(before.Status.Allocatable, after.Status.Allocatable, resource.Quantity.Equal)
 }

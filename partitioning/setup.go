@@ -98,7 +98,9 @@ func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, ownNamesp
 			}
 		})).
 		Watches(&corev1.Node{}, onAnyEvent(func(ctx context.Context, node client.Object, queue workQueue) {
-			queue.Add(requestFor(node.GetName()))
+			if c.concerns(ctx, node) {
+				queue.Add(requestFor(node.GetName()))
+			}
 			c.wakeWaiting(ctx, node, queue)
 		}), noHeartbeats).
 		Watches(&corev1.Pod{}, onAnyEvent(c.wakeNodeOfPod)).
@@ -158,6 +160,14 @@ func nodeChanged(e event.UpdateEvent) bool {
 		!equality.Semantic.DeepEqual(before.Spec, after.Spec) ||
 		!equality.Semantic.DeepEqual(before.Status.Allocatable, after.Status.Allocatable) ||
 		!equality.Semantic.DeepEqual(before.Status.Capacity, after.Status.Capacity)
+}
+
+// concerns spares a pass over the many nodes that no plan has selected.
+func (c *nodeController) concerns(ctx context.Context, object client.Object) bool {
+	node, _ := object.(*corev1.Node)
+	_, held := holdOn(node)
+	var parts infra.NodePartitioningList
+	return held || c.client.List(ctx, &parts, client.MatchingFields{byNode: node.Name}, client.UnsafeDisableDeepCopy) != nil || len(parts.Items) > 0
 }
 
 func (c *nodeController) wakeNodeOfPod(ctx context.Context, object client.Object, queue workQueue) {

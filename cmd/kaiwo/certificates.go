@@ -7,8 +7,11 @@ import (
 	"strconv"
 
 	"github.com/open-policy-agent/cert-controller/pkg/rotator"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 )
 
@@ -39,7 +42,7 @@ func (o *operatorOptions) serve(mgr ctrl.Manager, server webhook.Server) error {
 // webhook configurations, and starts the server once the kubelet has mounted it.
 func serveWithOwnCertificate(mgr ctrl.Manager, server webhook.Server, namespace, certDir string) error {
 	mounted := make(chan struct{})
-	err := rotator.AddRotator(mgr, &rotator.CertRotator{
+	err := rotator.AddRotator(sparingManager{mgr}, &rotator.CertRotator{
 		SecretKey:      types.NamespacedName{Namespace: namespace, Name: "kaiwo-webhook-server-cert"},
 		CertDir:        certDir,
 		CAName:         "kaiwo-ca",
@@ -55,6 +58,26 @@ func serveWithOwnCertificate(mgr ctrl.Manager, server webhook.Server, namespace,
 		return fmt.Errorf("setting up certificates: %w", err)
 	}
 	return mgr.Add(delayedServer{server, mounted})
+}
+
+// sparingManager is for the rotator, which would update the webhook configurations at every start, changed or not.
+type sparingManager struct{ ctrl.Manager }
+
+func (m sparingManager) GetClient() client.Client {
+	return sparingClient{m.Manager.GetClient()}
+}
+
+type sparingClient struct{ client.Client }
+
+func (c sparingClient) Update(ctx context.Context, object client.Object, options ...client.UpdateOption) error {
+	if wanted, isConfiguration := object.(*unstructured.Unstructured); isConfiguration {
+		stored := &unstructured.Unstructured{}
+		stored.SetGroupVersionKind(wanted.GroupVersionKind())
+		if c.Get(ctx, client.ObjectKeyFromObject(wanted), stored) == nil && equality.Semantic.DeepEqual(stored.Object["webhooks"], wanted.Object["webhooks"]) {
+			return nil
+		}
+	}
+	return c.Client.Update(ctx, object, options...)
 }
 
 type delayedServer struct {

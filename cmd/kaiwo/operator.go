@@ -31,9 +31,9 @@ type operatorOptions struct {
 	kubectl *genericclioptions.ConfigFlags
 	logging zap.Options
 
-	settingsFile, certDir                        string
-	webhookAddress, probeAddress, metricsAddress string
-	manageCerts, leaderElect                     bool
+	settingsFile, certDir                                      string
+	webhookAddress, probeAddress, metricsAddress, pprofAddress string
+	manageCerts, leaderElect                                   bool
 }
 
 func newOperatorCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
@@ -51,6 +51,7 @@ func newOperatorCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
 	flags.StringVar(&o.webhookAddress, "webhook-bind-address", ":9443", "Address of the webhooks")
 	flags.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "Address of /healthz and /readyz")
 	flags.StringVar(&o.metricsAddress, "metrics-bind-address", ":8080", "Address of /metrics; 0 turns it off")
+	flags.StringVar(&o.pprofAddress, "pprof-bind-address", "0", "Address of Go's profiles at /debug/pprof; 0 turns them off")
 	flags.BoolVar(&o.leaderElect, "leader-elect", true, "Let only one replica write at a time")
 	flags.BoolVar(&o.manageCerts, "manage-certs", true, "Make and renew the certificate; false if something else fills --cert-dir")
 	logFlags := flag.NewFlagSet("", flag.ContinueOnError)
@@ -92,17 +93,22 @@ func (o *operatorOptions) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	lease, err := newLease(config, o.namespace())
+	if err != nil {
+		return err
+	}
 	filters := workloads.CachedChildren()
 	maps.Copy(filters, partitioning.CachedEvents())
 	mgr, err := ctrl.NewManager(config, ctrl.Options{
-		Scheme:                        newScheme(),
-		Cache:                         cache.Options{DefaultTransform: inventory.Strip, ByObject: filters},
-		Metrics:                       metricsserver.Options{BindAddress: o.metricsAddress},
-		HealthProbeBindAddress:        o.probeAddress,
-		LeaderElection:                o.leaderElect,
-		LeaderElectionID:              "kaiwo-operator",
-		LeaderElectionNamespace:       o.namespace(),
-		LeaderElectionReleaseOnCancel: true,
+		Scheme:                              newScheme(),
+		Cache:                               cache.Options{DefaultTransform: inventory.Strip, ByObject: filters},
+		Metrics:                             metricsserver.Options{BindAddress: o.metricsAddress},
+		HealthProbeBindAddress:              o.probeAddress,
+		LeaderElection:                      o.leaderElect,
+		LeaderElectionID:                    leaseName,
+		LeaderElectionResourceLockInterface: lease,
+		PprofBindAddress:                    o.pprofAddress,
+		LeaderElectionReleaseOnCancel:       true,
 	})
 	if err != nil {
 		return fmt.Errorf("connecting to the cluster: %w", err)

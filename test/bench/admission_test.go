@@ -23,15 +23,15 @@ const (
 	gpuRequest         = "totalVram: 230Gi"
 )
 
-// compareJobs creates annotated Jobs in bursts, through Kaiwo and through the stand-in.
-func (c cluster) compareJobs(b *testing.B, clients, burst, rounds int) {
+// compareJobs creates annotated Jobs in bursts, through Kaiwo and through the stand-in of the baseline namespace.
+func (c cluster) compareJobs(b *testing.B, baseline string, clients, burst, rounds int) {
 	b.Helper()
 	through := func(namespace string) func() []time.Duration {
 		return func() []time.Duration {
 			return c.timeCreates(clients, burst, func() client.Object { return annotatedJob(namespace) })
 		}
 	}
-	compare(b, rounds, through(kaiwoNamespace), through(standInNamespace))
+	compare(b, rounds, through(kaiwoNamespace), through(baseline))
 }
 
 // comparePods creates plain Pods with Kaiwo's webhooks installed and removed, and returns how many it made.

@@ -28,6 +28,7 @@ func BenchmarkLarge(b *testing.B) {
 	c, nodes := startCluster(b, sandbox.Options{WithoutControllers: true}), generatedFleet(size)
 	c.addNamespace(kaiwoNamespace)
 	c.addNamespace(standInNamespace)
+	c.addNamespace(conditionalNamespace)
 	c.must(c.StopOperator(c.ctx))
 	c.addNodes(nodes)
 	took, peak := c.coldStart(nodes), c.peakMiB()
@@ -52,8 +53,10 @@ func BenchmarkLarge(b *testing.B) {
 	b.Run("plain-pod", func(b *testing.B) { plainPods = c.in(b).comparePods(b) })
 	b.Run("annotated-job", func(b *testing.B) {
 		c.in(b).installStandIn(b)
-		b.Run("1-client", func(b *testing.B) { c.in(b).compareJobs(b, 1, 1, 1000) })
-		b.Run("32-clients", func(b *testing.B) { c.in(b).compareJobs(b, 32, 128, 16) })
+		for _, baseline := range []string{standInNamespace, conditionalNamespace} {
+			b.Run(baseline+"/1-client", func(b *testing.B) { c.in(b).compareJobs(b, baseline, 1, 1, 1000) })
+			b.Run(baseline+"/32-clients", func(b *testing.B) { c.in(b).compareJobs(b, baseline, 32, 128, 16) })
+		}
 	})
 	b.Run("20000-pods", func(b *testing.B) {
 		c := c.in(b)

@@ -29,6 +29,8 @@ import (
 const (
 	kaiwoNamespace   = "by-kaiwo"
 	standInNamespace = "by-stand-in"
+	// conditionalNamespace has the stand-in behind Kaiwo's match conditions.
+	conditionalNamespace = "by-conditional-stand-in"
 )
 
 // standIn asks the operator once, and gives that answer ever after.
@@ -75,7 +77,7 @@ func (s *standIn) learn(first *http.Request, body []byte) error {
 	return nil
 }
 
-// installStandIn gives it the Jobs of one namespace, with no match conditions: those count as Kaiwo's cost.
+// installStandIn gives it the Jobs of two namespaces.
 func (c cluster) installStandIn(b *testing.B) {
 	b.Helper()
 	ours := &admissionv1.MutatingWebhookConfiguration{}
@@ -94,10 +96,13 @@ func (c cluster) installStandIn(b *testing.B) {
 	theirs := *jobs
 	theirs.Name, theirs.MatchConditions = "stand-in.example.com", nil
 	theirs.ClientConfig = admissionv1.WebhookClientConfig{URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})}
-	theirs.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: standInNamespace}}
-	jobs.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: kaiwoNamespace}}
+	conditional := theirs
+	conditional.Name, conditional.MatchConditions = "conditional.example.com", jobs.MatchConditions
+	for namespace, webhook := range map[string]*admissionv1.MutatingWebhook{kaiwoNamespace: jobs, standInNamespace: &theirs, conditionalNamespace: &conditional} {
+		webhook.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}}
+	}
 	c.must(c.api.Update(c.ctx, ours))
-	c.must(c.api.Create(c.ctx, &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "stand-in"}, Webhooks: []admissionv1.MutatingWebhook{theirs}}))
+	c.must(c.api.Create(c.ctx, &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "stand-in"}, Webhooks: []admissionv1.MutatingWebhook{theirs, conditional}}))
 
 	c.Eventually(func(g Gomega) {
 		expanded, patched := annotatedJob(kaiwoNamespace), annotatedJob(standInNamespace)
