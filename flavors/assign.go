@@ -113,7 +113,7 @@ func assign(members []*member, flavors []kueue.ResourceFlavor) []*group {
 	for _, m := range members {
 		if g := r.byName[m.carried()]; g != nil {
 			g.carried = true
-			if m.frozen || m.unreadable != nil && g.mayKeep(m.node) {
+			if m.frozen || m.unreadable != nil && !inspect.Unusable(m.unreadable) && g.mayKeep(m.node) {
 				g.add(m)
 			}
 		}

@@ -2,10 +2,8 @@ package flavors
 
 import (
 	"maps"
-	"slices"
 	"strconv"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -41,7 +39,7 @@ func describe(name string, shape inspect.Shape) map[string]string {
 		keys.NodeModel:       agreed(func(d inspect.Devices) string { return d.Model }),
 		keys.NodeVRAM:        agreed(func(d inspect.Devices) string { return strconv.FormatInt(d.GiB, 10) + "Gi" }),
 		keys.NodePartitioned: agreed(func(d inspect.Devices) string { return strconv.FormatBool(d.Kind == kaiwo.Partitioned) }),
-		keys.NodeShared:      agreed(func(inspect.Devices) string { return "false" }),
+		keys.NodeShared:      agreed(func(d inspect.Devices) string { return strconv.FormatBool(d.Kind == kaiwo.Shared) }),
 	}
 }
 
@@ -62,25 +60,11 @@ func (p *planner) flavorFor(g *group, topology string) *kueue.ResourceFlavor {
 		annotate(&flavor.ObjectMeta, keys.Shape, encodeShape(g.shape))
 	}
 	annotate(&flavor.ObjectMeta, keys.Problem, g.problem)
-	flavor.Spec.NodeTaints = withTaint(flavor.Spec.NodeTaints, keys.TaintPartitioned, needsPartitionTaint(g.shape))
+	for _, guard := range kindTaints {
+		flavor.Spec.NodeTaints = withTaint(flavor.Spec.NodeTaints, guard.key, guard.isNeededBy(g.shape))
+	}
 	flavor.Spec.NodeTaints = withTaint(flavor.Spec.NodeTaints, keys.TaintGPU, g.hasGPUs() && !p.settings.CPUSpillOver)
 	return flavor
-}
-
-// needsPartitionTaint spares a mixed flavor whose partitions have a resource name of their own,
-// since pods that want its whole GPUs do not tolerate the taint.
-func needsPartitionTaint(shape inspect.Shape) bool {
-	partitioned := 0
-	for _, d := range shape.Devices {
-		if d.Kind != kaiwo.Partitioned {
-			continue
-		}
-		if d.Resource == d.Vendor.Resource() {
-			return true
-		}
-		partitioned++
-	}
-	return partitioned > 0 && partitioned == len(shape.Devices)
 }
 
 // annotate sets an annotation, or removes it if the value is empty.
@@ -90,19 +74,4 @@ func annotate(meta *metav1.ObjectMeta, key, value string) {
 	} else {
 		metav1.SetMetaDataAnnotation(meta, key, value)
 	}
-}
-
-func hasTaint(taints []corev1.Taint, key string) bool {
-	return slices.ContainsFunc(taints, func(t corev1.Taint) bool { return t.Key == key })
-}
-
-// withTaint returns the taints with or without one of ours, and does not change its argument.
-func withTaint(taints []corev1.Taint, key string, wanted bool) []corev1.Taint {
-	switch {
-	case wanted == hasTaint(taints, key):
-		return taints
-	case wanted:
-		return append(slices.Clip(taints), corev1.Taint{Key: key, Value: "true", Effect: corev1.TaintEffectNoSchedule})
-	}
-	return slices.DeleteFunc(slices.Clone(taints), func(t corev1.Taint) bool { return t.Key == key })
 }

@@ -2,11 +2,13 @@ package flavors
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
@@ -27,6 +29,9 @@ func devicesPart(shape inspect.Shape) string {
 		return "cpu"
 	}
 	parts := []string{shape.Devices[0].Model}
+	if slices.ContainsFunc(shape.Devices, func(d inspect.Devices) bool { return d.Kind == kaiwo.Shared }) {
+		parts = append(parts, string(kaiwo.Shared))
+	}
 	for _, d := range shape.Devices {
 		parts = append(parts, fmt.Sprintf("%dx%dgi", d.Count, d.GiB))
 	}

@@ -110,7 +110,7 @@ func (g *group) extraResources() resourceSet {
 		}
 	}
 	for name := range resources {
-		if _, gpu := inspect.VendorOf(name); gpu || strings.HasPrefix(string(name), corev1.ResourceAttachableVolumesPrefix) {
+		if _, gpu := inspect.VendorOf(name); gpu || inspect.Withheld(name) || strings.HasPrefix(string(name), corev1.ResourceAttachableVolumesPrefix) {
 			resources.Delete(name)
 		}
 	}

@@ -5,12 +5,10 @@ import (
 	"math"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
-	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -24,13 +22,8 @@ type shapeRecord struct {
 }
 
 type devicesRecord struct {
-	Vendor   kaiwo.Vendor        `json:"vendor"`
-	Model    string              `json:"model"`
-	Kind     kaiwo.DeviceKind    `json:"kind"`
-	Resource corev1.ResourceName `json:"resource"`
-	GiB      int64               `json:"gib"`
-	PerGPU   int64               `json:"perGpu"`
-	Count    int64               `json:"count"`
+	vram.Device
+	Count int64 `json:"count"`
 }
 
 // ours reports whether we made a flavor. An admin's copy of one has our label too, but another name.
@@ -50,10 +43,7 @@ func ShapeOf(flavor *kueue.ResourceFlavor) (inspect.Shape, bool) {
 		if min(d.GiB, d.PerGPU, d.Count) <= 0 {
 			return inspect.Shape{}, false
 		}
-		shape.Devices = append(shape.Devices, inspect.Devices{
-			Device: vram.Device{Vendor: d.Vendor, Model: d.Model, Kind: d.Kind, Resource: d.Resource, GiB: d.GiB, PerGPU: d.PerGPU},
-			Count:  d.Count,
-		})
+		shape.Devices = append(shape.Devices, inspect.Devices(d))
 	}
 	return shape, true
 }
@@ -61,9 +51,7 @@ func ShapeOf(flavor *kueue.ResourceFlavor) (inspect.Shape, bool) {
 func encodeShape(shape inspect.Shape) string {
 	record := shapeRecord{CPU: shape.CPU, Memory: shape.Memory}
 	for _, d := range shape.Devices {
-		record.Devices = append(record.Devices, devicesRecord{
-			Vendor: d.Vendor, Model: d.Model, Kind: d.Kind, Resource: d.Resource, GiB: d.GiB, PerGPU: d.PerGPU, Count: d.Count,
-		})
+		record.Devices = append(record.Devices, devicesRecord(d))
 	}
 	encoded, err := json.Marshal(record)
 	utilruntime.Must(err) // Strings and numbers always encode.

@@ -20,7 +20,7 @@ import (
 const maxAnnotationBytes = 4096
 
 // ParseAnnotation reads a request that is written as JSON or YAML.
-func ParseAnnotation(text string, catalogue map[string]kaiwo.Vendor, path *field.Path) (Request, field.ErrorList) {
+func ParseAnnotation(text string, catalogue Catalogue, path *field.Path) (Request, field.ErrorList) {
 	if len(text) > maxAnnotationBytes {
 		return Request{}, field.ErrorList{field.TooLong(path, "", maxAnnotationBytes)}
 	}
@@ -69,7 +69,7 @@ func fieldReaders(spec *kaiwo.GPUResources) map[string]fieldReader {
 		"count":         {"a whole number", unquoted(&spec.Count)},
 		"totalVram":     {size, sizeText(&spec.TotalVRAM)},
 		"minVramPerGpu": {size, sizeText(&spec.MinVRAMPerGPU)},
-		"vendor":        {"amd, nvidia or intel", exactly(&spec.Vendor)},
+		"vendor":        {"a vendor such as amd", exactly(&spec.Vendor)},
 		"partitioned":   {"true or false", unquoted(&spec.Partitioned)},
 		"allowedCounts": {"a list such as [1, 2, 4, 8]", exactly(&spec.AllowedCounts)},
 		"container":     {"a container's name", exactly(&spec.Container)},

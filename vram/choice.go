@@ -2,6 +2,7 @@ package vram
 
 import (
 	"cmp"
+	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -31,9 +32,21 @@ func (s solver) choice(winner *option, all []*trial) *kaiwo.Choice {
 	return choice
 }
 
+func (s solver) caveat(winner *option) string {
+	for _, t := range winner.trials {
+		switch {
+		case t.Device.Unreserved && s.Request.TotalBytes+s.Request.MinBytes > 0:
+			return fmt.Sprintf("A time-sliced share promises no memory: %s is the whole device's, and any other share may take it.", t.Device.size())
+		case t.Device.Isolated && t.count > 1:
+			return fmt.Sprintf("A process may see only one of the %d MIG slices, and they cannot talk to each other; one larger slice may serve better.", t.count)
+		}
+	}
+	return ""
+}
+
 // provisionalChoice is what a pod can wait with although no pool fits. There is
 // none if the count or the affinity depends on the sizes of nodes yet to come.
-func (s solver) provisionalChoice(trials []*trial) *kaiwo.Choice {
+func (s solver) provisionalChoice(trials []*trial, catalogue Catalogue) *kaiwo.Choice {
 	if !s.Request.WantsGPUs() || s.Request.TotalBytes > 0 {
 		return nil
 	}
@@ -43,7 +56,7 @@ func (s solver) provisionalChoice(trials []*trial) *kaiwo.Choice {
 	if s.Request.MinBytes > 0 {
 		return nil
 	}
-	return s.choiceOf(&trial{Pool: &Pool{Device: Device{Resource: s.vendor.Resource()}}, count: int64(s.Request.Count)}, nil)
+	return s.choiceOf(&trial{Pool: &Pool{Device: Device{Resource: catalogue.Resources[s.vendor]}}, count: int64(s.Request.Count)}, nil)
 }
 
 func (s solver) choiceOf(t *trial, all []*trial) *kaiwo.Choice {
@@ -73,7 +86,7 @@ func (s solver) affinity(chosen *trial, all []*trial) []corev1.NodeSelectorRequi
 	affinity := []corev1.NodeSelectorRequirement{
 		in(keys.NodeVendor, string(s.vendor)),
 		in(keys.NodePartitioned, strconv.FormatBool(s.Request.Kind == kaiwo.Partitioned)),
-		in(keys.NodeShared, "false"),
+		in(keys.NodeShared, strconv.FormatBool(s.Request.Kind == kaiwo.Shared)),
 	}
 	if len(s.Request.Models) > 0 {
 		affinity = append(affinity, in(keys.NodeModel, models...))
@@ -90,19 +103,6 @@ func (s solver) affinity(chosen *trial, all []*trial) []corev1.NodeSelectorRequi
 // SameDevices says whether two choices give a pod the same devices on the same nodes.
 func SameDevices(a, b kaiwo.Choice) bool {
 	return a.Resource == b.Resource && a.Count == b.Count && reflect.DeepEqual(a.Affinity, b.Affinity)
-}
-
-// Tolerations are those that a pod needs to reach devices of a vendor and kind.
-func Tolerations(vendor kaiwo.Vendor, kind kaiwo.DeviceKind) []corev1.Toleration {
-	taints := []string{keys.TaintGPU, string(vendor.Resource())}
-	if kind == kaiwo.Partitioned {
-		taints = append(taints, keys.TaintPartitioned)
-	}
-	tolerations := make([]corev1.Toleration, len(taints))
-	for i, key := range taints {
-		tolerations[i] = corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}
-	}
-	return tolerations
 }
 
 func in(key string, values ...string) corev1.NodeSelectorRequirement {

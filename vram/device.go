@@ -17,10 +17,18 @@ type Device struct {
 	GiB int64 `json:"gib"`
 	// PerGPU is how many such devices one whole GPU is split into; 1 for a whole one.
 	PerGPU int64 `json:"perGpu"`
+	// Isolated is set if a process can use only one, as with MIG, so that they do not add up.
+	Isolated bool `json:"isolated,omitempty"`
+	// Unreserved is set on a share whose memory any other share may take.
+	Unreserved bool `json:"unreserved,omitempty"`
 }
 
 func (d Device) bytes() int64 {
 	return min(d.GiB, maxGiB) * gib
+}
+
+func (d Device) addsUp() bool {
+	return !d.Isolated && d.Kind != kaiwo.Shared
 }
 
 func (d Device) size() string {

@@ -19,10 +19,10 @@ func TestLimitsAreExactAndNamed(t *testing.T) {
 		{"totalVram: 64Ti", "totalVram: 65537Gi", "at most 64Ti"},
 		{"minVramPerGpu: 64Ti", "minVramPerGpu: 65537Gi", "at most 64Ti"},
 	} {
-		if _, errs := ParseAnnotation(c.atLimit, nil, field.NewPath("request")); len(errs) > 0 {
+		if _, errs := ParseAnnotation(c.atLimit, catalogue, field.NewPath("request")); len(errs) > 0 {
 			t.Errorf("%.30q is refused: %v", c.atLimit, errs)
 		}
-		if _, errs := ParseAnnotation(c.over, nil, field.NewPath("request")); len(errs) != 1 || !strings.Contains(errs[0].Error(), c.refusal) {
+		if _, errs := ParseAnnotation(c.over, catalogue, field.NewPath("request")); len(errs) != 1 || !strings.Contains(errs[0].Error(), c.refusal) {
 			t.Errorf("%.30q gives %v, want %q", c.over, errs, c.refusal)
 		}
 	}
@@ -36,7 +36,7 @@ func FuzzParseAnnotation(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		r, errs := ParseAnnotation(text, nil, field.NewPath("request"))
+		r, errs := ParseAnnotation(text, catalogue, field.NewPath("request"))
 		if len(errs) > 0 {
 			return
 		}

@@ -1,48 +1,75 @@
 package vram
 
 import (
-	"maps"
-	"slices"
+	"regexp"
+	"strconv"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 )
 
-// brandWords say who made a GPU and not which it is.
-var brandWords = []string{"amd", "instinct", "radeon", "pro", "nvidia", "tesla", "geforce", "intel"}
+// Catalogue is what is known of vendors and their models, whether or not the cluster has them.
+type Catalogue struct {
+	// Resources has each vendor's usual resource name.
+	Resources map[kaiwo.Vendor]corev1.ResourceName
+	// Models maps values of the model label to their vendors.
+	Models map[string]kaiwo.Vendor
+	// Brands are the words in a product's name that do not say which model it is.
+	Brands []string
+}
 
-// canonicalModel turns a name as people type it into the form of a model
-// label: "AMD Instinct MI300X" is mi300x, and "teslak80" is k80.
-func canonicalModel(name string) string {
-	words := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool {
+var (
+	// Packaging makes no other model, and no label of ours tells it.
+	packaging  = regexp.MustCompile(`^(oam|pcie|sxm\d?|hbm\de?)$`)
+	sizeInName = regexp.MustCompile(`^(\d{1,4})gb$`)
+)
+
+// ModelName turns a product's name into the form of a model label: "AMD Instinct MI300X" is
+// mi300x, teslak80 is k80, and NVIDIA-A100-SXM4-80GB is a100 with a size of 80 GB.
+func ModelName(product string, brands []string) (model string, bytes int64) {
+	words := strings.FieldsFunc(strings.ToLower(product), func(r rune) bool {
 		return (r < 'a' || r > 'z') && (r < '0' || r > '9')
 	})
 	var tokens []string
 	for _, word := range words {
-		for _, brand := range brandWords {
+		for _, brand := range brands {
 			word = strings.TrimPrefix(word, brand)
 		}
-		if word != "" {
+		if size := sizeInName.FindStringSubmatch(word); size != nil {
+			gigabytes, _ := strconv.ParseInt(size[1], 10, 64) // The pattern has checked it.
+			bytes = gigabytes * 1e9
+		} else if word != "" && !packaging.MatchString(word) {
 			tokens = append(tokens, word)
 		}
 	}
-	return strings.Join(tokens, "-")
+	return strings.Join(tokens, "-"), bytes
 }
 
-// modelMatches compares whole tokens, so that a100 matches a100-sxm4 and l4 does not match l40s.
+// read also closes the gap in a name such as "Flex 170".
+func (c Catalogue) read(product string) (model string, bytes int64) {
+	model, bytes = ModelName(product, c.Brands)
+	if joined := strings.ReplaceAll(model, "-", ""); c.Models[joined] != "" {
+		return joined, bytes
+	}
+	return model, bytes
+}
+
+// modelMatches compares whole tokens, so that h100 matches h100-nvl and l4 does not match l40s.
 func modelMatches(wanted, model string) bool {
 	return strings.Contains("-"+model+"-", "-"+wanted+"-")
 }
 
 // vendorsOf lists the makers of those wanted models that the catalogue knows.
-func vendorsOf(wanted []string, catalogue map[string]kaiwo.Vendor) []kaiwo.Vendor {
-	vendors := map[kaiwo.Vendor]bool{}
+func (c Catalogue) vendorsOf(wanted []string) []kaiwo.Vendor {
+	var vendors []kaiwo.Vendor
 	for _, name := range wanted {
-		for model, vendor := range catalogue {
+		for model, vendor := range c.Models {
 			if modelMatches(name, model) {
-				vendors[vendor] = true
+				vendors = append(vendors, vendor)
 			}
 		}
 	}
-	return slices.Sorted(maps.Keys(vendors))
+	return distinct(vendors)
 }

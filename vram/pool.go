@@ -37,8 +37,8 @@ type NodeGroup struct {
 	Domain string
 	// Devices is how many of the pool's devices each node has.
 	Devices int64
-	// GPUs is how many whole GPUs each node has, over all its pools.
-	GPUs        int64
+	// GPUs is how many whole GPUs each node's devices amount to, over all its pools.
+	GPUs        float64
 	Allocatable Amounts
 	// Usable and Free are histograms: element n is the number of nodes that are
 	// in service and have n healthy, or n unused, devices.
@@ -85,12 +85,18 @@ func (p Pool) label(key string) (value string, known bool) {
 	case keys.NodeVRAM:
 		return p.Device.size(), true
 	case keys.NodePartitioned:
-		if p.MixedFlavor != "" {
-			return keys.Mixed, true
-		}
-		return strconv.FormatBool(p.Device.Kind == kaiwo.Partitioned), true
+		return p.is(kaiwo.Partitioned), true
+	case keys.NodeShared:
+		return p.is(kaiwo.Shared), true
 	}
 	return "", false
+}
+
+func (p Pool) is(kind kaiwo.DeviceKind) string {
+	if p.MixedFlavor != "" {
+		return keys.Mixed
+	}
+	return strconv.FormatBool(p.Device.Kind == kind)
 }
 
 // Covers says whether a pod that was expanded to the choice could get the pool's devices.

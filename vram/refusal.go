@@ -21,6 +21,7 @@ const (
 	DeviceTooSmall        Reason = "DeviceTooSmall"
 	NotInQueue            Reason = "NotInQueue"
 	NodesExcluded         Reason = "NodesExcluded"
+	TuningNotFound        Reason = "TuningNotFound"
 	TopologyLevelNotFound Reason = "TopologyLevelNotFound"
 	TooFewDevices         Reason = "TooFewDevices"
 	NodeTooSmall          Reason = "NodeTooSmall"
@@ -30,7 +31,7 @@ const (
 
 // byNearness orders those reasons by how far a pool got before it lost.
 var byNearness = []Reason{
-	VendorNotFound, ModelNotFound, KindNotFound, DeviceTooSmall, NotInQueue, NodesExcluded, TopologyLevelNotFound,
+	VendorNotFound, ModelNotFound, KindNotFound, DeviceTooSmall, NotInQueue, NodesExcluded, TuningNotFound, TopologyLevelNotFound,
 	TooFewDevices, NodeTooSmall, TooFewNodes, QuotaTooSmall,
 }
 
@@ -76,12 +77,28 @@ func (s solver) refuse(trials []*trial) *Refusal {
 		return refusal(reason, "The cluster has no %s GPUs, only %s. Set vendor: %s if the image is built for it.", s.vendor, list(vendors), vendors[0])
 	case reason == ModelNotFound:
 		return refusal(reason, "The cluster has no %s; its %s models are %s.", strings.Join(s.Request.Models, " or "), s.vendor, models)
-	case reason == KindNotFound && s.Request.Kind == kaiwo.Partitioned:
-		return refusal(reason, "No %s node is partitioned. Leave out partitioned to get a whole GPU.", models)
 	case reason == KindNotFound:
-		return refusal(reason, "Every %s node is partitioned. Set partitioned: true to get partitions.", models)
+		kinds := collect(peers, func(t *trial) kaiwo.DeviceKind { return t.Device.Kind })
+		return refusal(reason, "%s", s.otherKind(models, kinds))
 	}
 	return nearest.lost
+}
+
+// otherKind says how to ask for what those models are offered as.
+func (s solver) otherKind(models string, offered []kaiwo.DeviceKind) string {
+	var fix string
+	if s.Request.Kind != kaiwo.Whole {
+		fix = fmt.Sprintf("leave out %s and ", s.Request.Kind)
+	}
+	switch first := offered[0]; {
+	case slices.Contains(offered, kaiwo.Whole):
+		return fmt.Sprintf("No %s node is %s. Leave out %[2]s to get a whole GPU.", models, s.Request.Kind)
+	case len(offered) > 1:
+		return fmt.Sprintf("Every %s node is partitioned or shared. Set partitioned: true or shared: true.", models)
+	default:
+		fix = fmt.Sprintf("%sset %s: true to get %s.", fix, first, devices(first))
+		return fmt.Sprintf("Every %s node is %s. %s", models, first, strings.ToUpper(fix[:1])+fix[1:])
+	}
 }
 
 // loseForSize marks pools that hold a replica, but not enough of them.
@@ -127,7 +144,11 @@ func (s solver) shortage(o *option) *Refusal {
 	asked, flavors := s.describe(first), list(flavorsOf(o.trials))
 	switch s.progress(o.supply) {
 	case lacksNodes:
-		return refusal(NodesUnavailable, "Too much of %s is out of service for %s: nodes are cordoned or not ready, or devices are unhealthy.", flavors, asked)
+		var tuning string
+		if s.Request.Tuning != "" {
+			tuning = "the tuning " + s.Request.Tuning + " is not complete, "
+		}
+		return refusal(NodesUnavailable, "Too much of %s is out of service for %s: %snodes are cordoned or not ready, or devices are unhealthy.", flavors, asked, tuning)
 	case lacksQuota:
 		return refusal(QuotaInUse, "The queue's %s quota on %s is in use; too little is left for %s.", o.usedUp, flavors, asked)
 	case lacksDevices:
@@ -157,11 +178,15 @@ func (s solver) describe(t *trial) string {
 	return replicas + " of " + counted(t.count, t.Device.Kind)
 }
 
+var nouns = map[kaiwo.DeviceKind]string{kaiwo.Partitioned: "partition", kaiwo.Shared: "share"}
+
 func counted(count int64, kind kaiwo.DeviceKind) string {
-	if kind == kaiwo.Partitioned {
-		return plural(count, "partition", "partitions")
-	}
-	return plural(count, "GPU", "GPUs")
+	noun := cmp.Or(nouns[kind], "GPU")
+	return plural(count, noun, noun+"s")
+}
+
+func devices(kind kaiwo.DeviceKind) string {
+	return cmp.Or(nouns[kind], "whole GPU") + "s"
 }
 
 func plural(count int64, one, many string) string {

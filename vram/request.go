@@ -3,6 +3,7 @@ package vram
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,7 +14,11 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 )
 
-const maxListItems = 64
+const (
+	maxListItems = 64
+	// maxTuningLength is what the key of Skyhook's status label leaves for the name.
+	maxTuningLength = 56
+)
 
 // Request is a checked gpuResources in canonical form: two that mean the same
 // are equal, however they were typed. The zero value asks for no GPU.
@@ -28,6 +33,7 @@ type Request struct {
 	Models        []string `json:"models,omitempty"`
 	AllowedCounts []int32  `json:"allowedCounts,omitempty"`
 	Container     string   `json:"container,omitempty"`
+	Tuning        string   `json:"tuning,omitempty"`
 }
 
 // WantsGPUs is false for count: 0 and for the zero Request.
@@ -35,29 +41,55 @@ func (r Request) WantsGPUs() bool {
 	return r.Kind != ""
 }
 
-// NewRequest checks spec. The catalogue maps the known models to their vendors.
-func NewRequest(spec kaiwo.GPUResources, catalogue map[string]kaiwo.Vendor, path *field.Path) (Request, field.ErrorList) {
+// NewRequest checks spec.
+func NewRequest(spec kaiwo.GPUResources, catalogue Catalogue, path *field.Path) (Request, field.ErrorList) {
 	r := Request{Kind: kaiwo.Whole, Container: strings.TrimSpace(spec.Container)}
-	if spec.Partitioned {
+	if spec.Shared {
+		r.Kind = kaiwo.Shared
+	} else if spec.Partitioned {
 		r.Kind = kaiwo.Partitioned
 	}
 	errs := slices.Concat(
 		readSize(&r.TotalBytes, spec.TotalVRAM, path.Child("totalVram")),
 		readSize(&r.MinBytes, spec.MinVRAMPerGPU, path.Child("minVramPerGpu")),
 		r.readCounts(spec, path),
-		r.readVendor(spec.Vendor, path.Child("vendor")),
+		r.readVendor(spec.Vendor, catalogue, path.Child("vendor")),
 		r.readModels(spec.Models, catalogue, path.Child("models")),
+		r.checkShare(spec, path),
+		r.readTuning(spec, path.Child("tuning")),
 	)
-	if spec.Shared {
-		errs = append(errs, field.Forbidden(path.Child("shared"), "shared GPUs are not supported; for a part of a GPU, use partitioned: true"))
-	}
-	if spec.Tuning != "" {
-		errs = append(errs, field.Forbidden(path.Child("tuning"), "is not supported; select tuned nodes with the pod's own nodeSelector"))
-	}
 	if spec.Count != nil && *spec.Count == 0 {
 		return Request{Container: r.Container}, errs
 	}
 	return r, errs
+}
+
+// checkShare allows one, since two may be of the same GPU and the kubelet may fail a pod that asks for them.
+func (r *Request) checkShare(spec kaiwo.GPUResources, path *field.Path) field.ErrorList {
+	switch {
+	case !spec.Shared:
+		return nil
+	case spec.Partitioned:
+		return field.ErrorList{field.Forbidden(path.Child("shared"), "cannot stand beside partitioned; shared alone covers shares of partitions too")}
+	case spec.Count != nil && *spec.Count > 1:
+		return field.ErrorList{field.Invalid(path.Child("count"), *spec.Count, "must be 1 with shared, since two shares may be of the same GPU; leave it out")}
+	case r.raise(1) != 1:
+		return field.ErrorList{field.Invalid(path.Child("allowedCounts"), spec.AllowedCounts, "must allow 1 with shared, since a replica gets one share; leave it out")}
+	}
+	return nil
+}
+
+func (r *Request) readTuning(spec kaiwo.GPUResources, path *field.Path) field.ErrorList {
+	switch r.Tuning = strings.TrimSpace(spec.Tuning); {
+	case r.Tuning == "":
+		return nil
+	case len(r.Tuning) > maxTuningLength || len(validation.IsDNS1123Subdomain(r.Tuning)) > 0:
+		return field.ErrorList{field.Invalid(path, spec.Tuning, fmt.Sprintf(
+			"must be the name of a Skyhook or NodeWright resource, and not of its package or profile: up to %d lower-case letters, digits, '-' and '.'", maxTuningLength))}
+	case spec.Count != nil && *spec.Count == 0:
+		return field.ErrorList{field.Forbidden(path, "applies to work with GPUs; with count: 0, select tuned nodes with the pod's own nodeSelector")}
+	}
+	return nil
 }
 
 func readSize(bytes *int64, given *intstr.IntOrString, path *field.Path) field.ErrorList {
@@ -113,22 +145,23 @@ func (r Request) raise(count int32) int32 {
 	return 0
 }
 
-func (r *Request) readVendor(given string, path *field.Path) field.ErrorList {
-	vendors := []kaiwo.Vendor{kaiwo.AMD, kaiwo.NVIDIA, kaiwo.Intel}
+func (r *Request) readVendor(given string, catalogue Catalogue, path *field.Path) field.ErrorList {
 	r.Vendor = kaiwo.Vendor(strings.ToLower(strings.TrimSpace(given)))
-	if r.Vendor != "" && !slices.Contains(vendors, r.Vendor) {
-		return field.ErrorList{field.NotSupported(path, given, vendors)}
+	if _, known := catalogue.Resources[r.Vendor]; r.Vendor != "" && !known {
+		return field.ErrorList{field.NotSupported(path, given, slices.Sorted(maps.Keys(catalogue.Resources)))}
 	}
 	return nil
 }
 
-func (r *Request) readModels(given []string, catalogue map[string]kaiwo.Vendor, path *field.Path) field.ErrorList {
+func (r *Request) readModels(given []string, catalogue Catalogue, path *field.Path) field.ErrorList {
 	if len(given) > maxListItems {
 		return field.ErrorList{field.TooMany(path, len(given), maxListItems)}
 	}
 	var errs field.ErrorList
+	var sizes []int64
 	for i, name := range given {
-		model := canonicalModel(name)
+		model, size := catalogue.read(name)
+		sizes = append(sizes, size)
 		switch {
 		case strings.ContainsAny(name, ",|;"):
 			errs = append(errs, field.Invalid(path.Index(i), name, "must be one model; list several as [mi300x, mi325x]"))
@@ -140,7 +173,12 @@ func (r *Request) readModels(given []string, catalogue map[string]kaiwo.Vendor, 
 	slices.Sort(r.Models)
 	r.Models = slices.Compact(r.Models)
 
-	switch makers := vendorsOf(r.Models, catalogue); {
+	if sizes = distinct(sizes); len(sizes) > 1 || len(sizes) == 1 && sizes[0] > 0 && r.Kind != kaiwo.Whole {
+		errs = append(errs, field.Invalid(path, given, "have a size in their name that cannot hold for every device; leave it out, as in a100, and use minVramPerGpu"))
+	} else if len(sizes) == 1 {
+		r.MinBytes = max(r.MinBytes, sizes[0])
+	}
+	switch makers := catalogue.vendorsOf(r.Models); {
 	case len(makers) > 1:
 		errs = append(errs, field.Invalid(path, given, "are made by "+list(makers)+"; an image is built for one vendor, so keep to that one's models"))
 	case len(makers) == 1 && r.Vendor != "" && r.Vendor != makers[0]:
@@ -150,13 +188,22 @@ func (r *Request) readModels(given []string, catalogue map[string]kaiwo.Vendor, 
 }
 
 // vendor is the one stated, else the one that the models imply, else the default.
-func (r Request) vendor(policy Policy) kaiwo.Vendor {
-	if r.Vendor == "" {
-		if makers := vendorsOf(r.Models, policy.Catalogue); len(makers) > 0 {
-			return makers[0]
+func (r Request) vendor(pools []Pool, policy Policy) kaiwo.Vendor {
+	if r.Vendor != "" || len(r.Models) == 0 {
+		return cmp.Or(r.Vendor, policy.DefaultVendor)
+	}
+	makers := policy.Catalogue.vendorsOf(r.Models)
+	if len(makers) == 0 {
+		for _, pool := range pools {
+			if r.acceptsModel(pool.Device.Model) {
+				makers = append(makers, pool.Device.Vendor)
+			}
 		}
 	}
-	return cmp.Or(r.Vendor, policy.DefaultVendor)
+	if len(makers) == 0 || slices.Contains(makers, policy.DefaultVendor) {
+		return policy.DefaultVendor
+	}
+	return slices.Min(makers)
 }
 
 func (r Request) acceptsModel(model string) bool {

@@ -29,8 +29,7 @@ type Demand struct {
 // Policy is what the admin has decided for all requests.
 type Policy struct {
 	DefaultVendor kaiwo.Vendor
-	// Catalogue maps the known models to their vendors.
-	Catalogue map[string]kaiwo.Vendor
+	Catalogue     Catalogue
 	// IgnoreRoom ranks by waste alone, even if that means waiting.
 	IgnoreRoom bool
 }
@@ -44,13 +43,15 @@ type Result struct {
 	Refusal *Refusal
 	// Shortage says why the choice has no room now.
 	Shortage *Refusal
+	// Caveat says where the choice gives less than the request suggests.
+	Caveat string
 	// Candidates has a row for each pool, the best first.
 	Candidates []Candidate
 }
 
 // Solve finds the best choice for a demand. The order of the pools does not matter.
 func Solve(demand Demand, pools []Pool, policy Policy) Result {
-	s := solver{Demand: demand, vendor: demand.Request.vendor(policy), replicas: int64(max(demand.Replicas, 1))}
+	s := solver{Demand: demand, vendor: demand.Request.vendor(pools, policy), replicas: int64(max(demand.Replicas, 1))}
 	trials := make([]*trial, 0, len(pools))
 	for i := range pools {
 		if pools[i].Device.Resource != "" || !demand.Request.WantsGPUs() {
@@ -65,10 +66,10 @@ func Solve(demand Demand, pools []Pool, policy Policy) Result {
 	var result Result
 	if len(options) == 0 {
 		result.Refusal = s.refuse(trials)
-		result.Choice = s.provisionalChoice(trials)
+		result.Choice = s.provisionalChoice(trials, policy.Catalogue)
 	} else {
 		result.Choice = s.choice(options[0], trials)
-		result.Shortage = s.shortage(options[0])
+		result.Shortage, result.Caveat = s.shortage(options[0]), s.caveat(options[0])
 	}
 	result.Candidates = s.candidates(options, trials, policy)
 	return result

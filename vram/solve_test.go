@@ -22,7 +22,7 @@ type poolBuilder struct{ Pool }
 func pool(model string, size, nodes int64) poolBuilder {
 	return poolBuilder{Pool{
 		Flavor: model,
-		Device: Device{Vendor: catalogue[model], Model: model, Kind: kaiwo.Whole, Resource: catalogue[model].Resource(), GiB: size, PerGPU: 1},
+		Device: Device{Vendor: catalogue.Models[model], Model: model, Kind: kaiwo.Whole, Resource: catalogue.Resources[catalogue.Models[model]], GiB: size, PerGPU: 1},
 		Nodes: []NodeGroup{{
 			Count: nodes, Devices: 8, GPUs: 8, Allocatable: Amounts{corev1.ResourceCPU: 128_000, corev1.ResourceMemory: 1024 * gib},
 			Usable: histogram(8, nodes), Free: histogram(8, nodes),
@@ -120,7 +120,7 @@ func TestSolve(t *testing.T) {
 		"counts are raised":         {request: "{totalVram: 380Gi, allowedCounts: [1, 2, 4]}", pools: pools(small()), want: "4 × 128Gi on mi300a, wasting 132Gi"},
 		"a count takes any size":    {request: "count: 2", pools: pools(big(), small()), want: "2 × 128Gi on mi300a+mi300x, wasting 0Gi"},
 		"models narrow":             {request: "{totalVram: 230Gi, models: mi300x}", pools: pools(big(), small()), want: "2 × 192Gi on mi300x, wasting 154Gi"},
-		"models imply the vendor":   {request: "models: a100", pools: pools(big(), pool("a100-sxm4", 80, 1)), want: "1 × 80Gi on a100-sxm4, wasting 0Gi"},
+		"models imply the vendor":   {request: "models: h100", pools: pools(big(), pool("h100-nvl", 94, 1)), want: "1 × 94Gi on h100-nvl, wasting 0Gi"},
 		"a minimum size narrows":    {request: "minVramPerGpu: 130Gi", pools: pools(big(), small()), want: "1 × 192Gi on mi300x, wasting 0Gi"},
 		"whole GPUs by default":     {request: "totalVram: 24Gi", pools: pools(big(), big().split(8)), want: "1 × 192Gi on mi300x, wasting 168Gi"},
 		"partitions are added up":   {request: "{totalVram: 50Gi, partitioned: true}", pools: pools(big(), big().split(8)), want: "3 × 24Gi on mi300x-split, wasting 22Gi"},

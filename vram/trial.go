@@ -7,8 +7,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-
-	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 )
 
 // trial is one pool, tried for one replica.
@@ -62,6 +60,10 @@ func (s solver) matchDevice(t *trial) *Refusal {
 	t.nearness = size
 	if size < max(request.MinBytes, 1) {
 		return refusal(DeviceTooSmall, "minVramPerGpu is %s; %s has %s of %s.", formatSize(request.MinBytes), t.Flavor, devices(device.Kind), device.size())
+	}
+	if !device.addsUp() && size < request.TotalBytes {
+		return refusal(DeviceTooSmall, "totalVram is %s; %s has %s of %s, which do not add up, since a process can use only one.",
+			formatSize(request.TotalBytes), t.Flavor, devices(device.Kind), device.size())
 	}
 	t.count = int64(request.Count)
 	if t.count == 0 {
@@ -170,16 +172,9 @@ func (s solver) hostDefaults(t *trial) Amounts {
 		rule := perWholeGPU[name]
 		amount := gpus * float64(rule.amount)
 		for _, group := range t.Nodes {
-			amount = min(amount, float64(group.Allocatable[name])*9*gpus/float64(10*max(group.GPUs, 1)))
+			amount = min(amount, float64(group.Allocatable[name])*9*gpus/(10*max(group.GPUs, 1)))
 		}
 		defaults[name] = max(int64(amount)/rule.step, 1) * rule.step
 	}
 	return defaults
-}
-
-func devices(kind kaiwo.DeviceKind) string {
-	if kind == kaiwo.Partitioned {
-		return "partitions"
-	}
-	return "whole GPUs"
 }

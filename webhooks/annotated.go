@@ -126,6 +126,9 @@ func (a *annotated) solve(templates []*template) error {
 	if solution.Refusal != nil {
 		a.warn("it will wait, because it cannot run as things stand (%s): %s", solution.Refusal.Reason, solution.Refusal.Message)
 	}
+	if solution.Caveat != "" {
+		a.warn("%s", solution.Caveat)
+	}
 	for i, t := range templates {
 		if err := expand.Apply(t.pod, expand.NewRecord(t.pod, t.request, *solution.Choices[i])); err != nil {
 			return err

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -27,7 +26,7 @@ type template struct {
 	requested         bool
 }
 
-func readTemplate(s site, storedSites []site, catalogue map[string]kaiwo.Vendor) (t *template, err error) {
+func readTemplate(s site, storedSites []site, catalogue vram.Catalogue) (t *template, err error) {
 	t = &template{site: s}
 	where, err := t.readRequest(catalogue)
 	if err != nil {
@@ -47,7 +46,7 @@ func readTemplate(s site, storedSites []site, catalogue map[string]kaiwo.Vendor)
 }
 
 // readRequest reads the innermost annotation, and says where that is.
-func (t *template) readRequest(catalogue map[string]kaiwo.Vendor) (*field.Path, error) {
+func (t *template) readRequest(catalogue vram.Catalogue) (*field.Path, error) {
 	holders := t.way
 	if t.ray == rayHead {
 		holders = holders[len(holders)-1:]

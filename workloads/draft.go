@@ -35,7 +35,7 @@ type draft struct {
 }
 
 // newDraft is the admission check: a workload that it accepts can be rendered.
-func newDraft(w *workload, s settings.Settings, catalogue map[string]kaiwo.Vendor) (*draft, field.ErrorList) {
+func newDraft(w *workload, s settings.Settings, catalogue vram.Catalogue) (*draft, field.ErrorList) {
 	d := &draft{workload: w, child: w.newChild(), env: slices.Clone(w.spec.Env)}
 	path := field.NewPath("spec", w.embeddedField)
 	if errs := d.decodeEmbedded(path); len(errs) > 0 {

@@ -126,7 +126,7 @@ func TestChildren(t *testing.T) {
 		}},
 		"a generated RayService": {serviceType, "ray: true, replicas: 3, gpuResources: {partitioned: true}, serveConfigV2: 'applications: [{name: a}]'", map[string]string{
 			".spec.serveConfigV2": "applications: [{name: a}]", ".spec.rayClusterConfig.suspend": "true", ".spec.rayClusterConfig.workerGroupSpecs[*].replicas": "3",
-			".spec.rayClusterConfig.headGroupSpec.template.spec.tolerations[*].key": "kaiwo.silogen.ai/partitioned",
+			".spec.rayClusterConfig.headGroupSpec.template.spec.tolerations[*].key": "kaiwo.silogen.ai/partitioned kaiwo.silogen.ai/shared",
 		}},
 		"volumes": {jobType, "storage: {storageEnabled: true, data: {storageSize: 1Ti}, huggingFace: {storageSize: 50 GB, mountPath: /hf}}, secretVolumes: [{name: s, secretName: t, key: k, subPath: f, mountPath: /etc/f}]", map[string]string{
 			"MAIN.volumeMounts[*].mountPath": "/dev/shm /workload /hf /etc/f", "POD.volumes[*].persistentVolumeClaim.claimName": "w-data w-hf",
@@ -159,7 +159,7 @@ func TestMalformedWorkloads(t *testing.T) {
 	for spec, want := range map[string]string{
 		"gpuResources: {totalVram: 80}":                                 "spec.gpuResources.totalVram: .* did you mean 80Gi",
 		"gpuResources: {container: x}":                                  `spec.gpuResources.container: .*\[workload\]`,
-		"gpuResources: {shared: true}":                                  "spec.gpuResources.shared: .*not supported",
+		"gpuResources: {shared: true, count: 2}":                        "spec.gpuResources.count: .*must be 1 with shared",
 		"gpuResources: {count: 1}, gpus: 1":                             "spec.gpus: .*use gpuResources.count",
 		"gpus: 1, gpuVendor: acme":                                      "spec.gpuVendor: Unsupported",
 		"gpus: 4, gpusPerReplica: 2":                                    "spec.gpus: .*disagrees",

@@ -133,7 +133,9 @@ func (p *pass) create(ctx context.Context) error {
 		p.status.Child = nil
 		return p.reportRejected(ctx, made, err)
 	}
-	inventory.FromWorkload.Count(s.Result)
+	if inventory.FromWorkload.Count(s.Result); s.Caveat != "" {
+		p.notes = append(p.notes, note{corev1.EventTypeWarning, "Caveat", s.Caveat})
+	}
 	p.recordChild(made)
 	p.report(kaiwo.StatePending, waitingFor(s.Shortage, nil, made))
 	return nil

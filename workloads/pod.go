@@ -2,6 +2,7 @@ package workloads
 
 import (
 	"cmp"
+	"maps"
 	"path"
 	"slices"
 	"strconv"
@@ -9,7 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 )
 
@@ -48,13 +50,18 @@ func (d *draft) fillPod(set podSet, image string) {
 			fillResources(container, *d.spec.Resources, container == main)
 		}
 	}
-	if devices, _ := inventory.Requests(pod); len(devices) == 0 && !d.requestOf(set).WantsGPUs() {
-		// Without GPUs it can get no slice by mistake, and the cluster may have nothing but partitioned nodes.
-		pod.Tolerations = append(pod.Tolerations, corev1.Toleration{Key: keys.TaintPartitioned, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule})
+	if devices, _ := inventory.Requests(pod); !d.requestOf(set).WantsGPUs() && !anyUsualName(devices) {
+		// It can get no slice by mistake, and the cluster may have nothing but partitioned nodes.
+		pod.Tolerations = append(pod.Tolerations, flavors.AnyKind()...)
 	}
 	if strings.TrimSpace(d.spec.Entrypoint) != "" && !d.onRay {
 		main.Command, main.Args = command(d.spec.Entrypoint), nil
 	}
+}
+
+// anyUsualName says whether a resource is one that may stand for any kind of device.
+func anyUsualName(devices corev1.ResourceList) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(devices)), inspect.Ambiguous)
 }
 
 // announceGPUs puts its variables first, so that the container's own can refer to them.

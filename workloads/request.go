@@ -19,7 +19,7 @@ import (
 )
 
 // readRequest reads gpuResources, or the older fields.
-func (d *draft) readRequest(catalogue map[string]kaiwo.Vendor) field.ErrorList {
+func (d *draft) readRequest(catalogue vram.Catalogue) field.ErrorList {
 	spec, path := d.spec, field.NewPath("spec", "gpuResources")
 	if spec.GPUResources == nil {
 		return d.readOlderRequest(catalogue)
@@ -50,7 +50,7 @@ func spreadsTotal(spec *kaiwo.WorkloadSpec) bool {
 	return spec.GPUs > 0 && spec.GPUsPerReplica == 0
 }
 
-func (d *draft) readOlderRequest(catalogue map[string]kaiwo.Vendor) field.ErrorList {
+func (d *draft) readOlderRequest(catalogue vram.Catalogue) field.ErrorList {
 	spec, replicas := d.spec, replicasOf(d.child)
 	count := cmp.Or(spec.GPUsPerReplica, spec.GPUs)
 	if spec.GPUs > 0 && len(workersOf(d.child)) > 1 {
@@ -70,7 +70,7 @@ func (d *draft) readOlderRequest(catalogue map[string]kaiwo.Vendor) field.ErrorL
 }
 
 // readOlderFields completes a request with gpuVendor and gpuModels, and names those in errors.
-func (d *draft) readOlderFields(resources kaiwo.GPUResources, catalogue map[string]kaiwo.Vendor) field.ErrorList {
+func (d *draft) readOlderFields(resources kaiwo.GPUResources, catalogue vram.Catalogue) field.ErrorList {
 	resources.Vendor, resources.Models = cmp.Or(resources.Vendor, d.spec.GPUVendor), d.spec.GPUModels
 	var errs field.ErrorList
 	d.request, errs = vram.NewRequest(resources, catalogue, field.NewPath("spec"))
@@ -83,7 +83,7 @@ func (d *draft) readOlderFields(resources kaiwo.GPUResources, catalogue map[stri
 
 // adoptOwnDevices reads a plain `amd.com/gpu: 2` in one container as count: 2.
 // Anything more intricate is left as its author wrote it.
-func (d *draft) adoptOwnDevices(catalogue map[string]kaiwo.Vendor) field.ErrorList {
+func (d *draft) adoptOwnDevices(catalogue vram.Catalogue) field.ErrorList {
 	workers := workersOf(d.child)
 	if d.spec.GPUResources != nil || d.request.WantsGPUs() {
 		for _, set := range workers {
@@ -118,7 +118,7 @@ func plainDevices(workers []podSet) (name corev1.ResourceName, count int32, plai
 		others, _ := inventory.Requests(&corev1.PodSpec{Containers: pod.Containers[1:], InitContainers: pod.InitContainers})
 		name = slices.Min(slices.Collect(maps.Keys(all)))
 		vendor, _ := inspect.VendorOf(name)
-		plain = len(workers) == 1 && len(all) == 1 && len(own) == 1 && len(others) == 0 && name == vendor.Resource()
+		plain = len(workers) == 1 && len(all) == 1 && len(own) == 1 && len(others) == 0 && name == inspect.ResourceOf(vendor)
 		return name, int32(min(vram.AmountOf(name, own[name]), math.MaxInt32)), plain
 	}
 	return "", 0, false

@@ -77,8 +77,10 @@ func (v Validator) Handle(ctx context.Context, request admission.Request) admiss
 	if !d.child.gang() && d.spec.RequiredTopologyLabel+d.spec.PreferredTopologyLabel != "" {
 		response = response.WithWarnings("kaiwo: Kueue places a Deployment's pods one by one, so a topology label does not keep its replicas together")
 	}
-	if refusal := d.solve(snapshot).Refusal; refusal != nil {
-		return response.WithWarnings(fmt.Sprintf("kaiwo: it will wait, because it cannot run as things stand (%s): %s", refusal.Reason, refusal.Message))
+	if solution := d.solve(snapshot); solution.Refusal != nil {
+		return response.WithWarnings(fmt.Sprintf("kaiwo: it will wait, because it cannot run as things stand (%s): %s", solution.Refusal.Reason, solution.Refusal.Message))
+	} else if solution.Caveat != "" {
+		return response.WithWarnings("kaiwo: " + solution.Caveat)
 	}
 	return response
 }

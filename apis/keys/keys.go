@@ -26,6 +26,13 @@ const (
 	Mixed = "mixed"
 )
 
+// Labels with which an admin states what no vendor's label says of a node's devices.
+const (
+	StatedModel = Prefix + "stated.gpu.model"
+	StatedVRAM  = Prefix + "stated.gpu.vram"
+	StatedKind  = Prefix + "stated.gpu.kind"
+)
+
 // The levels of the generated Topology above the hostname.
 const (
 	TopologyBlock = Prefix + "topology.block"
@@ -38,6 +45,8 @@ const (
 	TaintGPU = Prefix + "gpu"
 	// TaintPartitioned is on partitioned flavors, never on nodes, so that a plain GPU request gets no slice.
 	TaintPartitioned = Prefix + "partitioned"
+	// TaintShared does the same for shares.
+	TaintShared = Prefix + "shared"
 )
 
 // Annotations on workloads.

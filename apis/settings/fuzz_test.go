@@ -3,6 +3,8 @@ package settings
 import (
 	"encoding/json"
 	"testing"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 )
 
 func FuzzParse(f *testing.F) {
@@ -13,7 +15,7 @@ func FuzzParse(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, file []byte) {
-		accepted, err := Parse(file)
+		accepted, err := Parse(file, []kaiwo.Vendor{kaiwo.AMD, kaiwo.NVIDIA})
 		if err != nil {
 			return
 		}
@@ -21,7 +23,7 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err := Parse(written); err != nil {
+		if _, err := Parse(written, []kaiwo.Vendor{kaiwo.AMD, kaiwo.NVIDIA}); err != nil {
 			t.Errorf("accepted settings are refused when written as %s: %v", written, err)
 		}
 	})

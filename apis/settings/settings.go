@@ -66,7 +66,20 @@ type Topology struct {
 
 // Models holds catalogue entries by vendor. They win over the built-in ones.
 type Models struct {
-	AMD []AMDModel `json:"amd,omitempty"`
+	AMD   []AMDModel   `json:"amd,omitempty"`
+	Intel []IntelModel `json:"intel,omitempty"`
+}
+
+// IntelModel describes an Intel GPU, of which no label gives the size.
+type IntelModel struct {
+	// Name is the value of the model label, such as flex170.
+	Name string `json:"name"`
+	// DeviceIDs are PCI ids as the labels gpu.intel.com/device-id.* give them.
+	DeviceIDs []string `json:"deviceIds"`
+	// VRAMGiB is the memory of one GPU. Zero marks an integrated GPU, which is never offered.
+	VRAMGiB int64 `json:"vramGiB"`
+	// Driver is i915 or xe, the name under which the device plugin offers it.
+	Driver string `json:"driver"`
 }
 
 // AMDModel describes an AMD GPU as it is before partitioning.
@@ -114,7 +127,7 @@ func Default() Settings {
 }
 
 // Parse reads a YAML file over the defaults. Its error names every field that is unknown or wrong.
-func Parse(file []byte) (Settings, error) {
+func Parse(file []byte, vendors []kaiwo.Vendor) (Settings, error) {
 	asJSON, err := yaml.YAMLToJSONStrict(bytes.TrimPrefix(file, []byte("\uFEFF")))
 	if err != nil {
 		return Settings{}, fmt.Errorf("the settings are not valid YAML: %w", err)
@@ -124,7 +137,7 @@ func Parse(file []byte) (Settings, error) {
 	if err != nil {
 		return Settings{}, explainType(err)
 	}
-	problems := s.validate()
+	problems := s.validate(vendors)
 	for _, field := range unknown {
 		problems = append(problems, explainUnknown(field))
 	}

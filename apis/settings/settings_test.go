@@ -7,8 +7,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/labels"
 
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 )
+
+var vendors = []kaiwo.Vendor{kaiwo.AMD, kaiwo.Intel, kaiwo.NVIDIA}
 
 func TestParse(t *testing.T) {
 	unchanged := func(*settings.Settings) {}
@@ -36,7 +39,7 @@ models:
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
-			got, err := settings.Parse([]byte(tc.file))
+			got, err := settings.Parse([]byte(tc.file), vendors)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -58,7 +61,7 @@ func TestParseNamesTheFieldAndTheFix(t *testing.T) {
 		"cpuSpillOver: maybe":              "cpuSpillOver must be true or false",
 		"excludeNodes: a=b":                "excludeNodes must be a list",
 		"defaultQueue: My_Queue":           `defaultQueue is "My_Queue": use up to 63 lower-case`,
-		"defaultGpuVendor: arm":            `defaultGpuVendor is "arm": use amd, nvidia or intel`,
+		"defaultGpuVendor: arm":            `defaultGpuVendor is "arm": use one of amd, intel, nvidia`,
 		"vramPolicy: leastwaste":           "use RoomFirst or LeastWaste",
 		`defaultImage: ""`:                 `defaultImage is "": name an image`,
 		`excludeNodes: [""]`:               `excludeNodes[0] is "": use a label selector`,
@@ -74,14 +77,14 @@ func TestParseNamesTheFieldAndTheFix(t *testing.T) {
 		"models: {amd: [{deviceIds: [7448]}]}":                   "deviceIds must be text, in quotes",
 		"models: {amd: [{partitions: {CPX: 8}}]}":                "models.amd[0].computeUnits is 0",
 	} {
-		if _, err := settings.Parse([]byte(file)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := settings.Parse([]byte(file), vendors); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Parse(%q) = %v, want %q in it", file, err, want)
 		}
 	}
 }
 
 func TestDCMNamespacesReplaceTheDefaults(t *testing.T) {
-	s, err := settings.Parse([]byte("dcm: {namespaces: [amd]}"))
+	s, err := settings.Parse([]byte("dcm: {namespaces: [amd]}"), vendors)
 	if err != nil || strings.Join(s.DCM.Namespaces, ",") != "amd" {
 		t.Errorf("got %q, %v", s.DCM.Namespaces, err)
 	}

@@ -24,6 +24,8 @@ var (
 	imageName = regexp.MustCompile(`^\S+$`)
 )
 
+const maxVRAMGiB = 100_000
+
 type problems []error
 
 func (p *problems) require(ok bool, field string, value any, fix string) {
@@ -32,14 +34,13 @@ func (p *problems) require(ok bool, field string, value any, fix string) {
 	}
 }
 
-func (s Settings) validate() []error {
+func (s Settings) validate(vendors []kaiwo.Vendor) []error {
 	var p problems
 	// The queue's name is also a label value on every workload, hence the length.
 	const nameFix = "use up to 63 lower-case letters, digits, '-' and '.', such as kaiwo"
 	p.require(isName(s.DefaultQueue), "defaultQueue", s.DefaultQueue, nameFix)
 	p.require(s.DefaultCohort == "" || isName(s.DefaultCohort), "defaultCohort", s.DefaultCohort, nameFix)
-	p.require(slices.Contains([]kaiwo.Vendor{kaiwo.AMD, kaiwo.NVIDIA, kaiwo.Intel}, s.DefaultGPUVendor),
-		"defaultGpuVendor", s.DefaultGPUVendor, "use amd, nvidia or intel")
+	p.require(slices.Contains(vendors, s.DefaultGPUVendor), "defaultGpuVendor", s.DefaultGPUVendor, "use one of "+strings.ReplaceAll(strings.Trim(fmt.Sprint(vendors), "[]"), " ", ", "))
 	p.require(s.VRAMPolicy == RoomFirst || s.VRAMPolicy == LeastWaste, "vramPolicy", s.VRAMPolicy, "use RoomFirst or LeastWaste")
 
 	const imageFix = "name an image, such as " + defaultImage
@@ -67,18 +68,28 @@ func (s Settings) validate() []error {
 	for i, model := range s.Models.AMD {
 		model.validate(&p, fmt.Sprintf("models.amd[%d].", i))
 	}
+	for i, model := range s.Models.Intel {
+		path := fmt.Sprintf("models.intel[%d].", i)
+		p.requireIdentity(path, model.Name, model.DeviceIDs, "gpu.intel.com/device-id")
+		p.require(model.VRAMGiB >= 0 && model.VRAMGiB < maxVRAMGiB, path+"vramGiB", model.VRAMGiB, "give the memory of one GPU in GiB, or 0 for an integrated one")
+		p.require(model.Driver == "i915" || model.Driver == "xe", path+"driver", model.Driver, "use i915 or xe")
+	}
 	return p
 }
 
-func (m AMDModel) validate(p *problems, path string) {
-	p.require(modelName.MatchString(m.Name) && len(m.Name) <= validation.LabelValueMaxLength, path+"name", m.Name,
+func (p *problems) requireIdentity(path, name string, ids []string, idLabel string) {
+	p.require(modelName.MatchString(name) && len(name) <= validation.LabelValueMaxLength, path+"name", name,
 		"use up to 63 lower-case letters and digits, joined by '-', such as mi300x")
-	p.require(len(m.DeviceIDs) > 0, path+"deviceIds", "", "list the values of the node label amd.com/gpu.device-id")
-	for i, id := range m.DeviceIDs {
+	p.require(len(ids) > 0, path+"deviceIds", "", "list the values of the node label "+idLabel)
+	for i, id := range ids {
 		p.require(deviceID.MatchString(id), fmt.Sprintf("%sdeviceIds[%d]", path, i), id,
 			`use four lower-case hex digits without 0x, such as "74a1"`)
 	}
-	p.require(m.VRAMGiB > 0 && m.VRAMGiB < 100_000, path+"vramGiB", m.VRAMGiB, "give the memory of one GPU in GiB, such as 192")
+}
+
+func (m AMDModel) validate(p *problems, path string) {
+	p.requireIdentity(path, m.Name, m.DeviceIDs, "amd.com/gpu.device-id")
+	p.require(m.VRAMGiB > 0 && m.VRAMGiB < maxVRAMGiB, path+"vramGiB", m.VRAMGiB, "give the memory of one GPU in GiB, such as 192")
 	p.require(m.ComputeUnits > 0 || m.ComputeUnits == 0 && len(m.Partitions) == 0, path+"computeUnits", m.ComputeUnits,
 		"give the compute units of a whole GPU, such as 304, so that a partition can be told from it")
 	p.require(m.GPUsPerCard >= 0, path+"gpusPerCard", m.GPUsPerCard, "give the GPUs on one card, or leave it out")
@@ -140,6 +151,8 @@ func explainUnknown(err error) error {
 		parent = reflect.TypeFor[DCM]()
 	case strings.HasPrefix(path, "models.amd["):
 		parent = reflect.TypeFor[AMDModel]()
+	case strings.HasPrefix(path, "models.intel["):
+		parent = reflect.TypeFor[IntelModel]()
 	case strings.HasPrefix(path, "models."):
 		parent = reflect.TypeFor[Models]()
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
 // loadSettings gives the defaults if no file is named.
@@ -23,7 +24,7 @@ func loadSettings(file string) (settings.Settings, error) {
 	if len(documents) > 1 {
 		return settings.Settings{}, fmt.Errorf("%s: a second document starts at line %d; the settings must be one", file, documents[1].Line)
 	}
-	s, err := settings.Parse(documents[0].InPlace())
+	s, err := settings.Parse(documents[0].InPlace(), inspect.Vendors())
 	if err != nil {
 		return settings.Settings{}, fmt.Errorf("%s: %w", file, err)
 	}

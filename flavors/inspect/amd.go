@@ -2,7 +2,6 @@ package inspect
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -15,8 +14,13 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
-var amd = vendor{
-	name: kaiwo.AMD,
+var amd = register(vendor{
+	name: kaiwo.AMD, resource: "amd.com/gpu",
+	brands: []string{"amd", "instinct", "radeon", "pro"},
+	models: func(added settings.Models) []string {
+		return namesOf(amdModels(added), func(model settings.AMDModel) string { return model.Name })
+	},
+	ambiguous: []corev1.ResourceName{"amd.com/gpu"},
 	isGPU: func(name corev1.ResourceName) bool {
 		rest, ok := strings.CutPrefix(string(name), "amd.com/")
 		return ok && (rest == "gpu" || isPassthrough(name) || layoutName.MatchString(rest))
@@ -29,7 +33,7 @@ var amd = vendor{
 		return strings.HasPrefix(key, amdPrefix) || strings.HasPrefix(key, amdBetaPrefix)
 	},
 	read: readAMD,
-}
+})
 
 func isPassthrough(name corev1.ResourceName) bool {
 	return name == "amd.com/gpu_vf" || name == "amd.com/gpu_pf"
@@ -47,31 +51,28 @@ type amdNode struct {
 	gpus int64
 }
 
-func readAMD(in *Inspector, node *corev1.Node, offers []offer) ([]Devices, error) {
-	labels := amdLabels(node.Labels)
+func readAMD(e evidence) ([]Devices, error) {
+	labels, offers := amdLabels(e.labels), e.offers
 	if strings.HasSuffix(labels.plain("mode"), "passthrough") ||
 		slices.ContainsFunc(offers, func(o offer) bool { return isPassthrough(o.resource) }) {
-		return nil, errors.New("the node passes its AMD GPUs through to virtual machines, so containers cannot use them; " +
-			"leave it out with the setting excludeNodes")
+		return nil, passedThrough("AMD")
 	}
 	if len(offers) == 0 {
-		return nil, errors.New("the node has AMD GPUs but offers none; check that AMD's device plugin runs on it")
+		return nil, offersNone("AMD")
 	}
-	model, gpus, err := labels.model(in.amdModels)
-	if err != nil {
+	model, gpus, err := labels.model(amdModels(e.added))
+	if err != nil && e.stated.model != "" && len(labels.values("device-id")) <= 1 {
+		return e.asStated(kaiwo.AMD)
+	} else if err != nil {
 		return nil, err
 	}
 	n := amdNode{labels: labels, model: model, gpus: gpus}
 	if sizes := labels.values("vram"); len(sizes) > 1 {
 		return n.mixed(offers, sizes)
 	}
-	// A name that the plugin has given up keeps its capacity for some minutes.
-	current := offers
-	if len(offers) > 1 {
-		current = slices.DeleteFunc(slices.Clone(offers), func(o offer) bool { return !o.usable })
-	}
+	current := e.current()
 	if len(current) != 1 {
-		return nil, inconsistent("one type of device", offers...)
+		return nil, amdInconsistent("one type of device", offers...)
 	}
 	devices, err := n.uniform(current[0])
 	if err != nil {
@@ -94,7 +95,7 @@ func (n amdNode) uniform(o offer) (Devices, error) {
 	// A few missing devices are a fault. No more partitions than GPUs is a plugin that has not seen the split.
 	if o.capacity > count || perGPU > 1 && o.capacity <= n.gpus ||
 		!n.agrees(o.amdMode(), perGPU) || !n.agrees(n.labels.mode(), perGPU) {
-		return Devices{}, inconsistent(n.describe(count, perGPU), o)
+		return Devices{}, amdInconsistent(n.describe(count, perGPU), o)
 	}
 	return n.devices(o, gib, perGPU, count), nil
 }
@@ -178,14 +179,14 @@ func (n amdNode) mixed(offers []offer, sizes []string) ([]Devices, error) {
 		}
 		gib, labelled := n.sizeAmong(sizes, perGPU)
 		if gib == 0 {
-			return nil, inconsistent("devices of "+strings.Join(sizes, " and "), offers...)
+			return nil, amdInconsistent("devices of "+strings.Join(sizes, " and "), offers...)
 		}
 		split := divideUp(max(o.capacity, labelled), perGPU)
 		gpus += split
 		all = append(all, n.devices(o, gib, perGPU, split*perGPU))
 	}
 	if len(all) < 2 || n.gpus > 0 && gpus != n.gpus {
-		return nil, inconsistent("devices of "+strings.Join(sizes, " and "), offers...)
+		return nil, amdInconsistent("devices of "+strings.Join(sizes, " and "), offers...)
 	}
 	return all, nil
 }
@@ -221,13 +222,6 @@ func (n amdNode) describe(count, perGPU int64) string {
 	return text
 }
 
-func inconsistent(labelled string, offers ...offer) error {
-	offered := make([]string, len(offers))
-	for i, o := range offers {
-		offered[i] = fmt.Sprintf("%d %s", o.capacity, o.resource)
-	}
-	return fmt.Errorf("the node is inconsistent: its labels describe %s, but it offers %s; "+
-		"restart AMD's node labeller and device plugin on it", labelled, strings.Join(offered, " and "))
+func amdInconsistent(labelled string, offers ...offer) error {
+	return inconsistent(labelled, offers, "restart AMD's node labeller and device plugin on it")
 }
-
-func divideUp(n, by int64) int64 { return (n + by - 1) / by }

@@ -17,7 +17,7 @@ func (in *Inspector) AMDGPUs(node *corev1.Node) (settings.AMDModel, int64, error
 	if !amd.leftTraces(node) {
 		return settings.AMDModel{}, 0, ErrNoAMDGPUs
 	}
-	model, gpus, err := amdLabels(node.Labels).model(in.amdModels)
+	model, gpus, err := amdLabels(node.Labels).model(amdModels(in.added))
 	if err != nil || gpus > 0 {
 		return model, gpus, err
 	}

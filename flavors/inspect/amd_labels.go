@@ -7,7 +7,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
@@ -19,8 +18,6 @@ const (
 )
 
 var (
-	// The labeller's G is a GiB. The other spellings are set by hand and mean the same.
-	vramValue = regexp.MustCompile(`^(?i)([1-9]\d{0,4})(g|gb|gi|gib)$`)
 	// A layout is spelt alike in the partition label and in resource names.
 	layoutName = regexp.MustCompile(`^([sdtqc]px)_nps\d$`)
 	nameToken  = regexp.MustCompile(`[a-z0-9]+`)
@@ -74,21 +71,8 @@ func modeOf(layout string) settings.ComputeMode {
 	return settings.ComputeMode(strings.ToUpper(layout[:3]))
 }
 
-// positive reads a small count, and anything else as 0.
-func positive(text string) int64 {
-	n, err := strconv.ParseUint(text, 10, 16)
-	if err != nil {
-		return 0
-	}
-	return int64(n)
-}
-
 func parseVRAM(value string) (int64, error) {
-	match := vramValue.FindStringSubmatch(value)
-	if match == nil {
-		return 0, fmt.Errorf("the label %svram is %q, which is no size; set it in GiB, such as 192G", amdPrefix, value)
-	}
-	return strconv.ParseInt(match[1], 10, 64)
+	return parseGiB(amdPrefix+"vram", value)
 }
 
 // productTokens returns mi300x for AMD_Instinct_MI300X_OAM.

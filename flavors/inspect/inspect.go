@@ -5,13 +5,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
@@ -30,45 +31,27 @@ type Devices struct {
 	Count int64
 }
 
-// vendor is all that the inspector knows of one maker of GPUs.
-type vendor struct {
-	name kaiwo.Vendor
-	// isGPU reports whether a resource is one of the vendor's GPUs.
-	isGPU func(corev1.ResourceName) bool
-	// announces reports whether a node label says that such a GPU is present.
-	announces func(key, value string) bool
-	read      func(*Inspector, *corev1.Node, []offer) ([]Devices, error)
-}
-
-var vendors = []vendor{amd, nvidia, intel}
-
 // Inspector reads nodes with the help of a model catalogue. It is safe for concurrent use.
 type Inspector struct {
-	amdModels []settings.AMDModel
+	added settings.Models
 }
 
 // New returns an Inspector that knows the built-in models and those of the settings.
 func New(s settings.Settings) *Inspector {
-	return &Inspector{amdModels: slices.Concat(s.Models.AMD, amdCatalogue)}
+	return &Inspector{added: s.Models}
 }
 
-// Models returns the label value of every model in the catalogue, with its vendor.
-func (in *Inspector) Models() map[string]kaiwo.Vendor {
-	models := make(map[string]kaiwo.Vendor, len(in.amdModels))
-	for _, model := range in.amdModels {
-		models[model.Name] = kaiwo.AMD
-	}
-	return models
-}
-
-// VendorOf returns the vendor whose GPUs a resource stands for, if it stands for any.
-func VendorOf(name corev1.ResourceName) (kaiwo.Vendor, bool) {
+// Catalogue lists what the inspector knows, for reading requests.
+func (in *Inspector) Catalogue() vram.Catalogue {
+	catalogue := vram.Catalogue{Resources: map[kaiwo.Vendor]corev1.ResourceName{}, Models: map[string]kaiwo.Vendor{}}
 	for _, v := range vendors {
-		if v.isGPU(name) {
-			return v.name, true
+		catalogue.Resources[v.name] = v.resource
+		catalogue.Brands = append(catalogue.Brands, v.brands...)
+		for _, model := range v.models(in.added) {
+			catalogue.Models[model] = v.name
 		}
 	}
-	return "", false
+	return catalogue
 }
 
 // Node returns a node's shape, or a sentence on why it cannot be read and what to do about it.
@@ -77,22 +60,32 @@ func (in *Inspector) Node(node *corev1.Node) (Shape, error) {
 	if !plausible(shape.CPU) || !plausible(shape.Memory) {
 		return Shape{}, errors.New("the node reports no plausible CPU or memory capacity; check that its kubelet is running")
 	}
-	// Devices on offer count for more than a label, which may be about the chip that drives the console.
-	present := vendorsWhere(func(v vendor) bool { return len(v.offered(node)) > 0 })
-	if len(present) > 1 {
-		return Shape{}, fmt.Errorf("the node offers both %s and %s GPUs, and a flavor has one vendor; run only one device plugin on it",
-			present[0].name, present[1].name)
-	}
-	if len(present) == 0 {
-		present = vendorsWhere(func(v vendor) bool { return v.leftTraces(node) })
-	}
-	if len(present) == 0 {
-		return shape, nil
-	}
-	var err error
-	if shape.Devices, err = present[0].read(in, node, present[0].offered(node)); err != nil {
+	stated, err := statementOn(node.Labels)
+	if err != nil {
 		return Shape{}, err
 	}
+	var found, absent []*vendor
+	for _, v := range vendors {
+		offers := v.offered(node)
+		if len(offers) == 0 {
+			absent = append(absent, v)
+		} else if devices, problem := v.read(evidence{node.Labels, offers, stated, in.added}); len(devices) > 0 || problem != nil {
+			found, shape.Devices, err = append(found, v), devices, problem
+		}
+	}
+	if len(found) > 1 {
+		return Shape{}, fmt.Errorf("the node offers both %s and %s GPUs, and a flavor has one vendor; run only one device plugin on it", found[0].name, found[1].name)
+	}
+	// Devices on offer count for more than a label, which may be about the chip that drives the console.
+	for _, v := range absent {
+		if len(found) == 0 && err == nil && v.leftTraces(node) {
+			_, err = v.read(evidence{node.Labels, nil, stated, in.added})
+		}
+	}
+	if err = cmp.Or(err, complete(shape.Devices)); err != nil {
+		return Shape{}, err
+	}
+	slices.SortFunc(shape.Devices, func(a, b Devices) int { return cmp.Compare(a.Resource, b.Resource) })
 	return shape, nil
 }
 
@@ -101,49 +94,15 @@ func plausible(capacity resource.Quantity) bool {
 	return capacity.Sign() > 0 && capacity.AsApproximateFloat64() < 1<<53
 }
 
-func vendorsWhere(test func(vendor) bool) []vendor {
-	return slices.DeleteFunc(slices.Clone(vendors), func(v vendor) bool { return !test(v) })
-}
-
-// offer is a GPU resource with its capacity.
-type offer struct {
-	resource corev1.ResourceName
-	capacity int64
-	usable   bool
-}
-
-// offered lists the vendor's resources by name, without those that linger on a Node at zero.
-func (v vendor) offered(node *corev1.Node) []offer {
-	var offers []offer
-	for name, capacity := range node.Status.Capacity {
-		if v.isGPU(name) && capacity.Sign() > 0 {
-			// The bound keeps later arithmetic from overflowing.
-			count := int64(math.Ceil(min(capacity.AsApproximateFloat64(), math.MaxInt32)))
-			allocatable := node.Status.Allocatable[name]
-			offers = append(offers, offer{resource: name, capacity: count, usable: allocatable.Sign() > 0})
+// complete asks the admin for what a vendor could not find out.
+func complete(devices []Devices) error {
+	for _, d := range devices {
+		switch {
+		case len(validation.IsDNS1123Label(d.Model)) > 0:
+			return fmt.Errorf("no label says which model the node's %s are; start the vendor's labeller on it, or set the labels %s and %s", d.Resource, keys.StatedModel, keys.StatedVRAM)
+		case d.GiB <= 0:
+			return fmt.Errorf("no label gives the size of the node's %s devices, nor does the catalogue; set the label %s, such as 24Gi", d.Model, keys.StatedVRAM)
 		}
 	}
-	slices.SortFunc(offers, func(a, b offer) int { return cmp.Compare(a.resource, b.resource) })
-	return offers
-}
-
-func (v vendor) leftTraces(node *corev1.Node) bool {
-	for name := range node.Status.Capacity {
-		if v.isGPU(name) {
-			return true
-		}
-	}
-	for key, value := range node.Labels {
-		if v.announces(key, value) {
-			return true
-		}
-	}
-	return false
-}
-
-func unsupported(brand string) func(*Inspector, *corev1.Node, []offer) ([]Devices, error) {
-	return func(*Inspector, *corev1.Node, []offer) ([]Devices, error) {
-		return nil, fmt.Errorf("the node has %s GPUs and Kaiwo reads only AMD's; "+
-			"give it a ResourceFlavor of your own, or leave it out with the setting excludeNodes", brand)
-	}
+	return nil
 }

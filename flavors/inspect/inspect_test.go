@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
@@ -37,7 +38,14 @@ var (
 func summary(shape inspect.Shape) string {
 	var parts []string
 	for _, d := range shape.Devices {
-		parts = append(parts, fmt.Sprintf("%d %s: %s %s %dGi 1/%d", d.Count, d.Resource, d.Model, d.Kind, d.GiB, d.PerGPU))
+		part := fmt.Sprintf("%d %s: %s %s %dGi 1/%d", d.Count, d.Resource, d.Model, d.Kind, d.GiB, d.PerGPU)
+		if d.Isolated {
+			part += " isolated"
+		}
+		if d.Unreserved {
+			part += " unreserved"
+		}
+		parts = append(parts, part)
 	}
 	return strings.Join(parts, "; ")
 }
@@ -46,23 +54,31 @@ func unknownID(b fleet.Builder) fleet.Builder {
 	return b.Label(plain+"device-id", "7fff").Label(beta+"device-id.7fff", "8")
 }
 
-var readable = map[string]struct {
+type cases = map[string]struct {
 	node fleet.Builder
 	want string
-}{
-	"CPU":             {cpu, ""},
-	"network cards":   {cpu.Resource("amd.com/nic", "2").Resource("nvidia.com/hostdev", "2"), ""},
-	"MI300X":          {mi300x, wholeMI300X},
-	"CPX":             {cpx, splitMI300X},
-	"one card in CPX": {fleet.MI300XOneCardCPX("n"), "8 amd.com/gpu: mi300x partitioned 24Gi 1/8"},
-	"virtual":         {fleet.MI300XVF("n"), "1 amd.com/gpu: mi300x whole 192Gi 1/1"},
-	"63 of 64":        {fleet.MI300XCPXOneShort("n"), "64 amd.com/cpx_nps4: mi300x partitioned 24Gi 1/8"},
-	"mixed":           {mixed, "24 amd.com/cpx_nps1: mi300x partitioned 24Gi 1/8; 5 amd.com/spx_nps1: mi300x whole 192Gi 1/1"},
-	"MI250":           {fleet.MI250("n"), "8 amd.com/gpu: mi250 whole 64Gi 1/1"},
-	"MI250X":          {fleet.MI250X("n"), "8 amd.com/gpu: mi250x whole 64Gi 1/1"},
-	"a sick GPU":      {fleet.MI210Sick("n"), "4 amd.com/gpu: mi210 whole 64Gi 1/1"},
-	"MI325X":          {fleet.MI325X("n"), "8 amd.com/gpu: mi325x whole 256Gi 1/1"},
-	"DPX":             {mi300x.Split(2), "16 amd.com/gpu: mi300x partitioned 96Gi 1/2"},
+}
+
+func stating(b fleet.Builder, facts string) fleet.Builder {
+	return b.Labels(keys.Prefix+"stated.gpu.", facts)
+}
+
+var readable = cases{
+	"stated, with no labeller":    {stating(mi300x.Unlabelled(), "model=MI300X vram=192G"), wholeMI300X},
+	"labels win over a statement": {stating(cpx, "model=other vram=192Gi kind=whole"), splitMI300X},
+	"CPU":                         {cpu, ""},
+	"network cards":               {cpu.Resource("amd.com/nic", "2").Resource("nvidia.com/hostdev", "2"), ""},
+	"MI300X":                      {mi300x, wholeMI300X},
+	"CPX":                         {cpx, splitMI300X},
+	"one card in CPX":             {fleet.MI300XOneCardCPX("n"), "8 amd.com/gpu: mi300x partitioned 24Gi 1/8"},
+	"virtual":                     {fleet.MI300XVF("n"), "1 amd.com/gpu: mi300x whole 192Gi 1/1"},
+	"63 of 64":                    {fleet.MI300XCPXOneShort("n"), "64 amd.com/cpx_nps4: mi300x partitioned 24Gi 1/8"},
+	"mixed":                       {mixed, "24 amd.com/cpx_nps1: mi300x partitioned 24Gi 1/8; 5 amd.com/spx_nps1: mi300x whole 192Gi 1/1"},
+	"MI250":                       {fleet.MI250("n"), "8 amd.com/gpu: mi250 whole 64Gi 1/1"},
+	"MI250X":                      {fleet.MI250X("n"), "8 amd.com/gpu: mi250x whole 64Gi 1/1"},
+	"a sick GPU":                  {fleet.MI210Sick("n"), "4 amd.com/gpu: mi210 whole 64Gi 1/1"},
+	"MI325X":                      {fleet.MI325X("n"), "8 amd.com/gpu: mi325x whole 256Gi 1/1"},
+	"DPX":                         {mi300x.Split(2), "16 amd.com/gpu: mi300x partitioned 96Gi 1/2"},
 
 	"a GPU off the bus":        {mi300x.Resource(fleet.GPU, "7"), wholeMI300X},
 	"nothing allocatable":      {mi300x.Allocatable(fleet.GPU, "0"), wholeMI300X},
@@ -87,7 +103,12 @@ var readable = map[string]struct {
 }
 
 func TestNode(t *testing.T) {
-	for name, tc := range readable {
+	expectShapes(t, readable)
+}
+
+func expectShapes(t *testing.T, all cases) {
+	t.Helper()
+	for name, tc := range all {
 		t.Run(name, func(t *testing.T) {
 			shape, err := inspect.New(settings.Default()).Node(tc.node.Node())
 			if got := summary(shape); err != nil || got != tc.want {
@@ -98,10 +119,7 @@ func TestNode(t *testing.T) {
 }
 
 func TestUnreadableNode(t *testing.T) {
-	cases := map[string]struct {
-		node fleet.Builder
-		want string
-	}{
+	expectProblems(t, cases{
 		"stale labels and name":  {fleet.MI300XStale("n"), "describe 8 devices on 8 mi300x cards, but it offers 63 amd.com/spx_nps1; restart"},
 		"stale labels":           {mi300x.Resource(fleet.GPU, "64"), "inconsistent"},
 		"stale plugin":           {cpx.Resource(fleet.GPU, "8"), "inconsistent"},
@@ -120,12 +138,15 @@ func TestUnreadableNode(t *testing.T) {
 		"vram alone":             {cpx.WithoutLabels("cu-count", "beta."), "do not say whether"},
 		"two models":             {mi300x.WithoutLabels("device-id").Label(plain+"device-id.74a1", "4").Label(plain+"device-id.740f", "4"), "both mi210 and mi300x"},
 		"two vendors":            {mi300x.Resource("nvidia.com/gpu", "1"), "both amd and nvidia"},
-		"NVIDIA":                 {cpu.Resource("nvidia.com/mig-1g.10gb", "7"), "NVIDIA GPUs"},
-		"NVIDIA, no plugin":      {cpu.Label("nvidia.com/gpu.present", "true"), "NVIDIA GPUs"},
-		"Intel":                  {cpu.Resource("gpu.intel.com/xe", "1"), "Intel GPUs"},
+		"a stated size":          {cpu.Label(keys.StatedVRAM, "24"), `stated.gpu.vram is "24", which is no size`},
+		"a stated kind":          {cpu.Label(keys.StatedKind, "half"), "use whole, partitioned or shared"},
 		"no kubelet":             {cpu.CPUs("0"), "kubelet"},
-	}
-	for name, tc := range cases {
+	})
+}
+
+func expectProblems(t *testing.T, all cases) {
+	t.Helper()
+	for name, tc := range all {
 		t.Run(name, func(t *testing.T) {
 			shape, err := inspect.New(settings.Default()).Node(tc.node.Node())
 			if err == nil || !strings.Contains(err.Error(), tc.want) {
@@ -150,7 +171,7 @@ func TestSettingsAddToTheCatalogue(t *testing.T) {
 			t.Errorf("got %q, %v; want %q", summary(shape), err, want)
 		}
 	}
-	if models := inspector.Models(); models["mi400"] != kaiwo.AMD || models["mi250x"] != kaiwo.AMD {
+	if models := inspector.Catalogue().Models; models["mi400"] != kaiwo.AMD || models["mi250x"] != kaiwo.AMD {
 		t.Errorf("Models() = %v", models)
 	}
 }
@@ -173,12 +194,25 @@ func TestVendorOf(t *testing.T) {
 
 func TestDamagedNodeGivesASoundShapeOrAnError(t *testing.T) {
 	inspector := inspect.New(settings.Default())
-	values := rapid.SampledFrom([]string{"", "0", "1", "-1", "38", "65535", "99999999999999999999", "0G", "24G", "99999G", "74a0", "7fff", "tpx_nps1", "A_b.c"})
+	values := rapid.SampledFrom([]string{
+		"", "0", "1", "-1", "38", "65535", "99999999999999999999", "0G", "24G", "99999G", "74a0", "7fff", "tpx_nps1", "A_b.c",
+		"true", "mps", "shared", "partitioned", "0g.0gb", "NVIDIA-MIG-", "GRID-A-0Q",
+	})
 	amounts := rapid.SampledFrom([]string{"0", "1m", "1", "8", "63", "9e18", "1e40"})
-	resources := rapid.SampledFrom([]corev1.ResourceName{"cpu", fleet.GPU, "amd.com/spx_nps1", "amd.com/tpx_nps1", "amd.com/cpx_nps1"})
-	labelKeys := rapid.SampledFrom(append(slices.Sorted(maps.Keys(mixed.Node().Labels)), plain+"vram", plain+"cu-count", plain+"compute-memory-partition"))
+	resources := rapid.SampledFrom([]corev1.ResourceName{
+		"cpu", fleet.GPU, "amd.com/spx_nps1", "amd.com/tpx_nps1", "amd.com/cpx_nps1",
+		fleet.NVIDIAGPU, "nvidia.com/gpu.shared", "nvidia.com/mig-1g.10gb", fleet.I915, fleet.Xe,
+	})
+	var bases []fleet.Builder
+	for _, all := range []cases{readable, readableNVIDIA, readableIntel} {
+		for _, name := range slices.Sorted(maps.Keys(all)) {
+			bases = append(bases, all[name].node)
+		}
+	}
 	rapid.Check(t, func(t *rapid.T) {
-		node := readable[rapid.SampledFrom(slices.Sorted(maps.Keys(readable))).Draw(t, "base")].node
+		node := rapid.SampledFrom(bases).Draw(t, "base")
+		labelKeys := rapid.SampledFrom(append(slices.Sorted(maps.Keys(node.Node().Labels)),
+			plain+"vram", plain+"cu-count", plain+"compute-memory-partition", keys.StatedModel, keys.StatedVRAM, keys.StatedKind))
 		for key, value := range rapid.MapOfN(labelKeys, values, 0, 4).Draw(t, "labels") {
 			node = node.Label(key, value)
 		}
@@ -190,7 +224,7 @@ func TestDamagedNodeGivesASoundShapeOrAnError(t *testing.T) {
 			t.Fatalf("%q names no fix", err)
 		}
 		for _, d := range shape.Devices {
-			if min(d.GiB, d.PerGPU, d.Count) <= 0 || d.Count%d.PerGPU != 0 || len(validation.IsDNS1123Label(d.Model)) > 0 {
+			if min(d.GiB, d.PerGPU, d.Count) <= 0 || d.Vendor == kaiwo.AMD && d.Count%d.PerGPU != 0 || len(validation.IsDNS1123Label(d.Model)) > 0 {
 				t.Fatalf("unsound shape %s", summary(shape))
 			}
 		}

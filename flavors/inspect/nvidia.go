@@ -1,30 +1,194 @@
 package inspect
 
 import (
+	"cmp"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
-var nvidia = vendor{
-	name: kaiwo.NVIDIA,
+const (
+	nvidiaPrefix = "nvidia.com/"
+	nvidiaGPU    = nvidiaPrefix + "gpu"
+	migPrefix    = nvidiaPrefix + "mig-"
+	sharedSuffix = ".shared"
+)
+
+var nvidia = register(vendor{
+	name: kaiwo.NVIDIA, resource: nvidiaGPU,
+	ambiguous: []corev1.ResourceName{nvidiaGPU},
+	brands:    nvidiaBrands,
+	models: func(settings.Models) []string {
+		return namesOf(nvidiaCards, func(card NVIDIACard) string { return card.Model })
+	},
+	// Network cards share the domain.
 	isGPU: func(name corev1.ResourceName) bool {
-		// Network cards share the domain.
-		return strings.HasPrefix(string(name), "nvidia.com/gpu") || strings.HasPrefix(string(name), "nvidia.com/mig-")
+		return name == nvidiaGPU || name == nvidiaGPU+sharedSuffix || strings.HasPrefix(string(name), migPrefix)
+	},
+	// GPUs for virtual machines go by their product, in capitals.
+	withholds: func(name corev1.ResourceName) bool {
+		product, own := strings.CutPrefix(string(name), nvidiaPrefix)
+		return own && product != strings.ToLower(product)
 	},
 	announces: func(key, value string) bool {
 		switch key {
-		case "nvidia.com/gpu.product", "nvidia.com/gpu.count", "nvidia.com/gpu.memory":
+		case nvidiaGPU + ".product", nvidiaGPU + ".count", nvidiaGPU + ".memory", gkeAccelerator:
 			return true
-		case "nvidia.com/gpu.present",
+		case nvidiaGPU + ".present",
 			"feature.node.kubernetes.io/pci-10de.present",
 			"feature.node.kubernetes.io/pci-0300_10de.present",
 			"feature.node.kubernetes.io/pci-0302_10de.present":
 			return value == "true"
 		}
-		return false
+		return value == "nvidia" && (strings.HasSuffix(key, "-gpu-manufacturer") || key == "kubernetes.azure.com/accelerator")
 	},
-	read: unsupported("NVIDIA"),
+	read: readNVIDIA,
+})
+
+var (
+	nvidiaBrands = []string{"nvidia", "tesla", "geforce", "grid", "pro"}
+	// A vGPU profile ends in its memory and its class, as in GRID-V100DX-8Q.
+	vgpuProfile = regexp.MustCompile(`^(.+?)(D|DX|X|XM|L)?(-\d)?-\d+[ABCQ]$`)
+)
+
+func readNVIDIA(e evidence) ([]Devices, error) {
+	labels := gfdLabels(e.labels)
+	switch product := labels.of(nvidiaGPU, "product"); {
+	case strings.HasPrefix(labels.of(nvidiaGPU, "workload.config"), "vm-"):
+		return nil, passedThrough("NVIDIA")
+	case strings.HasSuffix(product, "-MIG-INVALID"):
+		return nil, unusable("the node's MIG layout is invalid under the single strategy, which needs one profile on every GPU; " +
+			"apply a config such as all-disabled or all-1g.10gb, or use the mixed strategy")
+	case len(e.offers) == 0:
+		return nil, offersNone("NVIDIA")
+	case product == "":
+		return readCloudNVIDIA(e)
+	case labels.allInMIG() && labels[nvidiaPrefix+"mig.strategy"] != "mixed":
+		return nil, unusable("the node's GPUs are in MIG mode, and its device plugin offers the cards, which CUDA cannot use; " +
+			"set the plugin's MIG strategy to single or mixed, or apply the config all-disabled")
+	}
+	return labels.read(e)
+}
+
+// gfdLabels are a node's labels, read as GPU Feature Discovery writes them: each resource has a set under its own name.
+type gfdLabels map[string]string
+
+func (l gfdLabels) of(resource, fact string) string {
+	return l[resource+"."+fact]
+}
+
+func (l gfdLabels) allInMIG() bool {
+	return l.of(nvidiaGPU, "replicas") == "0"
+}
+
+// product splits a label such as NVIDIA-A100-SXM4-40GB-MIG-1g.5gb-SHARED.
+func (l gfdLabels) product() (card, migProfile string) {
+	card, migProfile, _ = strings.Cut(strings.TrimSuffix(l.of(nvidiaGPU, "product"), "-SHARED"), "-MIG-")
+	return card, migProfile
+}
+
+// read takes the types of device from the labels, and checks that the node offers just those.
+func (l gfdLabels) read(e evidence) ([]Devices, error) {
+	var names []string
+	for key := range l {
+		if name, counted := strings.CutSuffix(key, ".count"); counted && strings.HasPrefix(name, migPrefix) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	sliced := len(names) > 0
+	if !l.allInMIG() {
+		names = append(names, nvidiaGPU)
+	}
+	offers := e.current()
+	all := make([]Devices, len(names))
+	agree := len(offers) == len(names)
+	for i, name := range names {
+		d := l.devices(name, e.stated)
+		at := slices.IndexFunc(offers, func(o offer) bool { return strings.TrimSuffix(string(o.resource), sharedSuffix) == name })
+		if at >= 0 {
+			replicas := max(positive(l.of(name, "replicas")), 1)
+			if d.Count == 0 || name == nvidiaGPU && sliced {
+				// The label counts the sliced cards too.
+				d.Count = divideUp(offers[at].capacity, replicas) * replicas
+			}
+			d.Resource = offers[at].resource
+			// A few missing devices are a fault. No more than there are GPUs is a plugin that has not seen the split.
+			stale := name == nvidiaGPU && d.Count > offers[at].capacity && d.PerGPU > 1 && offers[at].capacity <= d.Count/d.PerGPU
+			agree = agree && offers[at].capacity <= d.Count && !stale && (replicas > 1 || string(d.Resource) == name)
+		}
+		all[i], agree = d, agree && at >= 0
+	}
+	if !agree {
+		labelled := namesOf(all, func(d Devices) string { return fmt.Sprintf("%d %s", d.Count, d.Resource) })
+		return nil, inconsistent(cmp.Or(strings.Join(labelled, " and "), "no device"), offers,
+			"restart NVIDIA's feature discovery and device plugin on it, and keep one model in a node")
+	}
+	return all, nil
+}
+
+// devices describes what the labels under one resource name say.
+func (l gfdLabels) devices(name string, stated statement) Devices {
+	card, mib := l.card(), positive(l.of(name, "memory"))
+	d := Devices{Count: positive(l.of(name, "count")), Device: vram.Device{Vendor: kaiwo.NVIDIA, Model: card.Model, Kind: kaiwo.Whole, Resource: corev1.ResourceName(name), PerGPU: 1}}
+	_, profile := l.product()
+	if own, sliced := strings.CutPrefix(name, migPrefix); sliced {
+		profile = own
+	}
+	switch {
+	case profile != "":
+		slice := card.Slice(profile)
+		d.Kind, d.PerGPU, d.Isolated, mib = kaiwo.Partitioned, slice.PerGPU, true, cmp.Or(mib, slice.MiB)
+	case l.isGuest():
+		// The driver reserves some memory, and the largest fraction has half. In doubt it is a fraction.
+		guess := kaiwo.Partitioned
+		if card.MiB > 0 && 4*mib > 3*card.MiB {
+			guess = kaiwo.Whole
+		}
+		if d.Kind = cmp.Or(stated.kind, guess); d.Kind == kaiwo.Partitioned && mib > 0 {
+			d.PerGPU = max(1, (card.MiB+mib/2)/mib)
+		}
+	case mib == 0:
+		mib = cmp.Or(stated.gib*1024, card.MiB)
+	}
+	return d.shared(cmp.Or(mib, stated.gib*1024), positive(l.of(name, "replicas")), l.of(name, "sharing-strategy") == "mps")
+}
+
+// shared gives devices their size, and multiplies them if each is shared. MPS caps a share's memory; time-slicing does not.
+func (d Devices) shared(mib, replicas int64, mps bool) Devices {
+	if replicas > 1 {
+		d.Kind, d.Count, d.PerGPU, d.Isolated, d.Unreserved = kaiwo.Shared, d.Count*replicas, d.PerGPU*replicas, false, !mps
+		if mps {
+			mib /= replicas
+		}
+	}
+	d.GiB = gibOf(mib)
+	return d
+}
+
+func (l gfdLabels) isGuest() bool {
+	return l[nvidiaPrefix+"vgpu.present"] == "true" || l[nvidiaPrefix+"vgpu.host-driver-version"] != ""
+}
+
+func (l gfdLabels) card() NVIDIACard {
+	product, profile := l.product()
+	if match := vgpuProfile.FindStringSubmatch(product); match != nil && l.isGuest() {
+		// D stands for the card with double the memory.
+		if strings.HasPrefix(match[2], "D") {
+			return nvidiaCardOf(match[1], math.MaxInt32)
+		}
+		return nvidiaCardOf(match[1], 1)
+	}
+	if profile != "" {
+		return nvidiaCardOf(product, 0)
+	}
+	return nvidiaCardOf(product, positive(l.of(nvidiaGPU, "memory")))
 }

@@ -38,7 +38,7 @@ type nodeFacts struct {
 // passingTaints take a node out of service for a while. They make work wait, and do not make it an error.
 var passingTaints = []string{
 	"node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedByClusterAutoscaler",
-	"amd-dcm", "amd-gpu-driver-upgrade", "amd-gpu-unhealthy",
+	"amd-dcm", "amd-gpu-driver-upgrade", "amd-gpu-unhealthy", "skyhook.nvidia.com", "nodewright.nvidia.com",
 }
 
 func factsOfNode(node *corev1.Node) *nodeFacts {
@@ -143,8 +143,10 @@ func factsOfWorkload(workload *kueue.Workload) *workloadFacts {
 func wantsOf(podSet *kueue.PodSet) []want {
 	affinity := describedDevices(&podSet.Template.Spec)
 	if affinity == nil {
-		// A plain request does not tolerate the taint of a partitioned flavor.
-		affinity = []corev1.NodeSelectorRequirement{{Key: keys.NodePartitioned, Operator: corev1.NodeSelectorOpIn, Values: []string{"false", keys.Mixed}}}
+		// A plain request does not tolerate the taint of a partitioned or shared flavor.
+		for _, key := range []string{keys.NodePartitioned, keys.NodeShared} {
+			affinity = append(affinity, corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{"false", keys.Mixed}})
+		}
 	}
 	var topology Topology
 	if request := podSet.TopologyRequest; request != nil {

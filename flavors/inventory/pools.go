@@ -45,11 +45,12 @@ type pool struct {
 // group is the nodes of a pool that have one shape and the same taints, so that
 // a pod's tolerations are checked once for all of them.
 type group struct {
-	resource      corev1.ResourceName
-	devices, gpus int64
-	taints        []corev1.Taint
-	members       []*node
-	summary       vram.NodeGroup
+	resource corev1.ResourceName
+	devices  int64
+	gpus     float64
+	taints   []corev1.Taint
+	members  []*node
+	summary  vram.NodeGroup
 	// repeated is set on all but the first group of nodes with several device types.
 	repeated bool
 }
@@ -149,9 +150,9 @@ func (f *flavor) add(source *flavorFacts, nodes []*node, adminKeys map[string]bo
 	} else if len(types) > 1 {
 		mixedFlavor = source.name
 	}
-	var gpus int64
+	var gpus float64
 	for _, devices := range types {
-		gpus += devices.Count / max(devices.PerGPU, 1)
+		gpus += float64(devices.Count) / float64(max(devices.PerGPU, 1))
 	}
 	for i, devices := range types {
 		p := f.pool(devices.Device, mixedFlavor)

@@ -7,7 +7,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
-	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
@@ -85,7 +84,7 @@ func digestAll[T, F any, P interface {
 }
 
 func policyOf(s settings.Settings) vram.Policy {
-	return vram.Policy{DefaultVendor: s.DefaultGPUVendor, Catalogue: inspect.New(s).Models(), IgnoreRoom: s.VRAMPolicy == settings.LeastWaste}
+	return vram.Policy{DefaultVendor: s.DefaultGPUVendor, Catalogue: inspect.New(s).Catalogue(), IgnoreRoom: s.VRAMPolicy == settings.LeastWaste}
 }
 
 func build(policy vram.Policy, f *facts) *Snapshot {
@@ -128,8 +127,8 @@ func (s *Snapshot) tally(waiting backlog, workload *workloadFacts, sign int64) {
 	}
 }
 
-// Catalogue maps the known models to their vendors.
-func (s *Snapshot) Catalogue() map[string]kaiwo.Vendor {
+// Catalogue has the known vendors and models.
+func (s *Snapshot) Catalogue() vram.Catalogue {
 	return s.policy.Catalogue
 }
 

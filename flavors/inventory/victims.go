@@ -112,7 +112,7 @@ func (s *Snapshot) starts(workload *workloadFacts, q *queue, r *released) bool {
 				return false
 			}
 		}
-		if !slices.ContainsFunc([]kaiwo.DeviceKind{kaiwo.Whole, kaiwo.Partitioned}, func(kind kaiwo.DeviceKind) bool {
+		if !slices.ContainsFunc([]kaiwo.DeviceKind{kaiwo.Whole, kaiwo.Partitioned, kaiwo.Shared}, func(kind kaiwo.DeviceKind) bool {
 			demand := vram.Demand{Request: vram.Request{Kind: kind}, Replicas: int32(wanted.replicas), Gang: true, Host: wanted.host}
 			v := newViewer(demand, Target{Pod: wanted.pod, Topology: wanted.topology})
 			v.released = r

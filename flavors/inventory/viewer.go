@@ -10,6 +10,8 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/kaiwo-scheduling/kaiwo/flavors"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
@@ -20,13 +22,14 @@ type viewer struct {
 	// selects is nil if the pod has no node constraints of its own.
 	selects  func(*node) bool
 	topology Topology
+	tuning   inspect.Tuning
 	// released is set to see the cluster as it would be without some work.
 	released *released
 }
 
 func newViewer(demand vram.Demand, target Target) viewer {
 	pod := target.Pod
-	v := viewer{pod: pod, wantsGPUs: demand.Request.WantsGPUs(), topology: target.Topology}
+	v := viewer{pod: pod, wantsGPUs: demand.Request.WantsGPUs(), topology: target.Topology, tuning: inspect.Tuning(demand.Request.Tuning)}
 	// Pods that are admitted one by one are always within one domain.
 	v.topology.Required = v.topology.Required && demand.Gang
 	if len(requiredTerms(pod)) > 0 || len(pod.NodeSelector) > 0 || pod.NodeName != "" {
@@ -39,9 +42,9 @@ func newViewer(demand vram.Demand, target Target) viewer {
 	return v
 }
 
-func (v viewer) direct(flavors []*flavor) []vram.Pool {
+func (v viewer) direct(generated []*flavor) []vram.Pool {
 	var pools []vram.Pool
-	for _, f := range flavors {
+	for _, f := range generated {
 		for _, p := range f.pools {
 			pools = v.appendPool(pools, p, nil)
 		}
@@ -86,14 +89,14 @@ func (v viewer) through(q *queue, generated []*flavor) []vram.Pool {
 func (v viewer) appendPool(pools []vram.Pool, p *pool, o *offer) []vram.Pool {
 	seen, tolerations := p.Pool, v.pod.Tolerations
 	if v.wantsGPUs {
-		tolerations = slices.Concat(tolerations, vram.Tolerations(p.Device.Vendor, p.Device.Kind))
+		tolerations = slices.Concat(tolerations, flavors.Tolerations(p.Device.Vendor, p.Device.Kind, p.MixedFlavor != ""))
 	}
 	if o != nil {
 		if seen.Quota = o.quota; v.released != nil {
 			seen.Quota = v.released.into(o)
 		}
 		tolerations = slices.Concat(tolerations, o.spec.Tolerations)
-		if seen.Barred = cmp.Or(untolerated(o.spec.NodeTaints, tolerations, "Flavor "+p.Flavor+" has"), v.topology.lacksLevel(o.flavor)); seen.Barred != nil {
+		if seen.Barred = cmp.Or(untolerated(o.spec.NodeTaints, tolerations, "Flavor "+p.Flavor+" has"), v.topology.lacksLevel(o.flavor), v.missesTuning(o.flavor)); seen.Barred != nil {
 			return append(pools, seen)
 		}
 	}
@@ -104,7 +107,7 @@ func (v viewer) appendPool(pools []vram.Pool, p *pool, o *offer) []vram.Pool {
 		}
 		if summaries := v.summarize(g, o); len(summaries) == 0 {
 			if barred == nil {
-				barred = &vram.Refusal{Reason: vram.NodesExcluded, Message: "The pod's own nodeSelector or affinity matches no node of " + p.Flavor + "."}
+				barred = v.noNodeIn(p)
 			}
 		} else if tainted := untolerated(g.taints, tolerations, "The nodes of "+p.Flavor+" have"); tainted != nil {
 			barred = tainted
@@ -120,10 +123,20 @@ func (v viewer) appendPool(pools []vram.Pool, p *pool, o *offer) []vram.Pool {
 	return append(pools, seen)
 }
 
+func (v viewer) noNodeIn(p *pool) *vram.Refusal {
+	if v.tuning != "" && !slices.ContainsFunc(p.groups, func(g *group) bool {
+		return slices.ContainsFunc(g.members, func(n *node) bool { return v.tuned(n) != nil })
+	}) {
+		return &vram.Refusal{Reason: vram.TuningNotFound, Message: fmt.Sprintf(
+			"No node of %s has a status for %s; tuning takes the name of a Skyhook or NodeWright resource that selects them.", p.Flavor, v.tuning)}
+	}
+	return &vram.Refusal{Reason: vram.NodesExcluded, Message: "The pod's own nodeSelector or affinity matches no node of " + p.Flavor + "."}
+}
+
 // summarize goes node by node only if it must.
 func (v viewer) summarize(g *group, o *offer) []vram.NodeGroup {
 	confined := v.topology.Required && o != nil
-	if v.selects == nil && v.released == nil && !confined {
+	if v.selects == nil && v.released == nil && v.tuning == "" && !confined {
 		return []vram.NodeGroup{g.summary}
 	}
 	var members []*node
@@ -134,7 +147,9 @@ func (v viewer) summarize(g *group, o *offer) []vram.NodeGroup {
 		if v.released != nil {
 			n = v.released.from(n)
 		}
-		members = append(members, n)
+		if n = v.tuned(n); n != nil {
+			members = append(members, n)
+		}
 	}
 	if len(members) == 0 {
 		return nil

@@ -1,4 +1,4 @@
-// Package fleet builds Nodes as the kubelet and AMD's node labeller and device plugin leave them.
+// Package fleet builds Nodes as the kubelet and the vendors' labellers and device plugins leave them.
 package fleet
 
 import (
@@ -57,6 +57,15 @@ func (b Builder) Allocatable(name corev1.ResourceName, quantity string) Builder 
 // Label sets a label.
 func (b Builder) Label(key, value string) Builder {
 	return b.with(func(n *corev1.Node) { n.Labels[key] = value })
+}
+
+// Labels sets labels that are written as key=value with space between them, each under the prefix.
+func (b Builder) Labels(prefix, labels string) Builder {
+	for label := range strings.FieldsSeq(labels) {
+		key, value, _ := strings.Cut(label, "=")
+		b = b.Label(prefix+key, value)
+	}
+	return b
 }
 
 // WithoutLabels removes the labels whose keys contain any of the given texts.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
@@ -69,8 +70,8 @@ func (f fleet) idlePools() []vram.Pool {
 		idle := append(make([]int64, one.perNode), one.nodes)
 		pools[i] = vram.Pool{
 			Flavor: fmt.Sprintf("%s-%dx%dgi", one.model, one.perNode, one.gib),
-			Device: vram.Device{Vendor: vendor, Model: one.model, Kind: kaiwo.Whole, Resource: vendor.Resource(), GiB: one.gib, PerGPU: 1},
-			Nodes:  []vram.NodeGroup{{Count: one.nodes, Devices: one.perNode, GPUs: one.perNode, Usable: idle, Free: slices.Clone(idle)}},
+			Device: vram.Device{Vendor: vendor, Model: one.model, Kind: kaiwo.Whole, Resource: inspect.ResourceOf(vendor), GiB: one.gib, PerGPU: 1},
+			Nodes:  []vram.NodeGroup{{Count: one.nodes, Devices: one.perNode, GPUs: float64(one.perNode), Usable: idle, Free: slices.Clone(idle)}},
 		}
 	}
 	return pools

@@ -35,6 +35,40 @@ func requireNodes(spec *corev1.PodSpec, requirements []corev1.NodeSelectorRequir
 	}
 }
 
+// requireAny makes of each term one for every alternative, unless it has one already.
+func requireAny(spec *corev1.PodSpec, alternatives [][]corev1.NodeSelectorRequirement) {
+	if len(alternatives) == 0 {
+		return
+	}
+	var multiplied []corev1.NodeSelectorTerm
+	for _, term := range terms(spec) {
+		if isEmpty(term) || slices.ContainsFunc(alternatives, func(wanted []corev1.NodeSelectorRequirement) bool { return hasAll(term, wanted) }) {
+			multiplied = append(multiplied, term)
+			continue
+		}
+		for _, alternative := range alternatives {
+			variant := term.DeepCopy()
+			variant.MatchExpressions = appendMissing(variant.MatchExpressions, alternative)
+			multiplied = append(multiplied, *variant)
+		}
+	}
+	spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms = multiplied
+}
+
+func hasAll(term corev1.NodeSelectorTerm, requirements []corev1.NodeSelectorRequirement) bool {
+	return !slices.ContainsFunc(requirements, func(wanted corev1.NodeSelectorRequirement) bool { return !contains(term.MatchExpressions, wanted) })
+}
+
+// keepFirst takes out the terms that requireAny made for all alternatives but the first.
+func keepFirst(spec *corev1.PodSpec, alternatives [][]corev1.NodeSelectorRequirement) {
+	kept := slices.DeleteFunc(slices.Clone(terms(spec)), func(term corev1.NodeSelectorTerm) bool {
+		return slices.IndexFunc(alternatives, func(wanted []corev1.NodeSelectorRequirement) bool { return hasAll(term, wanted) }) > 0
+	})
+	if len(kept) > 0 {
+		spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms = kept
+	}
+}
+
 // releaseNodes undoes requireNodes.
 func releaseNodes(spec *corev1.PodSpec, requirements []corev1.NodeSelectorRequirement) {
 	existing, unbound := terms(spec), false

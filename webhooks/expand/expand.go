@@ -43,6 +43,7 @@ func Apply(template *corev1.PodTemplateSpec, record Record) error {
 		(*list)[record.Resource] = *resource.NewQuantity(int64(record.Count), resource.DecimalSI)
 	}
 	requireNodes(spec, record.Affinity)
+	requireAny(spec, record.alternatives())
 	spec.Tolerations = appendMissing(spec.Tolerations, record.tolerations())
 	metav1.SetMetaDataAnnotation(&template.ObjectMeta, keys.GPUChoice, record.encode())
 	return nil
@@ -56,9 +57,7 @@ func ApplyNone(template *corev1.PodTemplateSpec) {
 
 // Binds says whether a template still has the record's affinity, and so was not sent afresh.
 func Binds(template *corev1.PodTemplateSpec, record Record) bool {
-	return slices.ContainsFunc(terms(&template.Spec), func(term corev1.NodeSelectorTerm) bool {
-		return len(appendMissing(slices.Clone(term.MatchExpressions), record.Affinity)) == len(term.MatchExpressions)
-	})
+	return slices.ContainsFunc(terms(&template.Spec), func(term corev1.NodeSelectorTerm) bool { return hasAll(term, record.Affinity) })
 }
 
 // Remove takes out what Apply added for the record, as far as it is still there.
@@ -76,9 +75,13 @@ func Remove(template *corev1.PodTemplateSpec, record Record) {
 	spec.Tolerations = slices.DeleteFunc(spec.Tolerations, func(toleration corev1.Toleration) bool {
 		return contains(record.tolerations(), toleration) && !slices.Contains(record.Had.Tolerations, toleration.Key)
 	})
-	releaseNodes(spec, slices.DeleteFunc(slices.Clone(record.Affinity), func(requirement corev1.NodeSelectorRequirement) bool {
+	had := func(requirement corev1.NodeSelectorRequirement) bool {
 		return slices.Contains(record.Had.Affinity, requirement.Key)
-	}))
+	}
+	if alternatives := record.alternatives(); len(alternatives) > 0 && !slices.ContainsFunc(alternatives[0], had) {
+		keepFirst(spec, alternatives)
+	}
+	releaseNodes(spec, slices.DeleteFunc(slices.Concat(record.Affinity, slices.Concat(record.alternatives()...)), had))
 }
 
 // RemoveDevices takes the GPUs from every container, so that a replica holds only what a choice gives it.

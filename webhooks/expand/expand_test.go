@@ -1,6 +1,7 @@
 package expand
 
 import (
+	"maps"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -13,6 +14,7 @@ import (
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	_ "github.com/kaiwo-scheduling/kaiwo/test/seeded"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -35,7 +37,7 @@ func drawTemplate(t *rapid.T, resources ...corev1.ResourceName) *corev1.PodTempl
 	template := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{
 		Containers:     rapid.SliceOfN(container, 1, 3).Draw(t, "containers"),
 		InitContainers: rapid.SliceOfN(container, 0, 2).Draw(t, "initContainers"),
-		Tolerations: rapid.SliceOfN(rapid.SampledFrom(append(vram.Tolerations(kaiwo.AMD, kaiwo.Whole), corev1.Toleration{Key: "team"})), 0, 2).
+		Tolerations: rapid.SliceOfN(rapid.SampledFrom(append(flavors.Tolerations(kaiwo.AMD, kaiwo.Whole, false), corev1.Toleration{Key: "team"})), 0, 2).
 			Draw(t, "tolerations"),
 	}}
 	requirement := rapid.SampledFrom([]corev1.NodeSelectorRequirement{in("zone", "a"), in("rack", "a"), in(keys.NodeVendor, "amd"), in(keys.NodeVendor, "a")})
@@ -50,8 +52,8 @@ func drawTemplate(t *rapid.T, resources ...corev1.ResourceName) *corev1.PodTempl
 }
 
 func expanded(t *rapid.T, template *corev1.PodTemplateSpec) (*corev1.PodTemplateSpec, Record) {
-	result := template.DeepCopy()
-	if err := Apply(result, NewRecord(template, vram.Request{Kind: kaiwo.Partitioned, Count: 4}, choice)); err != nil {
+	result, tuning := template.DeepCopy(), rapid.SampledFrom([]string{"", "fast"}).Draw(t, "tuning")
+	if err := Apply(result, NewRecord(template, vram.Request{Kind: kaiwo.Partitioned, Count: 4, Tuning: tuning}, choice)); err != nil {
 		t.Fatal(err)
 	}
 	record, found := RecordOf(result)
@@ -78,17 +80,20 @@ func TestAReplicaHoldsExactlyTheCountHoweverOftenItIsExpanded(t *testing.T) {
 func TestBothTheUsersAffinityAndOursBind(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		template := drawTemplate(t, "cpu")
-		result, _ := expanded(t, template)
+		result, record := expanded(t, template)
 		for range 20 {
 			labels := map[string]string{}
 			for _, key := range []string{"zone", "rack", keys.NodeVendor, keys.NodePartitioned} {
 				labels[key] = rapid.SampledFrom([]string{"a", "amd", "true"}).Draw(t, key)
 			}
+			const older, newer = "skyhook.nvidia.com/status_fast", "nodewright.nvidia.com/status_fast"
+			maps.Copy(labels, rapid.MapOf(rapid.SampledFrom([]string{older, newer}), rapid.SampledFrom([]string{"complete", "erroring"})).Draw(t, "statuses"))
+			tuned := record.Request.Tuning == "" || labels[newer] == "complete" || labels[newer] == "" && labels[older] == "complete"
 			allows := func(template *corev1.PodTemplateSpec) bool {
 				allowed, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: template.Spec}).Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: labels}})
 				return allowed
 			}
-			if want := allows(template) && labels[keys.NodeVendor] == "amd" && labels[keys.NodePartitioned] == "true"; allows(result) != want {
+			if want := allows(template) && tuned && labels[keys.NodeVendor] == "amd" && labels[keys.NodePartitioned] == "true"; allows(result) != want {
 				t.Fatalf("node %v allowed: want %t", labels, want)
 			}
 		}

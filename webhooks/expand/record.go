@@ -2,11 +2,14 @@ package expand
 
 import (
 	"encoding/json"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
@@ -32,7 +35,7 @@ func NewRecord(template *corev1.PodTemplateSpec, request vram.Request, choice ka
 	// Scaling must not change the template.
 	choice.Replicas = 0
 	record := Record{Choice: choice, Request: request}
-	for _, requirement := range choice.Affinity {
+	for _, requirement := range slices.Concat(choice.Affinity, slices.Concat(record.alternatives()...)) {
 		for _, term := range terms(&template.Spec) {
 			if contains(term.MatchExpressions, requirement) {
 				record.Had.Affinity = append(record.Had.Affinity, requirement.Key)
@@ -72,5 +75,11 @@ func (r Record) encode() string {
 }
 
 func (r Record) tolerations() []corev1.Toleration {
-	return vram.Tolerations(r.Vendor, r.Kind)
+	namesFlavor := slices.ContainsFunc(r.Affinity, func(requirement corev1.NodeSelectorRequirement) bool { return requirement.Key == keys.NodePool })
+	return flavors.Tolerations(r.Vendor, r.Kind, namesFlavor)
+}
+
+// alternatives are requirements of which a node must meet one set.
+func (r Record) alternatives() [][]corev1.NodeSelectorRequirement {
+	return inspect.Tuning(r.Request.Tuning).Alternatives()
 }

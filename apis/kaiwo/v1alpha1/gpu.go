@@ -8,21 +8,12 @@ import (
 // Vendor is a maker of GPUs, in lower case.
 type Vendor string
 
-// The vendors that a request may name.
+// The built-in vendors.
 const (
 	AMD    Vendor = "amd"
 	NVIDIA Vendor = "nvidia"
 	Intel  Vendor = "intel"
 )
-
-// Resource is the name under which the vendor's device plugin offers GPUs by
-// default. By convention it is also the key of the vendor's node taint.
-func (v Vendor) Resource() corev1.ResourceName {
-	if v == Intel {
-		return "gpu.intel.com/i915"
-	}
-	return corev1.ResourceName(v + ".com/gpu")
-}
 
 // DeviceKind says how much of a GPU a device is.
 type DeviceKind string
@@ -31,6 +22,7 @@ type DeviceKind string
 const (
 	Whole       DeviceKind = "whole"
 	Partitioned DeviceKind = "partitioned"
+	Shared      DeviceKind = "shared"
 )
 
 // GPUResources asks for GPUs by what the work needs. All figures are per replica.
@@ -74,11 +66,12 @@ type GPUResources struct {
 	// +optional
 	Container string `json:"container,omitempty"`
 
-	// shared asks for time-sliced or MPS shares. It is not supported and is refused when true.
+	// shared asks for one time-sliced or MPS share of a device. A time-sliced
+	// share reserves no memory.
 	// +optional
 	Shared bool `json:"shared,omitempty"`
 
-	// tuning names a Skyhook resource. It is not supported and is refused when set.
+	// tuning names a Skyhook or NodeWright resource. Only nodes on which it is complete are used.
 	// +optional
 	Tuning string `json:"tuning,omitempty"`
 }
@@ -88,7 +81,7 @@ type Choice struct {
 	// vendor made the devices.
 	Vendor Vendor `json:"vendor"`
 
-	// kind is whole or partitioned.
+	// kind is whole, partitioned or shared.
 	Kind DeviceKind `json:"kind"`
 
 	// resource is what the container requests, such as amd.com/gpu.

@@ -301,8 +301,9 @@ spec:
                       default only whole GPUs are used.
                     type: boolean
                   shared:
-                    description: shared asks for time-sliced or MPS shares. It is
-                      not supported and is refused when true.
+                    description: |-
+                      shared asks for one time-sliced or MPS share of a device. A time-sliced
+                      share reserves no memory.
                     type: boolean
                   totalVram:
                     anyOf:
@@ -313,8 +314,8 @@ spec:
                       Kaiwo picks the devices that waste the least of it.
                     x-kubernetes-int-or-string: true
                   tuning:
-                    description: tuning names a Skyhook resource. It is not supported
-                      and is refused when set.
+                    description: tuning names a Skyhook or NodeWright resource. Only
+                      nodes on which it is complete are used.
                     type: string
                   vendor:
                     description: |-
@@ -715,7 +716,7 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   kind:
-                    description: kind is whole or partitioned.
+                    description: kind is whole, partitioned or shared.
                     type: string
                   replicas:
                     description: replicas is the number of pods that get count devices

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
 // These are the names in config/manager.
@@ -43,7 +44,7 @@ func (r *reader) readSettings(ctx context.Context) error {
 	case err != nil:
 		return fmt.Errorf("reading the operator's settings: %w", err)
 	default:
-		if s, err := settings.Parse([]byte(text)); err != nil {
+		if s, err := settings.Parse([]byte(text), inspect.Vendors()); err != nil {
 			r.note("this kaiwo cannot read the operator's settings: %v; %s", err, fallback)
 		} else {
 			r.Settings = s

@@ -96,8 +96,8 @@ func (s Subject) solve(snapshot *inventory.Snapshot, config settings.Settings) (
 		e.Object = expanded
 	}
 	for _, warning := range expansion.Warnings {
-		if e.Schedulable || !strings.Contains(warning, e.Message) {
-			e.Warnings = append(e.Warnings, strings.TrimPrefix(warning, "kaiwo: "))
+		if warning = strings.TrimPrefix(warning, "kaiwo: "); !slices.Contains(e.Warnings, warning) && (e.Schedulable || !strings.Contains(warning, e.Message)) {
+			e.Warnings = append(e.Warnings, warning)
 		}
 	}
 	return e, nil
@@ -112,7 +112,9 @@ func (s Subject) explanationOf(result vram.Result) *explanation {
 		e.Reason, e.Message = result.Refusal.Reason, result.Refusal.Message
 		return e
 	}
-	e.Schedulable, e.Choice = true, result.Choice
+	if e.Schedulable, e.Choice = true, result.Choice; result.Caveat != "" {
+		e.Warnings = append(e.Warnings, result.Caveat)
+	}
 	e.Reason, e.Message = fits, "It gets "+describe(e.Choice)+"."
 	if result.Shortage != nil {
 		e.Reason, e.Message = result.Shortage.Reason, e.Message+" "+result.Shortage.Message

@@ -8,9 +8,6 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create, get, update]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create, patch]
   # The certificate rotator watches the whole namespace, so reading cannot be limited by name.
   - apiGroups: [""]
     resources: [secrets]

@@ -1,6 +1,10 @@
 package inspect
 
-import "github.com/kaiwo-scheduling/kaiwo/apis/settings"
+import (
+	"slices"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+)
 
 type partitions = map[settings.ComputeMode]int64
 
@@ -24,4 +28,11 @@ var amdCatalogue = []settings.AMDModel{
 	{Name: "mi355x", DeviceIDs: []string{"75a3", "75b3"}, VRAMGiB: 288, ComputeUnits: 256, Partitions: eightWays},
 	{Name: "v710", DeviceIDs: []string{"7460", "7461"}, VRAMGiB: 28, ComputeUnits: 54},
 	{Name: "w7900", DeviceIDs: []string{"7448", "744a", "744b"}, VRAMGiB: 48, ComputeUnits: 96},
+}
+
+func amdModels(added settings.Models) []settings.AMDModel {
+	if len(added.AMD) == 0 {
+		return amdCatalogue
+	}
+	return slices.Concat(added.AMD, amdCatalogue)
 }

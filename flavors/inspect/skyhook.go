@@ -1,0 +1,42 @@
+package inspect
+
+import (
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Skyhook has been renamed NodeWright. An upgrade copies a node's keys, and the old copy goes stale.
+const (
+	skyhookPrefix    = "skyhook.nvidia.com"
+	nodewrightPrefix = "nodewright.nvidia.com"
+	tuningComplete   = "complete"
+)
+
+// Tuning is the name of a Skyhook or NodeWright resource, or empty for none.
+type Tuning string
+
+func (t Tuning) key(prefix string) string {
+	return prefix + "/status_" + string(t)
+}
+
+// On reads a node's labels.
+func (t Tuning) On(labels map[string]string) (selected, complete bool) {
+	status, selected := labels[t.key(nodewrightPrefix)]
+	if !selected {
+		status, selected = labels[t.key(skyhookPrefix)]
+	}
+	return selected, status == tuningComplete
+}
+
+// Alternatives are sets of requirements, of which a node meets one if the tuning is complete on it.
+func (t Tuning) Alternatives() [][]corev1.NodeSelectorRequirement {
+	if t == "" {
+		return nil
+	}
+	completeUnder := func(prefix string) corev1.NodeSelectorRequirement {
+		return corev1.NodeSelectorRequirement{Key: t.key(prefix), Operator: corev1.NodeSelectorOpIn, Values: []string{tuningComplete}}
+	}
+	return [][]corev1.NodeSelectorRequirement{
+		{completeUnder(nodewrightPrefix)},
+		{completeUnder(skyhookPrefix), {Key: t.key(nodewrightPrefix), Operator: corev1.NodeSelectorOpDoesNotExist}},
+	}
+}

@@ -1,0 +1,67 @@
+package flavors
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+)
+
+// kindTaint keeps a plain GPU request off a flavor's partitions or shares.
+type kindTaint struct {
+	kind kaiwo.DeviceKind
+	key  string
+}
+
+var kindTaints = []kindTaint{{kaiwo.Partitioned, keys.TaintPartitioned}, {kaiwo.Shared, keys.TaintShared}}
+
+// isNeededBy spares a mixed flavor whose devices of that kind have a resource name of their own,
+// since a plain request for its whole GPUs does not tolerate the taint.
+func (t kindTaint) isNeededBy(shape inspect.Shape) bool {
+	ofKind := slices.DeleteFunc(slices.Clone(shape.Devices), func(d inspect.Devices) bool { return d.Kind != t.kind })
+	return len(ofKind) > 0 && len(ofKind) == len(shape.Devices) ||
+		slices.ContainsFunc(ofKind, func(d inspect.Devices) bool { return inspect.Ambiguous(d.Resource) })
+}
+
+// Tolerations are those that a pod needs to reach devices of a vendor and kind. One that
+// is bound to a mixed flavor needs more, since that may be tainted for its other devices.
+func Tolerations(vendor kaiwo.Vendor, kind kaiwo.DeviceKind, mixed bool) []corev1.Toleration {
+	tolerations := []corev1.Toleration{tolerate(keys.TaintGPU), tolerate(string(inspect.ResourceOf(vendor)))}
+	for _, t := range kindTaints {
+		if mixed || t.kind == kind {
+			tolerations = append(tolerations, tolerate(t.key))
+		}
+	}
+	return tolerations
+}
+
+// AnyKind lets a pod onto partitioned and shared flavors.
+func AnyKind() []corev1.Toleration {
+	tolerations := make([]corev1.Toleration, len(kindTaints))
+	for i, t := range kindTaints {
+		tolerations[i] = tolerate(t.key)
+	}
+	return tolerations
+}
+
+func tolerate(key string) corev1.Toleration {
+	return corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}
+}
+
+func hasTaint(taints []corev1.Taint, key string) bool {
+	return slices.ContainsFunc(taints, func(t corev1.Taint) bool { return t.Key == key })
+}
+
+// withTaint returns the taints with or without one of ours, and does not change its argument.
+func withTaint(taints []corev1.Taint, key string, wanted bool) []corev1.Taint {
+	switch {
+	case wanted == hasTaint(taints, key):
+		return taints
+	case wanted:
+		return append(slices.Clip(taints), corev1.Taint{Key: key, Value: "true", Effect: corev1.TaintEffectNoSchedule})
+	}
+	return slices.DeleteFunc(slices.Clone(taints), func(t corev1.Taint) bool { return t.Key == key })
+}
