@@ -1,7 +1,6 @@
 package vram
 
 import (
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -99,9 +98,8 @@ func supplyOf(trials []*trial) supply {
 	}
 
 	first := trials[0]
-	charged := first.charged()
-	total.limitedBy, total.inQuota = scarcest(charged, func(name corev1.ResourceName) int64 { return first.Quota[name].Limit })
-	total.usedUp, total.inFreeQuota = scarcest(charged, func(name corev1.ResourceName) int64 { return first.Quota[name].Free })
+	total.limitedBy, total.inQuota = scarcest(first.charged, func(name corev1.ResourceName) int64 { return first.Quota[name].Limit })
+	total.usedUp, total.inFreeQuota = scarcest(first.charged, func(name corev1.ResourceName) int64 { return first.Quota[name].Free })
 	total.possible = min(total.onNodes, total.inQuota)
 	total.room = min(total.onFreeNodes, total.inFreeQuota)
 	if first.count > 0 {
@@ -110,17 +108,16 @@ func supplyOf(trials []*trial) supply {
 	return total
 }
 
-// charged is what a replica takes from the quota.
-func (t *trial) charged() Amounts {
-	charged := maps.Clone(t.need)
-	if t.count > 0 {
-		charged[t.Device.Resource] = t.count
+// charged yields what a replica takes from the quota.
+func (t *trial) charged(yield func(corev1.ResourceName, int64) bool) {
+	if _, covered := t.Quota[t.Device.Resource]; covered && t.count > 0 && !yield(t.Device.Resource, t.count) {
+		return
 	}
-	maps.DeleteFunc(charged, func(name corev1.ResourceName, _ int64) bool {
-		_, covered := t.Quota[name]
-		return !covered
-	})
-	return charged
+	for name, amount := range t.need {
+		if _, covered := t.Quota[name]; covered && !yield(name, amount) {
+			return
+		}
+	}
 }
 
 func (s solver) merge(flavors []*option) *option {

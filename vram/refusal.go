@@ -3,6 +3,7 @@ package vram
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -131,7 +132,7 @@ func (s solver) loseForSize(o *option) {
 			most = "Ask for less, or use another queue."
 		}
 		lost = refusal(QuotaTooSmall, "The queue can grant at most %s %s on %s, borrowing included; %s would take %s per replica. %s",
-			formatAmount(o.limitedBy, limit), o.limitedBy, flavors, asked, formatAmount(o.limitedBy, first.charged()[o.limitedBy]), most)
+			formatAmount(o.limitedBy, limit), o.limitedBy, flavors, asked, formatAmount(o.limitedBy, maps.Collect(first.charged)[o.limitedBy]), most)
 	}
 	for _, t := range o.trials {
 		t.lost, t.nearness = lost, o.possible

@@ -2,6 +2,7 @@ package vram
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -36,11 +37,12 @@ func (s solver) try(pool *Pool) *trial {
 	if t.lost = pool.Barred; t.lost != nil {
 		return t
 	}
-	t.defaults = s.hostDefaults(t)
-	t.need = Amounts{}
-	maps.Copy(t.need, s.Host)
-	for name, amount := range t.defaults {
-		t.need[name] = Sum(t.need[name], amount)
+	if t.defaults, t.need = s.hostDefaults(t), s.Host; len(t.defaults) > 0 {
+		t.need = Amounts{}
+		maps.Copy(t.need, s.Host)
+		for name, amount := range t.defaults {
+			t.need[name] = Sum(t.need[name], amount)
+		}
 	}
 	t.lost = s.fitOneNode(t)
 	return t
@@ -118,7 +120,7 @@ func (s solver) fitOneNode(t *trial) *Refusal {
 		return refusal(TooFewDevices, "%s needs %s of %s on one node; those of %s have %d. At most %s fits a replica.",
 			formatSize(s.Request.TotalBytes), counted(t.count, kind), t.Device.size(), t.Flavor, most, formatSize(s.largestAllowed(most)*t.Device.bytes()))
 	}
-	name, _ := scarcest(t.need, func(name corev1.ResourceName) int64 { return largest.Allocatable[name] })
+	name, _ := scarcest(maps.All(t.need), func(name corev1.ResourceName) int64 { return largest.Allocatable[name] })
 	t.nearness = largest.Allocatable[name]
 	return refusal(NodeTooSmall, "A replica needs %s %s; the nodes of %s have %s.",
 		formatAmount(name, t.need[name]), name, t.Flavor, formatAmount(name, largest.Allocatable[name]))
@@ -133,7 +135,7 @@ func (s solver) largestAllowed(count int64) int64 {
 
 // perNode is how many replicas an empty node of the group holds.
 func (t *trial) perNode(group NodeGroup) int64 {
-	_, replicas := scarcest(t.need, func(name corev1.ResourceName) int64 { return group.Allocatable[name] })
+	_, replicas := scarcest(maps.All(t.need), func(name corev1.ResourceName) int64 { return group.Allocatable[name] })
 	if t.count > 0 {
 		return min(replicas, group.Devices/t.count)
 	}
@@ -141,7 +143,7 @@ func (t *trial) perNode(group NodeGroup) int64 {
 }
 
 // scarcest finds the resource whose supply lasts for the fewest replicas.
-func scarcest(need Amounts, supply func(corev1.ResourceName) int64) (scarce corev1.ResourceName, replicas int64) {
+func scarcest(need iter.Seq2[corev1.ResourceName, int64], supply func(corev1.ResourceName) int64) (scarce corev1.ResourceName, replicas int64) {
 	replicas = math.MaxInt32
 	for name, amount := range need {
 		if amount == 0 {

@@ -39,6 +39,9 @@ func (h Handler) Handle(ctx context.Context, request admission.Request) admissio
 		}
 	}
 
+	// Often half of the object, and never changed.
+	unstructured.RemoveNestedField(object.Object, "metadata", "managedFields")
+	sent := object.DeepCopy()
 	expansion, err := Expand(snapshot, object, stored)
 	if err != nil {
 		return admission.Denied(err.Error())
@@ -50,9 +53,5 @@ func (h Handler) Handle(ctx context.Context, request admission.Request) admissio
 		refusal := expansion.Result.Refusal
 		return admission.Denied(fmt.Sprintf("no GPUs fit this request (%s): %s", refusal.Reason, refusal.Message))
 	}
-	expanded, err := object.MarshalJSON()
-	if err != nil {
-		return admission.Errored(http.StatusInternalServerError, err)
-	}
-	return admission.PatchResponseFromRaw(request.Object.Raw, expanded).WithWarnings(expansion.Warnings...)
+	return admission.Patched("", appendDiff(nil, "", sent.Object, object.Object)...).WithWarnings(expansion.Warnings...)
 }

@@ -19,7 +19,7 @@ func handlerFor(nodes int) Handler {
 	shapes := []func(string) fleet.Builder{fleet.MI300X, fleet.MI300A, fleet.MI250X, fleet.MI300XCPX, fleet.CPU}
 	builders := make([]fleet.Builder, nodes)
 	for i := range builders {
-		builders[i] = shapes[i%len(shapes)](fmt.Sprint("node-", i))
+		builders[i] = shapes[i%len(shapes)](fmt.Sprint("node-", i)).CPUs(fmt.Sprint(64 + 32*(i/len(shapes)%5)))
 	}
 	snapshot := offline.Snapshot(builders...)
 	return Handler{Snapshot: func(context.Context) (*inventory.Snapshot, error) { return snapshot, nil }}

@@ -1,16 +1,16 @@
 package webhooks
 
 import (
-	"reflect"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // carryOver makes to a raw JSON value the change that turned before into after.
 // Those two went through our Go types; raw may have fields that the types lack, and keeps them.
 func carryOver(raw, before, after any) any {
-	if reflect.DeepEqual(before, after) {
+	if sameJSON(before, after) {
 		return raw
 	}
 	switch before := before.(type) {
@@ -39,7 +39,7 @@ func carryOverMap(raw, before, after map[string]any) map[string]any {
 		raw = map[string]any{}
 	}
 	for key := range sets.KeySet(before).Union(sets.KeySet(after)) {
-		if reflect.DeepEqual(before[key], after[key]) {
+		if sameJSON(before[key], after[key]) {
 			continue
 		}
 		raw[key] = carryOver(raw[key], before[key], after[key])
@@ -52,12 +52,12 @@ func carryOverMap(raw, before, after map[string]any) map[string]any {
 
 func carryOverList(raw, before, after []any) []any {
 	find := func(list []any, item any) int {
-		return slices.IndexFunc(list, func(other any) bool { return reflect.DeepEqual(other, item) })
+		return slices.IndexFunc(list, func(other any) bool { return sameJSON(other, item) })
 	}
 	merged := make([]any, len(after))
 	for i, item := range after {
 		switch moved := find(before, item); {
-		case i < len(before) && reflect.DeepEqual(before[i], item):
+		case i < len(before) && sameJSON(before[i], item):
 			merged[i] = raw[i]
 		case moved >= 0:
 			merged[i] = raw[moved]
@@ -68,4 +68,40 @@ func carryOverList(raw, before, after []any) []any {
 		}
 	}
 	return merged
+}
+
+// writable has the fields of a template that expansion changes, since converting the rest costs more than solving.
+type writable struct {
+	Metadata struct {
+		Labels      map[string]string `json:"labels,omitempty"`
+		Annotations map[string]string `json:"annotations,omitempty"`
+	} `json:"metadata"`
+	Spec struct {
+		Containers      []writableContainer        `json:"containers,omitempty"`
+		InitContainers  []writableContainer        `json:"initContainers,omitempty"`
+		Affinity        *corev1.Affinity           `json:"affinity,omitempty"`
+		Tolerations     []corev1.Toleration        `json:"tolerations,omitempty"`
+		NodeSelector    map[string]string          `json:"nodeSelector,omitempty"`
+		SchedulingGates []corev1.PodSchedulingGate `json:"schedulingGates,omitempty"`
+	} `json:"spec"`
+}
+
+type writableContainer struct {
+	Name      string                      `json:"name"`
+	Resources corev1.ResourceRequirements `json:"resources"`
+}
+
+func writableOf(template *corev1.PodTemplateSpec) *writable {
+	containers := func(all []corev1.Container) []writableContainer {
+		parts := make([]writableContainer, len(all))
+		for i := range all {
+			parts[i] = writableContainer{all[i].Name, all[i].Resources}
+		}
+		return parts
+	}
+	w, spec := &writable{}, &template.Spec
+	w.Metadata.Labels, w.Metadata.Annotations = template.Labels, template.Annotations
+	w.Spec.Containers, w.Spec.InitContainers = containers(spec.Containers), containers(spec.InitContainers)
+	w.Spec.Affinity, w.Spec.Tolerations, w.Spec.NodeSelector, w.Spec.SchedulingGates = spec.Affinity, spec.Tolerations, spec.NodeSelector, spec.SchedulingGates
+	return w
 }

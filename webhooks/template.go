@@ -122,11 +122,11 @@ func (t *template) keepAdmission() {
 }
 
 func (t *template) writeBack() error {
-	before, err := runtime.DefaultUnstructuredConverter.ToUnstructured(t.sent)
+	before, err := runtime.DefaultUnstructuredConverter.ToUnstructured(writableOf(t.sent))
 	if err != nil {
 		return err
 	}
-	after, err := runtime.DefaultUnstructuredConverter.ToUnstructured(t.pod)
+	after, err := runtime.DefaultUnstructuredConverter.ToUnstructured(writableOf(t.pod))
 	if err != nil {
 		return err
 	}

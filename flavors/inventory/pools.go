@@ -51,6 +51,8 @@ type group struct {
 	taints   []corev1.Taint
 	members  []*node
 	summary  vram.NodeGroup
+	// asIs is the summary as a pod without constraints sees it.
+	asIs []vram.NodeGroup
 	// repeated is set on all but the first group of nodes with several device types.
 	repeated bool
 }
@@ -161,6 +163,7 @@ func (f *flavor) add(source *flavorFacts, nodes []*node, adminKeys map[string]bo
 			members := byTaints[taints]
 			g := &group{resource: devices.Resource, devices: min(devices.Count, maxDevices), gpus: gpus, taints: members[0].taints, members: members, repeated: i > 0}
 			g.summary = g.summarize(members)
+			g.asIs = []vram.NodeGroup{g.summary}
 			p.groups = append(p.groups, g)
 		}
 	}

@@ -43,7 +43,7 @@ func newViewer(demand vram.Demand, target Target) viewer {
 }
 
 func (v viewer) direct(generated []*flavor) []vram.Pool {
-	var pools []vram.Pool
+	pools := make([]vram.Pool, 0, len(generated))
 	for _, f := range generated {
 		for _, p := range f.pools {
 			pools = v.appendPool(pools, p, nil)
@@ -53,12 +53,12 @@ func (v viewer) direct(generated []*flavor) []vram.Pool {
 }
 
 func (v viewer) through(q *queue, generated []*flavor) []vram.Pool {
-	var pools []vram.Pool
+	pools := make([]vram.Pool, 0, max(len(q.offers), len(generated)))
 	type source struct {
 		flavor   string
 		resource corev1.ResourceName
 	}
-	reached := map[source]bool{}
+	reached := make(map[source]bool, len(q.offers))
 	// Work without GPUs is placed by the flavor that it gets for CPU, if the queue hands out any.
 	byCPU := slices.ContainsFunc(q.offers, func(o offer) bool { return slices.Contains(o.covers, corev1.ResourceCPU) })
 	for i := range q.offers {
@@ -87,16 +87,12 @@ func (v viewer) through(q *queue, generated []*flavor) []vram.Pool {
 
 // appendPool adds the nodes of p that the pod may use. The offer is nil outside a queue.
 func (v viewer) appendPool(pools []vram.Pool, p *pool, o *offer) []vram.Pool {
-	seen, tolerations := p.Pool, v.pod.Tolerations
-	if v.wantsGPUs {
-		tolerations = slices.Concat(tolerations, flavors.Tolerations(p.Device.Vendor, p.Device.Kind, p.MixedFlavor != ""))
-	}
+	seen := p.Pool
 	if o != nil {
 		if seen.Quota = o.quota; v.released != nil {
 			seen.Quota = v.released.into(o)
 		}
-		tolerations = slices.Concat(tolerations, o.spec.Tolerations)
-		if seen.Barred = cmp.Or(untolerated(o.spec.NodeTaints, tolerations, "Flavor "+p.Flavor+" has"), v.topology.lacksLevel(o.flavor), v.missesTuning(o.flavor)); seen.Barred != nil {
+		if seen.Barred = cmp.Or(v.untolerated(o.spec.NodeTaints, p, o, "Flavor %s has"), v.topology.lacksLevel(o.flavor), v.missesTuning(o.flavor)); seen.Barred != nil {
 			return append(pools, seen)
 		}
 	}
@@ -109,8 +105,10 @@ func (v viewer) appendPool(pools []vram.Pool, p *pool, o *offer) []vram.Pool {
 			if barred == nil {
 				barred = v.noNodeIn(p)
 			}
-		} else if tainted := untolerated(g.taints, tolerations, "The nodes of "+p.Flavor+" have"); tainted != nil {
+		} else if tainted := v.untolerated(g.taints, p, o, "The nodes of %s have"); tainted != nil {
 			barred = tainted
+		} else if seen.Nodes == nil {
+			seen.Nodes = slices.Clip(summaries)
 		} else {
 			seen.Nodes = append(seen.Nodes, summaries...)
 		}
@@ -137,7 +135,7 @@ func (v viewer) noNodeIn(p *pool) *vram.Refusal {
 func (v viewer) summarize(g *group, o *offer) []vram.NodeGroup {
 	confined := v.topology.Required && o != nil
 	if v.selects == nil && v.released == nil && v.tuning == "" && !confined {
-		return []vram.NodeGroup{g.summary}
+		return g.asIs
 	}
 	var members []*node
 	for _, n := range g.members {
@@ -166,13 +164,21 @@ func (v viewer) summarize(g *group, o *offer) []vram.NodeGroup {
 	return summaries
 }
 
-func untolerated(taints []corev1.Taint, tolerations []corev1.Toleration, subject string) *vram.Refusal {
+// untolerated takes a subject with a place for the flavor's name.
+func (v viewer) untolerated(taints []corev1.Taint, p *pool, o *offer, subject string) *vram.Refusal {
 	if len(taints) == 0 {
 		return nil
+	}
+	tolerations := slices.Clip(v.pod.Tolerations)
+	if v.wantsGPUs {
+		tolerations = append(tolerations, flavors.Tolerations(p.Device.Vendor, p.Device.Kind, p.MixedFlavor != "")...)
+	}
+	if o != nil {
+		tolerations = append(tolerations, o.spec.Tolerations...)
 	}
 	taint, found := corev1helpers.FindMatchingUntoleratedTaint(logr.Discard(), taints, tolerations, repels, true)
 	if !found {
 		return nil
 	}
-	return &vram.Refusal{Reason: vram.NodesExcluded, Message: fmt.Sprintf("%s the taint %s, which the pod does not tolerate.", subject, taint.ToString())}
+	return &vram.Refusal{Reason: vram.NodesExcluded, Message: fmt.Sprintf(subject+" the taint %s, which the pod does not tolerate.", p.Flavor, taint.ToString())}
 }
