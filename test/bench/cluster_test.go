@@ -105,6 +105,12 @@ func (c cluster) peakMiB() float64 {
 	return peak
 }
 
+func (c cluster) cpuSeconds() float64 {
+	spent, err := c.OperatorCPU()
+	c.must(err)
+	return spent.Seconds()
+}
+
 // report prints figures by unit, with the load average and without the time of the whole experiment.
 func report(b *testing.B, figures map[string]float64) {
 	b.Helper()

@@ -31,12 +31,14 @@ func BenchmarkKaiwoJobs(b *testing.B) {
 	b.Run("operator", func(b *testing.B) {
 		c := startWithFleet(b)
 		submit := func(namespace, name string) error { return c.api.Create(c.ctx, newKaiwoJob(namespace, name)) }
+		cpuAtStart := c.cpuSeconds()
 		tookFew, _ := c.timeChildren(few, submit)
 		c.awaitQuiet(time.Second)
-		peakFew, before := c.peakMiB(), len(c.writes())
+		peakFew, cpuAfterFew, before := c.peakMiB(), c.cpuSeconds(), len(c.writes())
 		took, child = c.timeChildren(many, submit)
 		figures := map[string]float64{
 			"kaiwo-s": took.Seconds(), "time-growth": took.Seconds() / tookFew.Seconds(), "peak-MiB": c.peakMiB(), "memory-growth": c.peakMiB() / peakFew,
+			"cpu-s": c.cpuSeconds() - cpuAfterFew, "cpu-growth": (c.cpuSeconds() - cpuAfterFew) / (cpuAfterFew - cpuAtStart),
 		}
 		for written, count := range tally(c.writes()[before:]) {
 			figures[written+"-writes"] = count
@@ -59,10 +61,10 @@ func BenchmarkKaiwoJobs(b *testing.B) {
 			}
 			return c.api.Create(c.ctx, childLike(child, parent))
 		}
-		c.timeChildren(few, submit)
+		tookFew, _ := c.timeChildren(few, submit)
 		time.Sleep(3 * time.Second) // Kueue catches up, as on the other side.
 		baseline, _ := c.timeChildren(many, submit)
-		report(b, map[string]float64{"baseline-s": baseline.Seconds(), "ratio": took.Seconds() / baseline.Seconds()})
+		report(b, map[string]float64{"baseline-s": baseline.Seconds(), "time-growth": baseline.Seconds() / tookFew.Seconds(), "ratio": took.Seconds() / baseline.Seconds()})
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"path"
 	"strings"
 	"syscall"
+	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -54,6 +55,18 @@ func (s *Sandbox) OperatorPeakMiB() (float64, error) {
 		return 0, fmt.Errorf("reading the operator's peak memory: %w", err)
 	}
 	return kib / 1024, nil
+}
+
+// OperatorCPU is the processor time that the running operator has had. It needs Linux.
+func (s *Sandbox) OperatorCPU() (time.Duration, error) {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.operator.process.cmd.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	const tick, userTime = 10 * time.Millisecond, 13
+	var user, system time.Duration
+	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[userTime:], " "), &user, &system)
+	return (user + system) * tick, err
 }
 
 // RemoveKueue ends Kueue and deletes its webhooks. Its objects stay as they are.
