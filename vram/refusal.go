@@ -153,6 +153,9 @@ func (s solver) shortage(o *option) *Refusal {
 	case lacksQuota:
 		return refusal(QuotaInUse, "The queue's %s quota on %s is in use; too little is left for %s.", o.usedUp, flavors, asked)
 	case lacksDevices:
+		if s.Request.Tuning != "" {
+			return refusal(GPUsInUse, "Too few %s are free on the tuned nodes of %s for %s.", devices(first.Device.Kind), flavors, asked)
+		}
 		if o.freeDevices >= s.replicas*first.count {
 			return refusal(GPUsScattered, "Enough %s are free on %s, but they are scattered over nodes; there is no place for %s%s.", devices(first.Device.Kind), flavors, asked, s.within())
 		}

@@ -39,12 +39,28 @@ func (b poolBuilder) named(flavor string) poolBuilder {
 	return b
 }
 
+func (b poolBuilder) called(model string) poolBuilder {
+	b.Device.Model = model
+	return b
+}
+
 func (b poolBuilder) split(parts int64) poolBuilder {
 	b.Flavor += "-split"
 	b.Device.Kind, b.Device.GiB, b.Device.PerGPU = kaiwo.Partitioned, b.Device.GiB/parts, parts
 	group := &b.Nodes[0]
 	group.Devices *= parts
 	group.Usable, group.Free = histogram(group.Devices, group.Count), histogram(group.Devices, group.Count)
+	return b
+}
+
+func (b poolBuilder) mig(parts int64) poolBuilder {
+	b = b.split(parts)
+	b.Device.Isolated, b.Flavor = true, fmt.Sprint("mig-", parts)
+	return b
+}
+
+func (b poolBuilder) timeSliced() poolBuilder {
+	b.Device.Kind, b.Device.Unreserved = kaiwo.Shared, true
 	return b
 }
 
@@ -98,6 +114,9 @@ func summary(r Result) string {
 	if r.Shortage != nil {
 		text += "; " + string(r.Shortage.Reason)
 	}
+	if r.Caveat != "" {
+		text += "; " + r.Caveat[:36]
+	}
 	return text
 }
 
@@ -132,6 +151,27 @@ func TestSolve(t *testing.T) {
 		"a cordon is a wait":        {request: "count: 8", pools: pools(big().cordoned()), want: "8 × 192Gi on mi300x, wasting 0Gi; NodesUnavailable"},
 		"strangers hold the GPUs":   {request: "count: 8", pools: pools(big().free(2, 2)), want: "8 × 192Gi on mi300x, wasting 0Gi; GPUsInUse"},
 		"others come first":         {request: "count: 8", pools: pools(big().waiting(16)), want: "8 × 192Gi on mi300x, wasting 0Gi; Queued"},
+		"one slice, never three": {
+			request: "{totalVram: 30Gi, partitioned: true, vendor: nvidia}", pools: pools(pool("a100", 80, 1).mig(8), pool("a100", 80, 1).mig(2)), want: "1 × 40Gi on mig-2, wasting 10Gi",
+		},
+		"nor with a count": {
+			request: "{totalVram: 30Gi, count: 3, partitioned: true, vendor: nvidia}", pools: pools(pool("a100", 80, 1).mig(8)),
+			want: "DeviceTooSmall: totalVram is 30Gi; mig-8 has partitions of 10Gi, which do not add up, since a process can use only one.",
+		},
+		"several slices get a caveat": {
+			request: "{count: 2, partitioned: true, vendor: nvidia}", pools: pools(pool("a100", 80, 1).mig(8)), want: "2 × 10Gi on mig-8, wasting 0Gi; A process may see only one of the 2 ",
+		},
+		"a share": {request: "shared: true", pools: pools(big(), small().timeSliced()), want: "1 × 128Gi on mi300a, wasting 0Gi"},
+		"a share's size gets a caveat": {
+			request: "{shared: true, totalVram: 100Gi}", pools: pools(small().timeSliced()), want: "1 × 128Gi on mi300a, wasting 28Gi; A time-sliced share promises no memo",
+		},
+		"only shares": {
+			request: "partitioned: true", pools: pools(big().timeSliced()), want: "KindNotFound: Every mi300x node is shared. Leave out partitioned and set shared: true to get shares.",
+		},
+		"no shares": {request: "shared: true", pools: pools(big()), want: "KindNotFound: No mi300x node is shared. Leave out shared to get a whole GPU."},
+		"a model that only the cluster knows": {
+			request: "models: RTX 4090", pools: pools(big(), pool("l40s", 24, 1).called("rtx-4090")), want: "1 × 24Gi on l40s, wasting 0Gi",
+		},
 		"a Deployment spans flavors": {
 			request: "count: 8", replicas: 4, spread: true, pools: pools(big(), big().named("other")), want: "8 × 192Gi on mi300x+other, wasting 0Gi",
 		},

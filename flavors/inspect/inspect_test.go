@@ -8,7 +8,9 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"pgregory.net/rapid"
 
@@ -17,7 +19,9 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	"github.com/kaiwo-scheduling/kaiwo/test/offline"
 	_ "github.com/kaiwo-scheduling/kaiwo/test/seeded"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks"
 )
 
 const (
@@ -229,4 +233,15 @@ func TestDamagedNodeGivesASoundShapeOrAnError(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAVendorTakesOneFile(t *testing.T) {
+	g := NewWithT(t)
+	g.Expect(settings.Parse([]byte("defaultGpuVendor: acme"), inspect.Vendors())).Error().NotTo(HaveOccurred())
+	pod := &unstructured.Unstructured{}
+	g.Expect(pod.UnmarshalJSON([]byte(`{"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "a"}]}, "metadata": {
+		"labels": {"kueue.x-k8s.io/queue-name": "kaiwo"}, "annotations": {"kaiwo.silogen.ai/gpu-resources": "{models: Acme Z1, totalVram: 100Gi}"}}}`))).To(Succeed())
+	node := cpu.Label("acme.example/model", "z1").Resource("acme.example/card", "4").Taint("acme.example/card", "", corev1.TaintEffectNoSchedule)
+	g.Expect(webhooks.Expand(offline.Snapshot(node), pod, nil)).To(HaveField("Result.Refusal", BeNil()))
+	g.Expect(pod.MarshalJSON()).To(And(ContainSubstring(`"limits":{"acme.example/card":"2"}`), ContainSubstring(`"key":"acme.example/card"`)))
 }

@@ -81,6 +81,7 @@ func (c cluster) awaitQuota(nodes []*corev1.Node) {
 		g.Expect(c.api.Get(c.ctx, client.ObjectKey{Name: defaultQueue}, queue)).To(Succeed())
 		g.Expect(missing(queue, corev1.ResourceCPU)).To(BeZero())
 		g.Expect(missing(queue, fleet.GPU)).To(BeZero())
+		g.Expect(missing(queue, fleet.NVIDIAGPU)).To(BeZero())
 		var left corev1.NodeList
 		g.Expect(c.api.List(c.ctx, &left, client.MatchingLabelsSelector{Selector: unlabelled}, client.Limit(1))).To(Succeed())
 		g.Expect(left.Items).To(BeEmpty())

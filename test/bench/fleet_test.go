@@ -16,11 +16,8 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 )
 
-// standIns gives an AMD model for each of the trace's, which Kaiwo cannot read.
-var standIns = map[string]func(name string) fleet.Builder{
-	"": fleet.CPU, "T4": fleet.MI210, "P100": fleet.MI250, "V100M16": fleet.MI250X,
-	"V100M32": fleet.MI300A, "A10": fleet.MI300A, "G2": fleet.MI300X, "G3": fleet.MI325X,
-}
+// tracedModels gives the MiB of each model in the trace. G2 and G3 are undisclosed, so theirs are assumed.
+var tracedModels = map[string]int64{"T4": 15360, "P100": 16384, "V100M16": 16384, "V100M32": 32768, "A10": 23028, "G2": 40960, "G3": 81920}
 
 // tracedFleet returns the nodes of the trace in $TRACE, or else as many generated ones.
 func (c cluster) tracedFleet() []*corev1.Node {
@@ -39,8 +36,12 @@ func (c cluster) tracedFleet() []*corev1.Node {
 	for _, row := range rows[1:] {
 		gpus, err := strconv.Atoi(row[3])
 		c.must(err)
-		c.Expect(standIns).To(HaveKey(row[4]))
-		nodes = append(nodes, fullSize(standIns[row[4]](row[0]).GPUs(gpus).CPUs(row[1]+"m").Memory(row[2]+"Mi").Node()))
+		node := fleet.CPU(row[0])
+		if gpus > 0 {
+			c.Expect(tracedModels).To(HaveKey(row[4]))
+			node = fleet.NVIDIA(row[0], row[4], tracedModels[row[4]], int64(gpus))
+		}
+		nodes = append(nodes, fullSize(node.CPUs(row[1]+"m").Memory(row[2]+"Mi").Node()))
 	}
 	return nodes
 }
