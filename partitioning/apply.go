@@ -2,8 +2,10 @@ package partitioning
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +24,9 @@ func (r *run) apply(ctx context.Context) error {
 	h, _ := r.hold()
 	for h.Attempt == nil {
 		// Much may have happened since the drain, if there was a crash in between.
+		if err := r.yieldToRival(ctx); err != nil {
+			return err
+		}
 		o, err := r.occupants(ctx)
 		if err != nil {
 			return err
@@ -35,7 +40,11 @@ func (r *run) apply(ctx context.Context) error {
 		}
 	}
 	applied := r.node.DeepCopy()
-	if err := r.driver.Result(ctx, applied, target, *h.Attempt); err != nil {
+	if err := r.driver().Result(ctx, applied, target, *h.Attempt); err != nil {
+		// The deadline runs on, as the rival may be waiting for the manager's taint to go.
+		if obstacle, stopped := errors.AsType[*driver.Obstacle](err); stopped {
+			obstacle.Message = strings.TrimSpace(obstacle.Message + " " + rivalOn(r.node))
+		}
 		return err
 	}
 	if err := patchNode(ctx, r.client, r.node, func(node *corev1.Node) { *node = *applied }); err != nil {
@@ -50,14 +59,18 @@ func (r *run) apply(ctx context.Context) error {
 	for _, pod := range pods {
 		r.part.Status.Survivors = append(r.part.Status.Survivors, pod.UID)
 	}
-	r.setCondition(infra.ConditionProfileApplied, true, "Applied", fmt.Sprintf("The profile %s is applied.", target.Profile))
-	r.enter(infra.NodeWaitingOperator, "The device plugin and the node labeller are starting.")
+	r.setCondition(infra.ConditionProfileApplied, true, "Applied", nameProfile(target)+" is applied.")
+	r.enter(infra.NodeWaitingOperator, "The device plugin and the vendor's labeller are starting.")
 	return nil
+}
+
+func nameProfile(target infra.Target) string {
+	return strings.TrimSpace("The profile " + target.Profile)
 }
 
 func (r *run) trigger(ctx context.Context, h *hold) error {
 	triggered := r.node.DeepCopy()
-	cursor, err := r.driver.Trigger(ctx, triggered, *r.part.Status.Target)
+	cursor, err := r.driver().Trigger(ctx, triggered, *r.part.Status.Target)
 	if err != nil {
 		return err
 	}
@@ -65,13 +78,16 @@ func (r *run) trigger(ctx context.Context, h *hold) error {
 		h.Attempt = &driver.Attempt{At: time.Now().UTC(), Cursor: cursor}
 	}
 	h.writeTo(triggered)
-	addTaint(triggered, r.driver.Taint())
+	r.addManagersTaint(triggered)
 	return patchNode(ctx, r.client, r.node, func(node *corev1.Node) { *node = *triggered })
 }
 
-// restartAgents lifts the taint and waits for new pods, because the old ones never look at the GPUs again.
+// restartAgents lifts the taint and waits for new pods, because the old ones may never look at the GPUs again.
 func (r *run) restartAgents(ctx context.Context) error {
-	if err := patchNode(ctx, r.client, r.node, func(node *corev1.Node) { removeTaints(node, r.driver.Taint()) }); err != nil {
+	if err := patchNode(ctx, r.client, r.node, removeManagersTaints); err != nil {
+		return err
+	}
+	if err := r.yieldToRival(ctx); err != nil {
 		return err
 	}
 	pods, err := r.agentPods(ctx)
@@ -92,7 +108,7 @@ func (r *run) restartAgents(ctx context.Context) error {
 	if len(missing) > 0 {
 		return driver.Wait.Because("AgentsNotReady", "The node has no new, ready pod of DaemonSet %s.", listed(missing))
 	}
-	r.setCondition(infra.ConditionOperatorReady, true, "Restarted", "The device plugin and the node labeller have started afresh.")
+	r.setCondition(infra.ConditionOperatorReady, true, "Restarted", "The device plugin and the vendor's labeller have started afresh.")
 	r.enter(infra.NodeVerifying, "The node's devices are being checked.")
 	return nil
 }

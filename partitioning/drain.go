@@ -23,9 +23,12 @@ import (
 // refusedRecheck is for an eviction that something other than a budget refuses. Budgets are watched.
 const refusedRecheck = 30 * time.Second
 
-// drain evicts before it taints, because the taint ignores PodDisruptionBudgets.
+// drain evicts before it taints, because a manager's taint ignores PodDisruptionBudgets.
 // It evicts nothing while it is bound to time out, and batch work last, as that loses the most.
 func (r *run) drain(ctx context.Context) error {
+	if err := r.yieldToRival(ctx); err != nil {
+		return err
+	}
 	o, err := r.occupants(ctx)
 	if err != nil {
 		return err
@@ -58,14 +61,14 @@ func (r *run) drain(ctx context.Context) error {
 		}
 	}
 	status.Evictions = nil
-	if err := patchNode(ctx, r.client, r.node, func(node *corev1.Node) { addTaint(node, r.driver.Taint()) }); err != nil {
+	if err := patchNode(ctx, r.client, r.node, r.addManagersTaint); err != nil {
 		return err
 	}
 	if err := o.gone(); err != nil {
 		return err
 	}
 	r.setCondition(infra.ConditionDrainCompleted, true, "Drained", "No pod uses the GPUs.")
-	r.enter(infra.NodeApplying, fmt.Sprintf("The profile %s is being applied.", status.Target.Profile))
+	r.enter(infra.NodeApplying, nameProfile(*status.Target)+" is being applied.")
 	return nil
 }
 

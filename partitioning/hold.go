@@ -31,6 +31,8 @@ type hold struct {
 	Touched bool `json:"touched,omitempty"`
 	// Attempt is set once this run has triggered the manager.
 	Attempt *driver.Attempt `json:"attempt,omitempty"`
+	// Contested says that a rival was seen on the node after its run, so a lifted cordon is not an admin's doing.
+	Contested bool `json:"contested,omitempty"`
 }
 
 var failedTaint = corev1.Taint{Key: keys.TaintFailed, Effect: corev1.TaintEffectPreferNoSchedule}
@@ -60,14 +62,15 @@ func (h hold) cordon(node *corev1.Node) {
 }
 
 // release takes every mark of ours off a node.
-func release(node *corev1.Node, managers corev1.Taint) {
+func release(node *corev1.Node) {
 	if h, _ := holdOn(node); h.Cordoned {
 		node.Spec.Unschedulable = false
 	}
-	removeTaints(node, managers, failedTaint)
+	removeTaints(node, append(managersTaints(), failedTaint)...)
 	delete(node.Labels, keys.Plan)
 	delete(node.Annotations, keys.Hold)
 	delete(node.Annotations, keys.Frozen)
+	delete(node.Annotations, driver.Memo)
 }
 
 func hasTaint(node *corev1.Node, taint corev1.Taint) bool {
@@ -86,7 +89,7 @@ func removeTaints(node *corev1.Node, taints ...corev1.Taint) {
 	})
 }
 
-// patchNode writes only if change changes something, because any write can make DCM lose its own.
+// patchNode writes only if change changes something, because any write can make a manager lose its own.
 // It fails if the node is not as it was read. On success node is the new version.
 func patchNode(ctx context.Context, c client.Client, node *corev1.Node, change func(*corev1.Node)) error {
 	changed := node.DeepCopy()

@@ -46,9 +46,10 @@ func TestReleaseLeavesWhatWasThereBefore(t *testing.T) {
 			h.cordon(node)
 		}
 		node.Annotations[keys.Frozen] = "true"
+		node.Annotations[driver.Memo] = "{}"
 		addTaint(node, managersTaint)
 		addTaint(node, failedTaint)
-		release(node, managersTaint)
+		release(node)
 
 		want := before.Node()
 		want.Annotations = map[string]string{}

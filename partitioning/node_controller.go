@@ -15,8 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
-	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
-	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 )
 
 // conflictDelay is short, since the node may be out of service meanwhile.
@@ -25,12 +23,12 @@ const conflictDelay = 20 * time.Millisecond
 // nodeController works by node and not by NodePartitioning, so that two plans never
 // act on one node at once, and a hold whose NodePartitioning is gone is still looked after.
 type nodeController struct {
-	client    client.Client
-	live      client.Reader
-	recorder  events.EventRecorder
-	driver    driver.Driver
-	inspector *inspect.Inspector
-	excluded  func(labels.Set) bool
+	resolver
+
+	client   client.Client
+	live     client.Reader
+	recorder events.EventRecorder
+	excluded func(labels.Set) bool
 	// ownNamespace has Kaiwo's pods, which are not drained.
 	ownNamespace string
 
@@ -112,16 +110,24 @@ func getNode(ctx context.Context, reader client.Reader, name string) (*corev1.No
 }
 
 // tidy gives back a held node that nobody works on, if its hardware is untouched
-// or an admin has put it back into service.
+// or an admin has put it back into service. It waits for any rival to finish.
 func (c *nodeController) tidy(ctx context.Context, node *corev1.Node, parts []infra.NodePartitioning) error {
 	h, held := holdOn(node)
 	if !held || slices.ContainsFunc(parts, func(part infra.NodePartitioning) bool { return part.UID == h.Run && atWork(&part) }) {
 		return nil
 	}
-	if h.Touched && (node.Spec.Unschedulable || hasTaint(node, c.driver.Taint())) {
-		return nil
-	}
-	return patchNode(ctx, c.client, node, func(node *corev1.Node) { release(node, c.driver.Taint()) })
+	return patchNode(ctx, c.client, node, func(node *corev1.Node) {
+		switch rival := rivalOn(node) != ""; {
+		case rival || h.Touched && h.Contested:
+			if !h.Touched {
+				removeManagersTaints(node)
+			}
+			h.Contested = rival
+			h.cordon(node)
+		case !h.Touched || !node.Spec.Unschedulable && !hasManagersTaint(node):
+			release(node)
+		}
+	})
 }
 
 // atWork is false for one that was deleted and let go of in this pass.

@@ -20,7 +20,7 @@ import (
 type occupants struct {
 	// services and batch are evicted. A service's pod is replaced elsewhere at no loss.
 	services, batch []corev1.Pod
-	// swept are removed by the taint: evicted, a DaemonSet's pod would come straight back.
+	// swept are removed by the manager's taint: evicted, a DaemonSet's pod would come straight back.
 	swept []corev1.Pod
 	// terminating are on their way.
 	terminating []corev1.Pod
@@ -33,23 +33,30 @@ func (r *run) occupants(ctx context.Context) (occupants, error) {
 	if err != nil {
 		return occupants{}, fmt.Errorf("listing the node's pods: %w", err)
 	}
-	return sortOccupants(pods, r.driver.Taint(), r.ownNamespace, r.part.Spec.Drain.Force), nil
+	return sortOccupants(pods, *r.part.Status.Target, r.ownNamespace, r.part.Spec.Drain.Force), nil
 }
 
-func sortOccupants(pods []corev1.Pod, taint corev1.Taint, ownNamespace string, force bool) occupants {
+func sortOccupants(pods []corev1.Pod, target infra.Target, ownNamespace string, force bool) occupants {
 	var o occupants
+	manager := managerOf(&target)
 	for _, pod := range pods {
 		devices, _ := inventory.Requests(&pod.Spec)
 		holdsGPUs := len(devices) > 0 || len(pod.Spec.ResourceClaims) > 0
-		_, sweptAway := driver.Untolerated(&pod.Spec, taint)
+		sweptAway := false
+		if manager.Taint != nil {
+			_, sweptAway = driver.Untolerated(&pod.Spec, *manager.Taint)
+		}
 		static := metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
 		resident := static || driver.DaemonSetOf(&pod) != "" || pod.Namespace == ownNamespace && !holdsGPUs
+		// The vendor's own DaemonSets reach the GPUs too, and are the manager's to stop.
+		holdsGPUs = holdsGPUs || !resident && manager.Reaches != nil && manager.Reaches(&pod)
+		endangered := target.MayReboot && !resident && !comesBack(&pod)
 		switch work := batchWork(&pod); {
-		case (static || !sweptAway) && !holdsGPUs:
+		case !holdsGPUs && !endangered && (static || !sweptAway):
 		case pod.DeletionTimestamp != nil:
 			o.terminating = append(o.terminating, pod)
 		case static || !sweptAway && (resident || comesBack(&pod)):
-			o.blockers = append(o.blockers, fmt.Sprintf("Pod %s holds GPUs, and is static or would come straight back, as it tolerates the taint %s; remove it from the node.", nameOf(&pod), taint.Key))
+			o.blockers = append(o.blockers, fmt.Sprintf("Pod %s holds GPUs, and is static or would come straight back, as it tolerates the node's taints; remove it from the node.", nameOf(&pod)))
 		case resident:
 			o.swept = append(o.swept, pod)
 		case work == "":

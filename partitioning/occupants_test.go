@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	_ "github.com/kaiwo-scheduling/kaiwo/test/seeded"
@@ -33,8 +34,22 @@ func deleted(pod *corev1.Pod)   { pod.DeletionTimestamp = new(metav1.Now()) }
 func kaiwosOwn(pod *corev1.Pod) { pod.Namespace = "kaiwo-system" }
 func kaiwoJobs(pod *corev1.Pod) { pod.Labels = map[string]string{keys.RunID: "run"} }
 
-// fateOf says where a pod ends up, whose owner is of the given kind.
-func fateOf(owner string, force bool, traits ...trait) (fate string) {
+func seeingAllGPUs(pod *corev1.Pod) {
+	pod.Spec.Containers = []corev1.Container{{Env: []corev1.EnvVar{{Name: "NVIDIA_VISIBLE_DEVICES", Value: "all"}}}}
+}
+
+var (
+	underDCM    = infra.Target{Driver: "dcm"}
+	underMIG    = infra.Target{Driver: "mig"}
+	underReboot = infra.Target{Driver: "mig", MayReboot: true}
+)
+
+func fateOf(owner string, force bool, traits ...trait) string {
+	return fateUnder(underDCM, owner, force, traits...)
+}
+
+// fateUnder says where a pod ends up, whose owner is of the given kind.
+func fateUnder(target infra.Target, owner string, force bool, traits ...trait) (fate string) {
 	pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "pod"}}
 	if owner != "" {
 		pod.OwnerReferences = []metav1.OwnerReference{{Kind: owner, Name: "owner", Controller: new(true)}}
@@ -42,7 +57,7 @@ func fateOf(owner string, force bool, traits ...trait) (fate string) {
 	for _, give := range traits {
 		give(&pod)
 	}
-	o := sortOccupants([]corev1.Pod{pod}, managersTaint, "kaiwo-system", force)
+	o := sortOccupants([]corev1.Pod{pod}, target, "kaiwo-system", force)
 	for name, count := range map[string]int{
 		"service": len(o.services), "batch": len(o.batch), "swept": len(o.swept), "terminating": len(o.terminating), "blocks": len(o.blockers),
 	} {
@@ -77,6 +92,17 @@ func TestSortOccupants(t *testing.T) {
 		"static, with GPUs":              {fateOf("Node", true, mirrored, holdingGPUs), "blocks"},
 		"the operator":                   {fateOf("ReplicaSet", false, kaiwosOwn, tolerant), "stays"},
 		"GPU work in its namespace":      {fateOf("ReplicaSet", false, kaiwosOwn, holdingGPUs), "service"},
+
+		"MIG: no GPUs":                {fateUnder(underMIG, "", false), "stays"},
+		"MIG: GPUs":                   {fateUnder(underMIG, "ReplicaSet", false, holdingGPUs), "service"},
+		"MIG: a claim":                {fateUnder(underMIG, "Job", false, kaiwoJobs, claiming), "batch"},
+		"MIG: GPUs without a request": {fateUnder(underMIG, "ReplicaSet", false, seeingAllGPUs), "service"},
+		"MIG: NVIDIA's own DaemonSet": {fateUnder(underMIG, "DaemonSet", false, seeingAllGPUs), "stays"},
+		"MIG: a DaemonSet with GPUs":  {fateUnder(underMIG, "DaemonSet", true, holdingGPUs), "blocks"},
+		"reboot: no GPUs":             {fateUnder(underReboot, "ReplicaSet", false), "service"},
+		"reboot: a bare Pod":          {fateUnder(underReboot, "", false), "blocks"},
+		"reboot: a DaemonSet's":       {fateUnder(underReboot, "DaemonSet", false), "stays"},
+		"reboot: it would come back":  {fateUnder(underReboot, "ReplicaSet", false, tolerant), "stays"},
 	} {
 		if tc.got != tc.want {
 			t.Errorf("%s: got %q, want %q", name, tc.got, tc.want)
@@ -90,7 +116,8 @@ func TestEveryPodHasOneFateAndNoneKeepsItsGPUs(t *testing.T) {
 		owner := rapid.SampledFrom([]string{"", "Job", "ReplicaSet", "DaemonSet"}).Draw(t, "owner")
 		traits := rapid.SliceOfN(rapid.SampledFrom([]trait{tolerant, mirrored, deleted, kaiwosOwn, kaiwoJobs}), 0, 4).Draw(t, "traits")
 		force, leaving := rapid.Bool().Draw(t, "force"), BeElementOf("service", "batch", "swept", "terminating", "blocks")
-		g.Expect(fateOf(owner, force, traits...)).To(Or(leaving, Equal("stays")))
-		g.Expect(fateOf(owner, force, append(traits, holdingGPUs)...)).To(leaving)
+		target := rapid.SampledFrom([]infra.Target{underDCM, underMIG, underReboot}).Draw(t, "target")
+		g.Expect(fateUnder(target, owner, force, traits...)).To(Or(leaving, Equal("stays")))
+		g.Expect(fateUnder(target, owner, force, append(traits, holdingGPUs)...)).To(leaving)
 	})
 }

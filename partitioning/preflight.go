@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
@@ -19,11 +18,11 @@ import (
 // preflight checks all that can be checked while the node is untouched, and then takes it out of service.
 func (r *run) preflight(ctx context.Context) error {
 	status := &r.part.Status
-	if err := r.matchTarget(); err != nil {
+	if err := r.matchTarget(r.node, r.part.Spec.Profile); err != nil {
 		return err
 	}
 	meta.RemoveStatusCondition(&status.Conditions, infra.ConditionProfileMismatch)
-	if err := r.checkNodeIsFree(); err != nil {
+	if err := r.checkNodeIsFree(ctx); err != nil {
 		return err
 	}
 	// A long queue of nodes must cost the API server nothing.
@@ -32,15 +31,15 @@ func (r *run) preflight(ctx context.Context) error {
 		return noSlot
 	}
 
-	resolution, err := r.driver.Resolve(ctx, r.node, r.part.Spec.Profile)
+	resolution, err := r.resolve(ctx, r.node, r.part.Spec.Profile)
 	if err != nil {
 		return err
 	}
 	status.Target, status.Warnings, status.Evictions, status.Blockers = &resolution.Target, resolution.Warnings, nil, nil
 	_, inherited := holdOn(r.node)
-	done := resolution.Applied && !hasTaint(r.node, r.driver.Taint()) && unmet(r.node, r.part.Spec.Profile.ExpectedResources) == ""
+	done := resolution.Applied && !hasManagersTaint(r.node) && unmet(r.node, r.part.Spec.Profile.ExpectedResources) == ""
 	if done && (!inherited || r.part.Spec.DryRun) {
-		// DCM's label may name the same layout in other words, or nothing.
+		// The manager's label may name the same layout in other words, or nothing.
 		status.Target.Profile = ""
 		r.succeed("AlreadyApplied", "The node has this layout already.")
 		return nil
@@ -72,23 +71,8 @@ func (r *run) preflight(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) matchTarget() error {
-	wanted := r.part.Spec.Profile.TargetSelector
-	if wanted == nil {
-		return nil
-	}
-	selector, err := metav1.LabelSelectorAsSelector(wanted)
-	if err != nil {
-		return driver.Fail.Because("InvalidProfile", "The profile's targetSelector is malformed: %v.", err)
-	}
-	if !selector.Matches(labelsOf(r.inspector, r.node)) {
-		return driver.Skip.Because("ProfileMismatch", "The node does not match the profile's targetSelector, %s.", selector)
-	}
-	return nil
-}
-
 // checkNodeIsFree looks for anyone else who is at work on the node.
-func (r *run) checkNodeIsFree() error {
+func (r *run) checkNodeIsFree(ctx context.Context) error {
 	h, held := holdOn(r.node)
 	for i := range r.siblings {
 		if other := &r.siblings[i]; held && other.UID == h.Run && other.UID != r.part.UID && atWork(other) {
@@ -96,9 +80,13 @@ func (r *run) checkNodeIsFree() error {
 		}
 	}
 	for _, taint := range r.node.Spec.Taints {
-		if taint.Key == r.driver.Taint().Key && !held || taint.Key == "ToBeDeletedByClusterAutoscaler" {
+		ofManager := slices.ContainsFunc(managersTaints(), func(t corev1.Taint) bool { return t.Key == taint.Key })
+		if ofManager && !held || taint.Key == "ToBeDeletedByClusterAutoscaler" {
 			return driver.Yield.Because("NodeBusy", "Someone else holds the node with the taint %s.", taint.Key)
 		}
+	}
+	if err := r.yieldToRival(ctx); err != nil {
+		return err
 	}
 	uncordoned := *r.node
 	if uncordoned.Spec.Unschedulable = false; !flavors.Usable(&uncordoned) {
@@ -107,7 +95,7 @@ func (r *run) checkNodeIsFree() error {
 	return nil
 }
 
-// checkKueueCanMove matters because Kueue's webhooks fail closed: without it no pod starts, DCM's and the plugin's included.
+// checkKueueCanMove matters because Kueue's webhooks fail closed: without it no pod starts, the manager's and the plugin's included.
 func (r *run) checkKueueCanMove(ctx context.Context, leaving []corev1.Pod) error {
 	i := slices.IndexFunc(leaving, func(pod corev1.Pod) bool { return pod.Labels["app.kubernetes.io/name"] == "kueue" })
 	if i < 0 {

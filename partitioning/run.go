@@ -93,6 +93,10 @@ func open(part *infra.NodePartitioning) bool {
 }
 
 func (r *run) take(ctx context.Context, s step) error {
+	if status := &r.part.Status; status.Since == nil && status.Phase.Active() {
+		// The phase has yielded, and gets its whole time again.
+		status.Since = new(metav1.NowMicro())
+	}
 	err := r.guard(ctx)
 	if err == nil {
 		err = s.do(r, ctx)
@@ -185,7 +189,7 @@ func (r *run) fail(ctx context.Context) error {
 	if err := r.giveBackIfUntouched(ctx); err != nil {
 		return err
 	}
-	if _, held := r.hold(); held && !hasTaint(r.node, r.driver.Taint()) {
+	if _, held := r.hold(); held && !hasManagersTaint(r.node) {
 		if err := patchNode(ctx, r.client, r.node, func(node *corev1.Node) { addTaint(node, failedTaint) }); err != nil {
 			return err
 		}
@@ -194,15 +198,12 @@ func (r *run) fail(ctx context.Context) error {
 	return nil
 }
 
+// giveBackIfUntouched leaves a node that a rival holds for tidy.
 func (r *run) giveBackIfUntouched(ctx context.Context) error {
-	if h, held := r.hold(); held && !h.Touched {
-		return r.giveBack(ctx)
+	if h, held := r.hold(); held && !h.Touched && rivalOn(r.node) == "" {
+		return patchNode(ctx, r.client, r.node, release)
 	}
 	return nil
-}
-
-func (r *run) giveBack(ctx context.Context) error {
-	return patchNode(ctx, r.client, r.node, func(node *corev1.Node) { release(node, r.driver.Taint()) })
 }
 
 func (r *run) setFinalizer(ctx context.Context, wanted bool) error {

@@ -101,10 +101,13 @@ func selectFor(plan *infra.PartitioningPlan, nodes []corev1.Node, seen []labels.
 	return s
 }
 
-// layoutLabels start the keys whose values a re-partition changes.
-var layoutLabels = []string{
-	keys.NodePool, keys.NodeVRAM, keys.NodePartitioned, "dcm.amd.com/",
-	"amd.com/gpu.vram", "amd.com/gpu.cu-count", "amd.com/gpu.simd-count", "amd.com/gpu.compute-memory-partition",
+// describesLayout says whether a re-partition changes a label.
+func describesLayout(key string) bool {
+	prefixes := []string{keys.NodePool, keys.NodeVRAM, keys.NodePartitioned, keys.NodeShared}
+	for _, m := range managers {
+		prefixes = append(prefixes, m.LayoutLabels...)
+	}
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(strings.TrimPrefix(key, "beta."), prefix) })
 }
 
 // outgrew says whether a rule selects by layout, such as "the nodes that are still whole", and would select the node but for that.
@@ -114,9 +117,7 @@ func outgrew(node *corev1.Node, rule infra.Rule) bool {
 		return false
 	}
 	requirements, _ := selector.Requirements()
-	lasting := slices.DeleteFunc(slices.Clone(requirements), func(r labels.Requirement) bool {
-		return slices.ContainsFunc(layoutLabels, func(prefix string) bool { return strings.HasPrefix(strings.TrimPrefix(r.Key(), "beta."), prefix) })
-	})
+	lasting := slices.DeleteFunc(slices.Clone(requirements), func(r labels.Requirement) bool { return describesLayout(r.Key()) })
 	seen := labels.Merge(labels.Set{modelLabel: strings.ToUpper(node.Labels[keys.NodeModel])}, node.Labels)
 	return len(lasting) < len(requirements) && labels.NewSelector().Add(lasting...).Matches(seen)
 }
@@ -125,7 +126,7 @@ func outgrew(node *corev1.Node, rule infra.Rule) bool {
 // NodePartitionings are compared by it, so it must not change for an existing profile.
 func hashOf(profile infra.ProfileSpec) string {
 	text, _ := json.Marshal(infra.ProfileSpec{ // It was decoded from JSON.
-		ProfileName: infra.DCMProfileName(profile.Named()), AMD: profile.AMD, ExpectedResources: profile.ExpectedResources,
+		ProfileName: infra.ConfigName(profile.Named()), AMD: profile.AMD, NVIDIA: profile.NVIDIA, ExpectedResources: profile.ExpectedResources,
 	})
 	return shortHash(string(text))
 }

@@ -17,7 +17,6 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -29,8 +28,6 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
-	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
-	"github.com/kaiwo-scheduling/kaiwo/partitioning/dcm"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 )
 
@@ -52,17 +49,12 @@ const (
 
 type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-// CachedEvents keeps all events but the partition managers' out of the cache.
-func CachedEvents() map[client.Object]cache.ByObject {
-	return map[client.Object]cache.ByObject{&corev1.Event{}: {Field: dcm.Events}}
-}
-
 // Setup adds the controllers to a manager. Pods in ownNamespace are never drained.
 func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, ownNamespace string) error {
 	if err := addIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
 		return fmt.Errorf("indexing the cache: %w", err)
 	}
-	recorder, inspector := mgr.GetEventRecorder("kaiwo"), inspect.New(s)
+	recorder, resolver := mgr.GetEventRecorder("kaiwo"), newResolver(mgr.GetClient(), mgr.GetAPIReader(), s)
 	options := func(workers int) controller.Options {
 		return controller.Options{
 			MaxConcurrentReconciles: workers,
@@ -81,11 +73,11 @@ func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, ownNamesp
 		Watches(&infra.PartitioningProfile{}, allPlans).
 		Watches(&infra.NodePartitioning{}, allPlans).
 		Watches(&corev1.Node{}, allPlans, noHeartbeats).
-		Complete(&planController{client: mgr.GetClient(), recorder: recorder, inspector: inspector})
+		Complete(&planController{client: mgr.GetClient(), recorder: recorder, inspector: resolver.inspector})
 
 	c := &nodeController{
-		client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: recorder, inspector: inspector,
-		driver: dcm.New(mgr.GetClient(), mgr.GetAPIReader(), s), excluded: s.Excluded(), ownNamespace: ownNamespace,
+		client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: recorder,
+		resolver: resolver, excluded: s.Excluded(), ownNamespace: ownNamespace,
 	}
 	waiting := onAnyEvent(c.wakeWaiting)
 	nodesErr := builder.ControllerManagedBy(mgr).Named("partitioning-nodes").WithOptions(options(nodeWorkers)).

@@ -91,7 +91,7 @@ func workedOn(ctx context.Context, reader client.Reader, node *corev1.Node) (boo
 }
 
 // takeSlot cordons the node and freezes its labels.
-func (r *run) takeSlot(ctx context.Context, stage bool) error {
+func (r *run) takeSlot(ctx context.Context, unstaged bool) error {
 	r.turnstile.Lock()
 	defer r.turnstile.Unlock()
 	if err := r.findSlot(ctx, r.live); err != nil {
@@ -103,8 +103,8 @@ func (r *run) takeSlot(ctx context.Context, stage bool) error {
 	} else if latest.ResourceVersion != r.part.ResourceVersion {
 		return apierrors.NewConflict(schema.GroupResource{Resource: "nodepartitionings"}, r.part.Name, errors.New("the cache is behind"))
 	}
-	if stage {
-		if err := r.stage(ctx); err != nil {
+	if stager, stages := r.driver().(driver.Stager); stages && unstaged {
+		if err := r.stage(ctx, stager); err != nil {
 			return err
 		}
 	}
@@ -123,7 +123,7 @@ func (r *run) takeSlot(ctx context.Context, stage bool) error {
 
 // stage leaves out of the bystanders the failed nodes that wait for a retry. They are
 // drained, and two that both need a new profile would otherwise wait for each other.
-func (r *run) stage(ctx context.Context) error {
+func (r *run) stage(ctx context.Context, stager driver.Stager) error {
 	var nodes corev1.NodeList
 	if err := r.client.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
 		return fmt.Errorf("listing nodes: %w", err)
@@ -139,5 +139,5 @@ func (r *run) stage(ctx context.Context) error {
 		bystanders = append(bystanders, node)
 	}
 	slices.SortFunc(bystanders, func(a, b corev1.Node) int { return strings.Compare(a.Name, b.Name) })
-	return r.driver.Stage(ctx, *r.part.Status.Target, bystanders)
+	return stager.Stage(ctx, *r.part.Status.Target, bystanders)
 }

@@ -72,7 +72,7 @@ func (r *run) watchForDrift() {
 	if _, held := holdOn(r.node); held || r.node == nil || status.Phase != infra.NodeSucceeded || status.Target == nil {
 		return
 	}
-	if drift := r.driver.Drift(r.node, *status.Target); drift != "" {
+	if drift := r.driver().Drift(r.node, *status.Target); drift != "" {
 		r.setCondition(infra.ConditionDrifted, true, "Drifted", fmt.Sprintf("The node has left its profile: %s. Delete NodePartitioning %s to apply it again.", drift, r.part.Name))
 	} else if r.condition(infra.ConditionDrifted).Status == metav1.ConditionTrue {
 		r.setCondition(infra.ConditionDrifted, false, "Restored", "The node has its layout again.")
@@ -83,7 +83,7 @@ func (r *run) watchForDrift() {
 func (r *run) save(ctx context.Context) error {
 	r.part.Status.ObservedGeneration = r.part.Generation
 	if _, held := r.hold(); held || r.condition(infra.ConditionNodeCordoned).Type != "" {
-		tainted := held && (hasTaint(r.node, r.driver.Taint()) || hasTaint(r.node, failedTaint))
+		tainted := held && (hasManagersTaint(r.node) || hasTaint(r.node, failedTaint))
 		r.setMark(infra.ConditionNodeCordoned, held && r.node.Spec.Unschedulable)
 		r.setMark(infra.ConditionNodeTainted, tainted)
 	}

@@ -22,6 +22,13 @@ import (
 
 // verify trusts neither the manager's success nor the plugin's readiness, only what the node offers.
 func (r *run) verify(ctx context.Context) error {
+	_, held := r.hold()
+	if held {
+		// A rival's reboot may undo the layout, so the checks come after it.
+		if err := r.yieldToRival(ctx); err != nil {
+			return err
+		}
+	}
 	if r.condition(infra.ConditionVerified).Status != metav1.ConditionTrue {
 		shape, err := r.checkDevices()
 		if err != nil {
@@ -39,8 +46,8 @@ func (r *run) verify(ctx context.Context) error {
 			return err
 		}
 	}
-	if _, held := r.hold(); held {
-		if err := r.giveBack(ctx); err != nil {
+	if held {
+		if err := patchNode(ctx, r.client, r.node, release); err != nil {
 			return err
 		}
 	}
@@ -52,21 +59,21 @@ func (r *run) checkDevices() (inspect.Shape, error) {
 	target, expected := *r.part.Status.Target, r.part.Spec.Profile.ExpectedResources
 	missing := unmet(r.node, expected)
 	if len(expected) == 0 {
-		if shortfall := r.driver.Shortfall(r.node, target); shortfall != "" {
+		if shortfall := r.driver().Shortfall(r.node, target); shortfall != "" {
 			missing = fmt.Sprintf("Expected %s; the node offers %s.", shortfall, cmp.Or(offered(r.node), "none"))
 		}
 	}
 	switch {
 	case offered(r.node) == "":
-		return inspect.Shape{}, driver.Wait.Because("GPUResourcesNotFound", "%s", strings.TrimSpace(missing+" The node has no allocatable GPUs; see the device plugin's log."))
+		return inspect.Shape{}, driver.Wait.Because("GPUResourcesNotFound", "%s%s", strings.TrimSpace(missing+" The node has no allocatable GPUs; see the device plugin's log."), r.driver().Hint(r.node, target))
 	case missing != "":
-		return inspect.Shape{}, driver.Wait.Because("AllocatableMismatch", "%s%s", missing, hint(r.node, target))
+		return inspect.Shape{}, driver.Wait.Because("AllocatableMismatch", "%s%s", missing, r.driver().Hint(r.node, target))
 	}
 	shape, err := r.inspector.Node(r.node)
 	if err != nil {
 		return shape, driver.Wait.Because("NodeUnreadable", "The node cannot be read: %v.", err)
 	}
-	if drift := r.driver.Drift(r.node, target); drift != "" {
+	if drift := r.driver().Drift(r.node, target); drift != "" {
 		return shape, driver.Wait.Because("LayoutMismatch", "The node does not have the layout: %s.", drift)
 	}
 	return shape, nil
@@ -100,7 +107,7 @@ func unmet(node *corev1.Node, expected corev1.ResourceList) string {
 	return strings.Join(differences, " ")
 }
 
-// offered gives, for example, "64 amd.com/gpu". Names that the plugin has given up linger at zero.
+// offered gives, for example, "64 example.com/gpu". Names that the plugin has given up linger at zero.
 func offered(node *corev1.Node) string {
 	var offers []string
 	for _, name := range slices.Sorted(maps.Keys(node.Status.Allocatable)) {
@@ -110,20 +117,4 @@ func offered(node *corev1.Node) string {
 		}
 	}
 	return strings.Join(offers, " and ")
-}
-
-// hint knows the two miscounts that are common in the field.
-func hint(node *corev1.Node, target infra.Target) string {
-	count, _, _ := strings.Cut(offered(node), " ")
-	var text string
-	switch group := target.Layout[0]; {
-	case count == "63":
-		text = " The BMC's display often takes the 64th device; expect 63, or leave expectedResources out."
-	case group.DevicesPerGPU > 1 && count == fmt.Sprint(group.GPUs):
-		text = " The device plugin sees whole GPUs, as those before 1.31.0.9 can."
-	}
-	if version := node.Labels["amd.com/gpu.driver-version"]; version != "" {
-		text += " The driver is " + version + "."
-	}
-	return text
 }

@@ -50,6 +50,14 @@ type Settings struct {
 	Models Models `json:"models,omitzero"`
 	// DCM says where AMD's Device Config Manager lives.
 	DCM DCM `json:"dcm,omitzero"`
+	// NVIDIA says where NVIDIA's MIG manager and device plugin live.
+	NVIDIA NVIDIA `json:"nvidia,omitzero"`
+}
+
+// NVIDIA says where NVIDIA's MIG manager and device plugin live.
+type NVIDIA struct {
+	// Namespaces hold their DaemonSets and ConfigMaps, and GPU Feature Discovery. No others are trusted.
+	Namespaces []string `json:"namespaces,omitempty"`
 }
 
 // DCM says where AMD's Device Config Manager lives.
@@ -123,6 +131,7 @@ func Default() Settings {
 		DefaultRayImage:  defaultImage,
 		CPUSpillOver:     true,
 		DCM:              DCM{Namespaces: []string{"kube-amd-gpu", "openshift-amd-gpu", "kube-system"}},
+		NVIDIA:           NVIDIA{Namespaces: []string{"gpu-operator", "nvidia-gpu-operator", "nvidia-device-plugin", "kube-system"}},
 	}
 }
 

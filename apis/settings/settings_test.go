@@ -71,6 +71,8 @@ func TestParseNamesTheFieldAndTheFix(t *testing.T) {
 		"topology: {blockLabel: kaiwo.silogen.ai/topology.rack}": "label that Kaiwo does not write",
 		"dcm: {namespaces: []}":                                  "list the namespaces of AMD's DaemonSets",
 		"dcm: {namespaces: [amd, 'a,b']}":                        `dcm.namespaces[1] is "a,b": use the name of one namespace`,
+		"nvidia: {namespaces: []}":                               "list the namespaces of NVIDIA's DaemonSets",
+		"nvidia: {namespace: gpu}":                               "use one of namespaces",
 		"dcm: {namespaces: amd}":                                 "dcm.namespaces must be a list",
 		"dcm: {namespace: amd}":                                  "use one of namespaces",
 		"models: {amd: [{name: MI400}]}":                         `models.amd[0].name is "MI400"`,

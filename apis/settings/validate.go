@@ -61,10 +61,8 @@ func (s Settings) validate(vendors []kaiwo.Vendor) []error {
 				fmt.Sprintf("excludeNodes[%d]", i), text, "select by labels that Kaiwo does not write, since a node that is left out loses those")
 		}
 	}
-	p.require(len(s.DCM.Namespaces) > 0, "dcm.namespaces", "", "list the namespaces of AMD's DaemonSets, or leave the field out")
-	for i, name := range s.DCM.Namespaces {
-		p.require(len(validation.IsDNS1123Label(name)) == 0, fmt.Sprintf("dcm.namespaces[%d]", i), name, "use the name of one namespace, such as kube-amd-gpu")
-	}
+	p.requireNamespaces("dcm.namespaces", s.DCM.Namespaces, "AMD", "kube-amd-gpu")
+	p.requireNamespaces("nvidia.namespaces", s.NVIDIA.Namespaces, "NVIDIA", "gpu-operator")
 	for i, model := range s.Models.AMD {
 		model.validate(&p, fmt.Sprintf("models.amd[%d].", i))
 	}
@@ -75,6 +73,13 @@ func (s Settings) validate(vendors []kaiwo.Vendor) []error {
 		p.require(model.Driver == "i915" || model.Driver == "xe", path+"driver", model.Driver, "use i915 or xe")
 	}
 	return p
+}
+
+func (p *problems) requireNamespaces(path string, names []string, brand, example string) {
+	p.require(len(names) > 0, path, "", "list the namespaces of "+brand+"'s DaemonSets, or leave the field out")
+	for i, name := range names {
+		p.require(len(validation.IsDNS1123Label(name)) == 0, fmt.Sprintf("%s[%d]", path, i), name, "use the name of one namespace, such as "+example)
+	}
 }
 
 func (p *problems) requireIdentity(path, name string, ids []string, idLabel string) {
@@ -149,6 +154,8 @@ func explainUnknown(err error) error {
 		parent = reflect.TypeFor[Topology]()
 	case strings.HasPrefix(path, "dcm."):
 		parent = reflect.TypeFor[DCM]()
+	case strings.HasPrefix(path, "nvidia."):
+		parent = reflect.TypeFor[NVIDIA]()
 	case strings.HasPrefix(path, "models.amd["):
 		parent = reflect.TypeFor[AMDModel]()
 	case strings.HasPrefix(path, "models.intel["):

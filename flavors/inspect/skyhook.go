@@ -1,6 +1,9 @@
 package inspect
 
 import (
+	"slices"
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 )
 
@@ -39,4 +42,31 @@ func (t Tuning) Alternatives() [][]corev1.NodeSelectorRequirement {
 		{completeUnder(nodewrightPrefix)},
 		{completeUnder(skyhookPrefix), {Key: t.key(nodewrightPrefix), Operator: corev1.NodeSelectorOpDoesNotExist}},
 	}
+}
+
+// SkyhookHold names the marker with which Skyhook or NodeWright holds a node, if there is one.
+func SkyhookHold(node *corev1.Node) string {
+	var markers []string
+	for _, prefix := range []string{skyhookPrefix, nodewrightPrefix} {
+		stale := func(resource string) bool {
+			key := Tuning(resource).key(nodewrightPrefix)
+			return prefix == skyhookPrefix && (node.Labels[key] != "" || node.Annotations[key] != "")
+		}
+		for _, marks := range []map[string]string{node.Labels, node.Annotations} {
+			for key, value := range marks {
+				name, theirs := strings.CutPrefix(key, prefix+"/")
+				kind, resource, _ := strings.Cut(name, "_")
+				if theirs && !stale(resource) && (kind == "cordon" || kind == "runtimeRequiredCordon" || kind == "status" && value == "in_progress") {
+					markers = append(markers, key+"="+value)
+				}
+			}
+		}
+		if slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == prefix }) {
+			markers = append(markers, "the taint "+prefix)
+		}
+	}
+	if len(markers) == 0 {
+		return ""
+	}
+	return slices.Min(markers)
 }

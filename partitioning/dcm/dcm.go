@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
@@ -28,13 +29,32 @@ const (
 	stateInProgress = "in-progress"
 )
 
-// DCM tolerates this value only.
+// taint evicts the device plugin, the labeller and the exporter, which hold the GPUs open. DCM tolerates this value only.
 var taint = corev1.Taint{Key: "amd-dcm", Value: "up", Effect: corev1.TaintEffectNoExecute}
 
-// otherActors are the taints with which AMD's driver upgrade and remediation take a node.
-var otherActors = []string{"amd-gpu-driver-upgrade", "amd-gpu-unhealthy"}
+// Manager is DCM.
+var Manager = driver.Manager{
+	Name: "dcm", Vendor: kaiwo.AMD, Taint: &taint, Holder: holder,
+	Reads: func(spec infra.ProfileSpec) bool { return spec.AMD != nil || spec.Named() != "" },
+	LayoutLabels: []string{
+		"dcm.amd.com/", "amd.com/gpu.vram", "amd.com/gpu.cu-count", "amd.com/gpu.simd-count", "amd.com/gpu.compute-memory-partition",
+	},
+	New: func(cached client.Client, live client.Reader, s settings.Settings) driver.Driver {
+		return newDriver(cached, live, s)
+	},
+}
 
-// Driver is a driver.Driver.
+// holder knows the taints with which AMD's driver upgrade and remediation take a node.
+func holder(node *corev1.Node) string {
+	for _, t := range node.Spec.Taints {
+		if t.Key == "amd-gpu-driver-upgrade" || t.Key == "amd-gpu-unhealthy" {
+			return fmt.Sprintf("AMD's GPU Operator holds the node with the taint %s.", t.Key)
+		}
+	}
+	return ""
+}
+
+// Driver is a driver.Driver and a driver.Stager.
 type Driver struct {
 	cached     client.Client
 	live       client.Reader
@@ -42,14 +62,8 @@ type Driver struct {
 	namespaces []string
 }
 
-// New returns a Driver.
-func New(cached client.Client, live client.Reader, s settings.Settings) *Driver {
+func newDriver(cached client.Client, live client.Reader, s settings.Settings) *Driver {
 	return &Driver{cached: cached, live: live, inspector: inspect.New(s), namespaces: s.DCM.Namespaces}
-}
-
-// Taint evicts the device plugin, the labeller and the exporter, which hold the GPUs open.
-func (*Driver) Taint() corev1.Taint {
-	return taint
 }
 
 // Resolve checks all that can be checked before the node is touched.
@@ -70,7 +84,7 @@ func (d *Driver) Resolve(ctx context.Context, node *corev1.Node, spec infra.Prof
 		return r, err
 	}
 
-	r.Manager, r.Profile = nameOfSet(s.manager), spec.Named()
+	r.Manager, r.Profile = driver.NameOf(s.manager), spec.Named()
 	var wanted profile
 	if spec.AMD != nil {
 		wanted = uniform(*spec.AMD, gpus)
@@ -94,21 +108,17 @@ func (d *Driver) Resolve(ctx context.Context, node *corev1.Node, spec infra.Prof
 		r.Warnings = append(r.Warnings, fmt.Sprintf("expectedResources has %s %s, but %s are %d devices, so verification is likely to fail.", &expected, plainGPU, describe(r.Layout), total(r.Layout)))
 	}
 	for _, agent := range s.agents() {
-		r.Agents = append(r.Agents, nameOfSet(agent))
+		r.Agents = append(r.Agents, driver.NameOf(agent))
 		if _, leaves := driver.Untolerated(&agent.Spec.Template.Spec, taint); !leaves {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("DaemonSet %s tolerates the taint %s and may keep the GPUs busy. Kaiwo restarts its pod afterwards.", nameOfSet(agent), taint.Key))
+			r.Warnings = append(r.Warnings, fmt.Sprintf("DaemonSet %s tolerates the taint %s and may keep the GPUs busy. Kaiwo restarts its pod afterwards.", driver.NameOf(agent), taint.Key))
 		}
 	}
+	r.Devices = d.predict(node, model, r.Target, s.namesByMode())
 	r.Applied = d.applied(node, parsed, r.Target)
 	return r, nil
 }
 
 func (d *Driver) readyStack(ctx context.Context, node *corev1.Node) (stack, error) {
-	for _, t := range node.Spec.Taints {
-		if slices.Contains(otherActors, t.Key) {
-			return stack{}, driver.Yield.Because("NodeBusy", "AMD's GPU Operator holds the node with the taint %s.", t.Key)
-		}
-	}
 	s, err := d.stackOn(ctx, node)
 	if err == nil {
 		err = s.check(node, d.namespaces)
@@ -116,11 +126,7 @@ func (d *Driver) readyStack(ctx context.Context, node *corev1.Node) (stack, erro
 	if err != nil {
 		return s, err
 	}
-	pods, err := driver.PodsOn(ctx, d.cached, node.Name)
-	if err == nil && !driver.Serves(nameOfSet(s.manager), pods) {
-		return s, driver.Wait.Because("ManagerNotReady", "DaemonSet %s has no ready pod on the node.", nameOfSet(s.manager))
-	}
-	return s, err
+	return s, driver.CheckManagerReady(ctx, d.cached, s.manager, node)
 }
 
 // Stage adds an entry to DCM's ConfigMap. Any change to it makes DCM run again on every

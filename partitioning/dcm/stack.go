@@ -18,8 +18,6 @@ import (
 
 // Only the names that AMD uses by default may be written. For another, an admin adds a Role.
 
-// +kubebuilder:rbac:groups=apps,resources=daemonsets,verbs=get;list;watch
-// +kubebuilder:rbac:groups="",resources=configmaps,verbs=get
 // +kubebuilder:rbac:groups="",resources=configmaps,resourceNames=default-dcm-config;config-manager-config,verbs=update
 
 const configKey = "config.json"
@@ -33,31 +31,23 @@ type stack struct {
 // plugin from the labeller, and by label where they were installed by themselves.
 func (d *Driver) stackOn(ctx context.Context, node *corev1.Node) (stack, error) {
 	var s stack
-	for _, namespace := range d.namespaces {
-		var sets appsv1.DaemonSetList
-		if err := d.cached.List(ctx, &sets, client.InNamespace(namespace)); err != nil {
-			return s, fmt.Errorf("listing DaemonSets: %w", err)
+	sets, err := driver.DaemonSetsOn(ctx, d.cached, d.namespaces, node)
+	for _, set := range sets {
+		labels := set.Spec.Template.Labels
+		// Other makers name their device plugins alike.
+		isAMDs := func(suffix string) bool {
+			return strings.HasSuffix(set.Name, suffix) && (labels["daemonset-name"] != "" || strings.Contains(set.Name, "amd"))
 		}
-		slices.SortFunc(sets.Items, func(a, b appsv1.DaemonSet) int { return strings.Compare(a.Name, b.Name) })
-		for i := range sets.Items {
-			set := &sets.Items[i]
-			labels := set.Spec.Template.Labels
-			// Other makers name their device plugins alike.
-			isAMDs := func(suffix string) bool {
-				return strings.HasSuffix(set.Name, suffix) && (labels["daemonset-name"] != "" || strings.Contains(set.Name, "amd"))
-			}
-			switch {
-			case !driver.Selects(&set.Spec.Template.Spec, node):
-			case isAMDs("-device-config-manager") || labels["app"] == "amdgpu-device-config-manager":
-				s.manager = set
-			case isAMDs("-device-plugin") || labels["name"] == "amdgpu-dp-ds":
-				s.plugin = set
-			case isAMDs("-node-labeller") || labels["name"] == "amdgpu-lr-ds":
-				s.labeller = set
-			}
+		switch {
+		case isAMDs("-device-config-manager") || labels["app"] == "amdgpu-device-config-manager":
+			s.manager = set
+		case isAMDs("-device-plugin") || labels["name"] == "amdgpu-dp-ds":
+			s.plugin = set
+		case isAMDs("-node-labeller") || labels["name"] == "amdgpu-lr-ds":
+			s.labeller = set
 		}
 	}
-	return s, nil
+	return s, err
 }
 
 // agents read the layout only when their pod starts.
@@ -74,20 +64,13 @@ func (s stack) check(node *corev1.Node, namespaces []string) error {
 	case s.plugin == nil:
 		return driver.Wait.Because("PluginNotFound", "No DaemonSet of AMD's device plugin "+where, namespaces)
 	}
-	// Kubernetes lets DaemonSets past its own taints.
-	others := slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool {
-		return t.Key == taint.Key || strings.HasPrefix(t.Key, "node.kubernetes.io/")
-	})
-	for _, set := range append(s.agents(), s.manager) {
-		needed := others
-		if set == s.manager {
-			needed = append(slices.Clone(others), taint)
-		}
-		if barred, found := driver.Untolerated(&set.Spec.Template.Spec, needed...); found {
-			return driver.Wait.Because("TaintNotTolerated", "DaemonSet %s does not tolerate the taint %s, so its pod would not come back. Add the toleration.", nameOfSet(set), barred.ToString())
+	others := slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool { return t.Key == taint.Key })
+	for _, set := range s.agents() {
+		if err := driver.CheckTolerates(set, others...); err != nil {
+			return err
 		}
 	}
-	return nil
+	return driver.CheckTolerates(s.manager, append(others, taint)...)
 }
 
 var mixedStrategy = regexp.MustCompile(`resource_naming_strategy[= ]+"?mixed`)
@@ -99,10 +82,6 @@ func (s stack) namesByMode() bool {
 	})
 }
 
-func nameOfSet(set *appsv1.DaemonSet) string {
-	return client.ObjectKeyFromObject(set).String()
-}
-
 // configMapOf reads the ConfigMap that DCM mounts, whose name is not fixed.
 func (d *Driver) configMapOf(ctx context.Context, manager *appsv1.DaemonSet) (*corev1.ConfigMap, config, error) {
 	pod, key := manager.Spec.Template.Spec, client.ObjectKey{Namespace: manager.Namespace}
@@ -112,7 +91,7 @@ func (d *Driver) configMapOf(ctx context.Context, manager *appsv1.DaemonSet) (*c
 		}
 	}
 	if key.Name == "" {
-		return nil, config{}, driver.Fail.Because("InvalidConfig", "DaemonSet %s mounts no ConfigMap at /etc/config-manager.", nameOfSet(manager))
+		return nil, config{}, driver.Fail.Because("InvalidConfig", "DaemonSet %s mounts no ConfigMap at /etc/config-manager.", driver.NameOf(manager))
 	}
 	var configMap corev1.ConfigMap
 	if err := d.live.Get(ctx, key, &configMap); apierrors.IsNotFound(err) {

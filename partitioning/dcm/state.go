@@ -47,6 +47,21 @@ func (*Driver) Shortfall(node *corev1.Node, target infra.Target) string {
 	return strings.Join(expected, " and ")
 }
 
+// Hint knows the two miscounts that are common in the field.
+func (*Driver) Hint(node *corev1.Node, target infra.Target) string {
+	group, text := target.Layout[0], ""
+	switch count := node.Status.Allocatable.Name(plainGPU, "").Value() + node.Status.Allocatable.Name(ownName(group), "").Value(); {
+	case count == 63:
+		text = " The BMC's display often takes the 64th device; expect 63, or leave expectedResources out."
+	case group.DevicesPerGPU > 1 && count == group.GPUs:
+		text = " The device plugin sees whole GPUs, as those before 1.31.0.9 can."
+	}
+	if version := node.Labels["amd.com/gpu.driver-version"]; version != "" {
+		text += " The driver is " + version + "."
+	}
+	return text
+}
+
 // Drift also counts DCM's own labels, since it applies what they say at its next start.
 func (d *Driver) Drift(node *corev1.Node, target infra.Target) string {
 	switch named := node.Labels[profileLabel]; {

@@ -15,7 +15,7 @@ var (
 	toCPX   = infra.Target{Profile: "cpx", Layout: []infra.GPUGroup{{Mode: "CPX/NPS4", GPUs: 8, DevicesPerGPU: 8}}}
 	toMixed = infra.Target{Profile: "mixed", Layout: []infra.GPUGroup{{Mode: "CPX/NPS1", GPUs: 3, DevicesPerGPU: 8}, {Mode: "SPX/NPS1", GPUs: 5, DevicesPerGPU: 1}}}
 
-	offline = New(nil, nil, settings.Default())
+	offline = newDriver(nil, nil, settings.Default())
 )
 
 const layoutLabel = "amd.com/gpu.compute-memory-partition"

@@ -7,20 +7,43 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
+
+// Memo is an annotation that a driver may put on a node in Trigger. It lasts until
+// the node is given back, so a retry can learn from it what a failure has wiped out.
+const Memo = keys.Prefix + "partitioning.memo"
+
+// Manager describes one partition manager.
+type Manager struct {
+	// Name is stored in each target.
+	Name   string
+	Vendor kaiwo.Vendor
+	// Reads says whether a profile may be meant for it.
+	Reads func(infra.ProfileSpec) bool
+	// Taint, if it needs one, clears the node of all that holds its GPUs open.
+	Taint *corev1.Taint
+	// Reaches, if set, finds pods that use GPUs without requesting any.
+	Reaches func(*corev1.Pod) bool
+	// Holder says which other part of the vendor's stack, such as a driver upgrade, has taken a node, if one has.
+	Holder func(*corev1.Node) string
+	// LayoutLabels start the keys whose values a re-partition changes.
+	LayoutLabels []string
+	New          func(cached client.Client, live client.Reader, s settings.Settings) Driver
+}
 
 // Driver drives one partition manager. It never writes a Node: it changes the copy that it is given.
 type Driver interface {
-	// Resolve works out what a profile comes to on a node. It returns an *Obstacle if it cannot be applied.
+	// Resolve works out what a profile comes to on a node, and changes nothing. It returns
+	// an *Obstacle if the profile cannot be applied, and a Skip if the node is another vendor's.
 	Resolve(ctx context.Context, node *corev1.Node, profile infra.ProfileSpec) (Resolution, error)
-	// Stage makes an Unstaged target known to the manager. That may affect other
-	// nodes, so it returns an *Obstacle while any of the bystanders would suffer.
-	Stage(ctx context.Context, target infra.Target, bystanders []corev1.Node) error
 
-	// Taint clears the node of all that holds its GPUs open.
-	Taint() corev1.Taint
 	// Trigger changes the node so that the manager starts, and returns a cursor that tells
 	// later results from earlier ones. Without a cursor, it must be called again once the node is saved.
 	Trigger(ctx context.Context, node *corev1.Node, target infra.Target) (cursor string, err error)
@@ -30,8 +53,17 @@ type Driver interface {
 
 	// Shortfall says how the node's allocatable differs from what the layout implies, if it does.
 	Shortfall(node *corev1.Node, target infra.Target) string
+	// Hint gives likely causes of a wrong allocatable, as sentences that each start with a space.
+	Hint(node *corev1.Node, target infra.Target) string
 	// Drift says how the node is known to differ from the layout, if it does.
 	Drift(node *corev1.Node, target infra.Target) string
+}
+
+// Stager is a Driver whose targets may be Unstaged.
+type Stager interface {
+	// Stage makes a target known to the manager. That may affect other
+	// nodes, so it returns an *Obstacle while any of the bystanders would suffer.
+	Stage(ctx context.Context, target infra.Target, bystanders []corev1.Node) error
 }
 
 // Resolution is what preflight learns.
@@ -43,6 +75,11 @@ type Resolution struct {
 	// Applied is set if the node is known to have the layout already.
 	Applied  bool
 	Warnings []string
+
+	// Devices are what inspect will read from the node afterwards, or nil if that cannot be known.
+	Devices []inspect.Devices
+	// Estimated is set if a size among them comes from a MIG profile's name, and may be a tenth too much.
+	Estimated bool
 }
 
 // Attempt is one triggering of the manager.

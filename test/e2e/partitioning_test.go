@@ -62,7 +62,7 @@ func setFaults(ctx context.Context, node *corev1.Node, faults ...amd.Fault) {
 }
 
 // dcmProfile is a profile in DCM's ConfigMap, such as default or cpx_nps4_all.
-func dcmProfile(name infra.DCMProfileName) infra.ProfileSpec {
+func dcmProfile(name infra.ConfigName) infra.ProfileSpec {
 	return infra.ProfileSpec{ProfileName: name}
 }
 

@@ -1,6 +1,7 @@
 package v1alpha1
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -145,10 +146,14 @@ type NodeStatus struct {
 
 // Target is what a profile comes to on one node.
 type Target struct {
+	// driver is dcm, the default, or mig.
+	// +optional
+	Driver string `json:"driver,omitempty"`
+
 	// manager is the DaemonSet that applies it, as namespace/name.
 	Manager string `json:"manager"`
 
-	// profile is the name by which the manager knows it.
+	// profile is the name by which the manager knows it; empty if the manager has nothing to do.
 	Profile string `json:"profile"`
 
 	// agents are the DaemonSets that read the layout only when their pod starts, as namespace/name.
@@ -164,11 +169,47 @@ type Target struct {
 	// skippedGPUs is how many GPUs keep whatever mode they have.
 	// +optional
 	SkippedGPUs int64 `json:"skippedGPUs,omitempty"`
+
+	// mayReboot says that the manager may reboot the node, so pods without GPUs are drained too.
+	// +optional
+	MayReboot bool `json:"mayReboot,omitempty"`
+
+	// nvidia is what else the driver mig needs.
+	// +optional
+	NVIDIA *NVIDIATarget `json:"nvidia,omitempty"`
+}
+
+// NVIDIATarget is what an NVIDIA node must come to. Counts are left out if the node does not tell how many GPUs it has.
+type NVIDIATarget struct {
+	// cards are the node's GPUs.
+	Cards NVIDIACards `json:"cards"`
+
+	// devicePluginConfig is the key that the device plugin is to take, if it changes.
+	// +optional
+	DevicePluginConfig string `json:"devicePluginConfig,omitempty"`
+
+	// resources are what the device plugin must offer.
+	// +optional
+	Resources map[corev1.ResourceName]int64 `json:"resources,omitempty"`
+
+	// labels are what GPU Feature Discovery must say.
+	// +optional
+	Labels map[string]string `json:"labels,omitempty"`
+}
+
+// NVIDIACards are a node's GPUs before slicing.
+type NVIDIACards struct {
+	// product is such as NVIDIA-H100-80GB-HBM3.
+	Product string `json:"product"`
+	// mib is the memory of one, or 0 if unknown.
+	MiB int64 `json:"mib"`
+	// count is 0 if unknown.
+	Count int64 `json:"count"`
 }
 
 // GPUGroup is a number of GPUs in one mode.
 type GPUGroup struct {
-	// mode is such as CPX/NPS4.
+	// mode is such as CPX/NPS4, whole, or 2x1g.10gb 1x3g.40gb.
 	Mode string `json:"mode"`
 	// gpus is the number before partitioning.
 	GPUs int64 `json:"gpus"`

@@ -147,7 +147,8 @@ spec:
                     - message: 'SPX works only with memory: NPS1'
                       rule: self.compute != 'SPX' || self.memory == 'NPS1'
                   dcmProfileName:
-                    description: dcmProfileName is another spelling of profileName.
+                    description: dcmProfileName is another spelling of profileName,
+                      for AMD nodes only.
                     maxLength: 63
                     pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                     type: string
@@ -168,9 +169,30 @@ spec:
                       expectedResources must equal the node's allocatable afterwards. Without
                       them Kaiwo expects what the layout implies, or 63 devices for 64.
                     type: object
+                  nvidia:
+                    description: nvidia names configs of NVIDIA's MIG manager and
+                      device plugin.
+                    properties:
+                      devicePluginConfig:
+                        description: devicePluginConfig is a key of the device plugin's
+                          ConfigMap, which turns time-slicing or MPS on or off.
+                        maxLength: 63
+                        pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                        type: string
+                      migConfig:
+                        description: migConfig is a config of the MIG manager, such
+                          as all-1g.10gb, all-balanced or all-disabled.
+                        maxLength: 63
+                        pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set migConfig, devicePluginConfig or both
+                      rule: has(self.migConfig) || has(self.devicePluginConfig)
                   profileName:
-                    description: profileName is a key under gpu-config-profiles in
-                      DCM's ConfigMap.
+                    description: |-
+                      profileName is, on an AMD node, a key under gpu-config-profiles in the ConfigMap of the Device
+                      Config Manager (DCM). On an NVIDIA node it is a migConfig, or failing that a devicePluginConfig.
                     maxLength: 63
                     pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                     type: string
@@ -223,9 +245,10 @@ spec:
                     x-kubernetes-map-type: atomic
                 type: object
                 x-kubernetes-validations:
-                - message: set either amd, to describe a layout, or profileName, to
-                    name one in DCM's ConfigMap
-                  rule: has(self.amd) != (has(self.profileName) || has(self.dcmProfileName))
+                - message: set either amd or nvidia, to describe a layout, or profileName,
+                    to name one in the vendor's ConfigMap
+                  rule: '[has(self.amd), has(self.nvidia), has(self.profileName) ||
+                    has(self.dcmProfileName)].exists_one(given, given)'
                 - message: profileName and dcmProfileName are one field; keep profileName
                   rule: '!has(self.profileName) || !has(self.dcmProfileName) || self.profileName
                     == self.dcmProfileName'
@@ -395,6 +418,9 @@ spec:
                       type: string
                     type: array
                     x-kubernetes-list-type: atomic
+                  driver:
+                    description: driver is dcm, the default, or mig.
+                    type: string
                   layout:
                     description: layout lists the GPUs by mode.
                     items:
@@ -409,7 +435,8 @@ spec:
                           format: int64
                           type: integer
                         mode:
-                          description: mode is such as CPX/NPS4.
+                          description: mode is such as CPX/NPS4, whole, or 2x1g.10gb
+                            1x3g.40gb.
                           type: string
                       required:
                       - devicesPerGPU
@@ -421,8 +448,53 @@ spec:
                   manager:
                     description: manager is the DaemonSet that applies it, as namespace/name.
                     type: string
+                  mayReboot:
+                    description: mayReboot says that the manager may reboot the node,
+                      so pods without GPUs are drained too.
+                    type: boolean
+                  nvidia:
+                    description: nvidia is what else the driver mig needs.
+                    properties:
+                      cards:
+                        description: cards are the node's GPUs.
+                        properties:
+                          count:
+                            description: count is 0 if unknown.
+                            format: int64
+                            type: integer
+                          mib:
+                            description: mib is the memory of one, or 0 if unknown.
+                            format: int64
+                            type: integer
+                          product:
+                            description: product is such as NVIDIA-H100-80GB-HBM3.
+                            type: string
+                        required:
+                        - count
+                        - mib
+                        - product
+                        type: object
+                      devicePluginConfig:
+                        description: devicePluginConfig is the key that the device
+                          plugin is to take, if it changes.
+                        type: string
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: labels are what GPU Feature Discovery must say.
+                        type: object
+                      resources:
+                        additionalProperties:
+                          format: int64
+                          type: integer
+                        description: resources are what the device plugin must offer.
+                        type: object
+                    required:
+                    - cards
+                    type: object
                   profile:
-                    description: profile is the name by which the manager knows it.
+                    description: profile is the name by which the manager knows it;
+                      empty if the manager has nothing to do.
                     type: string
                   skippedGPUs:
                     description: skippedGPUs is how many GPUs keep whatever mode they

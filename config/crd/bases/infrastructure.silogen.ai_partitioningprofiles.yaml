@@ -23,8 +23,14 @@ spec:
     - jsonPath: .spec.amd.memory
       name: Memory
       type: string
+    - jsonPath: .spec.nvidia.migConfig
+      name: MIG
+      type: string
+    - jsonPath: .spec.nvidia.devicePluginConfig
+      name: Sharing
+      type: string
     - jsonPath: .spec['profileName','dcmProfileName']
-      name: DCM Profile
+      name: Profile Name
       type: string
     - jsonPath: .spec['displayName','description']
       name: Description
@@ -56,8 +62,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: spec names a profile of AMD's Device Config Manager (DCM),
-              or describes a layout.
+            description: spec describes a layout, or names one that a vendor's partition
+              manager has.
             properties:
               amd:
                 description: amd describes the layout of every GPU in the node. Kaiwo
@@ -88,7 +94,8 @@ spec:
                 - message: 'SPX works only with memory: NPS1'
                   rule: self.compute != 'SPX' || self.memory == 'NPS1'
               dcmProfileName:
-                description: dcmProfileName is another spelling of profileName.
+                description: dcmProfileName is another spelling of profileName, for
+                  AMD nodes only.
                 maxLength: 63
                 pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                 type: string
@@ -109,9 +116,30 @@ spec:
                   expectedResources must equal the node's allocatable afterwards. Without
                   them Kaiwo expects what the layout implies, or 63 devices for 64.
                 type: object
+              nvidia:
+                description: nvidia names configs of NVIDIA's MIG manager and device
+                  plugin.
+                properties:
+                  devicePluginConfig:
+                    description: devicePluginConfig is a key of the device plugin's
+                      ConfigMap, which turns time-slicing or MPS on or off.
+                    maxLength: 63
+                    pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                    type: string
+                  migConfig:
+                    description: migConfig is a config of the MIG manager, such as
+                      all-1g.10gb, all-balanced or all-disabled.
+                    maxLength: 63
+                    pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set migConfig, devicePluginConfig or both
+                  rule: has(self.migConfig) || has(self.devicePluginConfig)
               profileName:
-                description: profileName is a key under gpu-config-profiles in DCM's
-                  ConfigMap.
+                description: |-
+                  profileName is, on an AMD node, a key under gpu-config-profiles in the ConfigMap of the Device
+                  Config Manager (DCM). On an NVIDIA node it is a migConfig, or failing that a devicePluginConfig.
                 maxLength: 63
                 pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                 type: string
@@ -164,9 +192,10 @@ spec:
                 x-kubernetes-map-type: atomic
             type: object
             x-kubernetes-validations:
-            - message: set either amd, to describe a layout, or profileName, to name
-                one in DCM's ConfigMap
-              rule: has(self.amd) != (has(self.profileName) || has(self.dcmProfileName))
+            - message: set either amd or nvidia, to describe a layout, or profileName,
+                to name one in the vendor's ConfigMap
+              rule: '[has(self.amd), has(self.nvidia), has(self.profileName) || has(self.dcmProfileName)].exists_one(given,
+                given)'
             - message: profileName and dcmProfileName are one field; keep profileName
               rule: '!has(self.profileName) || !has(self.dcmProfileName) || self.profileName
                 == self.dcmProfileName'

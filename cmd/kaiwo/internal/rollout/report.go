@@ -4,6 +4,7 @@ package rollout
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -97,6 +98,8 @@ func profileOf(spec *infra.NodeSpec) string {
 		return spec.ProfileRef.Name
 	case spec.Profile.AMD != nil:
 		return spec.Profile.AMD.Compute + "/" + spec.Profile.AMD.Memory
+	case spec.Profile.NVIDIA != nil:
+		return strings.Trim(string(spec.Profile.NVIDIA.MIGConfig+"+"+spec.Profile.NVIDIA.DevicePluginConfig), "+")
 	}
 	return spec.Profile.Named()
 }

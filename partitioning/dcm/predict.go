@@ -1,0 +1,55 @@
+package dcm
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+// predict returns the devices that a node will show, or nil if it cannot tell.
+func (d *Driver) predict(node *corev1.Node, model settings.AMDModel, target infra.Target, namesByMode bool) []inspect.Devices {
+	if target.SkippedGPUs > 0 {
+		return nil
+	}
+	present, _ := d.inspector.Node(node) // A node that cannot be read leaves the sizes to the catalogue.
+	var all []inspect.Devices
+	for _, group := range target.Layout {
+		device := vram.Device{Vendor: kaiwo.AMD, Model: model.Name, Kind: kaiwo.Whole, Resource: plainGPU, PerGPU: group.DevicesPerGPU}
+		if device.GiB = sizeOf(group.DevicesPerGPU, model, present.Devices); device.GiB == 0 {
+			return nil
+		}
+		if device.PerGPU > 1 {
+			device.Kind = kaiwo.Partitioned
+		}
+		if namesByMode && len(model.Partitions) > 0 {
+			device.Resource = ownName(group)
+		}
+		all = append(all, inspect.Devices{Device: device, Count: group.GPUs * group.DevicesPerGPU})
+	}
+	slices.SortFunc(all, func(a, b inspect.Devices) int { return cmp.Compare(a.Resource, b.Resource) })
+	return all
+}
+
+// sizeOf prefers what the node shows to the catalogue. It returns 0 if neither tells.
+func sizeOf(perGPU int64, model settings.AMDModel, present []inspect.Devices) int64 {
+	whole := model.VRAMGiB
+	for _, devices := range present {
+		if devices.PerGPU == perGPU {
+			return devices.GiB
+		} else if devices.PerGPU == 1 {
+			whole = devices.GiB
+		}
+	}
+	// Its partitions get less than an even share of the memory, which the CPUs use too.
+	if model.Name == "mi300a" && perGPU > 1 {
+		return 0
+	}
+	return (whole + perGPU - 1) / perGPU
+}

@@ -1,0 +1,103 @@
+package mig
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+)
+
+// migConfigs is the manager's config.yaml.
+type migConfigs struct {
+	Version string             `json:"version"`
+	ByName  map[string][]entry `json:"mig-configs"`
+
+	source string
+	// fromHardware is set if the manager made the file from what the node's driver offers.
+	fromHardware bool
+}
+
+type entry struct {
+	Filter  deviceFilter `json:"device-filter"`
+	Devices deviceList   `json:"devices"`
+	Enabled *bool        `json:"mig-enabled"`
+	// Instances gives the count on each GPU, by profile.
+	Instances map[string]uint8 `json:"mig-devices"`
+}
+
+// deviceFilter holds PCI ids, the device's above the vendor's.
+type deviceFilter []uint64
+
+func (f *deviceFilter) UnmarshalJSON(data []byte) error {
+	var items []json.RawMessage
+	if json.Unmarshal(data, &items) != nil {
+		items = []json.RawMessage{data}
+	}
+	for _, item := range items {
+		// Without quotes, YAML has made a number of it.
+		if text := strings.Trim(string(item), `"`); text != "" {
+			id, err := strconv.ParseUint(text, 0, 32)
+			if err != nil {
+				return fmt.Errorf(`device-filter has %s; write PCI ids such as "0x233010DE"`, item)
+			}
+			*f = append(*f, id)
+		}
+	}
+	return nil
+}
+
+type deviceList struct {
+	all     bool
+	indexes []int64
+}
+
+func (l *deviceList) UnmarshalJSON(data []byte) error {
+	if l.all = string(data) == `"all"`; !l.all && (json.Unmarshal(data, &l.indexes) != nil || slices.ContainsFunc(l.indexes, func(i int64) bool { return i < 0 })) {
+		return fmt.Errorf("devices is %s; write all, or a list such as [0, 1]", data)
+	}
+	return nil
+}
+
+// profileName has the compute slices of a sub-divided instance, then the instance's slices and its memory.
+var profileName = regexp.MustCompile(`^(\dc\.)?(([1-8])g\.([1-9]\d{0,3})gb)([-+][a-z.,+-]*[a-z])?$`)
+
+// parseMIGConfigs checks every config, since the manager refuses the whole file for one.
+func parseMIGConfigs(text string) (migConfigs, error) {
+	var configs migConfigs
+	if err := decode(text, &configs); err != nil {
+		return configs, err
+	}
+	if configs.Version != "v1" {
+		return configs, errors.New("it must have version: v1")
+	}
+	for _, name := range slices.Sorted(maps.Keys(configs.ByName)) {
+		for _, e := range configs.ByName[name] {
+			switch {
+			case e.Enabled == nil || !e.Devices.all && e.Devices.indexes == nil:
+				return configs, fmt.Errorf("an entry of %s lacks devices or mig-enabled", name)
+			case !*e.Enabled && len(e.Instances) > 0:
+				return configs, fmt.Errorf("an entry of %s has mig-devices, and mig-enabled: false", name)
+			}
+		}
+	}
+	return configs, nil
+}
+
+// decode drops the layers with which the library wraps an error.
+func decode(text string, into any) error {
+	err := yaml.Unmarshal([]byte(text), into)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s cannot be this %s", cmp.Or(mismatch.Field, "the file"), mismatch.Value)
+	}
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}

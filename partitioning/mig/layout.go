@@ -1,0 +1,179 @@
+package mig
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+)
+
+// whole stands among the profiles for a GPU with MIG off.
+const whole = "whole"
+
+// layout is a node's devices before sharing.
+type layout struct {
+	// devices counts them by profile, spelt as in labels. The counts are 0 if the number of GPUs is unknown.
+	devices map[string]int64
+	// groups are known only from a config.
+	groups []infra.GPUGroup
+	// empty is set if a GPU has MIG on and no instances.
+	empty bool
+}
+
+func (l layout) hasWhole() bool {
+	_, found := l.devices[whole]
+	return found
+}
+
+func (l layout) profiles() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(l.devices)), func(profile string) bool { return profile == whole })
+}
+
+func (l layout) sliced() bool { return len(l.profiles()) > 0 || l.empty }
+
+// spelling gives a profile as labels and resource names do.
+func spelling(profile string) string { return strings.ReplaceAll(profile, "+", ".") }
+
+// layoutOf gives each GPU the last entry that names it, as the manager applies them in order.
+func (configs migConfigs) layoutOf(name string, c cards) (layout, error) {
+	l := layout{devices: map[string]int64{}}
+	entries, err := c.applicable(configs.ByName[name])
+	if err != nil {
+		return l, err
+	}
+	if len(entries) == 0 {
+		return l, fmt.Errorf("has no entry whose device-filter matches the %s", c.Product)
+	}
+	for _, e := range entries {
+		switch beyond := slices.IndexFunc(e.Devices.indexes, func(i int64) bool { return i >= c.Count }); {
+		case beyond >= 0 && c.Count == 0:
+			return l, errors.New("names GPUs by index, and the node's labels do not say how many it has; apply all-disabled first")
+		case beyond >= 0:
+			return l, fmt.Errorf("names GPU %d, and the node has 0 to %d", e.Devices.indexes[beyond], c.Count-1)
+		}
+		if err := c.checkFits(e.Instances, configs.fromHardware); err != nil {
+			return l, err
+		}
+	}
+	slices.Reverse(entries)
+	for gpu := range max(c.Count, 1) {
+		i := slices.IndexFunc(entries, func(e entry) bool { return e.Devices.all || slices.Contains(e.Devices.indexes, gpu) })
+		if i < 0 {
+			return l, fmt.Errorf("says nothing of GPU %d; add an entry for it, with mig-enabled: false to keep it whole", gpu)
+		}
+		l.add(entries[i], min(c.Count, 1))
+	}
+	return l, nil
+}
+
+func (l *layout) add(e entry, gpus int64) {
+	group := infra.GPUGroup{Mode: whole, GPUs: gpus, DevicesPerGPU: 1}
+	if *e.Enabled {
+		var words []string
+		group.DevicesPerGPU = 0
+		for _, profile := range slices.Sorted(maps.Keys(e.Instances)) {
+			if count := int64(e.Instances[profile]); count > 0 {
+				l.devices[spelling(profile)] += gpus * count
+				group.DevicesPerGPU += count
+				words = append(words, fmt.Sprintf("%dx%s", count, profile))
+			}
+		}
+		group.Mode, l.empty = cmp.Or(strings.Join(words, " "), "empty"), l.empty || len(words) == 0
+	} else {
+		l.devices[whole] += gpus
+	}
+	if same := slices.IndexFunc(l.groups, func(g infra.GPUGroup) bool { return g.Mode == group.Mode }); same >= 0 {
+		l.groups[same].GPUs += gpus
+	} else {
+		l.groups = append(l.groups, group)
+	}
+}
+
+// checkFits finds what the manager would only after it has changed the MIG mode. The driver knows its cards better than the catalogue does.
+func (c cards) checkFits(instances map[string]uint8, fromHardware bool) error {
+	known := c.catalogued.Slices
+	var compute, memory int64
+	for _, profile := range slices.Sorted(maps.Keys(instances)) {
+		parts, count := profileName.FindStringSubmatch(profile), int64(instances[profile])
+		if parts == nil {
+			return fmt.Errorf("has %q, which is no MIG profile such as 1g.10gb", profile)
+		}
+		i := slices.IndexFunc(known, func(slice inspect.MIGSlice) bool { return slice.Profile == parts[2] })
+		switch {
+		case len(known) == 0 || fromHardware || parts[1] != "":
+			continue
+		case i < 0:
+			return fmt.Errorf("asks for %s, which the %s does not have; its smallest slice is %s", profile, c.Product, known[0].Profile)
+		case count > known[i].PerGPU:
+			return fmt.Errorf("asks for %d of %s on a GPU, and the %s holds %d", count, profile, c.Product, known[i].PerGPU)
+		}
+		compute, memory = compute+count*number(parts[3]), memory+count*number(parts[4])
+	}
+	if compute == 0 {
+		return nil
+	}
+	// The sizes in the names are rounded up, so two halves may exceed the whole by a little.
+	if all := profileName.FindStringSubmatch(known[len(known)-1].Profile); compute > number(all[3]) || 100*memory > 105*number(all[4]) {
+		return fmt.Errorf("asks for %dg.%dgb in all on a GPU, and the %s has %s", compute, memory, c.Product, all[0])
+	}
+	return nil
+}
+
+// presentLayout reads the labels, and says whether they tell. Under the mixed strategy only the plugin counts whole GPUs beside sliced ones.
+func presentLayout(node *corev1.Node) (l layout, known bool) {
+	l.devices = map[string]int64{}
+	for key, value := range node.Labels {
+		if name, counted := strings.CutSuffix(key, ".count"); counted && strings.HasPrefix(name, slicePrefix) {
+			l.devices[strings.TrimPrefix(name, slicePrefix)] = number(value)
+		}
+	}
+	product, profile := splitProduct(node.Labels[productLabel])
+	count, replicas := number(node.Labels[plainGPU+".count"]), node.Labels[plainGPU+".replicas"]
+	switch {
+	case product == "" || profile == "INVALID":
+		return l, false
+	case profile != "":
+		l.devices[profile] = count
+	case replicas == "0":
+		l.empty = len(l.devices) == 0
+	case len(l.devices) > 0:
+		offered := max(node.Status.Capacity.Name(plainGPU, "").Value(), node.Status.Capacity.Name(plainGPU+sharedSuffix, "").Value())
+		l.devices[whole] = offered / max(number(replicas), 1)
+	default:
+		l.devices[whole] = count
+	}
+	return l, true
+}
+
+// keepsMode says whether no GPU can have MIG switched on or off, which is all that a reboot is for.
+func keepsMode(from, to layout) bool {
+	return !from.sliced() && !to.sliced() || !from.hasWhole() && !to.hasWhole()
+}
+
+// checkOffered refuses a layout that the manager would apply and the device plugin could not offer.
+func (l layout) checkOffered(strategy string, config pluginConfig) error {
+	const useMixed = "; choose another, or set the device plugin's MIG strategy to mixed"
+	switch profiles := l.profiles(); {
+	case !l.sliced():
+	case len(l.devices) == 0 || l.empty && strategy == single:
+		return errors.New("turns MIG on and makes no instances, so the device plugin would offer nothing; choose one such as all-1g.10gb")
+	case strategy != single && strategy != mixed:
+		return errors.New("turns MIG on, and under the MIG strategy none the device plugin would offer cards that CUDA cannot use; set the strategy to single or mixed")
+	case strategy == single && len(profiles) > 1:
+		return fmt.Errorf("mixes the profiles %s, and the single strategy needs one"+useMixed, strings.Join(profiles, ", "))
+	case strategy == single && l.hasWhole():
+		return errors.New("leaves some GPUs whole, and the single strategy needs one profile on all" + useMixed)
+	case strategy == mixed && slices.ContainsFunc(profiles, func(profile string) bool { return strings.Index(profile, "c.") == 1 }):
+		return errors.New("sub-divides an instance, for which the mixed strategy has no resource; use profiles such as 3g.40gb")
+	case config.method == mps:
+		return errors.New("has MIG on, and MPS does not work on MIG devices; set migConfig to all-disabled, or a devicePluginConfig without MPS")
+	}
+	return nil
+}

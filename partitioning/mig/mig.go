@@ -1,0 +1,99 @@
+// Package mig drives NVIDIA's MIG manager and the device plugin's sharing config, each of which a node's label selects.
+package mig
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
+)
+
+const (
+	prefix = "nvidia.com/"
+
+	configLabel   = prefix + "mig.config"
+	stateLabel    = prefix + "mig.config.state"
+	strategyLabel = prefix + "mig.strategy"
+	sharingLabel  = prefix + "device-plugin.config"
+	productLabel  = plainGPU + ".product"
+	upgradeLabel  = prefix + "gpu-driver-upgrade-state"
+
+	stateSuccess = "success"
+	stateFailed  = "failed"
+
+	plainGPU    = prefix + "gpu"
+	slicePrefix = prefix + "mig-"
+	allDisabled = "all-disabled"
+)
+
+// Manager has no taint: NVIDIA's pods would not tolerate it, and so could not come back.
+var Manager = driver.Manager{
+	Name: "mig", Vendor: kaiwo.NVIDIA, Reaches: reaches, Holder: holder,
+	Reads: func(spec infra.ProfileSpec) bool { return spec.NVIDIA != nil || spec.ProfileName != "" },
+	LayoutLabels: []string{
+		configLabel, sharingLabel, slicePrefix, prefix + "mps.capable", productLabel,
+		plainGPU + ".count", plainGPU + ".memory", plainGPU + ".replicas", plainGPU + ".sharing-strategy", plainGPU + ".slices",
+	},
+	New: func(cached client.Client, live client.Reader, s settings.Settings) driver.Driver {
+		return &migDriver{cached: cached, live: live, inspector: inspect.New(s), namespaces: s.NVIDIA.Namespaces}
+	},
+}
+
+type migDriver struct {
+	cached     client.Client
+	live       client.Reader
+	inspector  *inspect.Inspector
+	namespaces []string
+}
+
+// reaches knows the variable with which NVIDIA's container runtime hands out GPUs.
+func reaches(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool {
+			return v.Name == "NVIDIA_VISIBLE_DEVICES" && v.Value != "" && v.Value != "void" && v.Value != "none"
+		})
+	})
+}
+
+func holder(node *corev1.Node) string {
+	if state := node.Labels[upgradeLabel]; state != "" && state != "upgrade-done" {
+		return fmt.Sprintf("NVIDIA's driver upgrade holds the node with %s=%s.", upgradeLabel, state)
+	}
+	return ""
+}
+
+// atWork is also true for a manager that has timed out, or whose reboot never came.
+func atWork(node *corev1.Node) bool {
+	return node.Labels[stateLabel] == "pending" || node.Labels[stateLabel] == "rebooting"
+}
+
+// retrying says whether Kaiwo has triggered the node before, and not given it back since.
+func retrying(node *corev1.Node) bool {
+	return metav1.HasAnnotation(node.ObjectMeta, driver.Memo)
+}
+
+// pausedLabels are those with which the manager keeps NVIDIA's pods off the node.
+func pausedLabels(node *corev1.Node) []string {
+	var paused []string
+	for key, value := range node.Labels {
+		if strings.HasPrefix(key, plainGPU+".deploy.") && value == "paused-for-mig-change" {
+			paused = append(paused, key)
+		}
+	}
+	return paused
+}
+
+func unpause(node *corev1.Node) {
+	for _, key := range pausedLabels(node) {
+		node.Labels[key] = "true"
+	}
+}
