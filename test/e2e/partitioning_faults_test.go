@@ -15,6 +15,7 @@ import (
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
 )
 
@@ -28,7 +29,7 @@ var _ = Describe("Partitioning faults", Ordered, ContinueOnFailure, func() {
 	exactly64.ExpectedResources = corev1.ResourceList{fleet.GPU: resource.MustParse("64")}
 
 	type trial struct {
-		fault      amd.Fault
+		fault      agents.Fault
 		generation amd.Generation
 		// before is a profile that DCM has applied already.
 		before                   string
@@ -78,8 +79,8 @@ var _ = Describe("Partitioning faults", Ordered, ContinueOnFailure, func() {
 				Eventually(ctx, latest(ctx, node)).Should(HaveField("Labels", HaveKeyWithValue(amd.StateLabel, "success")))
 			}
 			edit(ctx, node, func() {
-				amd.SetFaults(node, t.fault)
-				node.Annotations[amd.AttemptDelayAnnotation] = cmp.Or(t.attemptDelay, "0s")
+				agents.SetFaults(node, t.fault)
+				node.Annotations[agents.AttemptDelayAnnotation] = cmp.Or(t.attemptDelay, "0s")
 				node.Annotations[amd.RetryDelayAnnotation] = t.retryDelay
 			})
 		}

@@ -14,7 +14,9 @@ import (
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/dcm"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
 )
 
@@ -64,25 +66,29 @@ var _ = Describe("Partitioning layouts", func() {
 				node := amdNode(fleet.MI300X("gen-" + strings.ToLower(string(generation))))
 				node.Annotations[amd.GenerationAnnotation] = string(generation)
 				// With delays, a step that does not wait finds what the last layout left.
-				node.Annotations[amd.AttemptDelayAnnotation] = "500ms"
-				node.Annotations[amd.PublishDelayAnnotation] = "500ms"
+				node.Annotations[agents.AttemptDelayAnnotation] = "500ms"
+				node.Annotations[agents.PublishDelayAnnotation] = "500ms"
 				nodes = append(nodes, node)
 			}
 			addAMDNodes(ctx, nodes...)
 
+			predicted := predict(ctx, dcm.Manager, nodes[0], layout("CPX", "NPS4"))
 			plan := newPlan("layout", inlineRule(layout("CPX", "NPS4")))
 			plan.Spec.Rollout = infra.Rollout{MaxParallel: 3, MaxUnavailable: 3}
 			Expect(k8s.Create(ctx, plan)).To(Succeed())
 			awaitCompleted(ctx, plan)
 			for _, node := range nodes {
 				Expect(latest(ctx, node)()).To(And(beInService(), offer(split, 64)))
+				Expect(devicesOn(ctx, node)).To(Equal(predicted.Devices))
 				Expect(simulator.Record(node.Name).Modes).To(HaveEach("CPX/NPS4"))
 			}
 
+			predicted = predict(ctx, dcm.Manager, nodes[0], layout("SPX", "NPS1"))
 			edit(ctx, plan, func() { plan.Spec.Rules[0] = inlineRule(layout("SPX", "NPS1")) })
 			awaitCompleted(ctx, plan)
 			for _, node := range nodes {
 				Expect(latest(ctx, node)()).To(And(beInService(), offer(whole, 8)))
+				Expect(devicesOn(ctx, node)).To(Equal(predicted.Devices))
 				Expect(simulator.Record(node.Name).Modes).To(HaveEach("SPX/NPS1"))
 			}
 		},
@@ -95,8 +101,7 @@ var _ = Describe("Partitioning layouts", func() {
 		startAMD(ctx, amd.Options{MixedNaming: true})
 		node := amdNode(fleet.MI300X("gpu-1"))
 		addAMDNodes(ctx, node)
-		awaitCompleted(ctx, startPlanFor(ctx, node, dcmProfile("heterogeneous_example"), infra.Timeouts{}))
-		Expect(latest(ctx, node)()).To(And(beInService(), offer("amd.com/cpx_nps1", 16), offer("amd.com/spx_nps1", 6)))
+		expectChange(ctx, dcm.Manager, node, dcmProfile("heterogeneous_example"), offers{"amd.com/cpx_nps1": 16, "amd.com/spx_nps1": 6})
 	})
 
 	It("restarts a device plugin that tolerates the taint", func(ctx context.Context) {
@@ -117,13 +122,13 @@ var _ = Describe("Partitioning layouts", func() {
 		awaitCompleted(ctx, plan)
 
 		// DCM applies its label again, but only after the device plugin has seen whole GPUs.
-		kubectl(ctx, "annotate", "--overwrite", "node", node.Name, amd.RebootAnnotation+"=", amd.AttemptDelayAnnotation+"=3s")
+		kubectl(ctx, "annotate", "--overwrite", "node", node.Name, amd.RebootAnnotation+"=", agents.AttemptDelayAnnotation+"=3s")
 		Eventually(ctx, latest(ctx, plan)).Should(bePhase(infra.PlanDegraded, "left their profile", node.Name))
 		Eventually(ctx, partitioningOf(ctx, plan, node)).Should(haveCondition(infra.ConditionDrifted, metav1.ConditionTrue, "Drifted", "8 amd.com/gpu of 192Gi"))
 		Eventually(ctx, func() []string { return simulator.Record(node.Name).Modes }).Should(HaveEach("CPX/NPS1"))
 		Expect(latest(ctx, node)()).To(And(beInService(), offer(fleet.GPU, 8)))
 
-		kubectl(ctx, "annotate", "--overwrite", "node", node.Name, amd.AttemptDelayAnnotation+"=0s")
+		kubectl(ctx, "annotate", "--overwrite", "node", node.Name, agents.AttemptDelayAnnotation+"=0s")
 		retryPartitioning(ctx, plan, node)
 		awaitCompleted(ctx, plan)
 		Expect(latest(ctx, node)()).To(And(beInService(), offer(fleet.GPU, 64)))
@@ -133,13 +138,18 @@ var _ = Describe("Partitioning layouts", func() {
 // awaitOnlyFlavor waits until every other flavor is retired, and this one has quota for so many devices.
 func awaitOnlyFlavor(ctx context.Context, flavor string, devices int64) {
 	GinkgoHelper()
+	awaitOnlyFlavorOf(ctx, flavor, fleet.GPU, devices)
+}
+
+func awaitOnlyFlavorOf(ctx context.Context, flavor string, name corev1.ResourceName, devices int64) {
+	GinkgoHelper()
 	Eventually(ctx, func(g Gomega) {
 		var flavors kueue.ResourceFlavorList
 		g.Expect(k8s.List(ctx, &flavors)).To(Succeed())
 		g.Expect(flavors.Items).To(ConsistOf(HaveField("Name", flavor)))
 		queue := &kueue.ClusterQueue{}
 		g.Expect(k8s.Get(ctx, client.ObjectKey{Name: defaultQueue}, queue)).To(Succeed())
-		quota := nominalQuota(queue, flavor, fleet.GPU)
+		quota := nominalQuota(queue, flavor, name)
 		g.Expect(quota.Value()).To(Equal(devices))
 	}).Should(Succeed())
 }

@@ -40,12 +40,14 @@ var _ = Describe("Partitioning profiles", func() {
 		))
 
 		for spec, complaint := range map[string]string{
-			`displayName: empty`:                  "set either amd",
-			`profileName: a, amd: {compute: CPX}`: "set either amd",
-			`profileName: a, dcmProfileName: b`:   "are one field",
-			`profileName: "no label"`:             "spec.profileName",
-			`amd: {compute: SPX, memory: NPS4}`:   "SPX works only with",
-			`amd: {compute: TPX}`:                 "Unsupported value",
+			`nvidia: {}`: "set migConfig, devicePluginConfig or both",
+			`nvidia: {migConfig: a}, amd: {compute: CPX}`: "set either amd or nvidia",
+			`displayName: empty`:                          "set either amd",
+			`profileName: a, amd: {compute: CPX}`:         "set either amd",
+			`profileName: a, dcmProfileName: b`:           "are one field",
+			`profileName: "no label"`:                     "spec.profileName",
+			`amd: {compute: SPX, memory: NPS4}`:           "SPX works only with",
+			`amd: {compute: TPX}`:                         "Unsupported value",
 		} {
 			Expect(tryApply(ctx, infraManifest("PartitioningProfile", "wrong", spec))).To(MatchError(ContainSubstring(complaint)), spec)
 		}

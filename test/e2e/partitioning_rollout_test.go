@@ -18,6 +18,7 @@ import (
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
 )
 
@@ -49,12 +50,12 @@ var _ = Describe("A partitioning rollout", func() {
 
 	BeforeEach(func(ctx context.Context) { startAMD(ctx, amd.Options{}) })
 
-	numbered := func(ctx context.Context, count int, faults map[int]amd.Fault) []*corev1.Node {
+	numbered := func(ctx context.Context, count int, faults map[int]agents.Fault) []*corev1.Node {
 		GinkgoHelper()
 		nodes := make([]*corev1.Node, count)
 		for i := range nodes {
 			if nodes[i] = amdNode(fleet.MI300X(fmt.Sprintf("gpu-%02d", i))); faults[i] != "" {
-				amd.SetFaults(nodes[i], faults[i])
+				agents.SetFaults(nodes[i], faults[i])
 			}
 		}
 		addAMDNodes(ctx, nodes...)
@@ -78,7 +79,7 @@ var _ = Describe("A partitioning rollout", func() {
 	})
 
 	It("counts a failed node as unavailable, and goes on when it is retried", func(ctx context.Context) {
-		nodes := numbered(ctx, 3, map[int]amd.Fault{0: amd.UnsupportedMode, 1: amd.UnsupportedMode, 2: amd.UnsupportedMode})
+		nodes := numbered(ctx, 3, map[int]agents.Fault{0: amd.UnsupportedMode, 1: amd.UnsupportedMode, 2: amd.UnsupportedMode})
 		most := mostOutOfService(ctx)
 		plan := newPlan("split", inlineRule(cpx))
 		plan.Spec.Rollout = infra.Rollout{MaxParallel: 1, MaxUnavailable: 2}
@@ -97,7 +98,7 @@ var _ = Describe("A partitioning rollout", func() {
 	})
 
 	It("lets a started node finish when it is paused or deleted", func(ctx context.Context) {
-		nodes := numbered(ctx, 2, map[int]amd.Fault{0: amd.Busy, 1: amd.Busy})
+		nodes := numbered(ctx, 2, map[int]agents.Fault{0: amd.Busy, 1: amd.Busy})
 		plan := newPlan("split", inlineRule(cpx, nodes[0]))
 		Expect(k8s.Create(ctx, plan)).To(Succeed())
 		Eventually(ctx, partitioningOf(ctx, plan, nodes[0])).Should(bePhase(infra.NodeApplying, "tries again"))
@@ -144,7 +145,7 @@ var _ = Describe("A partitioning rollout", func() {
 	})
 
 	It("clears its marks from a node that an admin has taken over", func(ctx context.Context) {
-		node := numbered(ctx, 1, map[int]amd.Fault{0: amd.Busy})[0]
+		node := numbered(ctx, 1, map[int]agents.Fault{0: amd.Busy})[0]
 		plan := newPlan("split", inlineRule(cpx))
 		Expect(k8s.Create(ctx, plan)).To(Succeed())
 		Eventually(ctx, partitioningOf(ctx, plan, node)).Should(bePhase(infra.NodeApplying, "tries again"))

@@ -14,6 +14,7 @@ import (
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
 )
 
@@ -27,14 +28,14 @@ func startAMD(ctx context.Context, options amd.Options) *amd.Simulator {
 }
 
 // amdNode builds a node for AMD's stack, on which its agents answer at once.
-func amdNode(builder fleet.Builder, faults ...amd.Fault) *corev1.Node {
+func amdNode(builder fleet.Builder, faults ...agents.Fault) *corev1.Node {
 	node := builder.Label(amd.NodeLabel, "true").Node()
 	node.Annotations = map[string]string{
-		amd.AttemptDelayAnnotation: "0s",
-		amd.MountDelayAnnotation:   "0s",
-		amd.PublishDelayAnnotation: "0s",
+		agents.AttemptDelayAnnotation: "0s",
+		amd.MountDelayAnnotation:      "0s",
+		agents.PublishDelayAnnotation: "0s",
 	}
-	amd.SetFaults(node, faults...)
+	agents.SetFaults(node, faults...)
 	return node
 }
 
@@ -56,9 +57,9 @@ func amdPods(ctx context.Context, node *corev1.Node) func() ([]corev1.Pod, error
 }
 
 // setFaults replaces the faults of a node in the cluster.
-func setFaults(ctx context.Context, node *corev1.Node, faults ...amd.Fault) {
+func setFaults(ctx context.Context, node *corev1.Node, faults ...agents.Fault) {
 	GinkgoHelper()
-	edit(ctx, node, func() { amd.SetFaults(node, faults...) })
+	edit(ctx, node, func() { agents.SetFaults(node, faults...) })
 }
 
 // dcmProfile is a profile in DCM's ConfigMap, such as default or cpx_nps4_all.

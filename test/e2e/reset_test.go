@@ -20,6 +20,7 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/nvidia"
 )
 
 // specNamespaces are those made since the last reset.
@@ -43,8 +44,8 @@ var workloadKinds = []schema.GroupVersionKind{
 	kueue.GroupVersion.WithKind("LocalQueue"),
 }
 
-// amdKinds are what AMD's stack leaves in its namespace, which itself stays.
-var amdKinds = []schema.GroupVersionKind{
+// vendorKinds are what a vendor's stack leaves in its namespace, which itself stays.
+var vendorKinds = []schema.GroupVersionKind{
 	appsv1.SchemeGroupVersion.WithKind("DaemonSet"),
 	corev1.SchemeGroupVersion.WithKind("Pod"),
 }
@@ -58,11 +59,13 @@ func resetCluster(ctx context.Context) {
 	for _, kind := range []string{"PartitioningPlan", "NodePartitioning", "PartitioningProfile"} {
 		deleteAll(ctx, infra.GroupVersion.WithKind(kind))
 	}
-	for _, kind := range amdKinds {
-		deleteAll(ctx, kind, client.InNamespace(amd.Namespace))
+	for _, name := range []string{amd.Namespace, nvidia.Namespace} {
+		for _, kind := range vendorKinds {
+			deleteAll(ctx, kind, client.InNamespace(name))
+		}
+		Expect(k8s.DeleteAllOf(ctx, &corev1.ConfigMap{}, client.InNamespace(name))).To(Succeed())
+		Expect(k8s.DeleteAllOf(ctx, &corev1.Event{}, client.InNamespace(name))).To(Succeed())
 	}
-	Expect(k8s.DeleteAllOf(ctx, &corev1.ConfigMap{}, client.InNamespace(amd.Namespace))).To(Succeed())
-	Expect(k8s.DeleteAllOf(ctx, &corev1.Event{}, client.InNamespace(amd.Namespace))).To(Succeed())
 	for _, name := range specNamespaces {
 		// A terminating namespace takes no new objects.
 		Expect(client.IgnoreNotFound(k8s.Delete(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))).To(Succeed())

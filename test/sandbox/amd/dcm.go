@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 )
 
 const (
@@ -32,35 +34,38 @@ type dcm struct {
 	// announced is the latest content of the ConfigMap, and version counts its changes.
 	announced string
 	version   int
-	// file is the content that has reached the pod, under the machine's mutex.
+	// file is the content that has reached the pod, under the host's lock.
 	file           string
 	mountedVersion int
 }
 
-func newDCM(m *machine, pod *corev1.Pod) *dcm {
+func (m *machine) configManager(pod *corev1.Pod) agents.Container {
+	if m.Has(DCMNeverStarts) {
+		return agents.Container{}
+	}
 	d := &dcm{machine: m, pod: pod.Name, triggers: make(chan string, 1)}
 	for _, volume := range pod.Spec.Volumes {
 		if volume.Name == configVolume && volume.ConfigMap != nil {
 			d.configMap = client.ObjectKey{Namespace: pod.Namespace, Name: volume.ConfigMap.Name}
 		}
 	}
-	return d
+	m.dcm = d
+	return agents.Container{Play: d.run, Stopped: func(context.Context) { m.dcm = nil }}
 }
 
 // passTriggers records each setting of the profile label, and tells DCM if it runs.
 func (m *machine) passTriggers(ctx context.Context) {
 	var relabelled []*corev1.Node
-	m.locked(func() { relabelled, m.relabelled = m.relabelled, nil })
-	c := m.containers[DCM]
+	m.Locked(func() { relabelled, m.relabelled = m.relabelled, nil })
 	for _, node := range relabelled {
-		users := m.gpuPods(ctx)
+		users := m.GPUPods(ctx, isGPU)
 		tainted := slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == Taint })
-		m.locked(func() {
+		m.Locked(func() {
 			m.record.TriggeredBeside = append(m.record.TriggeredBeside, users...)
 			m.record.TriggeredUntainted = m.record.TriggeredUntainted || !tainted
 		})
-		if c != nil {
-			c.dcm.trigger(node.Labels[ProfileLabel])
+		if m.dcm != nil {
+			m.dcm.trigger(node.Labels[ProfileLabel])
 		}
 	}
 }
@@ -68,7 +73,7 @@ func (m *machine) passTriggers(ctx context.Context) {
 // followConfigMap mounts the first version at once and later ones after a lag. Each runs the labelled profile.
 func (d *dcm) followConfigMap(ctx context.Context) error {
 	var config corev1.ConfigMap
-	if err := d.cache.Get(ctx, d.configMap, &config); err != nil {
+	if err := d.Cache.Get(ctx, d.configMap, &config); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	content := config.Data[ConfigKey]
@@ -79,17 +84,17 @@ func (d *dcm) followConfigMap(ctx context.Context) error {
 	d.version++
 	version := d.version
 	mount := func() {
-		d.locked(func() {
+		d.Locked(func() {
 			if version > d.mountedVersion {
 				d.file, d.mountedVersion = content, version
 			}
 		})
-		d.trigger(d.latest().Labels[ProfileLabel])
+		d.trigger(d.Latest().Labels[ProfileLabel])
 	}
 	if version == 1 {
 		mount()
 	} else {
-		time.AfterFunc(d.delay(MountDelayAnnotation), mount)
+		time.AfterFunc(d.Delay(MountDelayAnnotation), mount)
 	}
 	return nil
 }
@@ -121,18 +126,18 @@ func (d *dcm) run(ctx context.Context) {
 
 // apply is one run. A new trigger ends it only between attempts.
 func (d *dcm) apply(ctx context.Context, profile string) {
-	d.locked(func() { d.record.Runs = append(d.record.Runs, profile) })
+	d.Locked(func() { d.record.Runs = append(d.record.Runs, profile) })
 	waiting := stateFailure
 	if d.generation() == GenerationC {
 		waiting = stateInProgress
 		d.writeState(ctx, stateInProgress)
 	}
-	if d.has(LateResult) {
+	if d.Has(LateResult) {
 		d.report(ctx, cmp.Or(d.previous, "default"), outcome{partitioned, "Partition successful"})
-	} else if d.has(StaleSuccess) {
+	} else if d.Has(StaleSuccess) {
 		d.writeState(ctx, stateSuccess)
 	}
-	for attempt := 1; pause(ctx, d.delay(AttemptDelayAnnotation)); attempt++ {
+	for attempt := 1; agents.Pause(ctx, d.Delay(agents.AttemptDelayAnnotation)); attempt++ {
 		result := d.attempt(ctx, profile)
 		if result.reason == retrying && attempt == attemptsPerRun {
 			result.reason = "PartitionFailure"
@@ -145,7 +150,7 @@ func (d *dcm) apply(ctx context.Context, profile string) {
 			d.sendEvent(ctx, profile, result)
 		}
 		d.writeState(ctx, waiting)
-		if !pause(ctx, d.delay(RetryDelayAnnotation)) || len(d.triggers) > 0 {
+		if !agents.Pause(ctx, d.Delay(RetryDelayAnnotation)) || len(d.triggers) > 0 {
 			return
 		}
 	}
@@ -153,7 +158,7 @@ func (d *dcm) apply(ctx context.Context, profile string) {
 
 func (d *dcm) attempt(ctx context.Context, profile string) outcome {
 	var file string
-	d.locked(func() { file = d.file })
+	d.Locked(func() { file = d.file })
 	gpus := d.hardware()
 	wanted, refusal := wantedModes(file, profile, gpus.modes, d.generation())
 	if refusal != nil {
@@ -162,37 +167,15 @@ func (d *dcm) attempt(ctx context.Context, profile string) outcome {
 	if slices.Equal(wanted, gpus.modes) {
 		return outcome{unchanged, "The GPUs have this layout already"}
 	}
-	if d.has(UnsupportedMode) || slices.ContainsFunc(wanted, func(m mode) bool { return !gpus.supports(m) }) {
+	if d.Has(UnsupportedMode) || slices.ContainsFunc(wanted, func(m mode) bool { return !gpus.supports(m) }) {
 		if d.generation() == GenerationA {
 			return outcome{retrying, "The hardware does not support this mode (status 55)"}
 		}
 		return outcome{invalidProfile, "The hardware does not support this mode"}
 	}
-	if d.has(Busy) || len(d.gpuPods(ctx)) > 0 {
+	if d.Has(Busy) || len(d.GPUPods(ctx, isGPU)) > 0 {
 		return outcome{retrying, "Device busy"}
 	}
-	d.locked(func() { d.gpus.modes = wanted })
+	d.Locked(func() { d.gpus.modes = wanted })
 	return outcome{partitioned, "Partition successful"}
-}
-
-// gpuPods names the pods that hold a GPU, as they do until their containers have ended.
-func (m *machine) gpuPods(ctx context.Context) []string {
-	var pods corev1.PodList
-	m.persist(ctx, func() error { return m.live.List(ctx, &pods, client.MatchingFields{"spec.nodeName": m.name}) })
-	var names []string
-	for _, pod := range pods.Items {
-		if !finished(&pod) && slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), usesGPU) {
-			names = append(names, pod.Namespace+"/"+pod.Name)
-		}
-	}
-	return names
-}
-
-func usesGPU(c corev1.Container) bool {
-	for name, quantity := range c.Resources.Limits {
-		if isGPU(name) && !quantity.IsZero() {
-			return true
-		}
-	}
-	return false
 }

@@ -1,17 +1,18 @@
+// Package amd simulates AMD's Device Config Manager (DCM), device plugin and node labeller in a sandbox.
+// The model follows AMD's source and documentation, and has not been compared with real GPUs.
 package amd
 
 import (
 	"context"
 	_ "embed" // For DCM's profiles.
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 )
 
 // These are the names that AMD's GPU Operator uses for a DeviceConfig called default.
@@ -50,42 +51,23 @@ type Options struct {
 	PluginToleratesTaint bool
 }
 
-func install(ctx context.Context, c client.Client, options Options) error {
-	if err := c.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace}}); client.IgnoreAlreadyExists(err) != nil {
-		return err
-	}
-	// The DaemonSet controller would back off if its first pods were refused.
-	if err := wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		err := c.Get(ctx, client.ObjectKey{Namespace: Namespace, Name: "default"}, &corev1.ServiceAccount{})
-		return err == nil, client.IgnoreNotFound(err)
-	}); err != nil {
-		return err
-	}
-	config := &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: ConfigMap},
-		Data:       map[string]string{ConfigKey: defaultConfig},
-	}
-	for _, object := range []client.Object{config, dcmDaemonSet(), pluginDaemonSet(options), labellerDaemonSet(options)} {
-		if err := c.Create(ctx, object); err != nil {
-			return err
-		}
-	}
-	return nil
+// Simulator plays AMD's containers on every node that has NodeLabel.
+type Simulator = agents.Simulator[Record]
+
+// Start installs AMD's stack and plays it until Stop. The context bounds only the start.
+func Start(ctx context.Context, config *rest.Config, options Options) (*Simulator, error) {
+	profiles := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: ConfigMap}, Data: map[string]string{ConfigKey: defaultConfig}}
+	return agents.Start(ctx, config, agents.Stack[Record]{
+		Namespace: Namespace, Adopt: adopt,
+		Objects: []client.Object{profiles, dcmDaemonSet(), pluginDaemonSet(options), labellerDaemonSet(options)},
+	})
 }
 
 func dcmDaemonSet() *appsv1.DaemonSet {
-	set := daemonSet(DCM, corev1.Container{
-		Name:         "device-config-manager-container",
-		Image:        "rocm/device-config-manager",
-		VolumeMounts: []corev1.VolumeMount{{Name: configVolume, MountPath: "/etc/config-manager/"}},
-	})
-	set.Spec.Selector.MatchLabels["app.kubernetes.io/name"] = "device-config-manager"
-	set.Spec.Template.Labels = set.Spec.Selector.MatchLabels
-	pod := &set.Spec.Template.Spec
-	pod.Tolerations = []corev1.Toleration{{Key: Taint, Operator: corev1.TolerationOpEqual, Value: "up", Effect: corev1.TaintEffectNoExecute}}
-	pod.Volumes = []corev1.Volume{{Name: configVolume, VolumeSource: corev1.VolumeSource{
-		ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: ConfigMap}},
-	}}}
+	set := daemonSet(DCM, corev1.Container{Name: "device-config-manager-container", Image: "rocm/device-config-manager"})
+	set.Spec.Template.Labels["app.kubernetes.io/name"] = "device-config-manager"
+	set.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Key: Taint, Operator: corev1.TolerationOpEqual, Value: "up", Effect: corev1.TaintEffectNoExecute}}
+	agents.Mount(set, configVolume, ConfigMap, "/etc/config-manager/")
 	return set
 }
 
@@ -110,22 +92,5 @@ func labellerDaemonSet(options Options) *appsv1.DaemonSet {
 }
 
 func daemonSet(name string, container corev1.Container) *appsv1.DaemonSet {
-	return &appsv1.DaemonSet{
-		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: name},
-		Spec: appsv1.DaemonSetSpec{
-			Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"daemonset-name": "default"}},
-			Template: corev1.PodTemplateSpec{
-				ObjectMeta: metav1.ObjectMeta{
-					Labels: map[string]string{"daemonset-name": "default"},
-					// The simulator removes this once it plays the container, so no pod is Ready before.
-					Annotations: map[string]string{sandbox.StuckAnnotation: "ContainerCreating"},
-				},
-				Spec: corev1.PodSpec{
-					NodeSelector:      map[string]string{NodeLabel: "true"},
-					PriorityClassName: "system-node-critical",
-					Containers:        []corev1.Container{container},
-				},
-			},
-		},
-	}
+	return agents.DaemonSet(name, NodeLabel, map[string]string{"daemonset-name": "default"}, container)
 }

@@ -3,9 +3,12 @@ package amd
 import (
 	"context"
 	"maps"
+	"slices"
 	"strconv"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 )
 
 const (
@@ -15,28 +18,24 @@ const (
 )
 
 // labeller returns the labeller's container. It writes only the labels that a layout can change.
-func (m *machine) labeller(withPartitionLabel bool) func(context.Context) {
+func (m *machine) labeller(pod *corev1.Pod) agents.Container {
 	gpus := m.hardware()
 	counts := map[string]map[string]int64{"vram": {}, "cu-count": {}, "simd-count": {}}
-	for mode, devices := range gpus.devices(m.has(OneDeviceShort)) {
+	for mode, devices := range gpus.devices(m.Has(OneDeviceShort)) {
 		parts := gpus.partitions(mode)
 		counts["vram"][decimal(gpus.gib/parts)+"G"] += devices
 		counts["cu-count"][decimal(gpus.computeUnits/parts)] += devices
 		counts["simd-count"][decimal(4*gpus.computeUnits/parts)] += devices
 	}
 	fresh := countedLabels(counts)
-	if withPartitionLabel && gpus.partitionable() && gpus.uniform() {
+	if slices.Contains(pod.Spec.Containers[0].Args, partitionLabelArg) && gpus.partitionable() && gpus.uniform() {
 		fresh[partitionLabel] = gpus.modes[0].name()
 	}
-	return func(ctx context.Context) {
-		if !pause(ctx, m.delay(PublishDelayAnnotation)) {
+	return agents.Container{Play: func(ctx context.Context) {
+		if !agents.Pause(ctx, m.Delay(agents.PublishDelayAnnotation)) {
 			return
 		}
-		m.persist(ctx, func() error {
-			node := m.reference()
-			if err := m.live.Get(ctx, client.ObjectKeyFromObject(node), node); err != nil {
-				return err
-			}
+		m.WithNode(ctx, func(node *corev1.Node) error {
 			// Old counts are found through the plain beta key, so those of a mixed layout are never removed.
 			labels := map[string]any{partitionLabel: nil}
 			for kind := range counts {
@@ -46,9 +45,9 @@ func (m *machine) labeller(withPartitionLabel bool) func(context.Context) {
 				}
 			}
 			maps.Copy(labels, fresh)
-			return m.live.Patch(ctx, node, metadataPatch("labels", labels))
+			return m.Live.Patch(ctx, node, agents.MetadataPatch("labels", labels))
 		})
-	}
+	}}
 }
 
 // countedLabels spells out how many devices have each value of each kind.

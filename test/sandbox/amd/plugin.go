@@ -1,11 +1,11 @@
 package amd
 
 import (
-	"context"
-	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 )
 
 const (
@@ -13,51 +13,24 @@ const (
 	singleResource corev1.ResourceName = resourcePrefix + "gpu"
 )
 
-// devicePlugin returns the plugin's container, or nil if it would exit at once.
-func (m *machine) devicePlugin(mixedNaming bool) func(context.Context) {
-	gpus := m.hardware()
-	if !mixedNaming && !gpus.uniform() {
-		return nil
+func (m *machine) devicePlugin(pod *corev1.Pod) agents.Container {
+	gpus, mixedNaming := m.hardware(), slices.Contains(pod.Spec.Containers[0].Args, mixedNamingFlag)
+	if m.Has(PluginNeverStarts) || !mixedNaming && !gpus.uniform() {
+		return agents.Container{}
 	}
 	offered := map[corev1.ResourceName]int64{}
-	for mode, devices := range gpus.devices(m.has(OneDeviceShort)) {
+	for mode, devices := range gpus.devices(m.Has(OneDeviceShort)) {
 		name := singleResource
 		if mixedNaming && gpus.partitionable() {
 			name = corev1.ResourceName(resourcePrefix + mode.name())
 		}
 		switch {
-		case m.has(NoDevices):
+		case m.Has(NoDevices):
 			devices = 0
-		case m.has(PartitionsUnseen):
+		case m.Has(PartitionsUnseen):
 			devices /= gpus.partitions(mode)
 		}
 		offered[name] = devices
 	}
-	return func(ctx context.Context) {
-		if pause(ctx, m.delay(PublishDelayAnnotation)) {
-			m.offer(ctx, offered, "capacity", "allocatable")
-		}
-	}
-}
-
-// offer writes devices to fields of the node's status as the kubelet does: a name that is gone stays, with zero.
-func (m *machine) offer(ctx context.Context, devices map[corev1.ResourceName]int64, fields ...string) {
-	m.persist(ctx, func() error {
-		node := m.reference()
-		if err := m.live.Get(ctx, client.ObjectKeyFromObject(node), node); err != nil {
-			return err
-		}
-		resources := map[corev1.ResourceName]int64{}
-		for name := range node.Status.Capacity {
-			if isGPU(name) {
-				resources[name] = 0
-			}
-		}
-		maps.Copy(resources, devices)
-		status := map[string]any{}
-		for _, field := range fields {
-			status[field] = resources
-		}
-		return m.live.Status().Patch(ctx, node, mergePatch(map[string]any{"status": status}))
-	})
+	return m.DevicePlugin(isGPU, offered)
 }

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 type state string
@@ -66,7 +65,7 @@ func (d *dcm) sendEvent(ctx context.Context, profile string, result outcome) {
 	event := &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Namespace: Namespace, GenerateName: result.reason},
 		InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: Namespace, Name: d.pod},
-		Source:         corev1.EventSource{Component: "amd-device-config-manager", Host: d.name},
+		Source:         corev1.EventSource{Component: "amd-device-config-manager", Host: d.Name},
 		Type:           corev1.EventTypeWarning,
 		Reason:         result.reason,
 		Message:        string(text),
@@ -77,26 +76,22 @@ func (d *dcm) sendEvent(ctx context.Context, profile string, result outcome) {
 	if result.reason == partitioned {
 		event.Type = corev1.EventTypeNormal
 	}
-	d.persist(ctx, func() error { return d.live.Create(ctx, event) })
-	d.locked(func() { d.record.Reasons = append(d.record.Reasons, result.reason) })
+	d.Persist(ctx, func() error { return d.Live.Create(ctx, event) })
+	d.Locked(func() { d.record.Reasons = append(d.record.Reasons, result.reason) })
 }
 
 // writeState sets the state label, or removes it for "". The real DCM retries with the Node that it first read,
 // so one conflict loses the write.
 func (d *dcm) writeState(ctx context.Context, value state) {
-	if d.has(LostStateWrite) {
+	if d.Has(LostStateWrite) {
 		return
 	}
-	d.persist(ctx, func() error {
-		node := d.reference()
-		if err := d.live.Get(ctx, client.ObjectKeyFromObject(node), node); err != nil {
-			return err
-		}
+	d.WithNode(ctx, func(node *corev1.Node) error {
 		node.Labels[StateLabel] = string(value)
 		if value == "" {
 			delete(node.Labels, StateLabel)
 		}
-		if err := d.live.Update(ctx, node); !apierrors.IsConflict(err) {
+		if err := d.Live.Update(ctx, node); !apierrors.IsConflict(err) {
 			return err
 		}
 		return nil

@@ -17,6 +17,7 @@ import (
 
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/nvidia"
 )
 
 var errUsage = errors.New("usage: up DIR [FLEET] [--kuberay] | serve DIR [FLEET] [--kuberay] | down DIR")
@@ -112,11 +113,16 @@ func serve(ctx context.Context, options sandbox.Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, box.Stop()) }()
-	simulator, err := amd.Start(ctx, box.Config, amd.Options{})
+	amds, err := amd.Start(ctx, box.Config, amd.Options{})
 	if err != nil {
 		return err
 	}
-	defer simulator.Stop()
+	defer amds.Stop()
+	nvidias, err := nvidia.Start(ctx, box.Config, nvidia.Options{})
+	if err != nil {
+		return err
+	}
+	defer nvidias.Stop()
 	if options.Fleet != "" {
 		for _, condition := range []string{"create", "condition=Active"} {
 			if _, err := box.Kubectl(ctx, "wait", "--for="+condition, "--timeout=2m", "clusterqueue/kaiwo").Run(); err != nil {

@@ -1,0 +1,158 @@
+package agents
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
+)
+
+// Host is one node, which starts and stops containers as its kubelet would.
+type Host struct {
+	Live  client.Client
+	Cache cache.Cache
+	Name  string
+
+	woken chan struct{}
+	// containers are by DaemonSet, and belong to the goroutine that calls Sync.
+	containers map[string]*started
+
+	mutex sync.Mutex
+	node  *corev1.Node
+}
+
+// Container is what a pod does. Without Play it cannot start.
+type Container struct {
+	Play func(context.Context)
+	// Stopped, if set, is called once Play has returned.
+	Stopped func(context.Context)
+}
+
+type started struct {
+	Container
+
+	pod    types.UID
+	cancel context.CancelFunc
+	done   sync.WaitGroup
+}
+
+// Locked guards what a machine shares with its containers.
+func (h *Host) Locked(access func()) {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	access()
+}
+
+// Latest returns the cached node.
+func (h *Host) Latest() (node *corev1.Node) {
+	h.Locked(func() { node = h.node })
+	return node
+}
+
+func (h *Host) observe(node *corev1.Node, compare func(before, after *corev1.Node)) {
+	h.Locked(func() {
+		compare(h.node, node)
+		h.node = node
+	})
+	h.Wake()
+}
+
+// Wake has the machine's Sync called.
+func (h *Host) Wake() {
+	select {
+	case h.woken <- struct{}{}:
+	default:
+	}
+}
+
+func (h *Host) run(ctx context.Context, sync func(context.Context, map[string]*corev1.Pod) error) {
+	for ctx.Err() == nil {
+		h.Persist(ctx, func() error {
+			var list corev1.PodList
+			if err := h.Cache.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+				return err
+			}
+			pods := map[string]*corev1.Pod{}
+			for _, pod := range list.Items {
+				ended := pod.DeletionTimestamp != nil || finished(&pod)
+				if owner := metav1.GetControllerOf(&pod); owner != nil && pod.Spec.NodeName == h.Name && !ended {
+					pods[owner.Name] = pod.DeepCopy()
+				}
+			}
+			return sync(ctx, pods)
+		})
+		select {
+		case <-h.woken:
+		case <-ctx.Done():
+		}
+	}
+	for _, c := range h.containers {
+		c.done.Wait()
+	}
+}
+
+// SyncContainer keeps one container running for a DaemonSet's pod, which may be nil.
+func (h *Host) SyncContainer(ctx context.Context, set string, pod *corev1.Pod, create func(*corev1.Pod) Container) error {
+	if c := h.containers[set]; c != nil && (pod == nil || pod.UID != c.pod) {
+		h.Stop(ctx, set)
+	}
+	if pod == nil {
+		return nil
+	}
+	if h.containers[set] == nil {
+		c := &started{Container: create(pod), pod: pod.UID}
+		if c.Play == nil {
+			return nil
+		}
+		life, cancel := context.WithCancel(ctx)
+		c.cancel, h.containers[set] = cancel, c
+		c.done.Go(func() { c.Play(life) })
+	}
+	// Until kwok has marked the pod as waiting, that write could land after its next and leave the pod unready.
+	if _, held := pod.Annotations[sandbox.StuckAnnotation]; !held || len(pod.Status.ContainerStatuses) == 0 {
+		return nil
+	}
+	return client.IgnoreNotFound(h.Live.Patch(ctx, pod, MetadataPatch("annotations", map[string]any{sandbox.StuckAnnotation: nil})))
+}
+
+// Stop ends a DaemonSet's container, if it runs.
+func (h *Host) Stop(ctx context.Context, set string) {
+	c := h.containers[set]
+	if c == nil {
+		return
+	}
+	c.cancel()
+	c.done.Wait()
+	delete(h.containers, set)
+	if c.Stopped != nil {
+		c.Stopped(ctx)
+	}
+}
+
+// Reboot ends every container, and has the pods replaced.
+func (h *Host) Reboot(ctx context.Context, pods map[string]*corev1.Pod) error {
+	for set := range h.containers {
+		h.Stop(ctx, set)
+	}
+	for _, pod := range pods {
+		if err := h.Live.Delete(ctx, pod, client.GracePeriodSeconds(0)); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Persist repeats a call to the API server until it works or the context ends.
+func (h *Host) Persist(ctx context.Context, call func() error) {
+	for err := call(); err != nil && Pause(ctx, 200*time.Millisecond); err = call() {
+		log.FromContext(ctx).Error(err, "Simulating a vendor's agents", "node", h.Name)
+	}
+}

@@ -1,0 +1,101 @@
+package nvidia
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+)
+
+// card is a MIG-capable product.
+type card struct {
+	pciID string
+
+	// slices gives the MiB of each profile, and how many a GPU holds.
+	slices map[string]struct{ mib, most int64 }
+}
+
+var cards = map[string]card{
+	"NVIDIA-A100-SXM4-40GB": {"0x20B010DE", map[string]struct{ mib, most int64 }{
+		"1g.5gb": {4864, 7}, "1g.10gb": {9984, 4}, "2g.10gb": {9984, 3}, "3g.20gb": {20096, 2},
+	}},
+	"NVIDIA-H100-80GB-HBM3": {"0x233010DE", map[string]struct{ mib, most int64 }{
+		"1g.10gb": {9984, 7}, "1g.10gb+me": {9984, 1}, "2g.20gb": {20096, 3}, "3g.40gb": {40320, 2},
+	}},
+	// This size is made up, to be below its name's as the real ones are.
+	"NVIDIA-H200": {"0x233510DE", map[string]struct{ mib, most int64 }{"1g.18gb": {16896, 7}}},
+}
+
+// hardware is a node's GPUs as the driver sees them, whatever the Node says.
+type hardware struct {
+	card
+
+	product string
+	mib     int64
+	// gpus is replaced, never edited, so copies are safe.
+	gpus []gpu
+}
+
+type gpu struct {
+	mig       bool
+	instances map[string]int64
+}
+
+func (g gpu) equals(other gpu) bool {
+	return g.mig == other.mig && maps.Equal(g.instances, other.instances)
+}
+
+func sameModes(a, b []gpu) bool {
+	return slices.EqualFunc(a, b, func(x, y gpu) bool { return x.mig == y.mig })
+}
+
+// readHardware takes a new node's word for its GPUs, which must be whole. Its config label may slice them at once.
+func readHardware(node *corev1.Node) (hardware, bool) {
+	product := strings.TrimSuffix(node.Labels[plainGPU+".product"], "-SHARED")
+	mib, mibErr := strconv.ParseInt(node.Labels[plainGPU+".memory"], 10, 64)
+	count, countErr := strconv.ParseUint(node.Labels[plainGPU+".count"], 10, 8)
+	h := hardware{card: cards[product], product: product, mib: mib, gpus: make([]gpu, count)}
+	return h, mibErr == nil && countErr == nil && count > 0 && !strings.Contains(product, "-MIG-")
+}
+
+// wanted returns the GPUs as a config would have them, and whether the file has that config.
+func (h hardware) wanted(file, name string) ([]gpu, bool) {
+	var parsed struct {
+		Configs map[string][]struct {
+			Filter    any              `json:"device-filter"`
+			Devices   any              `json:"devices"`
+			Enabled   bool             `json:"mig-enabled"`
+			Instances map[string]int64 `json:"mig-devices"`
+		} `json:"mig-configs"`
+	}
+	if yaml.Unmarshal([]byte(file), &parsed) != nil || parsed.Configs[name] == nil {
+		return nil, false
+	}
+	among := func(value, oneOrList any) bool {
+		list, _ := oneOrList.([]any)
+		return oneOrList == value || slices.Contains(list, value)
+	}
+	gpus := slices.Clone(h.gpus)
+	for _, entry := range parsed.Configs[name] {
+		for i := range gpus {
+			if (entry.Filter == nil || among(h.pciID, entry.Filter)) && (entry.Devices == "all" || among(float64(i), entry.Devices)) {
+				gpus[i] = gpu{entry.Enabled, entry.Instances}
+			}
+		}
+	}
+	return gpus, true
+}
+
+func (h hardware) holds(gpus []gpu) bool {
+	for _, g := range gpus {
+		for profile, count := range g.instances {
+			if count > h.slices[profile].most {
+				return false
+			}
+		}
+	}
+	return true
+}

@@ -1,0 +1,127 @@
+package nvidia
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
+)
+
+// Record is what has happened on a node.
+type Record struct {
+	// Runs has the config of each of the manager's runs.
+	Runs []string
+	// Changes counts the runs that changed the GPUs, and Reboots those that rebooted the node.
+	Changes, Reboots int
+	// TriggeredBeside names the GPU pods, terminating or not, that were on the node when a config was selected.
+	TriggeredBeside []string
+	// TriggeredUncordoned says whether one was ever selected while the node took new pods.
+	TriggeredUncordoned bool
+	// RebootedBeside names the pods, other than those of DaemonSets, that a reboot ended.
+	RebootedBeside []string
+	// GuardRemoved says whether the state was ever removed while it was pending or rebooting.
+	GuardRemoved bool
+}
+
+// machine is one node: its GPUs, and the containers that run on it.
+type machine struct {
+	*agents.Host
+
+	// These belong to the goroutine of Sync.
+	manager *manager
+	sharing string
+
+	// These are under the host's lock.
+	gpus      hardware
+	record    Record
+	triggered bool
+	// atReboot is the GPUs as a reboot that is due will leave them.
+	atReboot []gpu
+}
+
+func adopt(host *agents.Host) agents.Machine[Record] {
+	gpus, known := readHardware(host.Latest())
+	if !known || host.Latest().Labels[DeployPlugin] == "" {
+		return nil
+	}
+	return &machine{Host: host, gpus: gpus}
+}
+
+func (m *machine) hardware() (gpus hardware) {
+	m.Locked(func() { gpus = m.gpus })
+	return gpus
+}
+
+func (m *machine) Record() (record Record) {
+	m.Locked(func() { record = m.record })
+	return record
+}
+
+func (m *machine) Observe(before, after *corev1.Node) {
+	if before.Labels[ConfigLabel] != after.Labels[ConfigLabel] || before.Labels[SharingLabel] != after.Labels[SharingLabel] {
+		m.triggered = true
+		m.record.TriggeredUncordoned = m.record.TriggeredUncordoned || !after.Spec.Unschedulable
+	}
+	if was := before.Labels[StateLabel]; after.Labels[StateLabel] == "" && (was == statePending || was == stateRebooting) {
+		m.record.GuardRemoved = true
+	}
+}
+
+func (m *machine) Sync(ctx context.Context, pods map[string]*corev1.Pod) error {
+	node := m.Latest()
+	var triggered bool
+	var atReboot []gpu
+	m.Locked(func() { triggered, atReboot, m.triggered = m.triggered, m.atReboot, false })
+	if triggered {
+		users := m.GPUPods(ctx, isGPU)
+		m.Locked(func() { m.record.TriggeredBeside = append(m.record.TriggeredBeside, users...) })
+	}
+	if atReboot != nil {
+		return m.reboot(ctx, pods, atReboot)
+	}
+	if chosen := node.Labels[SharingLabel]; chosen != m.sharing {
+		// Their sidecars swap the file, and have them start over.
+		m.sharing = chosen
+		m.Stop(ctx, Plugin)
+		m.Stop(ctx, Discovery)
+	}
+	err := errors.Join(
+		m.SyncContainer(ctx, Manager, pods[Manager], m.migManager),
+		m.SyncContainer(ctx, Plugin, pods[Plugin], func(pod *corev1.Pod) agents.Container { return m.devicePlugin(ctx, pod) }),
+		m.SyncContainer(ctx, Discovery, pods[Discovery], func(pod *corev1.Pod) agents.Container { return m.discovery(ctx, pod) }),
+	)
+	if m.manager != nil {
+		m.manager.follow(node.Labels[ConfigLabel])
+	}
+	return err
+}
+
+func (m *machine) reboot(ctx context.Context, pods map[string]*corev1.Pod, gpus []gpu) error {
+	ended := m.Pods(ctx, func(pod *corev1.Pod) bool {
+		owner := metav1.GetControllerOf(pod)
+		return owner == nil || owner.Kind != "DaemonSet"
+	})
+	if err := m.Reboot(ctx, pods); err != nil {
+		return err
+	}
+	m.Locked(func() {
+		m.gpus.gpus, m.atReboot = gpus, nil
+		m.record.Reboots++
+		m.record.RebootedBeside = append(m.record.RebootedBeside, ended...)
+	})
+	return nil
+}
+
+// file reads a key of a ConfigMap, and says whether it is there.
+func (m *machine) file(ctx context.Context, configMap, key string) (string, bool) {
+	var found corev1.ConfigMap
+	m.Persist(ctx, func() error {
+		return client.IgnoreNotFound(m.Live.Get(ctx, client.ObjectKey{Namespace: Namespace, Name: configMap}, &found))
+	})
+	text, there := found.Data[key]
+	return text, there
+}
