@@ -29,7 +29,10 @@ type pluginConfigs struct {
 
 // inForce names the config that the plugin takes on a node; empty for none.
 func (c pluginConfigs) inForce(node *corev1.Node) string {
-	if name := cmp.Or(node.Labels[sharingLabel], c.defaultName); name != "" || c.texts == nil {
+	if c.texts == nil {
+		return ""
+	}
+	if name := cmp.Or(node.Labels[sharingLabel], c.defaultName); name != "" {
 		return name
 	}
 	for fallback := range strings.SplitSeq(c.fallbacks, ",") {

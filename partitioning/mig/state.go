@@ -28,10 +28,7 @@ func (d *migDriver) Shortfall(node *corev1.Node, target infra.Target) string {
 		if err != nil {
 			return "the devices that its labels describe"
 		}
-		expected = map[corev1.ResourceName]int64{}
-		for _, devices := range shape.Devices {
-			expected[devices.Resource] = devices.Count
-		}
+		expected = countsOf(shape)
 	}
 	offered := map[corev1.ResourceName]int64{}
 	for name, quantity := range node.Status.Allocatable {
@@ -107,9 +104,17 @@ func contradiction(node *corev1.Node, target infra.Target, endings []string) str
 	return ""
 }
 
-// shows says whether the node has the target's devices, with no failed run of ours behind it.
+// shows says whether the node has the target's devices, healthy or not, with no failed run of ours behind it.
 func (d *migDriver) shows(node *corev1.Node, target infra.Target) bool {
-	_, err := d.inspector.Node(node)
-	return err == nil && !retrying(node) && len(pausedLabels(node)) == 0 && d.Shortfall(node, target) == "" &&
-		contradiction(node, target, allFacts) == ""
+	shape, err := d.inspector.Node(node)
+	return err == nil && !retrying(node) && len(pausedLabels(node)) == 0 &&
+		maps.Equal(countsOf(shape), target.NVIDIA.Resources) && contradiction(node, target, allFacts) == ""
+}
+
+func countsOf(shape inspect.Shape) map[corev1.ResourceName]int64 {
+	counts := map[corev1.ResourceName]int64{}
+	for _, devices := range shape.Devices {
+		counts[devices.Resource] = devices.Count
+	}
+	return counts
 }

@@ -30,7 +30,7 @@ var _ = Describe("NVIDIA partitioning faults", Ordered, ContinueOnFailure, func(
 		timeouts infra.Timeouts
 	}{
 		"old-success":   {slow: agents.AttemptDelayAnnotation, profile: halves},
-		"stale-success": {fault: nvidia.StaleSuccess, slow: agents.AttemptDelayAnnotation, profile: halves, timeouts: infra.Timeouts{Verify: "3s", Operator: brief}},
+		"stale-success": {fault: nvidia.StaleSuccess, profile: halves},
 		"late-plugin":   {slow: agents.PublishDelayAnnotation, profile: halves},
 		"busy":          {fault: nvidia.Busy, profile: halves},
 		"left-paused":   {profile: halves},
@@ -68,13 +68,20 @@ var _ = Describe("NVIDIA partitioning faults", Ordered, ContinueOnFailure, func(
 		}
 	})
 
+	It("does not take a success that is written late for the new config's", func(ctx context.Context) {
+		node, plan := nodes["stale-success"], plans["stale-success"]
+		Eventually(ctx, partitioningOf(ctx, plan, node)).Should(bePhase(infra.NodeApplying, "for its last run"))
+		setFaults(ctx, node)
+		awaitCompleted(ctx, plan)
+		Expect(latest(ctx, node)()).To(offer(fleet.NVIDIAGPU, 16))
+	})
+
 	DescribeTable("succeeds", func(ctx context.Context, name string) {
 		awaitCompleted(ctx, plans[name])
 		Eventually(ctx, latest(ctx, nodes[name])).Should(beInService())
 		Expect(nodes[name]).To(offer(fleet.NVIDIAGPU, 16))
 	},
 		Entry("where the last config's success is still on the node", "old-success"),
-		Entry("where that success is written after the new config is selected", "stale-success"),
 		Entry("where success comes long before the devices", "late-plugin"),
 	)
 

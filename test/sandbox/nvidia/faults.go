@@ -7,7 +7,7 @@ import (
 const (
 	// Busy keeps the GPUs in use, as a process on the host would, so the manager fails.
 	Busy agents.Fault = "busy"
-	// StaleSuccess writes the previous run's success just after a new config is selected.
+	// StaleSuccess writes the previous run's success after a new config is selected. The new run waits until the fault is removed.
 	StaleSuccess agents.Fault = "stale-success"
 	// PodsLinger has the manager time out on the pods that it paused, which leaves its state pending.
 	PodsLinger agents.Fault = "pods-linger"

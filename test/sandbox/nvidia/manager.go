@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 )
@@ -88,7 +89,9 @@ func (g *manager) apply(ctx context.Context, config string) string {
 	}
 	if g.Has(StaleSuccess) {
 		g.label(ctx, stateSuccess, StateLabel)
-		agents.Pause(ctx, g.Delay(agents.AttemptDelayAnnotation))
+	}
+	if !until(ctx, func() bool { return !g.Has(StaleSuccess) }) {
+		return ""
 	}
 	g.label(ctx, statePending, StateLabel)
 	g.label(ctx, paused, DeployPlugin, DeployDiscovery)
@@ -128,10 +131,12 @@ func (g *manager) configs(ctx context.Context) string {
 
 func (g *manager) awaitAgentsGone(ctx context.Context) bool {
 	isAgent := func(pod *corev1.Pod) bool { return pod.Labels["app"] == Plugin || pod.Labels["app"] == Discovery }
-	for len(g.Pods(ctx, isAgent)) > 0 && agents.Pause(ctx, 50*time.Millisecond) {
-		continue
-	}
-	return ctx.Err() == nil
+	return until(ctx, func() bool { return len(g.Pods(ctx, isAgent)) == 0 })
+}
+
+// until says whether the condition came true with the context still alive.
+func until(ctx context.Context, holds func() bool) bool {
+	return wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (bool, error) { return holds(), nil }) == nil
 }
 
 // requestReboot leaves the GPUs in their new modes, without instances.
