@@ -90,7 +90,7 @@ func FuzzPluginConfig(f *testing.F) {
 			return
 		}
 		o := outlookOf(node, c, layout{devices: map[string]int64{whole: c.Count}}, single, config)
-		if got := offline.predict(node, o, single); len(got) != 1 || got[0].Count != c.Count*max(config.replicas[plainGPU], 1) {
+		if got := clientless.predict(node, o, single); len(got) != 1 || got[0].Count != c.Count*max(config.replicas[plainGPU], 1) {
 			t.Errorf("%+v gives %+v", config, got)
 		}
 	})

@@ -18,7 +18,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 )
 
-var offline = &migDriver{inspector: inspect.New(settings.Default())}
+var clientless = &migDriver{inspector: inspect.New(settings.Default())}
 
 // fileOf has the configs all-disabled and wanted.
 func fileOf(entries string) string {
@@ -57,7 +57,7 @@ func outcome(t *testing.T, builder fleet.Builder, entries, pluginConfig string) 
 			t.Fatal(err)
 		}
 	}
-	r, err := offline.resolve(node, s, w)
+	r, err := clientless.resolve(node, s, w)
 	if err != nil {
 		return err.Error()
 	}

@@ -7,7 +7,6 @@ import (
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
-	"github.com/kaiwo-scheduling/kaiwo/test/offline"
 )
 
 func TestVerification(t *testing.T) {
@@ -31,7 +30,7 @@ func TestVerification(t *testing.T) {
 		"the manager failed": {done.Label(stateLabel, stateFailed), "", "the MIG manager's state is failed"},
 	} {
 		node := tc.node.Node()
-		if shortfall, drift := offline.Shortfall(node, target), offline.Drift(node, target); shortfall != tc.shortfall || drift != tc.drift {
+		if shortfall, drift := clientless.Shortfall(node, target), clientless.Drift(node, target); shortfall != tc.shortfall || drift != tc.drift {
 			t.Errorf("%s: got %q and %q", name, shortfall, drift)
 		}
 	}
