@@ -41,9 +41,10 @@ func (d *Driver) predict(node *corev1.Node, model settings.AMDModel, target infr
 func sizeOf(perGPU int64, model settings.AMDModel, present []inspect.Devices) int64 {
 	whole := model.VRAMGiB
 	for _, devices := range present {
-		if devices.PerGPU == perGPU {
+		switch devices.PerGPU {
+		case perGPU:
 			return devices.GiB
-		} else if devices.PerGPU == 1 {
+		case 1:
 			whole = devices.GiB
 		}
 	}

@@ -72,15 +72,16 @@ func (d *migDriver) readWish(ctx context.Context, node *corev1.Node, spec infra.
 	if spec.NVIDIA != nil {
 		w = wish{string(spec.NVIDIA.MIGConfig), string(spec.NVIDIA.DevicePluginConfig)}
 	}
-	incapable := checkCapable(node, s.cards)
+	bar := barToMIG(node, s.cards)
+	capable := bar == nil
 	mayBeSharing := s.plugins.has(spec.Named())
 	switch {
-	case mayBeSharing && (incapable != nil || s.manager == nil):
+	case mayBeSharing && (!capable || s.manager == nil):
 		return wish{pluginConfig: spec.Named()}, nil
-	case w.migConfig == "" || incapable != nil && w.migConfig == allDisabled:
+	case w.migConfig == "" || !capable && w.migConfig == allDisabled:
 		return wish{pluginConfig: w.pluginConfig}, nil
-	case incapable != nil:
-		return w, incapable
+	case !capable:
+		return w, bar
 	}
 	if err := d.checkManager(ctx, s.stack, node); err != nil {
 		return w, err
@@ -99,7 +100,8 @@ func (d *migDriver) readWish(ctx context.Context, node *corev1.Node, spec infra.
 		s.migs.source, w.migConfig, slices.Sorted(maps.Keys(s.migs.ByName)))
 }
 
-func checkCapable(node *corev1.Node, c cards) error {
+// barToMIG returns nil if the node can do MIG.
+func barToMIG(node *corev1.Node, c cards) *driver.Obstacle {
 	switch capable := node.Labels[prefix+"mig.capable"]; {
 	// A guest may claim to be capable.
 	case node.Labels[prefix+"vgpu.present"] == "true" || node.Labels[prefix+"vgpu.host-driver-version"] != "":
@@ -170,10 +172,10 @@ func (s survey) wantedLayout(node *corev1.Node, w wish, strategy string, config 
 		return wanted, nil
 	}
 	present, known := presentLayout(node)
-	switch {
+	switch capable := barToMIG(node, s.cards) == nil; {
 	case len(pausedLabels(node)) > 0:
 		return present, driver.Fail.Because("InvalidProfile", "The MIG manager has left the device plugin paused. Set migConfig too, so that it runs again.")
-	case !known && checkCapable(node, s.cards) != nil:
+	case !known && !capable:
 		return layout{devices: map[string]int64{whole: s.cards.Count}}, nil
 	case !known:
 		return present, driver.Fail.Because("InvalidProfile", "The node's labels show no valid MIG layout to keep. Set migConfig too.")

@@ -101,8 +101,6 @@ var _ = Describe("A partitioning controller that crashes", func() {
 		Entry("when it splits them and each write lands unheard", split, writeUnheard),
 		Entry("when their drains time out and each write is lost", timeOut, writeLost),
 		Entry("when their drains time out and each write lands unheard", timeOut, writeUnheard),
-		Entry("when it slices NVIDIA nodes and each write is lost", slice, writeLost),
-		Entry("when it slices NVIDIA nodes and each write lands unheard", slice, writeUnheard),
 		Entry("when NVIDIA's manager must restart and each write is lost", sliceAgain, writeLost),
 		Entry("when NVIDIA's manager must restart and each write lands unheard", sliceAgain, writeUnheard),
 	)

@@ -111,7 +111,7 @@ func devicesOn(ctx context.Context, node *corev1.Node) []inspect.Devices {
 }
 
 // reprofile gives a node's own plan a profile, and waits for that. The plan need not exist yet.
-func reprofile(ctx context.Context, node *corev1.Node, profile infra.ProfileSpec) *infra.PartitioningPlan {
+func reprofile(ctx context.Context, node *corev1.Node, profile infra.ProfileSpec) {
 	GinkgoHelper()
 	plan := newPlan(node.Name, inlineRule(profile, node))
 	if err := k8s.Create(ctx, plan); !apierrors.IsAlreadyExists(err) {
@@ -122,7 +122,6 @@ func reprofile(ctx context.Context, node *corev1.Node, profile infra.ProfileSpec
 		})
 	}
 	awaitCompleted(ctx, plan)
-	return plan
 }
 
 // offers are devices by resource name.
