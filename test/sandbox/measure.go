@@ -64,9 +64,9 @@ func (s *Sandbox) OperatorCPU() (time.Duration, error) {
 		return 0, err
 	}
 	const tick, userTime = 10 * time.Millisecond, 13
-	var user, system time.Duration
+	var user, system int64
 	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[userTime:], " "), &user, &system)
-	return (user + system) * tick, err
+	return time.Duration(user+system) * tick, err
 }
 
 // RemoveKueue ends Kueue and deletes its webhooks. Its objects stay as they are.
