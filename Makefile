@@ -5,8 +5,7 @@ FLEET ?= test/fleet/demo.yaml
 FOCUS ?=
 BENCH ?= .
 TRACE ?=
-TRACE ?=
-PLOT ?= bin/placement.svg
+PLOTS ?= bin
 PROCS ?= $(if $(FOCUS),1,3)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 IMAGE ?= kaiwo:dev
@@ -57,8 +56,9 @@ bench: sandbox-tools ## Run the benchmarks; BENCH=regexp picks some, TRACE=dir g
 	go test -run='^$$' -bench='$(BENCH)' -benchmem $$(go list ./... | grep -v /test/bench)
 	TRACE='$(abspath $(TRACE))' go test -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=2h ./test/bench
 
-bench-placement: ## Compare placement policies; TRACE=dir replays a trace, PLOT=file places the plot
-	@go run ./test/placement -trace="$(TRACE)" -plot="$(PLOT)"
+bench-placement: ## Compare ways to pick pools and layouts; TRACE=dir replays a trace, PLOTS=dir places the plots
+	@go run ./test/placement -trace="$(TRACE)" -plot="$(PLOTS)/placement.svg"
+	@echo && go run ./test/layouts -plot="$(PLOTS)/layouts.svg"
 
 lint: ## Run go vet and golangci-lint
 	go vet ./...

@@ -175,7 +175,7 @@ func (p *planner) planQueues(groups []*group, queues []kueue.ClusterQueue) []cha
 }
 
 func coverageOf(name string, groups []*group, index queueIndex, share Share) coverage {
-	return fit(name, slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !index.wants(g, share.covers(g.name)) }), index)
+	return fit(name, slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !index.wants(g, share.Covers(g.name)) }), index)
 }
 
 // recorded returns a copy of a queue that says how its share stands.

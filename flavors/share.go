@@ -37,7 +37,7 @@ func ShareOf(queue *kueue.ClusterQueue) (Share, bool) {
 
 // Of takes the share of an amount of a flavor, rounded down.
 func (s Share) Of(flavor string, amount int64) int64 {
-	if !s.covers(flavor) {
+	if !s.Covers(flavor) {
 		return 0
 	}
 	return amount/whole*s.hundredths + amount%whole*s.hundredths/whole
@@ -55,7 +55,8 @@ func percent(hundredths int64) string {
 	return strconv.FormatFloat(float64(hundredths)/100, 'f', -1, 64) + "%"
 }
 
-func (s Share) covers(flavor string) bool {
+// Covers says whether the share has a part of a flavor.
+func (s Share) Covers(flavor string) bool {
 	return len(s.flavors) == 0 || slices.ContainsFunc(s.flavors, func(pattern string) bool {
 		matches, _ := path.Match(pattern, flavor) // parseShare lets no malformed one through.
 		return matches
@@ -120,7 +121,7 @@ func settleShares(queues []*kueue.ClusterQueue, groups []*group) []*team {
 func (t *team) settle(all []*team, groups []*group) (changed bool) {
 	wanted, err := parseShare(t.stored.Annotations[keys.QuotaShare], t.stored.Annotations[keys.QuotaFlavors])
 	if t.problem = ""; err == nil && t.share != nil && wanted.String() == t.share.String() {
-		if !slices.ContainsFunc(groups, func(g *group) bool { return wanted.covers(g.name) }) && len(wanted.flavors) > 0 {
+		if !slices.ContainsFunc(groups, func(g *group) bool { return wanted.Covers(g.name) }) && len(wanted.flavors) > 0 {
 			t.problem = fmt.Sprintf("the annotation %s matches no flavor; `kaiwo gpus` lists them", keys.QuotaFlavors)
 		}
 		return false

@@ -73,7 +73,7 @@ func (s solver) choiceOf(t *trial, all []*trial) *kaiwo.Choice {
 // affinity describes the devices and does not name flavors, so that a new node of the same sort qualifies.
 func (s solver) affinity(chosen *trial, all []*trial) []corev1.NodeSelectorRequirement {
 	if chosen.MixedFlavor != "" {
-		return []corev1.NodeSelectorRequirement{in(keys.NodePool, chosen.MixedFlavor)}
+		return []corev1.NodeSelectorRequirement{In(keys.NodePool, chosen.MixedFlavor)}
 	}
 	models := slices.Clone(s.Request.Models)
 	var sizes []string
@@ -84,18 +84,18 @@ func (s solver) affinity(chosen *trial, all []*trial) []corev1.NodeSelectorRequi
 		}
 	}
 	affinity := []corev1.NodeSelectorRequirement{
-		in(keys.NodeVendor, string(s.vendor)),
-		in(keys.NodePartitioned, strconv.FormatBool(s.Request.Kind == kaiwo.Partitioned)),
-		in(keys.NodeShared, strconv.FormatBool(s.Request.Kind == kaiwo.Shared)),
+		In(keys.NodeVendor, string(s.vendor)),
+		In(keys.NodePartitioned, strconv.FormatBool(s.Request.Kind == kaiwo.Partitioned)),
+		In(keys.NodeShared, strconv.FormatBool(s.Request.Kind == kaiwo.Shared)),
 	}
 	if len(s.Request.Models) > 0 {
-		affinity = append(affinity, in(keys.NodeModel, models...))
+		affinity = append(affinity, In(keys.NodeModel, models...))
 	}
 	switch {
 	case s.Request.TotalBytes > 0:
-		affinity = append(affinity, in(keys.NodeVRAM, chosen.Device.size()))
+		affinity = append(affinity, In(keys.NodeVRAM, chosen.Device.size()))
 	case s.Request.MinBytes > 0:
-		affinity = append(affinity, in(keys.NodeVRAM, sizes...))
+		affinity = append(affinity, In(keys.NodeVRAM, sizes...))
 	}
 	return affinity
 }
@@ -105,7 +105,8 @@ func SameDevices(a, b kaiwo.Choice) bool {
 	return a.Resource == b.Resource && a.Count == b.Count && reflect.DeepEqual(a.Affinity, b.Affinity)
 }
 
-func in(key string, values ...string) corev1.NodeSelectorRequirement {
+// In requires a label to have one of the values.
+func In(key string, values ...string) corev1.NodeSelectorRequirement {
 	return corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: distinct(values)}
 }
 

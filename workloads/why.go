@@ -25,7 +25,7 @@ func waitingFor(lacks *vram.Refusal, queued *kueue.Workload, waiting child) expl
 	if lacks != nil {
 		why = explanation{string(lacks.Reason), lacks.Message}
 	}
-	if queued == nil || lacks != nil && lacks.Reason == inventory.QueueStopped {
+	if queued == nil || lacks != nil && (lacks.Reason == inventory.QueueStopped || lacks.Reason == inventory.WaitingForPartitioning) {
 		return why
 	}
 

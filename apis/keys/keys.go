@@ -93,12 +93,16 @@ const (
 const (
 	KueueQueue         = "kueue.x-k8s.io/queue-name"
 	KueuePriorityClass = "kueue.x-k8s.io/priority-class"
+	// KueuePodSet is on the pods that Kueue has admitted.
+	KueuePodSet = "kueue.x-k8s.io/podset"
 )
 
 // What Kaiwo puts on a Node while it re-partitions it.
 const (
 	// Plan is a label that names the PartitioningPlan. NodePartitionings have it too.
 	Plan = Prefix + "partitioning.plan"
+	// PolicyPrefix starts the value of that label where it names a PartitioningPolicy.
+	PolicyPrefix = "policy_"
 	// Hold is an annotation that says whether the cordon is Kaiwo's, and how far the work has come.
 	Hold = Prefix + "partitioning.hold"
 	// Frozen is an annotation that keeps the node's labels and flavor as they are.

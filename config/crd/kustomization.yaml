@@ -5,4 +5,5 @@ resources:
   - bases/kaiwo.silogen.ai_kaiwoservices.yaml
   - bases/infrastructure.silogen.ai_nodepartitionings.yaml
   - bases/infrastructure.silogen.ai_partitioningplans.yaml
+  - bases/infrastructure.silogen.ai_partitioningpolicies.yaml
   - bases/infrastructure.silogen.ai_partitioningprofiles.yaml

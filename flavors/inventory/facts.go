@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -104,9 +105,17 @@ type workloadFacts struct {
 type want struct {
 	claim
 
-	host     vram.Amounts
-	pod      *corev1.PodSpec
-	topology Topology
+	// needs is all that a pod requests, and host that without its GPUs.
+	needs, host vram.Amounts
+	pod         *corev1.PodSpec
+	topology    Topology
+}
+
+// likeness is the same for pods that need the same and may go to the same nodes.
+func (w want) likeness() string {
+	// Protobuf is the quickest encoding that follows pointers, and it sorts maps.
+	placement, _ := (&corev1.PodSpec{NodeSelector: w.pod.NodeSelector, Affinity: w.pod.Affinity, Tolerations: w.pod.Tolerations}).Marshal()
+	return fmt.Sprint(w.needs, w.topology) + string(placement)
 }
 
 type flavorResource struct {
@@ -156,7 +165,9 @@ func wantsOf(podSet *kueue.PodSet) []want {
 	var wants []want
 	for name, count := range vram.AmountsOf(devices) {
 		choice := kaiwo.Choice{Resource: name, Count: int32(min(count, maxDevices)), Affinity: affinity}
-		wants = append(wants, want{newClaim(choice, podSet.Count), vram.AmountsOf(host), &podSet.Template.Spec, topology})
+		needs := vram.AmountsOf(host)
+		needs[name] = count
+		wants = append(wants, want{newClaim(choice, podSet.Count), needs, vram.AmountsOf(host), &podSet.Template.Spec, topology})
 	}
 	slices.SortFunc(wants, func(a, b want) int { return strings.Compare(a.key, b.key) })
 	return wants

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"reflect"
 	"sync"
@@ -17,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
@@ -27,6 +27,7 @@ import (
 // Inventory keeps the snapshot current. It runs on every replica, leader or not.
 type Inventory struct {
 	informers cache.Informers
+	settings  settings.Settings
 	policy    vram.Policy
 
 	latest  atomic.Pointer[Snapshot]
@@ -43,7 +44,7 @@ type Inventory struct {
 // New returns an inventory that is empty until it is started.
 func New(informers cache.Informers, s settings.Settings) *Inventory {
 	return &Inventory{
-		informers: informers, policy: policyOf(s),
+		informers: informers, settings: s, policy: policyOf(s),
 		stale: make(chan struct{}, 1), ready: make(chan struct{}), changed: make(chan struct{}, 1),
 		assumptions: assumptions{byRun: map[string]assumption{}, total: backlog{}},
 	}
@@ -94,6 +95,7 @@ func (inv *Inventory) Start(ctx context.Context) error {
 		watch(ctx, inv, &kueue.LocalQueue{}, &f.localQueues, factsOfLocalQueue, &synced),
 		watch(ctx, inv, &kueue.WorkloadPriorityClass{}, &f.priorities, factsOfPriority, &synced),
 		watch(ctx, inv, &kueue.Workload{}, &f.workloads, factsOfWorkload, &synced),
+		watch(ctx, inv, &infra.PartitioningPolicy{}, &f.policies, factsOfPolicy, &synced),
 	)
 	if err != nil || !toolscache.WaitForCacheSync(ctx.Done(), synced...) {
 		return err
@@ -117,11 +119,9 @@ func (inv *Inventory) Start(ctx context.Context) error {
 func (inv *Inventory) rebuild() time.Duration {
 	started := time.Now()
 	inv.factsLock.Lock()
-	f := inv.facts
-	// The snapshot keeps these maps.
-	f.localQueues, f.namespaces, f.priorities = maps.Clone(f.localQueues), maps.Clone(f.namespaces), maps.Clone(f.priorities)
-	snapshot := build(inv.policy, &f)
+	f := inv.facts.clone()
 	inv.factsLock.Unlock()
+	snapshot := build(inv.settings, inv.policy, f)
 	took := time.Since(started)
 
 	inv.publish(snapshot)

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
@@ -112,7 +111,7 @@ func membersByFlavor(f *facts) map[string][]*node {
 	nodes := make(map[string]*node, len(f.nodes))
 	members := map[string][]*node{}
 	for name, facts := range f.nodes {
-		if own := f.flavors[facts.object.Labels[keys.NodePool]]; own != nil && own.shape != nil {
+		if own := f.flavorOf(facts); own != nil {
 			nodes[name] = &node{nodeFacts: facts}
 			members[own.name] = append(members[own.name], nodes[name])
 		}

@@ -42,8 +42,7 @@ type offer struct {
 	quota  map[corev1.ResourceName]vram.Quota
 }
 
-func buildQueues(f *facts, byName map[string]*flavor) map[string]*queue {
-	accounts := buildAccounts(f, byName)
+func buildQueues(f *facts, byName map[string]*flavor, accounts map[string]*account) map[string]*queue {
 	queues := make(map[string]*queue, len(f.queues))
 	for name, facts := range f.queues {
 		q := &queue{queueFacts: facts, admits: labels.Nothing()}
@@ -84,7 +83,7 @@ func buildAccounts(f *facts, byName map[string]*flavor) map[string]*account {
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.cohorts)) {
 		spec, own := f.cohorts[name], cohort(kueue.CohortReference(name))
-		own.setTerms(spec.ResourceGroups, func(flavorResource) int64 { return 0 })
+		own.setTerms(spec.ResourceGroups, byName)
 		if spec.ParentName != "" {
 			own.join(cohort(spec.ParentName))
 		}
@@ -92,9 +91,10 @@ func buildAccounts(f *facts, byName map[string]*flavor) map[string]*account {
 	accounts := make(map[string]*account, len(f.queues))
 	for name, facts := range f.queues {
 		accounts[name] = newAccount()
-		accounts[name].setTerms(facts.spec.ResourceGroups, func(key flavorResource) int64 {
-			return facts.partOf(key.flavor, byName[key.flavor].total(key.resource), f.queues)
-		})
+		if facts.generated || facts.share != nil {
+			accounts[name].share = func(flavor string, total int64) int64 { return facts.partOf(flavor, total, f.queues) }
+		}
+		accounts[name].setTerms(facts.spec.ResourceGroups, byName)
 		if facts.spec.CohortName != "" {
 			accounts[name].join(cohort(facts.spec.CohortName))
 		}
@@ -109,13 +109,10 @@ func buildAccounts(f *facts, byName map[string]*flavor) map[string]*account {
 	return accounts
 }
 
-// partOf is what the queue would get of a flavor's total, if its quota follows the nodes.
+// partOf is what a queue whose quota follows the nodes gets of a flavor's total.
 func (q *queueFacts) partOf(flavor string, total int64, all map[string]*queueFacts) int64 {
-	switch {
-	case q.share != nil:
+	if q.share != nil {
 		return q.share.Of(flavor, total)
-	case !q.generated:
-		return 0
 	}
 	rest := total
 	for _, team := range all {
@@ -140,7 +137,7 @@ func (q *queue) stopped() string {
 // ClusterQueueOf follows a LocalQueue's name. One that does not exist yet is
 // made on demand for the ClusterQueue of the same name.
 func (s *Snapshot) ClusterQueueOf(namespace, localQueue string) (name string, exists bool) {
-	if spec := s.localQueues[namespace+"/"+localQueue]; spec != nil {
+	if spec := s.facts.localQueues[namespace+"/"+localQueue]; spec != nil {
 		return string(spec.ClusterQueue), true
 	}
 	if localQueue == flavors.LocalQueueName(metav1.NamespaceDefault) {
@@ -151,7 +148,7 @@ func (s *Snapshot) ClusterQueueOf(namespace, localQueue string) (name string, ex
 
 // refuseQueue says why the target's queue could never take its work.
 func (s *Snapshot) refuseQueue(target Target) *vram.Refusal {
-	q, namespace := s.queues[target.ClusterQueue], s.namespaces[target.Namespace]
+	q, namespace := s.queues[target.ClusterQueue], s.facts.namespaces[target.Namespace]
 	if q == nil {
 		return &vram.Refusal{Reason: QueueNotFound, Message: fmt.Sprintf(
 			"There is no ClusterQueue %s; the cluster has %s.", target.ClusterQueue, someNames(s.queues))}
@@ -160,9 +157,9 @@ func (s *Snapshot) refuseQueue(target Target) *vram.Refusal {
 		return &vram.Refusal{Reason: QueueClosed, Message: fmt.Sprintf(
 			"LocalQueue %s in namespace %s leads to ClusterQueue %s, not %s. Use that one, or have the LocalQueue removed.", target.LocalQueue, target.Namespace, behind, q.name)}
 	}
-	if target.PriorityClass != "" && s.priorities[target.PriorityClass] == nil {
+	if target.PriorityClass != "" && s.facts.priorities[target.PriorityClass] == nil {
 		return &vram.Refusal{Reason: PriorityClassNotFound, Message: fmt.Sprintf(
-			"There is no WorkloadPriorityClass %s; the cluster has %s.", target.PriorityClass, someNames(s.priorities))}
+			"There is no WorkloadPriorityClass %s; the cluster has %s.", target.PriorityClass, someNames(s.facts.priorities))}
 	}
 	// A namespace that is too new for the snapshot gets the benefit of the doubt.
 	if namespace != nil && !q.admits.Matches(labels.Set(namespace.labels)) {
@@ -187,7 +184,7 @@ func (s *Snapshot) stoppedQueue(target Target) *vram.Refusal {
 	if q := s.queues[target.ClusterQueue]; q != nil {
 		message = q.stopped()
 	}
-	if local := s.localQueues[target.Namespace+"/"+target.LocalQueue]; local != nil && ptr.Deref(local.StopPolicy, kueue.None) != kueue.None {
+	if local := s.facts.localQueues[target.Namespace+"/"+target.LocalQueue]; local != nil && ptr.Deref(local.StopPolicy, kueue.None) != kueue.None {
 		message = fmt.Sprintf("An admin has stopped LocalQueue %s (stopPolicy: %s).", target.LocalQueue, *local.StopPolicy)
 	}
 	if message == "" {

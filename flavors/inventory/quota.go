@@ -15,6 +15,8 @@ type account struct {
 	terms    map[flavorResource]terms
 	used     map[flavorResource]int64
 	balances map[balanceKey]balance
+	// share is what a queue gets of a flavor's total. It is nil unless the quota follows the nodes.
+	share func(flavor string, total int64) int64
 }
 
 type terms struct {
@@ -24,17 +26,19 @@ type terms struct {
 	borrowing, lending int64
 }
 
-// horizon is whether we ask what can be granted now, or could ever be.
-type horizon bool
+// horizon is whether we ask what can be granted now, could ever be, or could be now if the nodes had another total.
+type horizon int
 
 const (
-	now  horizon = true
-	ever horizon = false
+	now horizon = iota
+	ever
+	supposing
 )
 
 type balanceKey struct {
 	flavorResource
 	horizon
+	total int64
 }
 
 type balance struct {
@@ -46,8 +50,7 @@ func newAccount() *account {
 	return &account{terms: map[flavorResource]terms{}, used: map[flavorResource]int64{}, balances: map[balanceKey]balance{}}
 }
 
-// setTerms takes full from the nodes, where the quota follows them.
-func (a *account) setTerms(groups []kueue.ResourceGroup, full func(flavorResource) int64) {
+func (a *account) setTerms(groups []kueue.ResourceGroup, byName map[string]*flavor) {
 	for _, group := range groups {
 		for _, flavor := range group.Flavors {
 			for _, quota := range flavor.Resources {
@@ -57,7 +60,9 @@ func (a *account) setTerms(groups []kueue.ResourceGroup, full func(flavorResourc
 					lending:   limitOf(quota.Name, quota.LendingLimit),
 				}
 				key := flavorResource{string(flavor.Name), quota.Name}
-				t.full = max(t.nominal, full(key))
+				if t.full = t.nominal; a.share != nil {
+					t.full = max(t.nominal, a.share(key.flavor, byName[key.flavor].total(key.resource)))
+				}
 				a.terms[key] = t
 			}
 		}
@@ -94,8 +99,11 @@ func (a *account) balance(key balanceKey) balance {
 	}
 	t := a.termsFor(key.flavorResource)
 	b := balance{pooled: t.full}
-	if key.horizon == now {
+	if key.horizon != ever {
 		b = balance{pooled: t.nominal, used: a.used[key.flavorResource]}
+	}
+	if key.horizon == supposing && a.share != nil {
+		b.pooled = a.share(key.flavor, key.total)
 	}
 	for _, child := range a.children {
 		below := child.balance(key)
@@ -119,5 +127,5 @@ func (a *account) available(key balanceKey) int64 {
 }
 
 func (a *account) quota(key flavorResource) vram.Quota {
-	return vram.Quota{Limit: a.available(balanceKey{key, ever}), Free: max(0, a.available(balanceKey{key, now}))}
+	return vram.Quota{Limit: a.available(balanceKey{key, ever, 0}), Free: max(0, a.available(balanceKey{key, now, 0}))}
 }

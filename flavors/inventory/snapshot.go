@@ -2,11 +2,15 @@
 package inventory
 
 import (
+	"maps"
+	"sync"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
@@ -15,12 +19,14 @@ import (
 
 // Snapshot is the cluster at one moment. It never changes, so any number of goroutines may read it.
 type Snapshot struct {
-	policy      vram.Policy
-	generated   []*flavor
-	queues      map[string]*queue
-	localQueues map[string]*kueue.LocalQueueSpec
-	namespaces  map[string]*namespaceFacts
-	priorities  map[string]*int32
+	settings settings.Settings
+	facts    *facts
+	// future is built on first use, which most snapshots never have.
+	future func() *future
+
+	policy    vram.Policy
+	generated []*flavor
+	queues    map[string]*queue
 
 	waiting backlog
 	runs    map[string][]*workloadFacts
@@ -40,6 +46,14 @@ type facts struct {
 	localQueues map[string]*kueue.LocalQueueSpec
 	priorities  map[string]*int32
 	workloads   map[string]*workloadFacts
+	policies    map[string]*policyFacts
+}
+
+func (f *facts) clone() *facts {
+	return &facts{
+		maps.Clone(f.nodes), maps.Clone(f.pods), maps.Clone(f.namespaces), maps.Clone(f.flavors), maps.Clone(f.topologies), maps.Clone(f.queues),
+		maps.Clone(f.cohorts), maps.Clone(f.localQueues), maps.Clone(f.priorities), maps.Clone(f.workloads), maps.Clone(f.policies),
+	}
 }
 
 // Objects is what a snapshot is made from where nothing is watched.
@@ -52,11 +66,13 @@ type Objects struct {
 	LocalQueues []kueue.LocalQueue
 	Priorities  []kueue.WorkloadPriorityClass
 	Workloads   []kueue.Workload
+	Policies    []infra.PartitioningPolicy
 }
 
 // NewSnapshot takes the objects as they are: only nodes with a generated flavor count.
 func NewSnapshot(s settings.Settings, objects Objects) *Snapshot {
-	return build(policyOf(s), &facts{
+	return build(s, policyOf(s), &facts{
+		policies:    digestAll(objects.Policies, factsOfPolicy),
 		nodes:       digestAll(objects.Nodes, factsOfNode),
 		pods:        digestAll(objects.Pods, factsOfPod),
 		namespaces:  digestAll(objects.Namespaces, factsOfNamespace),
@@ -87,19 +103,19 @@ func policyOf(s settings.Settings) vram.Policy {
 	return vram.Policy{DefaultVendor: s.DefaultGPUVendor, Catalogue: inspect.New(s).Catalogue(), IgnoreRoom: s.VRAMPolicy == settings.LeastWaste}
 }
 
-func build(policy vram.Policy, f *facts) *Snapshot {
+func build(config settings.Settings, policy vram.Policy, f *facts) *Snapshot {
 	all, generated := buildFlavors(f)
 	s := &Snapshot{
-		policy:      policy,
-		generated:   generated,
-		queues:      buildQueues(f, all),
-		localQueues: f.localQueues,
-		namespaces:  f.namespaces,
-		priorities:  f.priorities,
-		waiting:     backlog{},
-		runs:        map[string][]*workloadFacts{},
-		hopefuls:    map[string][]hopeful{},
+		settings:  config,
+		facts:     f,
+		policy:    policy,
+		generated: generated,
+		queues:    buildQueues(f, all, buildAccounts(f, all)),
+		waiting:   backlog{},
+		runs:      map[string][]*workloadFacts{},
+		hopefuls:  map[string][]hopeful{},
 	}
+	s.future = sync.OnceValue(s.foresee)
 	for _, workload := range f.workloads {
 		s.tally(s.waiting, workload, 1)
 		run := workload.run

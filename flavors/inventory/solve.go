@@ -24,6 +24,16 @@ type Target struct {
 // Solve finds the best choice among the pools that the target can reach. Its cost
 // grows with pools and not with nodes, unless the pod selects nodes itself.
 func (s *Snapshot) Solve(demand vram.Demand, target Target) vram.Result {
+	return s.orAwait(s.solve(demand, target), func(foreseen *Snapshot) vram.Result {
+		result := foreseen.solve(demand, target)
+		if result.Refusal == nil && result.Choice != nil {
+			s.future().allowForGuesses(result.Choice, demand.Request)
+		}
+		return result
+	})
+}
+
+func (s *Snapshot) solve(demand vram.Demand, target Target) vram.Result {
 	result := s.run(demand, target, func(demand vram.Demand, pools []vram.Pool) vram.Result { return vram.Solve(demand, pools, s.policy) })
 	if q := s.queues[target.ClusterQueue]; q != nil && result.Refusal == nil && result.Choice != nil {
 		q.steer(result.Choice)
@@ -33,9 +43,16 @@ func (s *Snapshot) Solve(demand vram.Demand, target Target) vram.Result {
 
 // Recheck says whether a choice that was made earlier still fits and has room.
 func (s *Snapshot) Recheck(demand vram.Demand, choice kaiwo.Choice, target Target) vram.Result {
-	return s.run(demand, target, func(demand vram.Demand, pools []vram.Pool) vram.Result {
-		return vram.Recheck(demand, choice, pools, s.policy)
-	})
+	recheck := func(in *Snapshot) vram.Result {
+		return in.run(demand, target, func(demand vram.Demand, pools []vram.Pool) vram.Result {
+			return vram.Recheck(demand, choice, pools, in.policy)
+		})
+	}
+	present := recheck(s)
+	if present.Refusal == nil {
+		return present
+	}
+	return s.orAwait(present, recheck)
 }
 
 func (s *Snapshot) run(demand vram.Demand, target Target, solve func(vram.Demand, []vram.Pool) vram.Result) vram.Result {

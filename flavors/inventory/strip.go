@@ -76,7 +76,7 @@ func stripPod(pod *corev1.Pod) {
 func onlyOurs(all map[string]string) map[string]string {
 	var ours map[string]string
 	for key, value := range all {
-		if strings.HasPrefix(key, keys.Prefix) {
+		if strings.HasPrefix(key, keys.Prefix) || key == keys.KueuePodSet {
 			if ours == nil {
 				ours = map[string]string{}
 			}

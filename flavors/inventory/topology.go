@@ -48,14 +48,18 @@ func (t Topology) lacksLevel(f *flavor) *vram.Refusal {
 
 // byDomain splits nodes by where they stand. Racks of one name in two blocks are two domains.
 func (t Topology) byDomain(f *flavor, members []*node) (domains []string, nodes map[string][]*node) {
-	levels := f.levels[:slices.Index(f.levels, t.Level)+1]
 	nodes = map[string][]*node{}
 	for _, n := range members {
-		var domain strings.Builder
-		for _, level := range levels {
-			domain.WriteString(n.object.Labels[level] + "/")
-		}
-		nodes[domain.String()] = append(nodes[domain.String()], n)
+		domain := t.domainOf(f, n.nodeFacts)
+		nodes[domain] = append(nodes[domain], n)
 	}
 	return slices.Sorted(maps.Keys(nodes)), nodes
+}
+
+func (t Topology) domainOf(f *flavor, n *nodeFacts) string {
+	var domain strings.Builder
+	for _, level := range f.levels[:slices.Index(f.levels, t.Level)+1] {
+		domain.WriteString(n.object.Labels[level] + "/")
+	}
+	return domain.String()
 }

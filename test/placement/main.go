@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"path/filepath"
 )
 
 func main() {
@@ -40,9 +39,5 @@ func benchmark(dir, plotFile string) (err error) {
 	}
 	fmt.Printf("\n### With ties to models\n\n%s\n%s", tied.table(true), tied.targets())
 
-	if err := os.MkdirAll(filepath.Dir(plotFile), 0o755); err != nil {
-		return err
-	}
-	fmt.Fprintln(os.Stderr, "Writing", plotFile)
-	return os.WriteFile(plotFile, []byte(plot(untied, tied)), 0o644)
+	return chartOf(untied, tied).Write(plotFile)
 }

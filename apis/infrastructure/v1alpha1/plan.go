@@ -50,7 +50,23 @@ type PlanSpec struct {
 	Rules []Rule `json:"rules"`
 
 	Patience `json:",inline"`
+
+	// onFailure is Hold, to keep a failed node cordoned for an admin, or Rollback, to give it its previous layout.
+	// +optional
+	// +kubebuilder:default=Hold
+	OnFailure OnFailure `json:"onFailure,omitempty"`
 }
+
+// OnFailure says what becomes of a node whose new layout does not come up.
+//
+// +kubebuilder:validation:Enum=Hold;Rollback
+type OnFailure string
+
+// What may become of such a node.
+const (
+	Hold     OnFailure = "Hold"
+	Rollback OnFailure = "Rollback"
+)
 
 // Rollout limits how many nodes are out of service.
 type Rollout struct {

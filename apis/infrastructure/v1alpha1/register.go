@@ -18,6 +18,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&PartitioningProfile{}, &PartitioningProfileList{},
 		&PartitioningPlan{}, &PartitioningPlanList{},
+		&PartitioningPolicy{}, &PartitioningPolicyList{},
 		&NodePartitioning{}, &NodePartitioningList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
 )
@@ -31,6 +32,7 @@ func FromFiles(objects []manifest.Object, s settings.Settings, mentions Mentions
 		collect(state, objects, kueue.GroupVersion, &state.LocalQueues),
 		collect(state, objects, kueue.GroupVersion, &state.Priorities),
 		collect(state, objects, kueue.GroupVersion, &state.Workloads),
+		collect(state, objects, infra.GroupVersion, &state.Policies),
 	); err != nil {
 		return nil, err
 	}

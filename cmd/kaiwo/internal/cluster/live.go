@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 )
@@ -44,6 +45,7 @@ func FromAPI(ctx context.Context, api client.Reader, given *settings.Settings, m
 	if !permitted(ctx, r, &corev1.NamespaceList{}, &r.Namespaces) && len(mentions.Namespaces) > 0 {
 		r.note("you may not list Namespaces; assuming that the queue admits %s", strings.Join(mentions.Namespaces, ", "))
 	}
+	r.readPolicies(ctx)
 	seesQueues := r.readKueue(ctx)
 	if r.err != nil {
 		return nil, r.err
@@ -62,6 +64,14 @@ type reader struct {
 	api      client.Reader
 	mentions Mentions
 	err      error
+}
+
+func (r *reader) readPolicies(ctx context.Context) {
+	if !permitted(ctx, r, &infra.PartitioningPolicyList{}, &r.Policies) {
+		r.note("you may not list PartitioningPolicies; assuming that the nodes keep their layouts")
+	} else if meta.IsNoMatchError(r.err) {
+		r.err = nil // Kaiwo is not installed, which has its own note.
+	}
 }
 
 func (r *reader) readKueue(ctx context.Context) (seesQueues bool) {

@@ -95,6 +95,14 @@ spec:
                 description: dryRun touches no node, and shows for each what would
                   be evicted and what would block.
                 type: boolean
+              onFailure:
+                default: Hold
+                description: onFailure is Hold, to keep a failed node cordoned for
+                  an admin, or Rollback, to give it its previous layout.
+                enum:
+                - Hold
+                - Rollback
+                type: string
               paused:
                 description: paused starts no more nodes. Those that have started
                   finish.

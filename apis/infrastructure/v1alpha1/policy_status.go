@@ -1,0 +1,162 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+)
+
+// PolicyPhase is where a policy stands.
+type PolicyPhase string
+
+// The phases of a policy.
+const (
+	PolicyActive       PolicyPhase = "Active"
+	PolicyRecommending PolicyPhase = "Recommending"
+	// PolicyStopped follows repeated failures, and PolicyInvalid a spec that cannot be followed.
+	PolicyStopped PolicyPhase = "Stopped"
+	PolicyInvalid PolicyPhase = "Invalid"
+)
+
+// PolicyStatus has a policy's decisions, and the devices that it could make.
+type PolicyStatus struct {
+	// phase is Active, Recommending, Stopped or Invalid.
+	// +optional
+	Phase PolicyPhase `json:"phase,omitempty"`
+
+	// nodes is how many the policy may change.
+	// +optional
+	Nodes int32 `json:"nodes"`
+
+	// profiles counts the nodes that have each profile, or are getting it.
+	// +optional
+	// +listType=atomic
+	Profiles []ProfileCount `json:"profiles,omitempty"`
+
+	// decisions are those under way and the last that ended, the oldest first.
+	// +optional
+	// +listType=atomic
+	Decisions []Decision `json:"decisions,omitempty"`
+
+	// recommendations are the first changes that a recommendOnly policy would make now.
+	// +optional
+	// +listType=atomic
+	Recommendations []Change `json:"recommendations,omitempty"`
+
+	// consecutiveFailures counts failed decisions since the last success or edit. At three the policy stops.
+	// +optional
+	ConsecutiveFailures int32 `json:"consecutiveFailures,omitempty"`
+
+	// prospects tell the solver which devices the nodes could be given.
+	// +optional
+	// +listType=atomic
+	Prospects []Prospect `json:"prospects,omitempty"`
+
+	// conditions has Ready, which says what the policy is doing or waiting for.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// observedGeneration is the generation that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+}
+
+// ProfileCount is how many nodes have a profile.
+type ProfileCount struct {
+	// name is the PartitioningProfile's.
+	Name string `json:"name"`
+	// nodes have it, or are getting it.
+	Nodes int32 `json:"nodes"`
+}
+
+// Change gives one node another profile.
+type Change struct {
+	// node is the node's name.
+	Node string `json:"node"`
+	// from is empty if the node has none of the policy's profiles.
+	// +optional
+	From string `json:"from,omitempty"`
+	// to names the new profile.
+	To string `json:"to"`
+	// reason is Demand, MinNodes, MaxNodes or Retry.
+	Reason string `json:"reason"`
+	// message says for which work, or for which bound.
+	Message string `json:"message"`
+}
+
+// Outcome is how a decision ended.
+type Outcome string
+
+// The outcomes of a decision.
+const (
+	OutcomeSucceeded Outcome = "Succeeded"
+	OutcomeFailed    Outcome = "Failed"
+	// OutcomeWithdrawn left the node as it was, as when work landed on it.
+	OutcomeWithdrawn Outcome = "Withdrawn"
+	// OutcomeDismissed is a failure whose NodePartitioning an admin has deleted.
+	OutcomeDismissed Outcome = "Dismissed"
+)
+
+// Decision is a change that the policy has made up its mind to. It is saved before it is acted on.
+type Decision struct {
+	Change `json:",inline"`
+
+	// id counts the policy's decisions, and ends the name of the NodePartitioning.
+	ID int64 `json:"id"`
+	// time is when it was made.
+	Time metav1.Time `json:"time"`
+	// outcome is Succeeded, Failed, Withdrawn or Dismissed, and empty while the change is under way.
+	// +optional
+	Outcome Outcome `json:"outcome,omitempty"`
+}
+
+// Prospect is a set of alike nodes with the layouts that they could be given.
+type Prospect struct {
+	// nodes are names.
+	// +listType=atomic
+	Nodes []string `json:"nodes"`
+	// layouts has one for each profile that suits the nodes.
+	// +listType=atomic
+	Layouts []Layout `json:"layouts"`
+}
+
+// Layout is what a profile makes of a node.
+type Layout struct {
+	// profile names the PartitioningProfile.
+	Profile string `json:"profile"`
+	// maxNodes is the most that could have it at once, given the bounds of all profiles.
+	MaxNodes int32 `json:"maxNodes"`
+	// devices are those of one node.
+	// +listType=atomic
+	Devices []Devices `json:"devices"`
+}
+
+// Devices are those of one type in a node.
+type Devices struct {
+	// vendor made them.
+	Vendor kaiwo.Vendor `json:"vendor"`
+	// model is such as mi300x.
+	Model string `json:"model"`
+	// kind is whole, partitioned or shared.
+	Kind kaiwo.DeviceKind `json:"kind"`
+	// resource is what a container requests.
+	Resource corev1.ResourceName `json:"resource"`
+	// count is how many the node has.
+	// +kubebuilder:validation:Minimum=1
+	Count int64 `json:"count"`
+	// vramGiB is the size of one.
+	// +kubebuilder:validation:Minimum=1
+	VRAMGiB int64 `json:"vramGiB"`
+	// perGpu is how many one whole GPU makes.
+	// +kubebuilder:validation:Minimum=1
+	PerGPU int64 `json:"perGpu"`
+	// isolated devices do not add up, as with MIG.
+	// +optional
+	Isolated bool `json:"isolated,omitempty"`
+	// unreserved shares are promised no memory.
+	// +optional
+	Unreserved bool `json:"unreserved,omitempty"`
+}
