@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -21,6 +22,8 @@ type member struct {
 	// frozen is set during a re-partition, whose half-way states must make no flavor.
 	frozen bool
 	shape  inspect.Shape
+	// claimable is the number of healthy DRA devices, and nil unless the node's GPUs come that way.
+	claimable *int64
 	// unreadable says why there is no shape.
 	unreadable error
 	// group is nil for a node without a flavor.
@@ -31,6 +34,13 @@ func (m *member) readable() bool { return !m.excluded && !m.frozen && m.unreadab
 
 // carried is the flavor that the node's label names now.
 func (m *member) carried() string { return m.node.Labels[keys.NodePool] }
+
+func (m *member) allocatable(name corev1.ResourceName) resource.Quantity {
+	if m.claimable != nil && inspect.ClassOf(name) != "" {
+		return *resource.NewQuantity(*m.claimable, resource.DecimalSI)
+	}
+	return m.node.Status.Allocatable[name]
+}
 
 func (m *member) problem() string {
 	switch {
@@ -72,11 +82,18 @@ func (g *group) add(m *member) {
 }
 
 // read inspects the nodes, oldest first, so that nothing depends on the order in which they came.
-func (p *planner) read(nodes []corev1.Node) []*member {
+func (p *planner) read(nodes []corev1.Node, published inspect.Slices) []*member {
 	members := make([]*member, len(nodes))
 	for i := range nodes {
 		m := &member{node: &nodes[i], excluded: p.excluded(nodes[i].Labels), frozen: frozen(&nodes[i])}
-		if !m.excluded && !m.frozen {
+		switch {
+		case m.excluded || m.frozen:
+		case published.UsesDRA(m.node):
+			var healthy int64
+			if m.shape, healthy, m.unreadable = p.inspector.DRANode(m.node, published); m.unreadable != nil || isDRA(m.shape) {
+				m.claimable = &healthy
+			}
+		default:
 			m.shape, m.unreadable = p.inspector.Node(m.node)
 		}
 		members[i] = m
@@ -168,7 +185,7 @@ func (r *roster) restore(members []*member) {
 }
 
 func (r *roster) groupFor(m *member) *group {
-	if g := r.byName[m.carried()]; g != nil && matches(m.shape, g.shape) {
+	if g := r.byName[m.carried()]; g != nil && (matches(m.shape, g.shape) || lacksSomeOf(m.shape, g.shape)) {
 		return g
 	}
 	for _, g := range r.oldestFirst {
@@ -177,6 +194,15 @@ func (r *roster) groupFor(m *member) *group {
 		}
 	}
 	return r.found(freeName(baseName(m.shape), r.taken.Has), m.shape)
+}
+
+// lacksSomeOf is for DRA, whose drivers may drop a sick device. No label tells how many the hardware has.
+func lacksSomeOf(node, flavor inspect.Shape) bool {
+	if !isDRA(node) || !isDRA(flavor) {
+		return false
+	}
+	node.Devices = []inspect.Devices{{Device: node.Devices[0].Device, Count: max(node.Devices[0].Count, flavor.Devices[0].Count)}}
+	return matches(node, flavor)
 }
 
 // mayKeep reports whether a GPU node that cannot be read just now may stay in its flavor.

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -22,6 +23,7 @@ type Cluster struct {
 	Flavors    []kueue.ResourceFlavor
 	Queues     []kueue.ClusterQueue
 	Topologies []kueue.Topology
+	Slices     []resourcev1.ResourceSlice
 }
 
 // Managed reports whether an object is marked as made by Kaiwo.
@@ -68,6 +70,7 @@ func Preview(s settings.Settings, c Cluster) (Cluster, map[string]string) {
 			Flavors:    applied(c.Flavors, slices.Concat(next.flavors, next.retired)),
 			Queues:     applied(c.Queues, next.queues),
 			Topologies: applied(c.Topologies, next.topologies),
+			Slices:     c.Slices,
 		}
 	}
 }

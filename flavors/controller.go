@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -38,6 +39,7 @@ type flavorController struct {
 	live    client.Reader
 	events  events.EventRecorder
 	planner *planner
+	hasDRA  bool
 	// written holds our patches by node, until the cache shows them.
 	written map[string]savedMarks
 }
@@ -48,8 +50,15 @@ type savedMarks struct {
 }
 
 func setupFlavors(mgr ctrl.Manager, s settings.Settings) error {
-	return ctrl.NewControllerManagedBy(mgr).
-		Named("flavors").
+	hasDRA, err := ServesDRA(mgr.GetRESTMapper())
+	if err != nil {
+		return err
+	}
+	watches := ctrl.NewControllerManagedBy(mgr)
+	if hasDRA {
+		watches.Watches(&resourcev1.ResourceSlice{}, passWhen(versionChanged))
+	}
+	return watches.Named("flavors").
 		WithOptions(promptRetries()).
 		Watches(&corev1.Node{}, passWhen(nodeChanged)).
 		Watches(&kueue.ClusterQueue{}, passWhen(queueChanged)).
@@ -65,6 +74,7 @@ func setupFlavors(mgr ctrl.Manager, s settings.Settings) error {
 			live:    mgr.GetAPIReader(),
 			events:  mgr.GetEventRecorder("kaiwo-flavors"),
 			planner: newPlanner(s),
+			hasDRA:  hasDRA,
 		})
 }
 
@@ -90,7 +100,13 @@ func (c *flavorController) observe(ctx context.Context) (Cluster, error) {
 		flavors    kueue.ResourceFlavorList
 		queues     kueue.ClusterQueueList
 		topologies kueue.TopologyList
+		published  resourcev1.ResourceSliceList
 	)
+	if c.hasDRA {
+		if err := c.client.List(ctx, &published, client.UnsafeDisableDeepCopy); err != nil {
+			return Cluster{}, fmt.Errorf("listing ResourceSlices: %w", err)
+		}
+	}
 	if err := errors.Join(
 		c.client.List(ctx, &nodes, client.UnsafeDisableDeepCopy),
 		c.live.List(ctx, &flavors), c.live.List(ctx, &queues), c.live.List(ctx, &topologies),
@@ -106,7 +122,7 @@ func (c *flavorController) observe(ctx context.Context) (Cluster, error) {
 		}
 	}
 	c.written = unseen
-	return Cluster{Nodes: nodes.Items, Flavors: flavors.Items, Queues: queues.Items, Topologies: topologies.Items}, nil
+	return Cluster{Nodes: nodes.Items, Flavors: flavors.Items, Queues: queues.Items, Topologies: topologies.Items, Slices: published.Items}, nil
 }
 
 func isNewer(a, b string) bool {

@@ -50,7 +50,10 @@ func (p *planner) flavorFor(g *group, topology string) *kueue.ResourceFlavor {
 		flavor = &kueue.ResourceFlavor{
 			TypeMeta:   kueueKind("ResourceFlavor"),
 			ObjectMeta: managedMeta(g.name),
-			Spec:       kueue.ResourceFlavorSpec{NodeLabels: maps.Clone(g.labels), TopologyName: new(kueue.TopologyReference(topology))},
+			Spec:       kueue.ResourceFlavorSpec{NodeLabels: maps.Clone(g.labels)},
+		}
+		if !isDRA(g.shape) {
+			flavor.Spec.TopologyName = new(kueue.TopologyReference(topology))
 		}
 	}
 	if g.shape.CPU.IsZero() {
@@ -63,7 +66,8 @@ func (p *planner) flavorFor(g *group, topology string) *kueue.ResourceFlavor {
 	for _, guard := range kindTaints {
 		flavor.Spec.NodeTaints = withTaint(flavor.Spec.NodeTaints, guard.key, guard.isNeededBy(g.shape))
 	}
-	flavor.Spec.NodeTaints = withTaint(flavor.Spec.NodeTaints, keys.TaintGPU, g.hasGPUs() && !p.settings.CPUSpillOver)
+	// The queue of the DRA flavors has no other for a Ray head.
+	flavor.Spec.NodeTaints = withTaint(flavor.Spec.NodeTaints, keys.TaintGPU, g.hasGPUs() && !isDRA(g.shape) && !p.settings.CPUSpillOver)
 	return flavor
 }
 

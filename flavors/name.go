@@ -29,6 +29,9 @@ func devicesPart(shape inspect.Shape) string {
 		return "cpu"
 	}
 	parts := []string{shape.Devices[0].Model}
+	if isDRA(shape) {
+		parts[0] = draPrefix + parts[0]
+	}
 	if slices.ContainsFunc(shape.Devices, func(d inspect.Devices) bool { return d.Kind == kaiwo.Shared }) {
 		parts = append(parts, string(kaiwo.Shared))
 	}

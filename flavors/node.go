@@ -2,6 +2,7 @@ package flavors
 
 import (
 	"maps"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -14,9 +15,9 @@ type marks struct {
 	// descriptive is shared with the flavor, and nil without one.
 	descriptive map[string]string
 	// block and rack are empty for no label.
-	block, rack      string
-	problem, applied string
-	tainted          bool
+	block, rack                 string
+	problem, applied, claimable string
+	tainted                     bool
 }
 
 // marking is a node that lacks its marks.
@@ -29,6 +30,9 @@ func (p *planner) marksOf(m *member) marks {
 	var wanted marks
 	if m.unreadable != nil {
 		wanted.problem = m.unreadable.Error()
+	}
+	if m.claimable != nil {
+		wanted.claimable = strconv.FormatInt(*m.claimable, 10)
 	}
 	if m.group != nil {
 		wanted.descriptive = m.group.labels
@@ -76,7 +80,8 @@ func (m marks) areOn(node *corev1.Node) bool {
 			return false
 		}
 	}
-	return node.Annotations[keys.Problem] == m.problem && node.Annotations[keys.Applied] == m.applied && hasTaint(node.Spec.Taints, keys.TaintGPU) == m.tainted
+	return node.Annotations[keys.Problem] == m.problem && node.Annotations[keys.Applied] == m.applied &&
+		node.Annotations[keys.Claimable] == m.claimable && hasTaint(node.Spec.Taints, keys.TaintGPU) == m.tainted
 }
 
 // on returns a marked copy of a node, which shares with it all that stays the same.
@@ -90,6 +95,7 @@ func (m marks) on(node *corev1.Node) *corev1.Node {
 	}
 	annotate(&marked.ObjectMeta, keys.Problem, m.problem)
 	annotate(&marked.ObjectMeta, keys.Applied, m.applied)
+	annotate(&marked.ObjectMeta, keys.Claimable, m.claimable)
 	marked.Spec.Taints = withTaint(node.Spec.Taints, keys.TaintGPU, m.tainted)
 	return &marked
 }

@@ -47,7 +47,7 @@ func (p *planner) plan(c Cluster) plan {
 		next.topologies = append(next.topologies, change[kueue.Topology]{to: newTopology(topology)})
 	}
 
-	members := p.read(c.Nodes)
+	members := p.read(c.Nodes, inspect.SortSlices(c.Slices))
 	groups := assign(members, c.Flavors)
 	next.queues = p.planQueues(groups, c.Queues)
 	named := namedBy(c.Queues, func(*kueue.ClusterQueue) bool { return true })

@@ -1,14 +1,11 @@
 package flavors
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -112,24 +109,25 @@ func statusIsCurrent(queue *kueue.ClusterQueue) bool {
 	return observed >= queue.Generation
 }
 
-// planQueues returns the writes that the teams' queues and the default queue need, and notes on each group what it lacks in the latter.
+// planQueues returns the writes that the teams' queues and our own need, and notes on each group what it lacks in the latter.
 func (p *planner) planQueues(groups []*group, queues []kueue.ClusterQueue) []change[kueue.ClusterQueue] {
-	name := p.settings.DefaultQueue
 	var changes []change[kueue.ClusterQueue]
 	write := func(from, to *kueue.ClusterQueue) {
 		if !equality.Semantic.DeepEqual(from, to) {
 			changes = append(changes, change[kueue.ClusterQueue]{from: from, to: to})
 		}
 	}
-	var named *kueue.ClusterQueue
-	var asking []*kueue.ClusterQueue
+	own := []ownQueue{{name: p.settings.DefaultQueue}, {name: DRAQueue(p.settings), all: Share{flavors: []string{draPrefix + "*"}}}}
+	var asking, following []*kueue.ClusterQueue
 	for i := range queues {
 		queue := &queues[i]
-		if queue.Name == name {
-			named = queue
+		at := slices.IndexFunc(own, func(o ownQueue) bool { return o.name == queue.Name })
+		if at >= 0 {
+			own[at].stored = queue
 		}
 		switch {
-		case queue.Name == name && Managed(queue):
+		case at >= 0 && Managed(queue):
+			following = append(following, queue)
 		case optsIn(queue):
 			asking = append(asking, queue)
 		case queue.Annotations[keys.QuotaApplied] != "":
@@ -137,11 +135,12 @@ func (p *planner) planQueues(groups []*group, queues []kueue.ClusterQueue) []cha
 		}
 	}
 	teams := settleShares(asking, groups)
-	follows := func(queue *kueue.ClusterQueue) bool {
-		return queue == named && Managed(queue) || slices.ContainsFunc(teams, func(t *team) bool { return t.stored == queue && t.share != nil })
+	for _, t := range teams {
+		if t.share != nil {
+			following = append(following, t.stored)
+		}
 	}
-	elsewhere, quota := namedBy(queues, func(queue *kueue.ClusterQueue) bool { return !follows(queue) }), ledger{}
-
+	elsewhere, quota := namedBy(queues, func(queue *kueue.ClusterQueue) bool { return !slices.Contains(following, queue) }), ledger{}
 	for _, t := range teams {
 		queue := recorded(t.stored, *t)
 		if t.share != nil {
@@ -150,27 +149,16 @@ func (p *planner) planQueues(groups []*group, queues []kueue.ClusterQueue) []cha
 		}
 		write(t.stored, queue)
 	}
-	if named != nil && !Managed(named) {
-		for _, g := range groups {
-			if !follows(named) {
-				g.problem = fmt.Sprintf("Kaiwo did not make the ClusterQueue %s and uses it as it is, so no quota follows the nodes of %s; "+
-					"keep its quota yourself, or name another queue in the setting defaultQueue", name, g.name)
-			}
+	for _, o := range own {
+		covered := slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !o.all.Covers(g.name) })
+		switch {
+		case o.stored == nil && len(covered) == 0 && o.name != p.settings.DefaultQueue:
+		case o.stored == nil || Managed(o.stored):
+			write(o.stored, o.holding(p.settings, covered, elsewhere, quota))
+		case !slices.Contains(following, o.stored):
+			o.reportStranger(covered)
 		}
-		return changes
 	}
-	queue := cmp.Or(named.DeepCopy(), p.newDefaultQueue())
-	var problem string
-	if optsIn(queue) {
-		problem = "the default queue keeps what the others leave, and takes no " + keys.QuotaShare
-	}
-	annotate(&queue.ObjectMeta, keys.Problem, problem)
-	covered := coverageOf(name, groups, indexQueue(named, elsewhere), Share{})
-	for g, problem := range covered.problems {
-		g.problem, g.leftOut = problem, !slices.Contains(covered.groups, g)
-	}
-	queue.Spec.ResourceGroups = covered.resourceGroups(quota, nil)
-	write(named, queue)
 	return changes
 }
 
@@ -201,20 +189,5 @@ func keepBorrowingLimits(from, to *kueue.ClusterQueue) {
 		for i, quota := range entry.Resources {
 			entry.Resources[i].BorrowingLimit = limits[string(entry.Name)+" "+string(quota.Name)]
 		}
-	}
-}
-
-func (p *planner) newDefaultQueue() *kueue.ClusterQueue {
-	return &kueue.ClusterQueue{
-		TypeMeta:   kueueKind("ClusterQueue"),
-		ObjectMeta: managedMeta(p.settings.DefaultQueue),
-		Spec: kueue.ClusterQueueSpec{
-			CohortName:        kueue.CohortReference(p.settings.DefaultCohort),
-			NamespaceSelector: &metav1.LabelSelector{},
-			Preemption: &kueue.ClusterQueuePreemption{
-				WithinClusterQueue:  kueue.PreemptionPolicyLowerPriority,
-				ReclaimWithinCohort: kueue.PreemptionPolicyAny,
-			},
-		},
 	}
 }

@@ -132,7 +132,7 @@ func (g *group) quota(names []corev1.ResourceName) []kueue.ResourceQuota {
 			continue
 		}
 		for _, m := range usable {
-			if allocatable := m.node.Status.Allocatable[name]; allocatable.Sign() > 0 {
+			if allocatable := m.allocatable(name); allocatable.Sign() > 0 {
 				quotas[i].NominalQuota.Add(allocatable)
 			}
 		}

@@ -55,8 +55,11 @@ func percent(hundredths int64) string {
 	return strconv.FormatFloat(float64(hundredths)/100, 'f', -1, 64) + "%"
 }
 
-// Covers says whether the share has a part of a flavor.
+// Covers says whether the share has a part of a flavor. It has a DRA flavor only if it asks for that sort.
 func (s Share) Covers(flavor string) bool {
+	if isDRAName(flavor) != slices.ContainsFunc(s.flavors, isDRAName) {
+		return false
+	}
 	return len(s.flavors) == 0 || slices.ContainsFunc(s.flavors, func(pattern string) bool {
 		matches, _ := path.Match(pattern, flavor) // parseShare lets no malformed one through.
 		return matches
@@ -86,6 +89,9 @@ func parseShare(percent, flavors string) (Share, error) {
 	share.flavors = strings.FieldsFunc(strings.ToLower(flavors), func(r rune) bool { return strings.ContainsRune(`,[]"'`, r) || unicode.IsSpace(r) })
 	if i := slices.IndexFunc(share.flavors, func(pattern string) bool { return !flavorPattern.MatchString(pattern) }); i >= 0 {
 		return Share{}, fmt.Errorf("the annotation %s has %.40q; list flavors by name, such as mi300x-*, cpu-64c-256gi", keys.QuotaFlavors, share.flavors[i])
+	}
+	if slices.ContainsFunc(share.flavors, func(pattern string) bool { return isDRAName(pattern) != isDRAName(share.flavors[0]) }) {
+		return Share{}, fmt.Errorf("the annotation %s mixes DRA flavors with others, which Kueue cannot place together; give each sort a queue", keys.QuotaFlavors)
 	}
 	return share, nil
 }

@@ -3,6 +3,7 @@ package flavors
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -44,7 +45,7 @@ func passWhen[T client.Object](changed func(before, after T) bool) handler.Event
 
 func nodeChanged(before, after *corev1.Node) bool {
 	return !maps.Equal(before.Labels, after.Labels) || hasTaint(before.Spec.Taints, keys.TaintGPU) != hasTaint(after.Spec.Taints, keys.TaintGPU) ||
-		problemOf(before) != problemOf(after) || before.Annotations[keys.Applied] != after.Annotations[keys.Applied] ||
+		slices.ContainsFunc([]string{keys.Problem, keys.Applied, keys.Claimable}, func(key string) bool { return before.Annotations[key] != after.Annotations[key] }) ||
 		Usable(before) != Usable(after) || frozen(before) != frozen(after) ||
 		!maps.EqualFunc(before.Status.Capacity, after.Status.Capacity, resource.Quantity.Equal) ||
 		!maps.EqualFunc(before.Status.Allocatable, after.Status.Allocatable, resource.Quantity.Equal)

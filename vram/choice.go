@@ -50,10 +50,14 @@ func (s solver) provisionalChoice(trials []*trial, catalogue Catalogue) *kaiwo.C
 	if !s.Request.WantsGPUs() || s.Request.TotalBytes > 0 {
 		return nil
 	}
-	if i := slices.IndexFunc(trials, func(t *trial) bool { return t.suits }); i >= 0 {
+	// A claim outside the queue of the DRA flavors, or one that is too large, would wait for ever.
+	tooLarge := func(t *trial) bool { return t.lost.Reason == ClaimTooLarge }
+	if i := slices.IndexFunc(trials, func(t *trial) bool {
+		return t.suits && !tooLarge(t) && (t.Device.Class == "" || t.lost.Reason != NotInQueue)
+	}); i >= 0 {
 		return s.choiceOf(trials[i], trials)
 	}
-	if s.Request.MinBytes > 0 {
+	if s.Request.MinBytes > 0 || slices.ContainsFunc(trials, tooLarge) {
 		return nil
 	}
 	return s.choiceOf(&trial{Pool: &Pool{Device: Device{Resource: catalogue.Resources[s.vendor]}}, count: int64(s.Request.Count)}, nil)
@@ -61,12 +65,13 @@ func (s solver) provisionalChoice(trials []*trial, catalogue Catalogue) *kaiwo.C
 
 func (s solver) choiceOf(t *trial, all []*trial) *kaiwo.Choice {
 	return &kaiwo.Choice{
-		Vendor:   s.vendor,
-		Kind:     s.Request.Kind,
-		Resource: t.Device.Resource,
-		Count:    int32(t.count),
-		Replicas: s.Replicas,
-		Affinity: s.affinity(t, all),
+		Vendor:      s.vendor,
+		Kind:        s.Request.Kind,
+		Resource:    t.Device.Resource,
+		DeviceClass: t.Device.Class,
+		Count:       int32(t.count),
+		Replicas:    s.Replicas,
+		Affinity:    s.affinity(t, all),
 	}
 }
 

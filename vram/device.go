@@ -17,6 +17,8 @@ type Device struct {
 	GiB int64 `json:"gib"`
 	// PerGPU is how many such devices one whole GPU is split into; 1 for a whole one.
 	PerGPU int64 `json:"perGpu"`
+	// Class is the DeviceClass of devices that are claimed through DRA. The Resource then names only their quota.
+	Class string `json:"class,omitempty"`
 	// Isolated is set if a process can use only one, as with MIG, so that they do not add up.
 	Isolated bool `json:"isolated,omitempty"`
 	// Unreserved is set on a share whose memory any other share may take.

@@ -25,6 +25,7 @@ const (
 	TuningNotFound        Reason = "TuningNotFound"
 	TopologyLevelNotFound Reason = "TopologyLevelNotFound"
 	TooFewDevices         Reason = "TooFewDevices"
+	ClaimTooLarge         Reason = "ClaimTooLarge"
 	NodeTooSmall          Reason = "NodeTooSmall"
 	TooFewNodes           Reason = "TooFewNodes"
 	QuotaTooSmall         Reason = "QuotaTooSmall"
@@ -33,7 +34,7 @@ const (
 // byNearness orders those reasons by how far a pool got before it lost.
 var byNearness = []Reason{
 	VendorNotFound, ModelNotFound, KindNotFound, DeviceTooSmall, NotInQueue, NodesExcluded, TuningNotFound, TopologyLevelNotFound,
-	TooFewDevices, NodeTooSmall, TooFewNodes, QuotaTooSmall,
+	TooFewDevices, ClaimTooLarge, NodeTooSmall, TooFewNodes, QuotaTooSmall,
 }
 
 // Why a demand that could run has no room now.

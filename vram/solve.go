@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 )
@@ -110,4 +111,16 @@ func compareTrials(a, b *trial) int {
 		cmp.Compare(a.Device.Model, b.Device.Model),
 		cmp.Compare(a.MixedFlavor, b.MixedFlavor),
 	)
+}
+
+// Outranks compares the answers to one demand among different pools, in the order in which Solve ranks those. Of two refusals the nearer wins.
+func Outranks(a, b Result, policy Policy) bool {
+	if a.Refusal != nil || b.Refusal != nil {
+		return b.Refusal != nil && (a.Refusal == nil || slices.Index(byNearness, a.Refusal.Reason) > slices.Index(byNearness, b.Refusal.Reason))
+	}
+	if hasRoom := a.Shortage == nil; hasRoom != (b.Shortage == nil) && !policy.IgnoreRoom {
+		return hasRoom
+	}
+	first, second := resource.MustParse(a.Choice.Waste), resource.MustParse(b.Choice.Waste) // Solve wrote them.
+	return cmp.Or(first.Cmp(second), cmp.Compare(a.Choice.Count, b.Choice.Count)) < 0
 }

@@ -8,7 +8,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 )
+
+const maxClaimed = resourcev1.AllocationResultsMaxSize
 
 // trial is one pool, tried for one replica.
 type trial struct {
@@ -44,7 +47,10 @@ func (s solver) try(pool *Pool) *trial {
 			t.need[name] = Sum(t.need[name], amount)
 		}
 	}
-	t.lost = s.fitOneNode(t)
+	if t.lost = s.fitOneNode(t); t.Device.Class != "" && t.count > maxClaimed {
+		t.lost = refusal(ClaimTooLarge, "A replica needs %s of %s, and Kubernetes gives one claim at most %d devices. Use more replicas, or larger devices.",
+			counted(t.count, t.Device.Kind), t.Flavor, maxClaimed)
+	}
 	return t
 }
 

@@ -83,6 +83,7 @@ type writable struct {
 		Tolerations     []corev1.Toleration        `json:"tolerations,omitempty"`
 		NodeSelector    map[string]string          `json:"nodeSelector,omitempty"`
 		SchedulingGates []corev1.PodSchedulingGate `json:"schedulingGates,omitempty"`
+		ResourceClaims  []corev1.PodResourceClaim  `json:"resourceClaims,omitempty"`
 	} `json:"spec"`
 }
 
@@ -102,6 +103,7 @@ func writableOf(template *corev1.PodTemplateSpec) *writable {
 	w, spec := &writable{}, &template.Spec
 	w.Metadata.Labels, w.Metadata.Annotations = template.Labels, template.Annotations
 	w.Spec.Containers, w.Spec.InitContainers = containers(spec.Containers), containers(spec.InitContainers)
+	w.Spec.ResourceClaims = spec.ResourceClaims
 	w.Spec.Affinity, w.Spec.Tolerations, w.Spec.NodeSelector, w.Spec.SchedulingGates = spec.Affinity, spec.Tolerations, spec.NodeSelector, spec.SchedulingGates
 	return w
 }

@@ -78,7 +78,7 @@ func (k kind) changesOurs() string {
 		}
 		// A client replaces the list of tolerations whole, so one of ours stands for all.
 		ourTolerations := fmt.Sprintf("dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == '%s'))", keys.TaintGPU)
-		return fmt.Sprintf("%s.map(t, [dyn(%s), dyn(t.?spec.?affinity), %s, %s, %s])",
+		return fmt.Sprintf("%s.map(t, [dyn(%s), dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), %s, %s, %s])",
 			celList(object, k.paths()), celAnnotation("t", keys.GPUChoice), containers("containers"), containers("initContainers"), ourTolerations)
 	}
 	return fmt.Sprintf("oldObject == null || %s != %s || %s != %s", k.requests("object"), k.requests("oldObject"), added("object"), added("oldObject"))

@@ -110,7 +110,7 @@ func checkEdit(stored, edited *draft) field.ErrorList {
 	}
 	if stored.status.Status == kaiwo.StateRunning && replicasOf(stored.child) > 0 {
 		const fix = "cannot change while pods run; scale to zero first"
-		if stored.localQueue != edited.localQueue {
+		if stored.localQueue != edited.localQueue || stored.status.GPU != nil && stored.status.GPU.DeviceClass != "" && edited.draQueue != stored.draQueue {
 			errs = append(errs, field.Forbidden(path.Child("clusterQueue"), fix))
 		}
 		if stored.spec.PriorityClass == "" && edited.spec.PriorityClass != "" {

@@ -12,6 +12,7 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -28,6 +29,8 @@ type draft struct {
 	total int32
 	// clusterQueue is empty if a label names the LocalQueue.
 	localQueue, clusterQueue string
+	// draQueue is where the workload goes if its devices are claimed. It is empty if the workload names a queue.
+	draQueue string
 
 	env    []corev1.EnvVar
 	mounts []mount
@@ -45,7 +48,7 @@ func newDraft(w *workload, s settings.Settings, catalogue vram.Catalogue) (*draf
 	if errs := checkQuantities(w.spec.Resources, d.child); len(errs) > 0 {
 		return nil, errs
 	}
-	if errs := slices.Concat(checkSpec(w), d.chooseQueue(s.DefaultQueue), d.setMetadata(path), d.readRequest(catalogue), d.readVolumes()); len(errs) > 0 {
+	if errs := slices.Concat(checkSpec(w), d.chooseQueue(s), d.setMetadata(path), d.readRequest(catalogue), d.readVolumes()); len(errs) > 0 {
 		return nil, errs
 	}
 	image := s.DefaultImage
@@ -95,13 +98,9 @@ func (d *draft) mainContainer(set podSet) *corev1.Container {
 	return container
 }
 
-func (d *draft) queueIn(snapshot *inventory.Snapshot) string {
-	behind, _ := snapshot.ClusterQueueOf(d.GetNamespace(), d.localQueue)
-	return cmp.Or(d.clusterQueue, behind)
-}
-
 // parts has an element for each pod set.
-func (d *draft) parts(snapshot *inventory.Snapshot) []inventory.Part {
+func (d *draft) parts(snapshot *inventory.Snapshot, claimed bool) []inventory.Part {
+	queue := d.routeFor(snapshot, claimed)
 	var parts []inventory.Part
 	for _, set := range d.child.podSets() {
 		demand := expand.Demand(&set.template.Spec, d.requestOf(set), set.replicas, d.child.gang())
@@ -112,23 +111,17 @@ func (d *draft) parts(snapshot *inventory.Snapshot) []inventory.Part {
 			demand.Unstated = nil
 		}
 		parts = append(parts, inventory.Part{Demand: demand, Target: inventory.Target{
-			Namespace: d.GetNamespace(), LocalQueue: d.localQueue, ClusterQueue: d.queueIn(snapshot), PriorityClass: d.spec.PriorityClass,
+			Namespace: d.GetNamespace(), LocalQueue: queue.local, ClusterQueue: queue.cluster, PriorityClass: d.spec.PriorityClass,
 			Topology: inventory.TopologyOf(set.template.Annotations), Pod: &set.template.Spec,
 		}})
 	}
 	return parts
 }
 
-func (d *draft) solve(snapshot *inventory.Snapshot) inventory.Solution {
-	if d.total > 0 {
-		return d.spreadTotal(snapshot)
-	}
-	return snapshot.SolveAll(d.parts(snapshot))
-}
-
 // recheck solves for the choices that a child has. The replicas count where it has one set of workers.
 func (d *draft) recheck(snapshot *inventory.Snapshot, current child, replicas int32) inventory.Solution {
-	parts, choices := d.parts(snapshot), choicesOf(current)
+	choices := choicesOf(current)
+	parts := d.parts(snapshot, anyClaimed(choices))
 	if len(parts) != len(choices) {
 		return inventory.Solution{Result: vram.Result{Refusal: &vram.Refusal{Reason: reasonChildRejected, Message: "Someone has changed the pod sets of its child."}}}
 	}
@@ -142,6 +135,9 @@ func (d *draft) recheck(snapshot *inventory.Snapshot, current child, replicas in
 func (d *draft) render(choices []*kaiwo.Choice) (child, error) {
 	if d.total > 0 && replicasOf(d.child) > 0 && choices[0] != nil {
 		d.child.scale(spreadOver(d.total, choices[0].Count))
+	}
+	if anyClaimed(choices) && d.draQueue != "" {
+		d.child.object().GetLabels()[keys.KueueQueue] = d.draQueue
 	}
 	var gpus, perReplica int64
 	for i, set := range d.child.podSets() {

@@ -159,7 +159,7 @@ func (p *pass) decide(ctx context.Context, plan func(*inventory.Snapshot, *draft
 		if s = plan(snapshot, d); s.change != edit && s.change != move || s.Refusal != nil || s.Choice == nil {
 			return nil
 		}
-		return &inventory.Decision{ClusterQueue: d.queueIn(snapshot), Choice: *s.Choice}
+		return &inventory.Decision{ClusterQueue: d.routeFor(snapshot, anyClaimed(s.Choices)).cluster, Choice: *s.Choice}
 	})
 	return s, err
 }

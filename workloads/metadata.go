@@ -16,17 +16,20 @@ import (
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 )
 
 // chooseQueue takes clusterQueue, else Kueue's own label, else the default.
-func (d *draft) chooseQueue(defaultQueue string) field.ErrorList {
+func (d *draft) chooseQueue(s settings.Settings) field.ErrorList {
 	labelled := cmp.Or(d.GetLabels()[keys.KueueQueue], d.child.object().GetLabels()[keys.KueueQueue])
 	if d.spec.ClusterQueue == "" && labelled != "" {
 		d.localQueue = labelled
 		return nil
 	}
-	d.clusterQueue = cmp.Or(d.spec.ClusterQueue, defaultQueue)
+	if d.clusterQueue = d.spec.ClusterQueue; d.clusterQueue == "" {
+		d.clusterQueue, d.draQueue = s.DefaultQueue, flavors.DRAQueue(s)
+	}
 	d.localQueue = flavors.LocalQueueName(d.clusterQueue)
 	if labelled != "" && labelled != d.localQueue {
 		return field.ErrorList{field.Invalid(field.NewPath("spec", "clusterQueue"), d.clusterQueue,

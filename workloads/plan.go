@@ -45,7 +45,12 @@ func (p *pass) planEdit(snapshot *inventory.Snapshot, d *draft, current child, r
 			return step{Solution: inventory.Solution{Result: vram.Result{Choice: &record.Choice}, Choices: []*kaiwo.Choice{&record.Choice}}, draft: d, change: edit}
 		}
 	}
-	switch solution := d.solve(snapshot); {
+	solution := d.solve(snapshot)
+	if !current.gang() && current.observe().ready > 0 {
+		// Kueue lets no Deployment change its queue while it runs.
+		solution = d.solveIn(snapshot, anyClaimed(choicesOf(current)))
+	}
+	switch {
 	case solution.Refusal == nil:
 		return step{Solution: solution, draft: d, change: edit}
 	case !current.gang() && p.spec.Replicas != nil && *p.spec.Replicas < replicasOf(current):

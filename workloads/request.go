@@ -125,14 +125,14 @@ func plainDevices(workers []podSet) (name corev1.ResourceName, count int32, plai
 }
 
 // spreadTotal tries the cluster's node sizes from the largest down, so that a total takes the fewest replicas.
-func (d *draft) spreadTotal(snapshot *inventory.Snapshot) inventory.Solution {
+func (d *draft) spreadTotal(snapshot *inventory.Snapshot, claimed bool) inventory.Solution {
 	sizes := []int32{d.spec.GPUsPerReplica}
 	if spreadsTotal(d.spec) {
 		sizes = nodeSizes(snapshot, d.total)
 	}
 	var best inventory.Solution
 	for _, size := range sizes {
-		parts := d.parts(snapshot)
+		parts := d.parts(snapshot, claimed)
 		workers := &parts[0].Demand
 		workers.Replicas = spreadOver(d.total, size)
 		workers.Request.Count = cmp.Or(d.spec.GPUsPerReplica, spreadOver(d.total, workers.Replicas))

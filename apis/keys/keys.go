@@ -87,6 +87,8 @@ const (
 	Problem = Prefix + "problem"
 	// Applied lists the topology labels and the taint that Kaiwo put on a node, to tell them from an admin's.
 	Applied = Prefix + "applied"
+	// Claimable is the number of healthy devices that a node's DRA driver publishes.
+	Claimable = Prefix + "claimable"
 )
 
 // Kueue's own labels.

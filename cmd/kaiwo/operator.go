@@ -22,6 +22,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning"
 	"github.com/kaiwo-scheduling/kaiwo/webhooks"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks/claims"
 	"github.com/kaiwo-scheduling/kaiwo/workloads"
 )
 
@@ -114,7 +115,7 @@ func (o *operatorOptions) run(ctx context.Context) error {
 		return fmt.Errorf("connecting to the cluster: %w", err)
 	}
 
-	inv := inventory.New(mgr.GetCache(), s)
+	inv := inventory.New(mgr.GetCache(), mgr.GetRESTMapper(), s)
 	server.Register(webhooks.Path, timed("expand", webhooks.Handler{Snapshot: inv.Snapshot}))
 	server.Register(workloads.ValidationPath, timed("validate", workloads.Validator{Settings: s, Snapshot: inv.Snapshot}))
 	if err := errors.Join(
@@ -123,6 +124,7 @@ func (o *operatorOptions) run(ctx context.Context) error {
 		metrics.Registry.Register(inv),
 		metrics.Registry.Register(census{mgr.GetCache()}),
 		flavors.Setup(ctx, mgr, s),
+		claims.Setup(ctx, mgr),
 		workloads.Setup(ctx, mgr, s, inv),
 		partitioning.Setup(ctx, mgr, s, o.namespace()),
 		mgr.AddHealthzCheck("ping", healthz.Ping),

@@ -151,6 +151,7 @@ rules:
   - infrastructure.silogen.ai
   resources:
   - partitioningplans
+  - partitioningpolicies
   - partitioningprofiles
   verbs:
   - get
@@ -242,4 +243,21 @@ rules:
   - get
   - list
   - patch
+  - watch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaims
+  - resourceslices
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaimtemplates
+  verbs:
+  - create
+  - delete
+  - list
   - watch

@@ -56,13 +56,14 @@ webhooks:
       holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
       + [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || ([object.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
-      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-      != ([oldObject.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
-      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
+      == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
+      == 'kaiwo.silogen.ai/gpu'))])
     name: changes-the-request-or-what-was-added
   name: jobs.expand.kaiwo.silogen.ai
   namespaceSelector:
@@ -106,12 +107,13 @@ webhooks:
       != ([optional.of(dyn(oldObject))] + [oldObject.?spec.?jobTemplate] + [oldObject.?spec.?jobTemplate.?spec.?template]).map(holder,
       holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) || ([object.?spec.?jobTemplate.?spec.?template]).map(t,
       [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?containers.orValue([]).map(c, [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?jobTemplate.?spec.?template]).map(t,
-      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?containers.orValue([]).map(c, [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
+      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+      != ([oldObject.?spec.?jobTemplate.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
       == 'kaiwo.silogen.ai/gpu'))])
     name: changes-the-request-or-what-was-added
   name: cronjobs.expand.kaiwo.silogen.ai
@@ -153,13 +155,14 @@ webhooks:
       holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
       + [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || ([object.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
-      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-      != ([oldObject.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
-      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
+      == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
+      == 'kaiwo.silogen.ai/gpu'))])
     name: changes-the-request-or-what-was-added
   name: deployments.expand.kaiwo.silogen.ai
   namespaceSelector:
@@ -200,13 +203,14 @@ webhooks:
       holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
       + [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || ([object.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
-      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-      != ([oldObject.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
-      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
+      == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
+      == 'kaiwo.silogen.ai/gpu'))])
     name: changes-the-request-or-what-was-added
   name: statefulsets.expand.kaiwo.silogen.ai
   namespaceSelector:
@@ -256,13 +260,15 @@ webhooks:
       item.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || (object.?spec.?workerGroupSpecs.orValue([]).map(item, item.?template) + [object.?spec.?headGroupSpec.?template]).map(t,
       [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?containers.orValue([]).map(c, [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))]) != (oldObject.?spec.?workerGroupSpecs.orValue([]).map(item,
-      item.?template) + [oldObject.?spec.?headGroupSpec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
-      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
       c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
       dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+      != (oldObject.?spec.?workerGroupSpecs.orValue([]).map(item, item.?template)
+      + [oldObject.?spec.?headGroupSpec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
+      == 'kaiwo.silogen.ai/gpu'))])
     name: changes-the-request-or-what-was-added
   name: rayclusters.expand.kaiwo.silogen.ai
   namespaceSelector:
@@ -312,15 +318,15 @@ webhooks:
       item.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || (object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item, item.?template)
       + [object.?spec.?rayClusterSpec.?headGroupSpec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
-      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-      != (oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
+      == 'kaiwo.silogen.ai/gpu'))]) != (oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
       item.?template) + [oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template]).map(t,
       [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?containers.orValue([]).map(c, [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))])
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
+      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
     name: changes-the-request-or-what-was-added
   name: rayjobs.expand.kaiwo.silogen.ai
   namespaceSelector:
@@ -370,15 +376,15 @@ webhooks:
       item.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || (object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item, item.?template)
       + [object.?spec.?rayClusterConfig.?headGroupSpec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
-      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-      != (oldObject.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
+      == 'kaiwo.silogen.ai/gpu'))]) != (oldObject.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
       item.?template) + [oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template]).map(t,
       [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?containers.orValue([]).map(c, [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))])
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
+      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
     name: changes-the-request-or-what-was-added
   name: rayservices.expand.kaiwo.silogen.ai
   namespaceSelector:
@@ -427,11 +433,12 @@ webhooks:
       item.?template.?spec.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || (object.?spec.?replicatedJobs.orValue([]).map(item, item.?template.?spec.?template)).map(t,
       [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?containers.orValue([]).map(c, [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))]) != (oldObject.?spec.?replicatedJobs.orValue([]).map(item,
-      item.?template.?spec.?template)).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
-      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
+      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+      != (oldObject.?spec.?replicatedJobs.orValue([]).map(item, item.?template.?spec.?template)).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
       c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
       dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
     name: changes-the-request-or-what-was-added
@@ -479,11 +486,12 @@ webhooks:
       + [oldObject.?spec.?leaderWorkerTemplate.?workerTemplate]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || ([object.?spec.?leaderWorkerTemplate.?workerTemplate] + [object.?spec.?leaderWorkerTemplate.?leaderTemplate]).map(t,
       [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?containers.orValue([]).map(c, [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?leaderWorkerTemplate.?workerTemplate]
-      + [oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
-      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
+      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+      != ([oldObject.?spec.?leaderWorkerTemplate.?workerTemplate] + [oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
       c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
       dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
     name: changes-the-request-or-what-was-added
@@ -531,11 +539,12 @@ webhooks:
       + [oldObject.?spec.?pytorchReplicaSpecs.?Worker.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || ([object.?spec.?pytorchReplicaSpecs.?Worker.?template] + [object.?spec.?pytorchReplicaSpecs.?Master.?template]).map(t,
       [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?containers.orValue([]).map(c, [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?pytorchReplicaSpecs.?Worker.?template]
-      + [oldObject.?spec.?pytorchReplicaSpecs.?Master.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
-      dyn(t.?spec.?affinity), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
+      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
+      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+      != ([oldObject.?spec.?pytorchReplicaSpecs.?Worker.?template] + [oldObject.?spec.?pytorchReplicaSpecs.?Master.?template]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
       c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
       dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
     name: changes-the-request-or-what-was-added

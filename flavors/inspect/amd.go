@@ -33,6 +33,7 @@ var amd = register(vendor{
 		return strings.HasPrefix(key, amdPrefix) || strings.HasPrefix(key, amdBetaPrefix)
 	},
 	read: readAMD,
+	dra:  draDriver{name: amdDriver, classes: []string{amdDriver}, read: readPublishedAMD},
 })
 
 func isPassthrough(name corev1.ResourceName) bool {

@@ -96,3 +96,11 @@ func positive(text string) int64 {
 func divideUp(n, by int64) int64 { return (n + by - 1) / by }
 
 func gibOf(mib int64) int64 { return divideUp(mib, 1024) }
+
+// partsOf is how many parts of one size make a whole of another, or 1 if either is unknown.
+func partsOf(whole, part int64) int64 {
+	if part == 0 {
+		return 1
+	}
+	return max(1, (whole+part/2)/part)
+}

@@ -56,20 +56,15 @@ func (in *Inspector) Catalogue() vram.Catalogue {
 
 // Node returns a node's shape, or a sentence on why it cannot be read and what to do about it.
 func (in *Inspector) Node(node *corev1.Node) (Shape, error) {
-	shape := Shape{CPU: node.Status.Capacity.Cpu().DeepCopy(), Memory: node.Status.Capacity.Memory().DeepCopy()}
-	if !plausible(shape.CPU) || !plausible(shape.Memory) {
-		return Shape{}, errors.New("the node reports no plausible CPU or memory capacity; check that its kubelet is running")
-	}
-	stated, err := statementOn(node.Labels)
+	shape, e, err := in.host(node)
 	if err != nil {
 		return Shape{}, err
 	}
 	var found, absent []*vendor
 	for _, v := range vendors {
-		offers := v.offered(node)
-		if len(offers) == 0 {
+		if e.offers = v.offered(node); len(e.offers) == 0 {
 			absent = append(absent, v)
-		} else if devices, problem := v.read(evidence{node.Labels, offers, stated, in.added}); len(devices) > 0 || problem != nil {
+		} else if devices, problem := v.read(e); len(devices) > 0 || problem != nil {
 			found, shape.Devices, err = append(found, v), devices, problem
 		}
 	}
@@ -79,7 +74,8 @@ func (in *Inspector) Node(node *corev1.Node) (Shape, error) {
 	// Devices on offer count for more than a label, which may be about the chip that drives the console.
 	for _, v := range absent {
 		if len(found) == 0 && err == nil && v.leftTraces(node) {
-			_, err = v.read(evidence{node.Labels, nil, stated, in.added})
+			e.offers = nil
+			_, err = v.read(e)
 		}
 	}
 	if err = cmp.Or(err, complete(shape.Devices)); err != nil {
@@ -87,6 +83,16 @@ func (in *Inspector) Node(node *corev1.Node) (Shape, error) {
 	}
 	slices.SortFunc(shape.Devices, func(a, b Devices) int { return cmp.Compare(a.Resource, b.Resource) })
 	return shape, nil
+}
+
+// host reads what does not depend on the vendor.
+func (in *Inspector) host(node *corev1.Node) (Shape, evidence, error) {
+	shape := Shape{CPU: node.Status.Capacity.Cpu().DeepCopy(), Memory: node.Status.Capacity.Memory().DeepCopy()}
+	stated, err := statementOn(node.Labels)
+	if !plausible(shape.CPU) || !plausible(shape.Memory) {
+		err = errors.New("the node reports no plausible CPU or memory capacity; check that its kubelet is running")
+	}
+	return shape, evidence{labels: node.Labels, stated: stated, added: in.added}, err
 }
 
 // plausible has an upper bound because a Quantity far beyond it does not survive being written and read.

@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	intelPrefix = "gpu.intel.com/"
+	intelDriver = "gpu.intel.com"
+	intelPrefix = intelDriver + "/"
 	i915, xe    = "i915", "xe"
 )
 
@@ -34,6 +35,7 @@ var _ = register(vendor{
 	},
 	announces: func(key, _ string) bool { return strings.HasPrefix(key, intelPrefix) },
 	read:      readIntel,
+	dra:       draDriver{name: intelDriver, classes: []string{intelDriver}, read: readPublishedIntel},
 })
 
 var intelBrands = []string{"intel", "data", "center", "gpu", "arc", "pro"}
@@ -115,6 +117,16 @@ func checkIntelAlone(behind []intelChip, o offer, stated statement) error {
 		o.resource, behind[0].DeviceIDs[0], behind[1].DeviceIDs[0], keys.StatedKind)
 }
 
+func intelChipOf(id string, catalogue []settings.IntelModel) intelChip {
+	chip := intelChip{IntelModel: settings.IntelModel{Driver: integratedFamilies[id[:min(len(id), 2)]]}}
+	chip.integrated = chip.Driver != ""
+	if i := slices.IndexFunc(catalogue, func(model settings.IntelModel) bool { return slices.Contains(model.DeviceIDs, id) }); i >= 0 {
+		chip.IntelModel, chip.integrated = catalogue[i], catalogue[i].VRAMGiB == 0
+	}
+	chip.DeviceIDs = []string{id}
+	return chip
+}
+
 // intelChipsOf lists discrete GPUs before integrated ones.
 func intelChipsOf(e evidence) []intelChip {
 	catalogue := slices.Concat(e.added.Intel, intelCatalogue)
@@ -129,12 +141,8 @@ func intelChipsOf(e evidence) []intelChip {
 	}
 	var discrete, integrated []intelChip
 	for _, id := range slices.Sorted(maps.Keys(classOf)) {
-		chip := intelChip{IntelModel: settings.IntelModel{Driver: integratedFamilies[id[:2]]}, class: classOf[id]}
-		chip.integrated = chip.Driver != ""
-		if i := slices.IndexFunc(catalogue, func(model settings.IntelModel) bool { return slices.Contains(model.DeviceIDs, id) }); i >= 0 {
-			chip.IntelModel, chip.integrated = catalogue[i], catalogue[i].VRAMGiB == 0
-		}
-		if chip.DeviceIDs = []string{id}; chip.integrated {
+		chip := intelChipOf(id, catalogue)
+		if chip.class = classOf[id]; chip.integrated {
 			integrated = append(integrated, chip)
 			inClass[chip.class]--
 		} else if !slices.ContainsFunc(discrete, func(other intelChip) bool { return other.Name != "" && other.Name == chip.Name }) {
@@ -173,4 +181,24 @@ func (c intelChip) devices(o offer, stated statement) Devices {
 		Vendor: kaiwo.Intel, Model: cmp.Or(stated.model, c.Name), Kind: kind, Resource: o.resource,
 		GiB: cmp.Or(stated.gib, gib), PerGPU: perGPU, Unreserved: kind == kaiwo.Shared,
 	}}
+}
+
+func readPublishedIntel(p published, e evidence) (d vram.Device, integrated bool) {
+	catalogue := slices.Concat(e.added.Intel, intelCatalogue)
+	chip := intelChipOf(strings.TrimPrefix(strings.ToLower(p.text("pciId")), "0x"), catalogue)
+	if named, _ := vram.ModelName(p.text("model"), intelBrands); chip.Name == "" && named != "unknown" {
+		chip.Name = strings.ReplaceAll(named, "-", "")
+		if i := slices.IndexFunc(catalogue, func(model settings.IntelModel) bool { return model.Name == chip.Name }); i >= 0 {
+			chip.VRAMGiB = catalogue[i].VRAMGiB
+		}
+	}
+	d = vram.Device{Vendor: kaiwo.Intel, Class: intelDriver, Model: cmp.Or(e.stated.model, chip.Name), Kind: kaiwo.Whole, GiB: cmp.Or(p.gib(), e.stated.gib), PerGPU: 1}
+	// Drivers before 0.11 give no type, and the largest function has half of a GPU.
+	guessedPart := e.stated.kind == kaiwo.Partitioned || e.stated.kind == "" && d.GiB > 0 && 4*d.GiB <= 3*chip.VRAMGiB
+	if typ := p.text("type"); typ == "vf" || typ == "" && guessedPart {
+		d.Kind, d.PerGPU = kaiwo.Partitioned, partsOf(chip.VRAMGiB, d.GiB)
+	} else {
+		d.GiB = cmp.Or(d.GiB, chip.VRAMGiB)
+	}
+	return d, chip.integrated
 }

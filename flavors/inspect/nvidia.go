@@ -20,6 +20,9 @@ const (
 	nvidiaGPU    = nvidiaPrefix + "gpu"
 	migPrefix    = nvidiaPrefix + "mig-"
 	sharedSuffix = ".shared"
+
+	nvidiaDriver = "gpu.nvidia.com"
+	migClass     = "mig.nvidia.com"
 )
 
 var nvidia = register(vendor{
@@ -51,6 +54,7 @@ var nvidia = register(vendor{
 		return value == "nvidia" && (strings.HasSuffix(key, "-gpu-manufacturer") || key == "kubernetes.azure.com/accelerator")
 	},
 	read: readNVIDIA,
+	dra:  draDriver{name: nvidiaDriver, classes: []string{nvidiaDriver, migClass}, read: readPublishedNVIDIA},
 })
 
 var (
@@ -76,6 +80,22 @@ func readNVIDIA(e evidence) ([]Devices, error) {
 			"set the plugin's MIG strategy to single or mixed, or apply the config all-disabled")
 	}
 	return labels.read(e)
+}
+
+// readPublishedNVIDIA leaves out the type vfio, which has a class of its own.
+func readPublishedNVIDIA(p published, e evidence) (d vram.Device, integrated bool) {
+	d = vram.Device{Vendor: kaiwo.NVIDIA, Kind: kaiwo.Whole, GiB: cmp.Or(p.gib(), e.stated.gib), PerGPU: 1}
+	switch p.text("type") {
+	case "gpu":
+		card := nvidiaCardOf(p.text("productName"), 1024*p.gib())
+		d.Class, d.Model, d.GiB = nvidiaDriver, card.Model, cmp.Or(d.GiB, gibOf(card.MiB))
+	case "mig":
+		card := nvidiaCardOf(p.text("productName"), 0)
+		slice := card.Slice(p.text("profile"))
+		d.Class, d.Model, d.GiB = migClass, card.Model, cmp.Or(d.GiB, gibOf(slice.MiB))
+		d.Kind, d.PerGPU, d.Isolated = kaiwo.Partitioned, slice.PerGPU, true
+	}
+	return d, false
 }
 
 // gfdLabels are a node's labels, read as GPU Feature Discovery writes them: each resource has a set under its own name.
@@ -153,8 +173,8 @@ func (l gfdLabels) devices(name string, stated statement) Devices {
 		if card.MiB > 0 && 4*mib > 3*card.MiB {
 			guess = kaiwo.Whole
 		}
-		if d.Kind = cmp.Or(stated.kind, guess); d.Kind == kaiwo.Partitioned && mib > 0 {
-			d.PerGPU = max(1, (card.MiB+mib/2)/mib)
+		if d.Kind = cmp.Or(stated.kind, guess); d.Kind == kaiwo.Partitioned {
+			d.PerGPU = partsOf(card.MiB, mib)
 		}
 	case mib == 0:
 		mib = cmp.Or(stated.gib*1024, card.MiB)

@@ -31,6 +31,8 @@ type vendor struct {
 	// read may leave a model or a size zero, for the admin to state. It returns
 	// neither devices nor an error if the node's GPUs are none to offer.
 	read func(evidence) ([]Devices, error)
+	// dra is zero if it has no such driver.
+	dra draDriver
 }
 
 var vendors []*vendor
@@ -48,20 +50,24 @@ func Vendors() []kaiwo.Vendor {
 
 // VendorOf returns the vendor whose GPUs a resource stands for, if it stands for any.
 func VendorOf(name corev1.ResourceName) (kaiwo.Vendor, bool) {
-	for _, v := range vendors {
-		if v.isGPU(name) {
-			return v.name, true
-		}
+	class := ClassOf(name)
+	if v := vendorWhere(func(v *vendor) bool { return v.isGPU(name) || slices.Contains(v.dra.classes, class) }); v != nil {
+		return v.name, true
 	}
 	return "", false
 }
 
+func vendorWhere(test func(*vendor) bool) *vendor {
+	if i := slices.IndexFunc(vendors, test); i >= 0 {
+		return vendors[i]
+	}
+	return nil
+}
+
 // ResourceOf returns a vendor's usual resource, which is also the key of its conventional taint.
 func ResourceOf(name kaiwo.Vendor) corev1.ResourceName {
-	for _, v := range vendors {
-		if v.name == name {
-			return v.resource
-		}
+	if v := vendorWhere(func(v *vendor) bool { return v.name == name }); v != nil {
+		return v.resource
 	}
 	return ""
 }

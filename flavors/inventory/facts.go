@@ -52,6 +52,12 @@ func factsOfNode(node *corev1.Node) *nodeFacts {
 		allocatable: vram.AmountsOf(node.Status.Allocatable),
 		extended:    vram.AmountsOf(node.Status.Capacity),
 	}
+	if metav1.HasAnnotation(node.ObjectMeta, keys.Claimable) {
+		// The flavor says of which class they are.
+		for _, class := range inspect.DeviceClasses() {
+			facts.allocatable[inspect.QuotaName(class)] = new(flavors.Allocatable(node, inspect.QuotaName(class))).Value()
+		}
+	}
 	maps.DeleteFunc(facts.extended, func(name corev1.ResourceName, _ int64) bool { return !strings.Contains(string(name), "/") })
 	for _, taint := range node.Spec.Taints {
 		switch {

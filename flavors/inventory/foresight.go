@@ -87,7 +87,9 @@ func (f *foresight) flavorFor(from *flavorFacts, devices []inspect.Devices) *fla
 		f.flavors[name], f.shapes[name] = &flavorFacts{name: name, spec: spec, shape: &shape}, &shape
 	}
 	for queueName, queue := range f.queues {
-		f.queues[queueName] = queue.with(name, devices)
+		if queueName != flavors.DRAQueue(f.settings) {
+			f.queues[queueName] = queue.with(name, devices)
+		}
 	}
 	f.joined[key] = f.flavors[name]
 	return f.joined[key]

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
@@ -90,7 +89,7 @@ func (s *Snapshot) orAwait(present vram.Result, solve func(*Snapshot) vram.Resul
 		return present
 	}
 	made := slices.IndexFunc(foreseen.Choice.Flavors, func(flavor string) bool { return s.future().makers[flavor] != nil })
-	if made < 0 || present.Refusal == nil && !wastesLess(foreseen.Choice, present.Choice) {
+	if made < 0 || present.Refusal == nil && !vram.Outranks(foreseen, present, s.future().policy) {
 		return present
 	}
 	for i := range foreseen.Candidates {
@@ -101,11 +100,6 @@ func (s *Snapshot) orAwait(present vram.Result, solve func(*Snapshot) vram.Resul
 		foreseen.Shortage = s.future().makers[flavor].awaited(flavor)
 	}
 	return foreseen
-}
-
-func wastesLess(a, b *kaiwo.Choice) bool {
-	first, second := resource.MustParse(a.Waste), resource.MustParse(b.Waste) // The solver wrote them.
-	return first.Cmp(second) < 0
 }
 
 func (p *policyFacts) awaited(flavor string) *vram.Refusal {

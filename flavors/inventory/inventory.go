@@ -11,6 +11,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,15 +20,18 @@ import (
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
 // +kubebuilder:rbac:groups="",resources=nodes;pods;namespaces,verbs=get;list;watch
 // +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=resourceflavors;topologies;clusterqueues;cohorts;localqueues;workloadpriorityclasses;workloads,verbs=get;list;watch
+// +kubebuilder:rbac:groups=infrastructure.silogen.ai,resources=partitioningpolicies,verbs=get;list;watch
 
 // Inventory keeps the snapshot current. It runs on every replica, leader or not.
 type Inventory struct {
 	informers cache.Informers
+	mapper    meta.RESTMapper
 	settings  settings.Settings
 	policy    vram.Policy
 
@@ -42,9 +47,9 @@ type Inventory struct {
 }
 
 // New returns an inventory that is empty until it is started.
-func New(informers cache.Informers, s settings.Settings) *Inventory {
+func New(informers cache.Informers, mapper meta.RESTMapper, s settings.Settings) *Inventory {
 	return &Inventory{
-		informers: informers, settings: s, policy: policyOf(s),
+		informers: informers, mapper: mapper, settings: s, policy: policyOf(s),
 		stale: make(chan struct{}, 1), ready: make(chan struct{}), changed: make(chan struct{}, 1),
 		assumptions: assumptions{byRun: map[string]assumption{}, total: backlog{}},
 	}
@@ -84,7 +89,11 @@ func (*Inventory) NeedLeaderElection() bool {
 func (inv *Inventory) Start(ctx context.Context) error {
 	f := &inv.facts
 	var synced []toolscache.InformerSynced
-	err := errors.Join(
+	hasDRA, err := flavors.ServesDRA(inv.mapper)
+	if hasDRA {
+		err = watch(ctx, inv, &resourcev1.ResourceClaim{}, &f.claims, factsOfClaim, &synced)
+	}
+	err = errors.Join(err,
 		watch(ctx, inv, &corev1.Node{}, &f.nodes, factsOfNode, &synced),
 		watch(ctx, inv, &corev1.Pod{}, &f.pods, factsOfPod, &synced),
 		watch(ctx, inv, &corev1.Namespace{}, &f.namespaces, factsOfNamespace, &synced),

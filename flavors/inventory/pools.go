@@ -116,9 +116,11 @@ func membersByFlavor(f *facts) map[string][]*node {
 			members[own.name] = append(members[own.name], nodes[name])
 		}
 	}
-	for _, pod := range f.pods {
-		if n := nodes[pod.node]; n != nil {
-			n.add(pod)
+	for _, holders := range []map[string]*podFacts{f.pods, f.claims} {
+		for _, holder := range holders {
+			if n := nodes[holder.node]; n != nil {
+				n.add(holder)
+			}
 		}
 	}
 	return members

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -32,7 +33,21 @@ func Requests(spec *corev1.PodSpec) (devices, host corev1.ResourceList) {
 			devices[name] = quantity
 		}
 	}
+	for _, claim := range spec.ResourceClaims {
+		if name, count := Claimed(claim); count > 0 {
+			if devices == nil {
+				devices = corev1.ResourceList{}
+			}
+			devices[name] = *resource.NewQuantity(count, resource.DecimalSI)
+		}
+	}
 	return devices, host
+}
+
+// Claimed reads a pod's claim from one of our templates. The count is zero for any other.
+func Claimed(claim corev1.PodResourceClaim) (name corev1.ResourceName, count int64) {
+	class, count := inspect.ParseTemplateName(ptr.Deref(claim.ResourceClaimTemplateName, ""))
+	return inspect.QuotaName(class), count
 }
 
 // withDefaultRequests lets a limit stand in for a missing request. The API server does so for pods, but not for templates.

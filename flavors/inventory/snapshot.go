@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -47,12 +48,13 @@ type facts struct {
 	priorities  map[string]*int32
 	workloads   map[string]*workloadFacts
 	policies    map[string]*policyFacts
+	claims      map[string]*podFacts
 }
 
 func (f *facts) clone() *facts {
 	return &facts{
 		maps.Clone(f.nodes), maps.Clone(f.pods), maps.Clone(f.namespaces), maps.Clone(f.flavors), maps.Clone(f.topologies), maps.Clone(f.queues),
-		maps.Clone(f.cohorts), maps.Clone(f.localQueues), maps.Clone(f.priorities), maps.Clone(f.workloads), maps.Clone(f.policies),
+		maps.Clone(f.cohorts), maps.Clone(f.localQueues), maps.Clone(f.priorities), maps.Clone(f.workloads), maps.Clone(f.policies), maps.Clone(f.claims),
 	}
 }
 
@@ -67,12 +69,14 @@ type Objects struct {
 	Priorities  []kueue.WorkloadPriorityClass
 	Workloads   []kueue.Workload
 	Policies    []infra.PartitioningPolicy
+	Claims      []resourcev1.ResourceClaim
 }
 
 // NewSnapshot takes the objects as they are: only nodes with a generated flavor count.
 func NewSnapshot(s settings.Settings, objects Objects) *Snapshot {
 	return build(s, policyOf(s), &facts{
 		policies:    digestAll(objects.Policies, factsOfPolicy),
+		claims:      digestAll(objects.Claims, factsOfClaim),
 		nodes:       digestAll(objects.Nodes, factsOfNode),
 		pods:        digestAll(objects.Pods, factsOfPod),
 		namespaces:  digestAll(objects.Namespaces, factsOfNamespace),

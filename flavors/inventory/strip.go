@@ -6,10 +6,12 @@ import (
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
 // Strip is the cache's transform. It drops what no controller reads, which is
@@ -24,6 +26,12 @@ func Strip(object any) (any, error) {
 		o.Status.Addresses, o.Status.RuntimeHandlers, o.Status.NodeInfo = nil, nil, corev1.NodeSystemInfo{}
 		o.Status.Conditions = onlyReady(o.Status.Conditions)
 		o.Labels, o.Annotations = interned(o.Labels), interned(o.Annotations)
+	case *resourcev1.ResourceSlice:
+		if inspect.ClassesOf(o.Spec.Driver) == nil {
+			o.Spec.Devices = nil
+		}
+	case *resourcev1.ResourceClaim:
+		o.Annotations, o.Spec, o.Status.Devices = nil, resourcev1.ResourceClaimSpec{}, nil
 	case *corev1.Namespace:
 		o.Annotations = nil
 	case *corev1.Pod:
@@ -88,7 +96,7 @@ func onlyOurs(all map[string]string) map[string]string {
 
 // onlyDevices keeps the node, and the pod's total of GPU requests in one container.
 func onlyDevices(spec *corev1.PodSpec) corev1.PodSpec {
-	stripped := corev1.PodSpec{NodeName: spec.NodeName}
+	stripped := corev1.PodSpec{NodeName: spec.NodeName, ResourceClaims: spec.ResourceClaims}
 	if devices, _ := Requests(spec); len(devices) > 0 {
 		stripped.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: devices}}}
 	}
@@ -100,7 +108,7 @@ func onlyPlacement(spec *corev1.PodSpec) corev1.PodSpec {
 	devices, requests := Requests(spec)
 	maps.Copy(requests, devices)
 	return corev1.PodSpec{
-		NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
+		NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations, ResourceClaims: spec.ResourceClaims,
 		Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: requests}}},
 	}
 }

@@ -78,6 +78,9 @@ func (v viewer) through(q *queue, generated []*flavor) []vram.Pool {
 			if !reached[source{f.name, p.Device.Resource}] {
 				outside := p.Pool
 				outside.Barred = &vram.Refusal{Reason: vram.NotInQueue, Message: fmt.Sprintf("ClusterQueue %s has no quota for the nodes of %s. Use a queue that has.", q.name, f.name)}
+				if p.Device.Class != "" {
+					outside.Barred.Message += " Nodes with DRA have one of their own, whose name ends in -dra."
+				}
 				pools = append(pools, outside)
 			}
 		}

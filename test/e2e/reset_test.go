@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -76,6 +77,9 @@ func resetCluster(ctx context.Context) {
 	specNamespaces = nil
 
 	deleteAll(ctx, corev1.SchemeGroupVersion.WithKind("Node"))
+	for _, kind := range []string{"ResourceClaim", "ResourceSlice", "DeviceClass"} {
+		deleteAll(ctx, resourcev1.SchemeGroupVersion.WithKind(kind))
+	}
 	notOurs, err := labels.Parse("!" + keys.ManagedBy)
 	Expect(err).NotTo(HaveOccurred())
 	for _, kind := range adminKinds {

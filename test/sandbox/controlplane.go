@@ -66,6 +66,8 @@ func (s *Sandbox) startAPIServer(ctx context.Context, options Options) error {
 		"--service-account-signing-key-file="+s.statePath("service-accounts.key"),
 		"--service-cluster-ip-range=10.96.0.0/16",
 		"--allow-privileged",
+		options.featureGates(),
+		fmt.Sprintf("--runtime-config=resource.k8s.io/v1=%t", !options.WithoutDRA),
 		"--disable-admission-plugins="+disabledPlugins,
 		"--audit-policy-file="+s.statePath("audit.yaml"),
 		"--audit-log-path="+s.path("logs", auditLog),
@@ -82,6 +84,10 @@ func (s *Sandbox) startAPIServer(ctx context.Context, options Options) error {
 	}
 	s.apiServer = restartable{server, func(ctx context.Context) error { return probe(ctx, httpClient, s.Config.Host+"/readyz") }}
 	return server.await(ctx, s.apiServer.ready)
+}
+
+func (o Options) featureGates() string {
+	return fmt.Sprintf("--feature-gates=DynamicResourceAllocation=%t", !o.WithoutDRA)
 }
 
 // AwaitCRDs returns when every CRD is established.
@@ -128,13 +134,14 @@ func (s *Sandbox) writeKubeconfig(path, token string) error {
 	}, path)
 }
 
-func (s *Sandbox) startControllers(ctx context.Context) error {
+func (s *Sandbox) startControllers(ctx context.Context, options Options) error {
 	shared := []string{
 		"--kubeconfig=" + s.Kubeconfig,
 		"--leader-elect=false",
 		"--secure-port=0",
 		"--kube-api-qps=500",
 		"--kube-api-burst=1000",
+		options.featureGates(),
 	}
 	if _, err := s.processes.start(filepath.Join(s.programs.kubernetes, "kube-scheduler"), shared...); err != nil {
 		return err

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	_ "embed" // For Kueue's configuration.
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -33,7 +34,11 @@ func (s *Sandbox) InstallKueue(ctx context.Context) error {
 	if err := s.installKueueWebhooks(ctx, server); err != nil {
 		return err
 	}
-	if err := s.writeState("kueue.yaml", fmt.Appendf(nil, kueueConfig, server.port, server.certDir)); err != nil {
+	config := fmt.Sprintf(kueueConfig, server.port, server.certDir)
+	// Kueue reads the file, and `kaiwo doctor` the ConfigMap from which a real install mounts it.
+	if err := errors.Join(s.writeState("kueue.yaml", []byte(config)), s.client.Create(ctx, &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: server.namespace(), Name: "kueue-manager-config"}, Data: map[string]string{"controller_manager_config.yaml": config},
+	})); err != nil {
 		return err
 	}
 	kueue, err := s.processes.start(filepath.Join(s.programs.kueue, "kueue"),

@@ -21,5 +21,12 @@ controller:
     Workload.kueue.x-k8s.io: 5
 featureGates:
   VisibilityOnDemand: false
+  DynamicResourceAllocation: true
+resources:
+  deviceClassMappings:
+    - {name: gpu.amd.com/dra, deviceClassNames: [gpu.amd.com]}
+    - {name: gpu.intel.com/dra, deviceClassNames: [gpu.intel.com]}
+    - {name: gpu.nvidia.com/dra, deviceClassNames: [gpu.nvidia.com]}
+    - {name: mig.nvidia.com/dra, deviceClassNames: [mig.nvidia.com]}
 integrations:
   frameworks: [batch/job, pod, deployment, statefulset, ray.io/rayjob, ray.io/raycluster, ray.io/rayservice]

@@ -27,6 +27,8 @@ type Options struct {
 	// WithoutControllers leaves out the scheduler, the controller manager and kwok. Nodes are then usable as they
 	// are created, and pods need no ServiceAccount and never start.
 	WithoutControllers bool
+	// WithoutDRA leaves out the API of Dynamic Resource Allocation, as before Kubernetes 1.34.
+	WithoutDRA bool
 	// HelmNamespace, if set, has Kaiwo installed there from the chart, as the release kaiwo, and not by kustomize.
 	HelmNamespace string
 }
@@ -77,7 +79,7 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		{"starting KubeRay", onlyIf(options.KubeRay, s.InstallKubeRay)},
 		{"starting Kueue", onlyIf(!options.WithoutKueue, s.InstallKueue)},
 		// The garbage collector looks for new kinds only every 30 seconds, so it starts after every CRD.
-		{"starting the controllers", onlyIf(!options.WithoutControllers, s.startControllers)},
+		{"starting the controllers", onlyIf(!options.WithoutControllers, func(ctx context.Context) error { return s.startControllers(ctx, options) })},
 		{"starting kwok", onlyIf(!options.WithoutControllers, s.startKwok)},
 		{"adding the fleet", func(ctx context.Context) error { return s.addFleet(ctx, options.Fleet) }},
 		{"starting the operator", func(context.Context) error { return s.launchOperator("") }},

@@ -3,17 +3,14 @@ package expand
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
-	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
 // Container finds the workload container: the one named, else the first.
@@ -36,11 +33,10 @@ func Apply(template *corev1.PodTemplateSpec, record Record) error {
 		return err
 	}
 	RemoveDevices(spec)
-	for _, list := range []*corev1.ResourceList{&container.Resources.Requests, &container.Resources.Limits} {
-		if *list == nil {
-			*list = corev1.ResourceList{}
-		}
-		(*list)[record.Resource] = *resource.NewQuantity(int64(record.Count), resource.DecimalSI)
+	if record.DeviceClass == "" {
+		request(container, record.Choice)
+	} else {
+		claim(spec, container, record.Choice)
 	}
 	requireNodes(spec, record.Affinity)
 	requireAny(spec, record.alternatives())
@@ -64,6 +60,7 @@ func Binds(template *corev1.PodTemplateSpec, record Record) bool {
 func Remove(template *corev1.PodTemplateSpec, record Record) {
 	spec := &template.Spec
 	delete(template.Annotations, keys.GPUChoice)
+	removeClaims(spec)
 	for i := range spec.Containers {
 		resources := &spec.Containers[i].Resources
 		for _, list := range []corev1.ResourceList{resources.Requests, resources.Limits} {
@@ -82,22 +79,6 @@ func Remove(template *corev1.PodTemplateSpec, record Record) {
 		keepFirst(spec, alternatives)
 	}
 	releaseNodes(spec, slices.DeleteFunc(slices.Concat(record.Affinity, slices.Concat(record.alternatives()...)), had))
-}
-
-// RemoveDevices takes the GPUs from every container, so that a replica holds only what a choice gives it.
-func RemoveDevices(spec *corev1.PodSpec) {
-	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-		for _, container := range containers {
-			for _, list := range []corev1.ResourceList{container.Resources.Requests, container.Resources.Limits} {
-				maps.DeleteFunc(list, func(name corev1.ResourceName, _ resource.Quantity) bool { return isGPU(name) })
-			}
-		}
-	}
-}
-
-func isGPU(name corev1.ResourceName) bool {
-	_, known := inspect.VendorOf(name)
-	return known
 }
 
 func equal[T any](a, b T) bool {

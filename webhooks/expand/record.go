@@ -58,7 +58,7 @@ func RecordOf(template *corev1.PodTemplateSpec) (Record, bool) {
 	}
 	text, found := template.Annotations[keys.GPUChoice]
 	var record Record
-	if !found || json.Unmarshal([]byte(text), &record) != nil || record.Count < 1 || !isGPU(record.Resource) {
+	if !found || json.Unmarshal([]byte(text), &record) != nil || record.Count < 1 || !isGPU(record.Resource) || record.DeviceClass != inspect.ClassOf(record.Resource) {
 		return Record{}, false
 	}
 	return record, true

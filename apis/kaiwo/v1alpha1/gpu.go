@@ -87,6 +87,11 @@ type Choice struct {
 	// resource is what the container requests, such as amd.com/gpu.
 	Resource corev1.ResourceName `json:"resource"`
 
+	// deviceClass is set if the devices are claimed through Dynamic Resource
+	// Allocation. The resource is then only the name of their quota.
+	// +optional
+	DeviceClass string `json:"deviceClass,omitempty"`
+
 	// count is the number of devices per replica.
 	Count int32 `json:"count"`
 

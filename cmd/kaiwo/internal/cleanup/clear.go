@@ -27,7 +27,7 @@ type change struct {
 func (r *Remains) Clear(ctx context.Context, api client.Client, dryRun bool, out io.Writer) error {
 	// Users go before what they use, or Kueue's finalizers would hold each back.
 	var changes []change
-	for _, object := range slices.Concat(ours(r.localQueues.Items), ours(r.queues.Items), ours(r.flavors.Items), ours(r.topologies.Items)) {
+	for _, object := range slices.Concat(ours(r.localQueues.Items), ours(r.queues.Items), ours(r.flavors.Items), ours(r.topologies.Items), ours(r.templates.Items)) {
 		changes = append(changes, change{"delete", object, func(ctx context.Context, api client.Client) error {
 			return api.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())})
 		}})

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -30,6 +31,7 @@ type Remains struct {
 	cohorts       kueue.CohortList
 	flavors       kueue.ResourceFlavorList
 	topologies    kueue.TopologyList
+	templates     resourcev1.ResourceClaimTemplateList
 }
 
 // Find reads the cluster. A kind whose CRD is gone has no objects; one that may not be read is an error.
@@ -40,7 +42,7 @@ func Find(ctx context.Context, api client.Reader) (*Remains, error) {
 	for list, options := range map[client.ObjectList][]client.ListOption{
 		&r.operators: {operator}, &r.leases: {operator}, &r.pods: {unfinished},
 		&r.nodes: nil, &r.partitionings: nil, &r.workloads: nil, &r.localQueues: nil,
-		&r.queues: nil, &r.cohorts: nil, &r.flavors: nil, &r.topologies: nil,
+		&r.queues: nil, &r.cohorts: nil, &r.flavors: nil, &r.topologies: nil, &r.templates: nil,
 	} {
 		if err := api.List(ctx, list, options...); err != nil && !meta.IsNoMatchError(err) {
 			return nil, fmt.Errorf("reading the cluster: %w", err)

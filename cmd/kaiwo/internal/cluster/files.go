@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,6 +34,8 @@ func FromFiles(objects []manifest.Object, s settings.Settings, mentions Mentions
 		collect(state, objects, kueue.GroupVersion, &state.Priorities),
 		collect(state, objects, kueue.GroupVersion, &state.Workloads),
 		collect(state, objects, infra.GroupVersion, &state.Policies),
+		collect(state, objects, resourcev1.SchemeGroupVersion, &state.Slices),
+		collect(state, objects, resourcev1.SchemeGroupVersion, &state.Claims),
 	); err != nil {
 		return nil, err
 	}

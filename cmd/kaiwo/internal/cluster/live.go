@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/fields"
@@ -15,6 +17,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 )
@@ -45,7 +48,7 @@ func FromAPI(ctx context.Context, api client.Reader, given *settings.Settings, m
 	if !permitted(ctx, r, &corev1.NamespaceList{}, &r.Namespaces) && len(mentions.Namespaces) > 0 {
 		r.note("you may not list Namespaces; assuming that the queue admits %s", strings.Join(mentions.Namespaces, ", "))
 	}
-	r.readPolicies(ctx)
+	r.readOptionalKinds(ctx)
 	seesQueues := r.readKueue(ctx)
 	if r.err != nil {
 		return nil, r.err
@@ -66,11 +69,23 @@ type reader struct {
 	err      error
 }
 
-func (r *reader) readPolicies(ctx context.Context) {
-	if !permitted(ctx, r, &infra.PartitioningPolicyList{}, &r.Policies) {
-		r.note("you may not list PartitioningPolicies; assuming that the nodes keep their layouts")
-	} else if meta.IsNoMatchError(r.err) {
-		r.err = nil // Kaiwo is not installed, which has its own note.
+// readOptionalKinds passes over a kind that the cluster does not serve.
+func (r *reader) readOptionalKinds(ctx context.Context) {
+	check := func(seen bool, note string) {
+		if meta.IsNoMatchError(r.err) {
+			r.err = nil
+		} else if !seen {
+			r.note("%s", note)
+		}
+	}
+	check(permitted(ctx, r, &infra.PartitioningPolicyList{}, &r.Policies), "you may not list PartitioningPolicies; assuming that the nodes keep their layouts")
+	if slices.ContainsFunc(r.Nodes, func(node corev1.Node) bool {
+		return node.Labels[keys.NodePool] == "" || node.Annotations[keys.Claimable] != ""
+	}) {
+		check(permitted(ctx, r, &resourcev1.ResourceSliceList{}, &r.Slices), "you may not list ResourceSlices; nodes with DRA seem to have no GPUs")
+	}
+	if len(r.Slices) > 0 {
+		check(everywhere(ctx, r, &resourcev1.ResourceClaimList{}, &r.Claims), "you may not list ResourceClaims in all namespaces; counting the GPUs of those you cannot see as free")
 	}
 }
 

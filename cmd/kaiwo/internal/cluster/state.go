@@ -39,6 +39,11 @@ func (s *State) DefaultQueue() *kueue.ClusterQueue {
 	return s.queue(s.Settings.DefaultQueue)
 }
 
+// DRAQueue is nil until the cluster has had a DRA flavor.
+func (s *State) DRAQueue() *kueue.ClusterQueue {
+	return s.queue(flavors.DRAQueue(s.Settings))
+}
+
 func (s *State) queue(name string) *kueue.ClusterQueue {
 	if i := slices.IndexFunc(s.Queues, func(queue kueue.ClusterQueue) bool { return queue.Name == name }); i >= 0 {
 		return &s.Queues[i]

@@ -45,6 +45,8 @@ type finding struct {
 	Check   string `json:"check"`
 	Result  result `json:"result"`
 	Message string `json:"message"`
+	// Settings is YAML for another component's configuration.
+	Settings string `json:"settings,omitempty"`
 }
 
 func (r result) because(format string, args ...any) finding {
@@ -75,6 +77,7 @@ var checks = []struct {
 	{"nodes", Patient.nodes, "Every node has its flavor.", false},
 	{"queues", Patient.queues, "Every ClusterQueue is active.", false},
 	{"ray", Patient.ray, "KubeRay is installed, and Kueue holds back RayJobs.", false},
+	{"dra", Patient.dra, "No node offers GPUs through Dynamic Resource Allocation.", false},
 	{"partitioning", Patient.partitioning, "No plan or node needs attention.", false},
 }
 
@@ -108,8 +111,11 @@ func (r Report) Healthy() bool {
 
 func (r Report) String() string {
 	rows := make([][]string, len(r))
+	var settings string
 	for i, f := range r {
-		rows[i] = []string{f.Check, string(f.Result), f.Message}
+		if rows[i] = []string{f.Check, string(f.Result), f.Message}; f.Settings != "" {
+			settings += "\n" + f.Settings
+		}
 	}
-	return table.Format([]table.Column{{Heading: "CHECK"}, {Heading: "RESULT"}, {Heading: "MESSAGE"}}, rows)
+	return table.Format([]table.Column{{Heading: "CHECK"}, {Heading: "RESULT"}, {Heading: "MESSAGE"}}, rows) + settings
 }

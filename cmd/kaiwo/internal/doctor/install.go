@@ -58,7 +58,7 @@ func (p Patient) kueueKinds(context.Context) []finding {
 func (p Patient) kaiwoKinds(context.Context) []finding {
 	for _, err := range []error{
 		serves(p.Config, kaiwo.GroupVersion, "KaiwoJob", "KaiwoService"),
-		serves(p.Config, infra.GroupVersion, "PartitioningPlan", "PartitioningProfile", "NodePartitioning"),
+		serves(p.Config, infra.GroupVersion, "PartitioningPlan", "PartitioningPolicy", "PartitioningProfile", "NodePartitioning"),
 	} {
 		if err != nil {
 			return []finding{failed.because("Install Kaiwo's CRDs: %v.", err)}

@@ -23,7 +23,7 @@ func (p Patient) nodes(context.Context) []finding {
 		}
 	}
 	if !hasGPUs {
-		findings = append(findings, warning.because("No node has GPUs that Kaiwo can read. Install AMD's device plugin and node labeller."))
+		findings = append(findings, warning.because("No node has GPUs that Kaiwo can read. Install the vendor's device plugin and labeller, or its DRA driver."))
 	}
 	return findings
 }

@@ -47,7 +47,7 @@ type nodeDevices struct {
 type flavor struct {
 	Name  string `json:"name"`
 	Nodes int64  `json:"nodes"`
-	// Quota is that of the default queue.
+	// Quota is that of the default queue, or of the queue of the DRA flavors.
 	Quota corev1.ResourceList `json:"quota"`
 	Pools []pool              `json:"pools"`
 }
@@ -74,7 +74,7 @@ func nodesOf(state *cluster.State) []node {
 	for _, n := range state.Nodes {
 		entry := node{Name: n.Name, Flavor: n.Labels[keys.NodePool], Problem: state.Problems[n.Name], Devices: []nodeDevices{}}
 		for _, devices := range shapes[entry.Flavor].Devices {
-			allocatable := vram.AmountOf(devices.Resource, n.Status.Allocatable[devices.Resource])
+			allocatable := vram.AmountOf(devices.Resource, flavors.Allocatable(&n, devices.Resource))
 			entry.Devices = append(entry.Devices, nodeDevices{deviceOf(devices.Device), allocatable})
 		}
 		nodes = append(nodes, entry)
@@ -89,7 +89,11 @@ func flavorsOf(state *cluster.State) []flavor {
 		i := slices.IndexFunc(all, func(f flavor) bool { return f.Name == stock.Flavor })
 		if i < 0 {
 			i = len(all)
-			all = append(all, flavor{Name: stock.Flavor, Nodes: stock.Nodes, Quota: quotaOf(state.DefaultQueue(), stock.Flavor), Pools: []pool{}})
+			queue := state.DefaultQueue()
+			if stock.Device.Class != "" {
+				queue = state.DRAQueue()
+			}
+			all = append(all, flavor{Name: stock.Flavor, Nodes: stock.Nodes, Quota: quotaOf(queue, stock.Flavor), Pools: []pool{}})
 		}
 		if stock.Device.Resource != "" {
 			all[i].Pools = append(all[i].Pools, pool{deviceOf(stock.Device), stock.Free, stock.Usable, stock.Total})

@@ -708,6 +708,11 @@ spec:
                     description: defaults are the CPU and memory that go with the
                       devices, for a workload container that states none.
                     type: object
+                  deviceClass:
+                    description: |-
+                      deviceClass is set if the devices are claimed through Dynamic Resource
+                      Allocation. The resource is then only the name of their quota.
+                    type: string
                   flavors:
                     description: flavors are those that fitted when the choice was
                       made.

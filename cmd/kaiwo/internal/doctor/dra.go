@@ -1,0 +1,81 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kaiwo-scheduling/kaiwo/flavors"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+)
+
+// kueueSettings is what Kueue's configuration needs in order to count claimed devices.
+func kueueSettings(classes []string) string {
+	text := "featureGates:\n  DynamicResourceAllocation: true\nresources:\n  deviceClassMappings:\n"
+	for _, class := range classes {
+		text += fmt.Sprintf("    - {name: %s, deviceClassNames: [%s]}\n", inspect.QuotaName(class), class)
+	}
+	return text
+}
+
+func (p Patient) dra(ctx context.Context) []finding {
+	var classes []string
+	for i := range p.State.Flavors {
+		if shape, _ := flavors.ShapeOf(&p.State.Flavors[i]); len(shape.Devices) > 0 && shape.Devices[0].Class != "" {
+			classes = append(classes, shape.Devices[0].Class)
+		}
+	}
+	if classes = slices.Compact(slices.Sorted(slices.Values(classes))); len(classes) == 0 {
+		return nil
+	}
+	var findings []finding
+	for _, class := range classes {
+		if err := p.API.Get(ctx, client.ObjectKey{Name: class}, &resourcev1.DeviceClass{}); apierrors.IsNotFound(err) {
+			findings = append(findings, failed.because("There is no DeviceClass %s, so no pod can claim its devices. Install it with the DRA driver.", class))
+		}
+	}
+	verdict := unknown.because("Kueue's configuration could not be read. To count DRA devices, it needs the settings below.")
+	if config, found := p.kueueConfig(ctx); found && config.counts(classes) {
+		verdict = ok.because("Kueue counts DRA devices, with the settings below.")
+	} else if found {
+		verdict = failed.because("Kueue does not count DRA devices. Add the settings below to its configuration, and restart it.")
+	}
+	verdict.Settings = kueueSettings(classes)
+	return append(findings, verdict)
+}
+
+// kueueConfig has the fields of Kueue's Configuration that bear on DRA.
+type kueueConfig struct {
+	FeatureGates map[string]bool `json:"featureGates"`
+	Resources    struct {
+		DeviceClassMappings []classMapping `json:"deviceClassMappings"`
+	} `json:"resources"`
+}
+
+type classMapping struct {
+	Name             corev1.ResourceName `json:"name"`
+	DeviceClassNames []string            `json:"deviceClassNames"`
+}
+
+// kueueConfig reads the ConfigMap of a standard install, in whichever namespace.
+func (p Patient) kueueConfig(ctx context.Context) (config kueueConfig, found bool) {
+	var named corev1.ConfigMapList
+	if p.API.List(ctx, &named, client.MatchingFields{"metadata.name": "kueue-manager-config"}) != nil || len(named.Items) != 1 {
+		return config, false
+	}
+	return config, yaml.Unmarshal([]byte(named.Items[0].Data["controller_manager_config.yaml"]), &config) == nil
+}
+
+func (c kueueConfig) counts(classes []string) bool {
+	return c.FeatureGates["DynamicResourceAllocation"] && !slices.ContainsFunc(classes, func(class string) bool {
+		return !slices.ContainsFunc(c.Resources.DeviceClassMappings, func(m classMapping) bool {
+			return m.Name == inspect.QuotaName(class) && slices.Contains(m.DeviceClassNames, class)
+		})
+	})
+}

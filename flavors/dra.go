@@ -1,0 +1,54 @@
+package flavors
+
+import (
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+)
+
+// +kubebuilder:rbac:groups=resource.k8s.io,resources=resourceslices,verbs=list;watch
+
+// draPrefix starts the names of DRA flavors. Kueue 0.17 does not count claimed devices node by node, so these
+// have no topology. And it would turn off the topology of others in their queue, so they have a queue of their own.
+const draPrefix = "dra-"
+
+// DRAQueue names the ClusterQueue of the DRA flavors.
+func DRAQueue(s settings.Settings) string {
+	return shortened(s.DefaultQueue, validation.LabelValueMaxLength-len("-dra")) + "-dra"
+}
+
+// ServesDRA says whether the cluster has resource.k8s.io/v1.
+func ServesDRA(mapper meta.RESTMapper) (bool, error) {
+	_, err := mapper.RESTMapping(schema.GroupKind{Group: resourcev1.GroupName, Kind: "ResourceSlice"}, resourcev1.SchemeGroupVersion.Version)
+	if meta.IsNoMatchError(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func isDRAName(flavor string) bool {
+	return strings.HasPrefix(flavor, draPrefix)
+}
+
+func isDRA(shape inspect.Shape) bool {
+	return len(shape.Devices) > 0 && shape.Devices[0].Class != ""
+}
+
+// Allocatable is how much a node offers of a resource. It has no DRA devices in its status, so those are in an annotation.
+func Allocatable(node *corev1.Node, name corev1.ResourceName) resource.Quantity {
+	if inspect.ClassOf(name) == "" {
+		return node.Status.Allocatable[name]
+	}
+	healthy, _ := strconv.ParseUint(node.Annotations[keys.Claimable], 10, 32) // What cannot be read is none.
+	return *resource.NewQuantity(int64(healthy), resource.DecimalSI)
+}

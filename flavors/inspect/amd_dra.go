@@ -1,0 +1,38 @@
+package inspect
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+const amdDriver = "gpu.amd.com"
+
+func readPublishedAMD(p published, e evidence) (d vram.Device, integrated bool) {
+	// The attributes say what the labeller's labels would. Older drivers give a card's number for its id.
+	labels, catalogue := amdLabels{amdPrefix + "product-name": p.text("productName")}, amdModels(e.added)
+	if p.text("type") == "amdgpu" {
+		labels[amdPrefix+"cu-count"] = strconv.FormatInt(p.capacity("computeUnits"), 10)
+	}
+	model, known := labels.modelByID(catalogue, strings.TrimPrefix(strings.ToLower(p.text("deviceID")), "0x"))
+	if !known {
+		model = labels.modelByName(catalogue)
+	}
+	d = vram.Device{Vendor: kaiwo.AMD, Class: amdDriver, Model: cmp.Or(model.Name, e.stated.model), Kind: kaiwo.Whole, GiB: cmp.Or(p.gib(), e.stated.gib), PerGPU: 1}
+	switch p.text("type") {
+	case "amdgpu-partition":
+		d.Kind, d.PerGPU = kaiwo.Partitioned, cmp.Or(model.Partitions[modeOf(p.text("partitionProfile"))], partsOf(model.VRAMGiB, d.GiB))
+		if d.PerGPU > 1 && model.Name != mi300a {
+			d.GiB = cmp.Or(d.GiB, divideUp(model.VRAMGiB, d.PerGPU))
+		}
+	case "vfio":
+		// It is in the same class, and of no use to a container.
+		d.Model, d.GiB = "", 0
+	default:
+		d.GiB = cmp.Or(d.GiB, model.VRAMGiB)
+	}
+	return d, false
+}

@@ -1,0 +1,156 @@
+package inspect
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+// published is a device in a ResourceSlice.
+type published struct {
+	*resourcev1.Device
+	driver string
+}
+
+// text reads an attribute, whose name may or may not start with the driver's.
+func (p published) text(name string) string {
+	own, qualified := p.Attributes[resourcev1.QualifiedName(name)], p.Attributes[resourcev1.QualifiedName(p.driver+"/"+name)]
+	return ptr.Deref(cmp.Or(own.StringValue, qualified.StringValue), "")
+}
+
+func (p published) capacity(name string) int64 {
+	own, qualified := p.Capacity[resourcev1.QualifiedName(name)], p.Capacity[resourcev1.QualifiedName(p.driver+"/"+name)]
+	return max(vram.AmountOf("", own.Value), vram.AmountOf("", qualified.Value))
+}
+
+// gib is zero where the driver does not know.
+func (p published) gib() int64 {
+	return divideUp(p.capacity("memory"), 1<<30)
+}
+
+func (p published) healthy() bool {
+	return !strings.EqualFold(p.text("health"), "unhealthy") && !slices.ContainsFunc(p.Taints, func(taint resourcev1.DeviceTaint) bool {
+		return taint.Effect == resourcev1.DeviceTaintEffectNoSchedule || taint.Effect == resourcev1.DeviceTaintEffectNoExecute
+	})
+}
+
+// Slices holds the ResourceSlices of GPU drivers by node, without those of a pool's older generations.
+type Slices map[string][]*resourcev1.ResourceSlice
+
+// SortSlices shares its memory with its argument.
+func SortSlices(all []resourcev1.ResourceSlice) Slices {
+	poolOf := func(slice *resourcev1.ResourceSlice) [2]string {
+		return [2]string{slice.Spec.Driver, slice.Spec.Pool.Name}
+	}
+	newest := map[[2]string]int64{}
+	for i := range all {
+		newest[poolOf(&all[i])] = max(newest[poolOf(&all[i])], all[i].Spec.Pool.Generation)
+	}
+	byNode := Slices{}
+	for i := range all {
+		if spec := &all[i].Spec; spec.NodeName != nil && vendorOfDriver(spec.Driver) != nil && spec.Pool.Generation == newest[poolOf(&all[i])] {
+			byNode[*spec.NodeName] = append(byNode[*spec.NodeName], &all[i])
+		}
+	}
+	return byNode
+}
+
+// UsesDRA says whether a node's GPUs are to be read from slices. A device plugin comes first, or its devices would count twice.
+func (s Slices) UsesDRA(node *corev1.Node) bool {
+	if len(s[node.Name]) == 0 && !metav1.HasAnnotation(node.ObjectMeta, keys.Claimable) {
+		return false
+	}
+	return !slices.ContainsFunc(vendors, func(v *vendor) bool {
+		return slices.ContainsFunc(v.offered(node), func(o offer) bool { return o.usable })
+	})
+}
+
+// DRANode returns the shape of a node that uses DRA, and how many of its devices are healthy.
+func (in *Inspector) DRANode(node *corev1.Node, all Slices) (shape Shape, healthy int64, err error) {
+	shape, e, err := in.host(node)
+	if err == nil {
+		err = checkSlices(all[node.Name])
+	}
+	if err != nil {
+		return Shape{}, 0, err
+	}
+	for _, slice := range all[node.Name] {
+		for i := range slice.Spec.Devices {
+			p := published{&slice.Spec.Devices[i], slice.Spec.Driver}
+			device, integrated := vendorOfDriver(p.driver).dra.read(p, e)
+			if device.Class == "" || integrated && !hasDiscrete(all[node.Name], p.driver, e) {
+				continue
+			}
+			device.Resource = QuotaName(device.Class)
+			if at := slices.IndexFunc(shape.Devices, func(d Devices) bool { return d.Device == device }); at >= 0 {
+				shape.Devices[at].Count++
+			} else {
+				shape.Devices = append(shape.Devices, Devices{device, 1})
+			}
+			if p.healthy() {
+				healthy++
+			}
+		}
+	}
+	switch {
+	case len(shape.Devices) > 1:
+		err = severalTypes(shape.Devices)
+	case len(shape.Devices) == 1:
+		err = complete(shape.Devices)
+	case slices.ContainsFunc(all[node.Name], func(slice *resourcev1.ResourceSlice) bool { return len(slice.Spec.Devices) > 0 }):
+		// Its driver has only an integrated GPU to show.
+		shape, err = in.Node(node)
+	default:
+		err = errors.New("the node's DRA driver publishes no GPUs; check that it runs, or if the GPUs are gone, remove the node's annotation " + keys.Claimable)
+	}
+	if err != nil {
+		return Shape{}, 0, err
+	}
+	return shape, healthy, nil
+}
+
+// hasDiscrete says whether an integrated GPU has company, for which a claim could mistake it.
+func hasDiscrete(own []*resourcev1.ResourceSlice, driver string, e evidence) bool {
+	return slices.ContainsFunc(own, func(slice *resourcev1.ResourceSlice) bool {
+		return slice.Spec.Driver == driver && slices.ContainsFunc(slice.Spec.Devices, func(device resourcev1.Device) bool {
+			_, integrated := vendorOfDriver(driver).dra.read(published{&device, driver}, e)
+			return !integrated
+		})
+	})
+}
+
+func checkSlices(own []*resourcev1.ResourceSlice) error {
+	present := map[[2]string]int64{}
+	for _, slice := range own {
+		present[[2]string{slice.Spec.Driver, slice.Spec.Pool.Name}]++
+		if len(slice.Spec.SharedCounters) > 0 || slices.ContainsFunc(slice.Spec.Devices, func(d resourcev1.Device) bool { return len(d.ConsumesCounters) > 0 }) {
+			return unusable("the DRA driver %s partitions the node's GPUs on demand, so its devices overlap and cannot be counted; "+
+				"give the node a fixed layout, or leave it out with the setting excludeNodes", slice.Spec.Driver)
+		}
+	}
+	for _, slice := range own {
+		if have, pool := present[[2]string{slice.Spec.Driver, slice.Spec.Pool.Name}], slice.Spec.Pool; have < pool.ResourceSliceCount {
+			return fmt.Errorf("the DRA driver %s has published %d of the node's %d ResourceSlices; if that lasts, restart it", slice.Spec.Driver, have, pool.ResourceSliceCount)
+		}
+	}
+	return nil
+}
+
+func severalTypes(all []Devices) error {
+	types := namesOf(all, func(d Devices) string {
+		return fmt.Sprintf("%d %s %s of %dGi", d.Count, d.Kind, cmp.Or(d.Model, "unknown"), d.GiB)
+	})
+	slices.Sort(types)
+	return unusable("the node's DRA devices are of several types (%s), and Kueue takes no claim that picks among them; "+
+		"give the node one type of device, or leave it out with the setting excludeNodes", strings.Join(types, ", "))
+}

@@ -1,0 +1,64 @@
+package fleet
+
+import (
+	"fmt"
+	"strings"
+
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Slice describes a node's ResourceSlice. Every wrapper returns a copy.
+type Slice struct {
+	resourcev1.ResourceSlice
+}
+
+// Published starts an empty slice, the only one of its pool.
+func Published(node, driver string) Slice {
+	return Slice{resourcev1.ResourceSlice{
+		TypeMeta:   metav1.TypeMeta{APIVersion: resourcev1.SchemeGroupVersion.String(), Kind: "ResourceSlice"},
+		ObjectMeta: metav1.ObjectMeta{Name: node + "-" + driver},
+		Spec:       resourcev1.ResourceSliceSpec{Driver: driver, NodeName: &node, Pool: resourcev1.ResourcePool{Name: node, Generation: 1, ResourceSliceCount: 1}},
+	}}
+}
+
+// With adds devices. Their attributes are written as name=value, with commas between them.
+func (s Slice) With(count int, memory, attributes string) Slice {
+	s = Slice{*s.DeepCopy()}
+	for range count {
+		device := resourcev1.Device{
+			Name:       fmt.Sprint("gpu-", len(s.Spec.Devices)),
+			Attributes: map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{},
+			Capacity:   map[resourcev1.QualifiedName]resourcev1.DeviceCapacity{"memory": {Value: resource.MustParse(memory)}},
+		}
+		for attribute := range strings.SplitSeq(attributes, ", ") {
+			name, value, _ := strings.Cut(attribute, "=")
+			device.Attributes[resourcev1.QualifiedName(name)] = resourcev1.DeviceAttribute{StringValue: &value}
+		}
+		s.Spec.Devices = append(s.Spec.Devices, device)
+	}
+	return s
+}
+
+// Part makes it one of a pool's slices in some generation.
+func (s Slice) Part(generation, of int64) Slice {
+	s.Name = fmt.Sprint(s.Name, "-", generation, "-", len(s.Spec.Devices))
+	s.Spec.Pool.Generation, s.Spec.Pool.ResourceSliceCount = generation, of
+	return s
+}
+
+// PublishedB60s are Intel Arc Pro B60s of 24480Mi.
+func PublishedB60s(node string, count int) Slice {
+	return Published(node, "gpu.intel.com").With(count, "24480Mi", "type=gpu, model=B60, family=Arc Pro B-Series, pciId=0xe211, driver=xe, health=Healthy")
+}
+
+// PublishedMI300Xs are whole.
+func PublishedMI300Xs(node string, count int) Slice {
+	return Published(node, "gpu.amd.com").With(count, "196592Mi", "type=amdgpu, productName=AMD_Instinct_MI300X_OAM, partitionProfile=spx_nps1")
+}
+
+// PublishedMIG are slices of 1g.5gb on A100s.
+func PublishedMIG(node string, count int) Slice {
+	return Published(node, "gpu.nvidia.com").With(count, "4864Mi", "type=mig, productName=NVIDIA A100-PCIE-40GB, profile=1g.5gb")
+}

@@ -1,0 +1,57 @@
+package expand
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+)
+
+// claimName is that of our claim within a pod.
+const claimName = "kaiwo-gpus"
+
+func request(container *corev1.Container, choice kaiwo.Choice) {
+	for _, list := range []*corev1.ResourceList{&container.Resources.Requests, &container.Resources.Limits} {
+		if *list == nil {
+			*list = corev1.ResourceList{}
+		}
+		(*list)[choice.Resource] = *resource.NewQuantity(int64(choice.Count), resource.DecimalSI)
+	}
+}
+
+// claim names a template that need not exist yet. The controller in the package claims makes it.
+func claim(spec *corev1.PodSpec, container *corev1.Container, choice kaiwo.Choice) {
+	template := inspect.TemplateName(choice.DeviceClass, int64(choice.Count))
+	spec.ResourceClaims = slices.Insert(spec.ResourceClaims, 0, corev1.PodResourceClaim{Name: claimName, ResourceClaimTemplateName: &template})
+	container.Resources.Claims = slices.Insert(container.Resources.Claims, 0, corev1.ResourceClaim{Name: claimName})
+}
+
+// RemoveDevices takes the GPUs from every container, so that a replica holds only what a choice gives it.
+// A claim that the user wrote stays, since nothing in the pod says what it is for.
+func RemoveDevices(spec *corev1.PodSpec) {
+	removeClaims(spec)
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		for _, list := range []corev1.ResourceList{container.Resources.Requests, container.Resources.Limits} {
+			maps.DeleteFunc(list, func(name corev1.ResourceName, _ resource.Quantity) bool { return isGPU(name) })
+		}
+	}
+}
+
+func removeClaims(spec *corev1.PodSpec) {
+	spec.ResourceClaims = slices.DeleteFunc(spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.Name == claimName })
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			claims := &containers[i].Resources.Claims
+			*claims = slices.DeleteFunc(*claims, func(c corev1.ResourceClaim) bool { return c.Name == claimName })
+		}
+	}
+}
+
+func isGPU(name corev1.ResourceName) bool {
+	_, known := inspect.VendorOf(name)
+	return known
+}
