@@ -1,6 +1,7 @@
 package partitioning
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,7 @@ func (r *run) drain(ctx context.Context) error {
 		return err
 	}
 	o, err := r.occupants(ctx)
-	if err != nil {
+	if err = cmp.Or(err, r.awaitCordon()); err != nil {
 		return err
 	}
 	status := &r.part.Status

@@ -33,7 +33,7 @@ func (r *run) occupants(ctx context.Context) (occupants, error) {
 	if err != nil {
 		return occupants{}, fmt.Errorf("listing the node's pods: %w", err)
 	}
-	return sortOccupants(pods, *r.part.Status.Target, r.ownNamespace, r.part.Spec.Drain.Force), nil
+	return sortOccupants(pods, *r.part.Status.Target, r.ownNamespace, r.part.Spec.Drain.Force), r.checkIdle(ctx, pods)
 }
 
 func sortOccupants(pods []corev1.Pod, target infra.Target, ownNamespace string, force bool) occupants {

@@ -130,7 +130,7 @@ func (w world) specFor(s selection, name string, part *infra.NodePartitioning) *
 	}
 	spec := &infra.NodeSpec{
 		PlanRef: infra.Reference{Name: s.plan.Name}, NodeName: name, NodeUID: a.node.UID,
-		DryRun: s.plan.Spec.DryRun, ProfileRef: a.rule.ProfileRef, Patience: s.plan.Spec.Patience,
+		DryRun: s.plan.Spec.DryRun, ProfileRef: a.rule.ProfileRef, Patience: s.plan.Spec.Patience, OnFailure: s.plan.Spec.OnFailure,
 	}
 	switch ref := a.rule.ProfileRef; {
 	case ref == nil:
@@ -170,7 +170,7 @@ func (w world) verdict(s selection, name string, part *infra.NodePartitioning, w
 		return create
 	case part.Status.Phase == infra.NodeDraining && part.Spec.Drain.Force != s.plan.Spec.Drain.Force:
 		return force
-	case part.Status.Phase.Active() || s.invalid != "":
+	case part.Status.Phase.Active() || rollingBack(part) || s.invalid != "":
 		return keep
 	case part.DeletionTimestamp != nil:
 		return await

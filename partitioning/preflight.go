@@ -12,13 +12,14 @@ import (
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 )
 
 // preflight checks all that can be checked while the node is untouched, and then takes it out of service.
 func (r *run) preflight(ctx context.Context) error {
 	status := &r.part.Status
-	if err := r.matchTarget(r.node, r.part.Spec.Profile); err != nil {
+	if err := r.matchTarget(r.node, r.profile()); err != nil {
 		return err
 	}
 	meta.RemoveStatusCondition(&status.Conditions, infra.ConditionProfileMismatch)
@@ -31,13 +32,15 @@ func (r *run) preflight(ctx context.Context) error {
 		return noSlot
 	}
 
-	resolution, err := r.resolve(ctx, r.node, r.part.Spec.Profile)
+	resolution, err := r.resolve(ctx, r.node, r.profile())
 	if err != nil {
 		return err
 	}
 	status.Target, status.Warnings, status.Evictions, status.Blockers = &resolution.Target, resolution.Warnings, nil, nil
+	status.Devices = inspect.ToAPI(resolution.Devices)
+	r.notePrevious(resolution.Present)
 	_, inherited := holdOn(r.node)
-	done := resolution.Applied && !hasManagersTaint(r.node) && unmet(r.node, r.part.Spec.Profile.ExpectedResources) == ""
+	done := resolution.Applied && !hasManagersTaint(r.node) && unmet(r.node, r.profile().ExpectedResources) == ""
 	if done && (!inherited || r.part.Spec.DryRun) {
 		// The manager's label may name the same layout in other words, or nothing.
 		status.Target.Profile = ""

@@ -19,7 +19,10 @@ import (
 // finalizer is on a NodePartitioning only while its node is worked on.
 const finalizer = keys.Prefix + "partitioning"
 
-const reasonNodeDeleted = "NodeDeleted"
+const (
+	reasonNodeDeleted = "NodeDeleted"
+	reasonOverruled   = "Overruled"
+)
 
 // run is one pass over one NodePartitioning.
 type run struct {
@@ -70,7 +73,7 @@ func (r *run) advance(ctx context.Context) error {
 		if err := r.save(ctx); err != nil {
 			return err
 		}
-		if !status.Phase.Active() {
+		if turned := phase.Active() && status.Phase == infra.NodePending; !status.Phase.Active() && !turned {
 			return r.setFinalizer(ctx, false)
 		}
 		if status.Phase == phase {
@@ -82,8 +85,11 @@ func (r *run) advance(ctx context.Context) error {
 // open says whether a NodePartitioning has yet to start or finish, and so still takes edits and is judged afresh.
 func open(part *infra.NodePartitioning) bool {
 	switch part.Status.Phase {
-	case "", infra.NodePending, infra.NodeSkipped:
+	case "", infra.NodePending:
 		return true
+	case infra.NodeSkipped:
+		// A policy makes a new decision instead.
+		return part.Spec.PolicyRef == nil
 	case infra.NodeSucceeded, infra.NodeFailed:
 		// The end of a dry run binds nobody, also once the plan has made it a real one.
 		return part.Spec.DryRun || part.Status.ObservedGeneration != part.Generation
@@ -107,10 +113,15 @@ func (r *run) take(ctx context.Context, s step) error {
 	}
 
 	status, failed := &r.part.Status, false
+	if h, _ := holdOn(r.node); obstacle.Verdict == driver.Yield && r.part.Spec.PolicyRef != nil && !h.Touched {
+		// Work is waiting for these devices, and another node may give them sooner.
+		obstacle.Verdict = driver.Skip
+	}
 	switch obstacle.Verdict {
 	case driver.Skip:
-		status.Phase, status.Since = infra.NodeSkipped, nil
-		r.setCondition(infra.ConditionProfileMismatch, true, obstacle.Reason, obstacle.Message)
+		if status.Phase, status.Since = infra.NodeSkipped, nil; r.part.Spec.PolicyRef == nil {
+			r.setCondition(infra.ConditionProfileMismatch, true, obstacle.Reason, obstacle.Message)
+		}
 	case driver.Yield:
 		status.Since = nil
 	case driver.Wait:
@@ -129,7 +140,7 @@ func (r *run) take(ctx context.Context, s step) error {
 	}
 	r.setCondition(s.condition, false, obstacle.Reason, obstacle.Message)
 	r.setCondition(infra.ConditionReady, false, obstacle.Reason, obstacle.Message)
-	if failed {
+	if failed && !r.turnBack() {
 		return r.fail(ctx)
 	}
 	return nil
@@ -156,7 +167,7 @@ func (r *run) guard(ctx context.Context) error {
 	case status.Phase == infra.NodeDraining && waited.Status == metav1.ConditionFalse:
 		return driver.Fail.Because(waited.Reason, "The node was given back. %s", waited.Message)
 	}
-	return driver.Fail.Because("Overruled", "Someone removed the node's annotation %s.", keys.Hold)
+	return driver.Fail.Because(reasonOverruled, "Someone removed the node's annotation %s.", keys.Hold)
 }
 
 // hold returns the node's hold if it is this run's.
@@ -168,7 +179,7 @@ func (r *run) hold() (hold, bool) {
 // pastReturn says whether this run has started to change the hardware, and so must finish.
 func (r *run) pastReturn() bool {
 	h, held := r.hold()
-	return held && h.Touched && r.part.Status.Phase.Active() && r.part.Status.Phase != infra.NodeDraining
+	return held && h.Touched && (rollingBack(r.part) || r.part.Status.Phase.Active() && r.part.Status.Phase != infra.NodeDraining)
 }
 
 func (r *run) abandon(ctx context.Context) error {

@@ -56,9 +56,10 @@ type assignment struct {
 // selectNodes gives each node to the oldest plan that selects it and is no dry run. It also returns those owners, by node name.
 func selectNodes(plans []infra.PartitioningPlan, nodes []corev1.Node, inspector *inspect.Inspector) ([]selection, map[string]string) {
 	plans = slices.DeleteFunc(plans, func(plan infra.PartitioningPlan) bool { return plan.DeletionTimestamp != nil })
-	slices.SortFunc(plans, func(a, b infra.PartitioningPlan) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(plans, func(a, b infra.PartitioningPlan) int { return byAge(&a.ObjectMeta, &b.ObjectMeta) })
+	if len(plans) == 0 {
+		return nil, nil
+	}
 	seen := make([]labels.Set, len(nodes))
 	for i := range nodes {
 		seen[i] = labelsOf(inspector, &nodes[i])
@@ -90,8 +91,7 @@ func selectFor(plan *infra.PartitioningPlan, nodes []corev1.Node, seen []labels.
 		}
 	}
 	for i := range nodes {
-		controlPlane := seen[i].Has("node-role.kubernetes.io/control-plane") || seen[i].Has("node-role.kubernetes.io/master")
-		if controlPlane && ptr.Deref(plan.Spec.Rollout.ExcludeControlPlane, true) {
+		if isControlPlane(seen[i]) && ptr.Deref(plan.Spec.Rollout.ExcludeControlPlane, true) {
 			continue
 		}
 		if first := slices.IndexFunc(selectors, func(selector labels.Selector) bool { return selector.Matches(seen[i]) }); first >= 0 {
@@ -101,13 +101,21 @@ func selectFor(plan *infra.PartitioningPlan, nodes []corev1.Node, seen []labels.
 	return s
 }
 
-// describesLayout says whether a re-partition changes a label.
-func describesLayout(key string) bool {
+func byAge(a, b *metav1.ObjectMeta) int {
+	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+}
+
+func isControlPlane(node labels.Set) bool {
+	return node.Has("node-role.kubernetes.io/control-plane") || node.Has("node-role.kubernetes.io/master")
+}
+
+// describesLayout says whether a requirement is on a label that a re-partition changes.
+func describesLayout(r labels.Requirement) bool {
 	prefixes := []string{keys.NodePool, keys.NodeVRAM, keys.NodePartitioned, keys.NodeShared}
 	for _, m := range managers {
 		prefixes = append(prefixes, m.LayoutLabels...)
 	}
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(strings.TrimPrefix(key, "beta."), prefix) })
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(strings.TrimPrefix(r.Key(), "beta."), prefix) })
 }
 
 // outgrew says whether a rule selects by layout, such as "the nodes that are still whole", and would select the node but for that.
@@ -117,7 +125,7 @@ func outgrew(node *corev1.Node, rule infra.Rule) bool {
 		return false
 	}
 	requirements, _ := selector.Requirements()
-	lasting := slices.DeleteFunc(slices.Clone(requirements), func(r labels.Requirement) bool { return describesLayout(r.Key()) })
+	lasting := slices.DeleteFunc(slices.Clone(requirements), describesLayout)
 	seen := labels.Merge(labels.Set{modelLabel: strings.ToUpper(node.Labels[keys.NodeModel])}, node.Labels)
 	return len(lasting) < len(requirements) && labels.NewSelector().Add(lasting...).Matches(seen)
 }

@@ -23,11 +23,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 )
 
@@ -50,11 +52,15 @@ const (
 type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // Setup adds the controllers to a manager. Pods in ownNamespace are never drained.
-func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, ownNamespace string) error {
+func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, inv *inventory.Inventory, ownNamespace string) error {
 	if err := addIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
 		return fmt.Errorf("indexing the cache: %w", err)
 	}
-	recorder, resolver := mgr.GetEventRecorder("kaiwo"), newResolver(mgr.GetClient(), mgr.GetAPIReader(), s)
+	recorder := mgr.GetEventRecorder("kaiwo")
+	resolver, err := newResolver(mgr.GetClient(), mgr.GetAPIReader(), s)
+	if err != nil {
+		return err
+	}
 	options := func(workers int) controller.Options {
 		return controller.Options{
 			MaxConcurrentReconciles: workers,
@@ -65,15 +71,22 @@ func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, ownNamesp
 	}
 	noHeartbeats := builder.WithPredicates(predicate.Funcs{UpdateFunc: nodeChanged})
 
-	allPlans := onAnyEvent(func(_ context.Context, _ client.Object, queue workQueue) {
+	onePass := onAnyEvent(func(_ context.Context, _ client.Object, queue workQueue) {
 		queue.AddAfter(requestFor("all"), planBatch)
 	})
 	plansErr := builder.ControllerManagedBy(mgr).Named("partitioning-plans").WithOptions(options(1)).
-		Watches(&infra.PartitioningPlan{}, allPlans).
-		Watches(&infra.PartitioningProfile{}, allPlans).
-		Watches(&infra.NodePartitioning{}, allPlans).
-		Watches(&corev1.Node{}, allPlans, noHeartbeats).
+		Watches(&infra.PartitioningPlan{}, onePass).
+		Watches(&infra.PartitioningProfile{}, onePass).
+		Watches(&infra.NodePartitioning{}, onePass).
+		Watches(&corev1.Node{}, onePass, noHeartbeats).
 		Complete(&planController{client: mgr.GetClient(), recorder: recorder, inspector: resolver.inspector})
+
+	policiesErr := builder.ControllerManagedBy(mgr).Named("partitioning-policies").WithOptions(options(1)).
+		Watches(&infra.PartitioningPolicy{}, onePass).
+		Complete(&policyController{
+			resolver: resolver, client: mgr.GetClient(), recorder: recorder, inventory: inv.Snapshot,
+			forecasts: map[forecastKey]forecast{}, idleSince: map[string]time.Time{}, unfit: map[string]forecast{},
+		})
 
 	c := &nodeController{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: recorder,
@@ -105,21 +118,28 @@ func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, ownNamesp
 		Watches(&policyv1.PodDisruptionBudget{}, waiting).
 		Watches(&appsv1.DaemonSet{}, waiting, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Complete(c)
-	return errors.Join(plansErr, nodesErr)
+	return errors.Join(plansErr, policiesErr, nodesErr)
 }
 
 func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 	return errors.Join(
 		index(ctx, indexer, &corev1.Pod{}, driver.ByNode, func(pod *corev1.Pod) string { return pod.Spec.NodeName }),
+		index(ctx, indexer, &corev1.Pod{}, byWork, func(pod *corev1.Pod) string { return onlyIf(isWork(pod), pod.Spec.NodeName) }),
+		indexer.IndexField(ctx, &kueue.Workload{}, byWork, assignedHosts),
+		index(ctx, indexer, &infra.NodePartitioning{}, byRollback, func(part *infra.NodePartitioning) string { return onlyIf(turnedBack(part), part.Spec.PlanRef.Name) }),
 		index(ctx, indexer, &corev1.Node{}, byPlan, func(node *corev1.Node) string { return node.Labels[keys.Plan] }),
 		index(ctx, indexer, &infra.NodePartitioning{}, byNode, func(part *infra.NodePartitioning) string { return part.Spec.NodeName }),
 		index(ctx, indexer, &infra.NodePartitioning{}, byWaiting, func(part *infra.NodePartitioning) string {
-			if part.Status.Phase == infra.NodePending || part.Status.Phase == infra.NodeDraining || part.Spec.DryRun {
-				return "true"
-			}
-			return ""
+			return onlyIf(part.Status.Phase == infra.NodePending || part.Status.Phase == infra.NodeDraining || part.Spec.DryRun, "true")
 		}),
 	)
+}
+
+func onlyIf(wanted bool, value string) string {
+	if wanted {
+		return value
+	}
+	return ""
 }
 
 // index leaves out the objects whose value is empty.

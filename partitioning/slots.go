@@ -28,13 +28,20 @@ var slotReasons = []string{reasonPaused, reasonWaitingForSlot}
 // findSlot returns nil if the plan's limits let the node start. A slot is a hold on a
 // Node, so counting them from the API server is right after any crash or change of leader.
 func (r *run) findSlot(ctx context.Context, reader client.Reader) error {
-	var plan infra.PartitioningPlan
-	if err := reader.Get(ctx, client.ObjectKey{Name: r.part.Spec.PlanRef.Name}, &plan); client.IgnoreNotFound(err) != nil {
+	if rollingBack(r.part) {
+		return nil
+	}
+	owner, _ := r.owner()
+	if err := reader.Get(ctx, client.ObjectKeyFromObject(owner), owner); client.IgnoreNotFound(err) != nil {
 		return err
 	}
+	plan, isPlan := owner.(*infra.PartitioningPlan)
 	switch {
-	case !metav1.IsControlledBy(r.part, &plan) || plan.DeletionTimestamp != nil:
-		return driver.Yield.Because("PlanNotFound", "Only a PartitioningPlan starts a node, and this belongs to none.")
+	case !metav1.IsControlledBy(r.part, owner) || owner.GetDeletionTimestamp() != nil:
+		return driver.Yield.Because("PlanNotFound", "Only a PartitioningPlan or a PartitioningPolicy starts a node, and this belongs to none.")
+	case !isPlan:
+		// A policy makes no more decisions than it has slots.
+		return nil
 	case r.part.Spec.DryRun:
 		return nil
 	case plan.Spec.Paused:
@@ -52,6 +59,7 @@ func (r *run) findSlot(ctx context.Context, reader client.Reader) error {
 	if err := reader.List(ctx, &held, selection); err != nil {
 		return err
 	}
+	var err error
 	var working int32
 	var stopped []string
 	for i := range held.Items {
@@ -65,6 +73,9 @@ func (r *run) findSlot(ctx context.Context, reader client.Reader) error {
 			stopped = append(stopped, node.Name)
 		}
 	}
+	if stopped, err = r.addRolledBack(ctx, reader, stopped, held.Items); err != nil {
+		return err
+	}
 	slices.Sort(stopped)
 
 	// A retry is out of service already.
@@ -77,6 +88,24 @@ func (r *run) findSlot(ctx context.Context, reader client.Reader) error {
 		return driver.Yield.Because(reasonWaitingForSlot, "It waits for its turn.")
 	}
 	return nil
+}
+
+// addRolledBack counts such nodes as failed although they are in service, or a bad profile would drain the whole fleet in turn.
+func (r *run) addRolledBack(ctx context.Context, reader client.Reader, stopped []string, held []corev1.Node) ([]string, error) {
+	var parts infra.NodePartitioningList
+	var selection client.ListOption = client.MatchingLabels{keys.Plan: r.part.Spec.PlanRef.Name}
+	if reader == r.client {
+		selection = client.MatchingFields{byRollback: r.part.Spec.PlanRef.Name}
+	} else if r.part.Spec.OnFailure != infra.Rollback {
+		return stopped, nil
+	}
+	err := reader.List(ctx, &parts, selection)
+	for i := range parts.Items {
+		if part := &parts.Items[i]; turnedBack(part) && !slices.ContainsFunc(held, func(node corev1.Node) bool { return node.Name == part.Spec.NodeName }) {
+			stopped = append(stopped, part.Spec.NodeName)
+		}
+	}
+	return stopped, err
 }
 
 // workedOn says whether a held node's run goes on. One that is still Pending has just taken its slot.
@@ -116,7 +145,7 @@ func (r *run) takeSlot(ctx context.Context, unstaged bool) error {
 		h.Run, h.Name, h.Attempt = r.part.UID, r.part.Name, nil
 		h.cordon(node)
 		removeTaints(node, failedTaint)
-		metav1.SetMetaDataLabel(&node.ObjectMeta, keys.Plan, r.part.Spec.PlanRef.Name)
+		metav1.SetMetaDataLabel(&node.ObjectMeta, keys.Plan, r.part.Labels[keys.Plan])
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, keys.Frozen, "true")
 	})
 }
@@ -132,7 +161,7 @@ func (r *run) stage(ctx context.Context, stager driver.Stager) error {
 	for _, node := range nodes.Items {
 		if h, held := holdOn(&node); held && h.Touched {
 			var part infra.NodePartitioning
-			if r.client.Get(ctx, client.ObjectKey{Name: h.Name}, &part) != nil || open(&part) {
+			if node.Name == r.node.Name || r.client.Get(ctx, client.ObjectKey{Name: h.Name}, &part) != nil || open(&part) {
 				continue
 			}
 		}

@@ -60,6 +60,10 @@ func (r *run) enter(phase infra.NodePhase, message string) {
 func (r *run) succeed(reason, message string) {
 	status := &r.part.Status
 	status.Phase, status.Since, status.Survivors = infra.NodeSucceeded, nil, nil
+	if rollingBack(r.part) {
+		r.endRollback()
+		return
+	}
 	if !r.part.Spec.DryRun {
 		status.CurrentHash = r.part.Spec.DesiredHash
 	}
@@ -82,6 +86,9 @@ func (r *run) watchForDrift() {
 // save writes the status if it changed, and then the events that go with it.
 func (r *run) save(ctx context.Context) error {
 	r.part.Status.ObservedGeneration = r.part.Generation
+	if status := &r.part.Status; !status.Phase.Active() && !open(r.part) && status.CompletionTime == nil {
+		status.CompletionTime = new(metav1.NowMicro())
+	}
 	if _, held := r.hold(); held || r.condition(infra.ConditionNodeCordoned).Type != "" {
 		tainted := held && (hasManagersTaint(r.node) || hasTaint(r.node, failedTaint))
 		r.setMark(infra.ConditionNodeCordoned, held && r.node.Spec.Unschedulable)
@@ -103,6 +110,9 @@ func (r *run) save(ctx context.Context) error {
 	if phase != before.Status.Phase && phase != infra.NodePending && !r.part.Spec.DryRun {
 		r.announce(ctx, phase == infra.NodeFailed, "Partitioning"+string(phase), ready.Message)
 	}
+	if rollingBack(r.part) && !rollingBack(before) {
+		r.announce(ctx, true, "Partitioning"+reasonRollingBack, ready.Message)
+	}
 	if phase == infra.NodeDraining && before.Status.Phase != phase && len(r.part.Status.Warnings) > 0 {
 		r.announce(ctx, true, "PartitioningWarning", strings.Join(r.part.Status.Warnings, " "))
 	}
@@ -120,7 +130,7 @@ func (r *run) setMark(condition string, holds bool) {
 	r.setCondition(condition, holds, reason, "")
 }
 
-// announce sends an event to the node and to the plan, as far as they exist.
+// announce sends an event to the node and to its plan or policy, as far as they exist.
 func (r *run) announce(ctx context.Context, warn bool, reason, message string) {
 	typ := corev1.EventTypeNormal
 	if warn {
@@ -128,13 +138,21 @@ func (r *run) announce(ctx context.Context, warn bool, reason, message string) {
 	}
 	// An event's text may have 1,024 bytes.
 	const action, format = "Partition", "%.200s: %.700s"
+	owner, title := r.owner()
 	if r.node != nil {
-		r.recorder.Eventf(r.node, r.part, typ, reason, action, format, "Plan "+r.part.Spec.PlanRef.Name, message)
+		r.recorder.Eventf(r.node, r.part, typ, reason, action, format, title, message)
 	}
-	var plan infra.PartitioningPlan
-	if r.client.Get(ctx, client.ObjectKey{Name: r.part.Spec.PlanRef.Name}, &plan) == nil {
-		r.recorder.Eventf(&plan, r.part, typ, reason, action, format, "Node "+r.part.Spec.NodeName, message)
+	if r.client.Get(ctx, client.ObjectKeyFromObject(owner), owner) == nil {
+		r.recorder.Eventf(owner, r.part, typ, reason, action, format, "Node "+r.part.Spec.NodeName, message)
 	}
+}
+
+// owner returns the plan or the policy with only its name filled in.
+func (r *run) owner() (owner client.Object, title string) {
+	if ref := r.part.Spec.PolicyRef; ref != nil {
+		return &infra.PartitioningPolicy{ObjectMeta: metav1.ObjectMeta{Name: ref.Name}}, "Policy " + ref.Name
+	}
+	return &infra.PartitioningPlan{ObjectMeta: metav1.ObjectMeta{Name: r.part.Spec.PlanRef.Name}}, "Plan " + r.part.Spec.PlanRef.Name
 }
 
 // firstFew bounds a list, and says how much it left out.

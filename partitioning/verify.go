@@ -56,7 +56,7 @@ func (r *run) verify(ctx context.Context) error {
 }
 
 func (r *run) checkDevices() (inspect.Shape, error) {
-	target, expected := *r.part.Status.Target, r.part.Spec.Profile.ExpectedResources
+	target, expected := *r.part.Status.Target, r.profile().ExpectedResources
 	missing := unmet(r.node, expected)
 	if len(expected) == 0 {
 		if shortfall := r.driver().Shortfall(r.node, target); shortfall != "" {

@@ -126,6 +126,9 @@ func (a *annotated) solve(templates []*template) error {
 	if solution.Refusal != nil {
 		a.warn("it will wait, because it cannot run as things stand (%s): %s", solution.Refusal.Reason, solution.Refusal.Message)
 	}
+	if shortage := solution.Shortage; shortage != nil && shortage.Reason == inventory.WaitingForPartitioning {
+		a.warn("%s", shortage.Message)
+	}
 	if solution.Caveat != "" {
 		a.warn("%s", solution.Caveat)
 	}

@@ -22,6 +22,7 @@ var (
 		Buckets: prometheus.ExponentialBuckets(0.00025, 2, 15),
 	}, []string{"webhook"})
 	unreadableNodes = prometheus.NewDesc("kaiwo_unreadable_nodes", "Nodes whose GPUs cannot be read.", nil, nil)
+	policyPhases    = prometheus.NewDesc("kaiwo_partition_policies", "PartitioningPolicies by phase.", []string{"phase"}, nil)
 	partitionNodes  = prometheus.NewDesc("kaiwo_partition_nodes", "NodePartitionings by phase, dry runs aside.", []string{"phase"}, nil)
 )
 
@@ -42,6 +43,7 @@ type census struct {
 func (census) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- unreadableNodes
 	descriptions <- partitionNodes
+	descriptions <- policyPhases
 }
 
 // Collect leaves out what the cache cannot list yet.
@@ -60,6 +62,16 @@ func (c census) Collect(samples chan<- prometheus.Metric) {
 		samples <- prometheus.MustNewConstMetric(unreadableNodes, prometheus.GaugeValue, unreadable)
 	}
 
+	var policies infra.PartitioningPolicyList
+	if c.cache.List(ctx, &policies, client.UnsafeDisableDeepCopy) == nil {
+		counts := map[infra.PolicyPhase]float64{}
+		for i := range policies.Items {
+			counts[policies.Items[i].Status.Phase]++
+		}
+		for _, phase := range []infra.PolicyPhase{infra.PolicyActive, infra.PolicyRecommending, infra.PolicyStopped, infra.PolicyInvalid} {
+			samples <- prometheus.MustNewConstMetric(policyPhases, prometheus.GaugeValue, counts[phase], string(phase))
+		}
+	}
 	var parts infra.NodePartitioningList
 	if c.cache.List(ctx, &parts, client.UnsafeDisableDeepCopy) != nil {
 		return

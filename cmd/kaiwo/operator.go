@@ -126,7 +126,7 @@ func (o *operatorOptions) run(ctx context.Context) error {
 		flavors.Setup(ctx, mgr, s),
 		claims.Setup(ctx, mgr),
 		workloads.Setup(ctx, mgr, s, inv),
-		partitioning.Setup(ctx, mgr, s, o.namespace()),
+		partitioning.Setup(ctx, mgr, s, inv, o.namespace()),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("inventory", inv.Ready),
 		mgr.AddReadyzCheck("webhooks", server.StartedChecker()),

@@ -29,11 +29,11 @@ func newPartitionCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command 
 
 func newPartitionStatusCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
 	command := &cobra.Command{
-		Use:   "status [PLAN]",
+		Use:   "status [PLAN | POLICY]",
 		Short: "Show a rollout's progress node by node, and what blocks it",
-		Long: `Show the progress of one PartitioningPlan or of all, node by node, and what blocks it.
+		Long: `Show the progress of one PartitioningPlan or PartitioningPolicy, or of all, node by node, and what blocks it.
 
-With PLAN, --watch ends with exit code 0 once the plan is Completed,
+With a plan, --watch ends with exit code 0 once the plan is Completed,
 and with 1 once it is Degraded and no node is under way.`,
 		Example: `  kaiwo partition status
   kaiwo partition status split --watch`,

@@ -41,3 +41,10 @@ spec:
           annotations:
             summary: "{{ $value }} nodes failed to be re-partitioned, and may be out of service."
             description: "`kaiwo partition status` says why."
+        - alert: KaiwoPolicyHasStopped
+          expr: max(kaiwo_partition_policies{phase="Stopped"}) > 0 or max(kaiwo_partition_policies{phase="Invalid"}) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: A PartitioningPolicy changes no more nodes, so work that needs another layout waits.
+            description: "`kaiwo partition status` says why."

@@ -27,7 +27,7 @@ metadata:
   name: kaiwo-partitioning-viewer
 rules:
   - apiGroups: [infrastructure.silogen.ai]
-    resources: [partitioningplans, partitioningprofiles, nodepartitionings]
+    resources: [partitioningplans, partitioningpolicies, partitioningprofiles, nodepartitionings]
     verbs: [get, list, watch]
 ---
 # A plan drains nodes, so this is aggregated to no role of a namespace.
@@ -37,7 +37,7 @@ metadata:
   name: kaiwo-partitioning-editor
 rules:
   - apiGroups: [infrastructure.silogen.ai]
-    resources: [partitioningplans, partitioningprofiles]
+    resources: [partitioningplans, partitioningpolicies, partitioningprofiles]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   # Deleting one retries its node.
   - apiGroups: [infrastructure.silogen.ai]

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
@@ -53,6 +54,11 @@ func ClassesOf(driver string) []string {
 		return v.dra.classes
 	}
 	return nil
+}
+
+// DriverOf names a vendor's DRA driver, if it has one.
+func DriverOf(name kaiwo.Vendor) string {
+	return vendorNamed(name).dra.name
 }
 
 // TemplateName names the ResourceClaimTemplate for so many devices. Pods that claim the same share one.

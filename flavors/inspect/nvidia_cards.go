@@ -24,9 +24,8 @@ type NVIDIACard struct {
 type MIGSlice struct {
 	Profile string
 	PerGPU  int64
-	// MiB is what the driver reports, or if Estimated is set, the size in the name. That may be a tenth too much.
-	MiB       int64
-	Estimated bool
+	// MiB is what the driver reports, where that is known. Else it is the size in the name, which may be a tenth too much.
+	MiB int64
 }
 
 var nvidiaCards = []NVIDIACard{
@@ -43,9 +42,9 @@ var nvidiaCards = []NVIDIACard{
 	{Model: "a10g", MiB: 23028},
 	{Model: "a40", MiB: 46068},
 	{"a30", 24576, []MIGSlice{named("1g.6gb", 4), named("2g.12gb", 2), named("4g.24gb", 1)}},
-	{"a100", 40960, []MIGSlice{{"1g.5gb", 7, 4864, false}, named("1g.10gb", 4), {"2g.10gb", 3, 9984, false}, {"3g.20gb", 2, 20096, false}, named("4g.20gb", 1), named("7g.40gb", 1)}},
+	{"a100", 40960, []MIGSlice{{"1g.5gb", 7, 4864}, named("1g.10gb", 4), {"2g.10gb", 3, 9984}, {"3g.20gb", 2, 20096}, named("4g.20gb", 1), named("7g.40gb", 1)}},
 	{"a100", 81920, sevenWays("10", "20", "40", "80")},
-	{"h100", 81559, []MIGSlice{{"1g.10gb", 7, 9984, false}, named("1g.20gb", 4), {"2g.20gb", 3, 20096, false}, {"3g.40gb", 2, 40320, false}, named("4g.40gb", 1), named("7g.80gb", 1)}},
+	{"h100", 81559, []MIGSlice{{"1g.10gb", 7, 9984}, named("1g.20gb", 4), {"2g.20gb", 3, 20096}, {"3g.40gb", 2, 40320}, named("4g.40gb", 1), named("7g.80gb", 1)}},
 	{"h100-nvl", 95830, sevenWays("12", "24", "47", "94")},
 	{"h200", 143771, sevenWays("18", "35", "71", "141")},
 	{"b200", 183359, sevenWays("23", "45", "90", "180")},
@@ -68,7 +67,7 @@ func sevenWays(eighth, quarter, half, all string) []MIGSlice {
 }
 
 func named(profile string, perGPU int64) MIGSlice {
-	slice := MIGSlice{Profile: profile, PerGPU: perGPU, Estimated: true}
+	slice := MIGSlice{Profile: profile, PerGPU: perGPU}
 	if match := migProfile.FindStringSubmatch(profile); match != nil {
 		slice.MiB = 1024 * positive(match[2])
 	}

@@ -66,10 +66,12 @@ func vendorWhere(test func(*vendor) bool) *vendor {
 
 // ResourceOf returns a vendor's usual resource, which is also the key of its conventional taint.
 func ResourceOf(name kaiwo.Vendor) corev1.ResourceName {
-	if v := vendorWhere(func(v *vendor) bool { return v.name == name }); v != nil {
-		return v.resource
-	}
-	return ""
+	return vendorNamed(name).resource
+}
+
+// vendorNamed returns a blank for an unknown name.
+func vendorNamed(name kaiwo.Vendor) *vendor {
+	return cmp.Or(vendorWhere(func(v *vendor) bool { return v.name == name }), &vendor{})
 }
 
 // Ambiguous reports whether a resource's name leaves open what kind of device it is.

@@ -114,7 +114,7 @@ func (d *Driver) Resolve(ctx context.Context, node *corev1.Node, spec infra.Prof
 		}
 	}
 	r.Devices = d.predict(node, model, r.Target, s.namesByMode())
-	r.Applied = d.applied(node, parsed, r.Target)
+	r.Applied, r.Present = d.applied(node, parsed, r.Target), d.present(node, parsed)
 	return r, nil
 }
 

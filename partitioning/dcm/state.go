@@ -1,7 +1,9 @@
 package dcm
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -115,6 +117,28 @@ func (d *Driver) applied(node *corev1.Node, parsed config, target infra.Target) 
 	whole := len(target.Layout) == 1 && target.Layout[0].DevicesPerGPU == 1
 	return whole || inspect.AMDLayout(node) != "" || shape.Devices[0].Resource != plainGPU
 }
+
+// present wants proof of the memory mode too, as applied does.
+func (d *Driver) present(node *corev1.Node, parsed config) *infra.ProfileSpec {
+	if labelled, known := d.labelledTarget(node, parsed); known && d.applied(node, parsed, labelled) {
+		return &infra.ProfileSpec{DCMProfileName: infra.ConfigName(node.Labels[profileLabel])}
+	}
+	shape, err := d.inspector.Node(node)
+	if err != nil || len(shape.Devices) != 1 {
+		return nil
+	}
+	if shape.Devices[0].PerGPU == 1 {
+		return &infra.ProfileSpec{AMD: &infra.AMDLayout{Compute: "SPX", Memory: "NPS1"}}
+	}
+	spelt := cmp.Or(inspect.AMDLayout(node), strings.TrimPrefix(string(shape.Devices[0].Resource), "amd.com/"))
+	if modes := layoutSpelling.FindStringSubmatch(strings.ToUpper(spelt)); modes != nil {
+		return &infra.ProfileSpec{AMD: &infra.AMDLayout{Compute: modes[1], Memory: modes[2]}}
+	}
+	return nil
+}
+
+// layoutSpelling has the modes that a profile may describe.
+var layoutSpelling = regexp.MustCompile(`^([DQC]PX)_(NPS[1248])$`)
 
 // labelledTarget is the layout that DCM would give the node if it ran now.
 func (d *Driver) labelledTarget(node *corev1.Node, parsed config) (target infra.Target, known bool) {

@@ -78,8 +78,8 @@ type Resolution struct {
 
 	// Devices are what inspect will read from the node afterwards, or nil if that cannot be known.
 	Devices []inspect.Devices
-	// Estimated is set if a size among them comes from a MIG profile's name, and may be a tenth too much.
-	Estimated bool
+	// Present would give the node the layout that it has now. It is nil if that cannot be known.
+	Present *infra.ProfileSpec
 }
 
 // Attempt is one triggering of the manager.

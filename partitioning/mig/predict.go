@@ -21,8 +21,8 @@ const (
 type outlook struct {
 	resources map[corev1.ResourceName]int64
 	// labels are those that are certain, and sizes the memory labels.
-	labels, sizes              map[string]string
-	counted, shared, estimated bool
+	labels, sizes   map[string]string
+	counted, shared bool
 }
 
 func outlookOf(node *corev1.Node, c cards, l layout, strategy string, config pluginConfig) outlook {
@@ -42,8 +42,7 @@ func outlookOf(node *corev1.Node, c cards, l layout, strategy string, config plu
 			name = slicePrefix + profile
 		}
 		if profile != whole {
-			mib, estimated := sliceSize(node, c, profile)
-			o.sizes[name+".memory"], o.estimated = decimal(mib), o.estimated || estimated
+			o.sizes[name+".memory"] = decimal(sliceSize(node, c, profile))
 		}
 		resource, replicas := name, max(config.replicas[name], 1)
 		o.labels[name+".replicas"] = decimal(replicas)
@@ -61,16 +60,16 @@ func outlookOf(node *corev1.Node, c cards, l layout, strategy string, config plu
 }
 
 // sliceSize prefers the size of such a slice that the node has now.
-func sliceSize(node *corev1.Node, c cards, profile string) (mib int64, estimated bool) {
+func sliceSize(node *corev1.Node, c cards, profile string) int64 {
 	name := slicePrefix + profile
 	if _, present := splitProduct(node.Labels[productLabel]); present == profile {
 		name = plainGPU
 	}
 	if mib := number(node.Labels[name+".memory"]); mib > 0 {
-		return mib, false
+		return mib
 	}
 	slice := c.catalogued.Slice(profile)
-	return slice.MiB, slice.Estimated
+	return slice.MiB
 }
 
 // predict has the inspector read the node as it will be, so that the two cannot disagree.

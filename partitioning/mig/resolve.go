@@ -138,7 +138,7 @@ func (d *migDriver) resolve(node *corev1.Node, s survey, w wish) (r driver.Resol
 		r.MayReboot = s.mayReboot() && (!known || retrying(node) || !keepsMode(present, wanted))
 	}
 	r.Devices = d.predict(node, o, strategy)
-	r.Estimated = o.estimated && r.Devices != nil
+	r.Present = d.present(node, s, w)
 	if config.method != "" && !o.shared {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("The device plugin's config shares %s, which the node will not have.", strings.Join(slices.Sorted(maps.Keys(config.replicas)), " and ")))
 	}
@@ -150,6 +150,23 @@ func (d *migDriver) resolve(node *corev1.Node, s survey, w wish) (r driver.Resol
 		r.NVIDIA.DevicePluginConfig = ""
 	}
 	return r, nil
+}
+
+// present names the configs in force, as far as the wish would replace them.
+func (d *migDriver) present(node *corev1.Node, s survey, w wish) *infra.ProfileSpec {
+	if _, err := d.inspector.Node(node); err != nil || retrying(node) || w == (wish{}) || w.migConfig != "" && node.Labels[stateLabel] == stateFailed {
+		return nil
+	}
+	var before infra.NVIDIALayout
+	if w.migConfig != "" {
+		before.MIGConfig = infra.ConfigName(cmp.Or(node.Labels[configLabel], allDisabled))
+	}
+	if w.pluginConfig != "" {
+		if before.DevicePluginConfig = infra.ConfigName(cmp.Or(s.plugins.inForce(node), s.plugins.unshared())); before.DevicePluginConfig == "" {
+			return nil
+		}
+	}
+	return &infra.ProfileSpec{NVIDIA: &before}
 }
 
 // strategy is the one that the node shows, unless the config brings its own. The plugin's variable wins over a config.

@@ -65,9 +65,9 @@ func outcome(t *testing.T, builder fleet.Builder, entries, pluginConfig string) 
 	for _, d := range r.Devices {
 		words = append(words, fmt.Sprintf("%d %s %s %dGi", d.Count, d.Kind, strings.TrimPrefix(string(d.Resource), prefix), d.GiB))
 	}
-	for i, flag := range []bool{r.Devices == nil, r.Estimated, r.Applied, r.MayReboot, len(r.Warnings) > 0} {
+	for i, flag := range []bool{r.Devices == nil, r.Applied, r.MayReboot, len(r.Warnings) > 0} {
 		if flag {
-			words = append(words, []string{"unknown", "estimated", "applied", "reboot", "warned"}[i])
+			words = append(words, []string{"unknown", "applied", "reboot", "warned"}[i])
 		}
 	}
 	return strings.Join(words, ", ")
@@ -86,7 +86,7 @@ func TestPrediction(t *testing.T) {
 		entries, pluginConfig, want string
 	}{
 		"single":                       {h100, byCard, "", "56 partitioned gpu 10Gi, reboot"},
-		"the same name on an A100":     {fleet.A100Single("n"), byCard, "", "32 partitioned gpu 10Gi, estimated"},
+		"the same name on an A100":     {fleet.A100Single("n"), byCard, "", "32 partitioned gpu 10Gi"},
 		"back to whole":                {fleet.A100Single("n"), off("all"), "", "8 whole gpu 40Gi, reboot"},
 		"whole already":                {h100, off("all"), "also-plain", "8 whole gpu 80Gi, applied"},
 		"whole, with a sick GPU":       {h100.Allocatable(plainGPU, "7"), off("all"), "", "8 whole gpu 80Gi, applied"},
@@ -96,7 +96,7 @@ func TestPrediction(t *testing.T) {
 		"media extensions":             {h100Mixed, on("all", "1g.10gb+me: 1"), "", "8 partitioned mig-1g.10gb.me 10Gi, reboot"},
 		"the config's own strategy":    {h100, on("all", "3g.40gb: 2"), "mixed", "16 partitioned mig-3g.40gb 40Gi, reboot"},
 		"an invalid layout":            {fleet.H200Invalid("n"), off("all"), "", "unknown, reboot"},
-		"a card of no catalogue":       {unheardOf, byCard + "," + filtered(`"0x777710DE"`, on("all", "1g.9gb: 2")), "", "16 partitioned gpu 9Gi, estimated, reboot"},
+		"a card of no catalogue":       {unheardOf, byCard + "," + filtered(`"0x777710DE"`, on("all", "1g.9gb: 2")), "", "16 partitioned gpu 9Gi, reboot"},
 		"time-sliced slices":           {fleet.A100Single("n"), "", "sliced", "168 shared gpu 5Gi"},
 		"MPS":                          {fleet.L40S("n"), "", "mps", "8 shared gpu.shared 12Gi"},
 		"MPS already":                  {fleet.L40SMPS("n"), "", "mps-4", "8 shared gpu.shared 12Gi, applied"},

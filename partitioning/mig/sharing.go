@@ -48,6 +48,16 @@ func (c pluginConfigs) inForce(node *corev1.Node) string {
 	return ""
 }
 
+// unshared names a config that does what no config does, if there is one.
+func (c pluginConfigs) unshared() string {
+	for _, name := range slices.Sorted(maps.Keys(c.texts)) {
+		if config, err := c.read(name); err == nil && config.method == "" {
+			return name
+		}
+	}
+	return ""
+}
+
 func (c pluginConfigs) has(name string) bool {
 	_, found := c.texts[name]
 	return found

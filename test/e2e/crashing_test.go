@@ -64,7 +64,7 @@ func (c *crasher) start() (stop func()) {
 			connection.ContentType = runtime.ContentTypeJSON
 			connection.Wrap(func(next http.RoundTripper) http.RoundTripper { return mortalTransport{c, next, life, die} })
 			runInProcess(life, connection, func(mgr ctrl.Manager) error {
-				return partitioning.Setup(life, mgr, settings.Default(), "kaiwo-system")
+				return partitioning.Setup(life, mgr, settings.Default(), inventory.New(mgr.GetCache(), mgr.GetRESTMapper(), settings.Default()), "kaiwo-system")
 			})
 			die()
 		}

@@ -161,13 +161,13 @@ var _ = Describe("NVIDIA partitioning", func() {
 		Eventually(ctx, partitioningOf(ctx, plan, node)).Should(bePhase(infra.NodeSucceeded, "16 nvidia.com/gpu"))
 	})
 
-	It("says that a size is estimated where only the profile's name gives it", func(ctx context.Context) {
+	It("foresees a size by the profile's name until the node shows it", func(ctx context.Context) {
 		startNVIDIA(ctx, nvidia.Options{})
 		node, profile := nvidiaNode(migCapable("gpu", "NVIDIA-H200", 143771)), nvidiaLayout("all-1g.18gb", "")
 		addNVIDIANodes(ctx, node)
-		Expect(predict(ctx, mig.Manager, node, profile)).To(And(HaveField("Estimated", true), HaveField("Devices", ConsistOf(HaveField("GiB", int64(18))))))
+		Expect(predict(ctx, mig.Manager, node, profile)).To(HaveField("Devices", ConsistOf(HaveField("GiB", int64(18)))))
 		reprofile(ctx, node, profile)
 		Expect(devicesOn(ctx, node)).To(ConsistOf(HaveField("GiB", int64(17))))
-		Expect(predict(ctx, mig.Manager, node, profile)).To(And(HaveField("Estimated", false), HaveField("Devices", devicesOn(ctx, node))))
+		Expect(predict(ctx, mig.Manager, node, profile)).To(HaveField("Devices", devicesOn(ctx, node)))
 	})
 })

@@ -68,11 +68,11 @@ var _ = Describe("kaiwo partition status", func() {
 		Expect(status(ctx)).To(prints(0, "no PartitioningPlans"))
 		plan := newPlan("empty", inlineRule(dcmProfile("default")))
 		Expect(k8s.Create(ctx, plan)).To(Succeed())
-		Expect(status(ctx, "typo", "--watch")).To(refuses(`no PartitioningPlan "typo"; the cluster has ["empty"]`))
+		Expect(status(ctx, "typo", "--watch")).To(refuses(`no PartitioningPlan or PartitioningPolicy "typo"; the cluster has ["empty"]`))
 		Expect(status(ctx, "--watch", "--as=stranger")).To(refuses("forbidden"))
 
 		ended := watching(ctx, "empty")
 		Expect(k8s.Delete(ctx, plan)).To(Succeed())
-		Eventually(ctx, ended).Should(Receive(refuses("PartitioningPlan empty was deleted")))
+		Eventually(ctx, ended).Should(Receive(refuses("empty was deleted")))
 	})
 })

@@ -80,7 +80,7 @@ var _ = JustAfterEach(func(ctx context.Context) {
 	output, _ := box.Kubectl(ctx, "get", "--namespace", namespace,
 		"nodes,resourceflavors,clusterqueues,kaiwojobs,kaiwoservices,workloads,pods,events").Run()
 	GinkgoWriter.Println(output.Stdout, output.Stderr)
-	output, _ = box.Kubectl(ctx, "get", "--output=wide", "partitioningplans,nodepartitionings").Run()
+	output, _ = box.Kubectl(ctx, "get", "--output=wide", "partitioningplans,partitioningpolicies,nodepartitionings").Run()
 	GinkgoWriter.Println(output.Stdout, output.Stderr)
 })
 

@@ -6,13 +6,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// NodePartitioning is one node's part of a plan, which makes it. Delete a failed one to try again.
+// NodePartitioning is one node's part of a plan or of a policy, which makes it. Delete a failed one to try again.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:scope=Cluster,shortName=nodepartition
 // +kubebuilder:printcolumn:name="Node",type=string,JSONPath=`.spec.nodeName`
 // +kubebuilder:printcolumn:name="Plan",type=string,JSONPath=`.spec.planRef.name`
+// +kubebuilder:printcolumn:name="Policy",type=string,JSONPath=`.spec.policyRef.name`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
@@ -31,8 +32,13 @@ type NodePartitioning struct {
 
 // NodeSpec is what a plan wants of one node.
 type NodeSpec struct {
-	// planRef names the plan.
-	PlanRef Reference `json:"planRef"`
+	// planRef names the plan, unless a policy made this.
+	// +optional
+	PlanRef Reference `json:"planRef,omitzero"`
+
+	// policyRef names the policy. The change is then withdrawn if the node has work on it.
+	// +optional
+	PolicyRef *Reference `json:"policyRef,omitempty"`
 
 	// nodeName names the node.
 	NodeName string `json:"nodeName"`
@@ -57,6 +63,11 @@ type NodeSpec struct {
 	Profile ProfileSpec `json:"profile"`
 
 	Patience `json:",inline"`
+
+	// onFailure is Hold or Rollback.
+	// +optional
+	// +kubebuilder:default=Hold
+	OnFailure OnFailure `json:"onFailure,omitempty"`
 }
 
 // NodePhase is where a node stands.
@@ -85,6 +96,8 @@ const (
 	ConditionReady = "Ready"
 	// ConditionDrifted is true if a node no longer has the layout that it was given.
 	ConditionDrifted = "Drifted"
+	// ConditionRolledBack is false while a failed node is getting its previous layout, and true once it has that.
+	ConditionRolledBack = "RolledBack"
 
 	ConditionNodeCordoned    = "NodeCordoned"
 	ConditionNodeTainted     = "NodeTainted"
@@ -105,6 +118,10 @@ type NodeStatus struct {
 	// +optional
 	Since *metav1.MicroTime `json:"since,omitempty"`
 
+	// completionTime is when it came to its end.
+	// +optional
+	CompletionTime *metav1.MicroTime `json:"completionTime,omitempty"`
+
 	// currentHash is the desiredHash that the node was found or brought to have.
 	// +optional
 	CurrentHash string `json:"currentHash,omitempty"`
@@ -112,6 +129,15 @@ type NodeStatus struct {
 	// target is what the profile comes to on this node.
 	// +optional
 	Target *Target `json:"target,omitempty"`
+
+	// devices are those that the node is expected to have afterwards, where that can be foreseen.
+	// +optional
+	// +listType=atomic
+	Devices []Devices `json:"devices,omitempty"`
+
+	// previous is the layout that a rollback would give the node.
+	// +optional
+	Previous *ProfileSpec `json:"previous,omitempty"`
 
 	// evictions names the first pods that a dry run would evict, or a drain has yet to.
 	// +optional

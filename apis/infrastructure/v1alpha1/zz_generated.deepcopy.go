@@ -6,7 +6,7 @@ package v1alpha1
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1"
+	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -246,6 +246,11 @@ func (in *NodePartitioningList) DeepCopyObject() runtime.Object {
 func (in *NodeSpec) DeepCopyInto(out *NodeSpec) {
 	*out = *in
 	out.PlanRef = in.PlanRef
+	if in.PolicyRef != nil {
+		in, out := &in.PolicyRef, &out.PolicyRef
+		*out = new(Reference)
+		**out = **in
+	}
 	if in.ProfileRef != nil {
 		in, out := &in.ProfileRef, &out.ProfileRef
 		*out = new(Reference)
@@ -272,9 +277,23 @@ func (in *NodeStatus) DeepCopyInto(out *NodeStatus) {
 		in, out := &in.Since, &out.Since
 		*out = (*in).DeepCopy()
 	}
+	if in.CompletionTime != nil {
+		in, out := &in.CompletionTime, &out.CompletionTime
+		*out = (*in).DeepCopy()
+	}
 	if in.Target != nil {
 		in, out := &in.Target, &out.Target
 		*out = new(Target)
+		(*in).DeepCopyInto(*out)
+	}
+	if in.Devices != nil {
+		in, out := &in.Devices, &out.Devices
+		*out = make([]Devices, len(*in))
+		copy(*out, *in)
+	}
+	if in.Previous != nil {
+		in, out := &in.Previous, &out.Previous
+		*out = new(ProfileSpec)
 		(*in).DeepCopyInto(*out)
 	}
 	if in.Evictions != nil {

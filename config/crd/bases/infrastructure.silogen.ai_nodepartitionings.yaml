@@ -23,6 +23,9 @@ spec:
     - jsonPath: .spec.planRef.name
       name: Plan
       type: string
+    - jsonPath: .spec.policyRef.name
+      name: Policy
+      type: string
     - jsonPath: .status.phase
       name: Phase
       type: string
@@ -39,8 +42,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: NodePartitioning is one node's part of a plan, which makes it.
-          Delete a failed one to try again.
+        description: NodePartitioning is one node's part of a plan or of a policy,
+          which makes it. Delete a failed one to try again.
         properties:
           apiVersion:
             description: |-
@@ -105,8 +108,26 @@ spec:
               nodeUID:
                 description: nodeUID tells the node from a later one of the same name.
                 type: string
+              onFailure:
+                default: Hold
+                description: onFailure is Hold or Rollback.
+                enum:
+                - Hold
+                - Rollback
+                type: string
               planRef:
-                description: planRef names the plan.
+                description: planRef names the plan, unless a policy made this.
+                properties:
+                  name:
+                    description: name is the object's.
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              policyRef:
+                description: policyRef names the policy. The change is then withdrawn
+                  if the node has work on it.
                 properties:
                   name:
                     description: name is the object's.
@@ -298,7 +319,6 @@ spec:
                 type: object
             required:
             - nodeName
-            - planRef
             - profile
             type: object
           status:
@@ -312,6 +332,10 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              completionTime:
+                description: completionTime is when it came to its end.
+                format: date-time
+                type: string
               conditions:
                 description: conditions has Ready, and one for each step.
                 items:
@@ -376,6 +400,56 @@ spec:
                 description: currentHash is the desiredHash that the node was found
                   or brought to have.
                 type: string
+              devices:
+                description: devices are those that the node is expected to have afterwards,
+                  where that can be foreseen.
+                items:
+                  description: Devices are those of one type in a node.
+                  properties:
+                    count:
+                      description: count is how many the node has.
+                      format: int64
+                      minimum: 1
+                      type: integer
+                    isolated:
+                      description: isolated devices do not add up, as with MIG.
+                      type: boolean
+                    kind:
+                      description: kind is whole, partitioned or shared.
+                      type: string
+                    model:
+                      description: model is such as mi300x.
+                      type: string
+                    perGpu:
+                      description: perGpu is how many one whole GPU makes.
+                      format: int64
+                      minimum: 1
+                      type: integer
+                    resource:
+                      description: resource is what a container requests.
+                      type: string
+                    unreserved:
+                      description: unreserved shares are promised no memory.
+                      type: boolean
+                    vendor:
+                      description: vendor made them.
+                      type: string
+                    vramGiB:
+                      description: vramGiB is the size of one.
+                      format: int64
+                      minimum: 1
+                      type: integer
+                  required:
+                  - count
+                  - kind
+                  - model
+                  - perGpu
+                  - resource
+                  - vendor
+                  - vramGiB
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               evictions:
                 description: evictions names the first pods that a dry run would evict,
                   or a drain has yet to.
@@ -392,6 +466,144 @@ spec:
                 description: phase is Pending, Draining, Applying, WaitingOperator,
                   Verifying, Succeeded, Failed or Skipped.
                 type: string
+              previous:
+                description: previous is the layout that a rollback would give the
+                  node.
+                properties:
+                  amd:
+                    description: amd describes the layout of every GPU in the node.
+                      Kaiwo adds it to DCM's ConfigMap.
+                    properties:
+                      compute:
+                        description: compute is SPX (whole), DPX (halves), QPX (quarters)
+                          or CPX (the smallest parts).
+                        enum:
+                        - SPX
+                        - DPX
+                        - QPX
+                        - CPX
+                        type: string
+                      memory:
+                        default: NPS1
+                        description: memory is the number of NUMA domains in a GPU.
+                        enum:
+                        - NPS1
+                        - NPS2
+                        - NPS4
+                        - NPS8
+                        type: string
+                    required:
+                    - compute
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'SPX works only with memory: NPS1'
+                      rule: self.compute != 'SPX' || self.memory == 'NPS1'
+                  dcmProfileName:
+                    description: dcmProfileName is another spelling of profileName,
+                      for AMD nodes only.
+                    maxLength: 63
+                    pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                    type: string
+                  description:
+                    description: description is another spelling of displayName.
+                    type: string
+                  displayName:
+                    description: displayName is free text for people.
+                    type: string
+                  expectedResources:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: |-
+                      expectedResources must equal the node's allocatable afterwards. Without
+                      them Kaiwo expects what the layout implies, or 63 devices for 64.
+                    type: object
+                  nvidia:
+                    description: nvidia names configs of NVIDIA's MIG manager and
+                      device plugin.
+                    properties:
+                      devicePluginConfig:
+                        description: devicePluginConfig is a key of the device plugin's
+                          ConfigMap, which turns time-slicing or MPS on or off.
+                        maxLength: 63
+                        pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                        type: string
+                      migConfig:
+                        description: migConfig is a config of the MIG manager, such
+                          as all-1g.10gb, all-balanced or all-disabled.
+                        maxLength: 63
+                        pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set migConfig, devicePluginConfig or both
+                      rule: has(self.migConfig) || has(self.devicePluginConfig)
+                  profileName:
+                    description: |-
+                      profileName is, on an AMD node, a key under gpu-config-profiles in the ConfigMap of the Device
+                      Config Manager (DCM). On an NVIDIA node it is a migConfig, or failing that a devicePluginConfig.
+                    maxLength: 63
+                    pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                    type: string
+                  targetSelector:
+                    description: 'targetSelector guards against misuse: a node that
+                      it does not match is skipped.'
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                type: object
+                x-kubernetes-validations:
+                - message: set either amd or nvidia, to describe a layout, or profileName,
+                    to name one in the vendor's ConfigMap
+                  rule: '[has(self.amd), has(self.nvidia), has(self.profileName) ||
+                    has(self.dcmProfileName)].exists_one(given, given)'
+                - message: profileName and dcmProfileName are one field; keep profileName
+                  rule: '!has(self.profileName) || !has(self.dcmProfileName) || self.profileName
+                    == self.dcmProfileName'
               since:
                 description: since is when the present wait began. Its deadline counts
                   from then.

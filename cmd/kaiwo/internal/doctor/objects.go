@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
@@ -74,9 +75,18 @@ func (p Patient) partitioning(ctx context.Context) []finding {
 			findings = append(findings, warning.because("Plan %s is Degraded; see `kaiwo partition status %[1]s`. %s", plan.Name, ready.Message))
 		}
 	}
+	holders := sets.New("")
+	for _, plan := range plans.Items {
+		holders.Insert(plan.Name)
+	}
+	for _, policy := range p.State.Policies {
+		holders.Insert(keys.PolicyPrefix + policy.Name)
+		if ready := meta.FindStatusCondition(policy.Status.Conditions, infra.ConditionReady); ready != nil && ready.Status == metav1.ConditionFalse {
+			findings = append(findings, warning.because("Policy %s is %s. %s", policy.Name, policy.Status.Phase, ready.Message))
+		}
+	}
 	for _, node := range p.State.Nodes {
-		holder := node.Labels[keys.Plan]
-		if holder != "" && !slices.ContainsFunc(plans.Items, func(plan infra.PartitioningPlan) bool { return plan.Name == holder }) {
+		if holder := node.Labels[keys.Plan]; !holders.Has(holder) {
 			findings = append(findings, warning.because("Node %s is still held for the deleted plan %s. Apply a new plan to it, or remove any amd-dcm taint and uncordon it.", node.Name, holder))
 		}
 	}

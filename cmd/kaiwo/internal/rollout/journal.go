@@ -28,6 +28,15 @@ func (j *Journal) Next(report Report, now time.Time) string {
 		}
 	}
 	for _, plan := range report {
+		for _, row := range plan.Policy.rows() {
+			subject, why := plan.Name+"/"+row[1], row[2]+". "+row[4]
+			if row[0] == "" {
+				why = "Recommended: " + why
+			}
+			if warned[row[0]+subject+why] = true; !j.warned[row[0]+subject+why] {
+				write(subject, why)
+			}
+		}
 		for _, node := range plan.Nodes {
 			subject := plan.Name + "/" + node.Name
 			say(subject, string(node.Phase)+". "+node.detail())

@@ -38,7 +38,7 @@ func (m *mirror[T]) run(ctx context.Context, kind client.Object, empty client.Ob
 	}
 	send(func() { m.objects = map[string]T{} })
 	nameOf := func(object any) string {
-		name, _ := cache.DeletionHandlingMetaNamespaceKeyFunc(object) // Both kinds have metadata.
+		name, _ := cache.DeletionHandlingMetaNamespaceKeyFunc(object) // Every kind has metadata.
 		return name
 	}
 	put := func(object any) { send(func() { m.objects[nameOf(object)] = *object.(*T) }) }

@@ -1,4 +1,4 @@
-// Package rollout shows how far PartitioningPlans have come.
+// Package rollout shows how far PartitioningPlans have come, and what PartitioningPolicies have decided.
 package rollout
 
 import (
@@ -16,10 +16,10 @@ import (
 
 const reasonWaitingForSlot = "WaitingForSlot"
 
-// Report lists plans by name.
+// Report lists plans and policies by name.
 type Report []Plan
 
-// Plan is a PartitioningPlan and its nodes, by name.
+// Plan is a PartitioningPlan or a PartitioningPolicy, and its nodes by name.
 type Plan struct {
 	Name    string          `json:"name"`
 	Phase   infra.PlanPhase `json:"phase"`
@@ -33,6 +33,8 @@ type Plan struct {
 	// Conflict names the nodes that older plans have.
 	Conflict string `json:"conflict"`
 	Nodes    []Node `json:"nodes"`
+	// Policy is nil for a plan.
+	Policy *Policy `json:"policy,omitempty"`
 
 	maxUnavailable int
 }
@@ -56,7 +58,7 @@ type Node struct {
 	hasDeadline bool
 }
 
-func newReport(plans []infra.PartitioningPlan, parts []infra.NodePartitioning) Report {
+func newReport(plans []infra.PartitioningPlan, policies []infra.PartitioningPolicy, parts []infra.NodePartitioning) Report {
 	nodes := map[types.UID][]Node{}
 	for i := range parts {
 		if owner := metav1.GetControllerOf(&parts[i]); owner != nil {
@@ -65,7 +67,6 @@ func newReport(plans []infra.PartitioningPlan, parts []infra.NodePartitioning) R
 	}
 	report := Report{}
 	for _, plan := range plans {
-		slices.SortFunc(nodes[plan.UID], func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
 		ready := conditionOf(plan.Status.Conditions, infra.ConditionReady)
 		report = append(report, Plan{
 			Name: plan.Name, Phase: cmp.Or(plan.Status.Phase, infra.PlanPending), Reason: ready.Reason, Message: ready.Message,
@@ -74,7 +75,15 @@ func newReport(plans []infra.PartitioningPlan, parts []infra.NodePartitioning) R
 			Nodes: neverNil(nodes[plan.UID]), maxUnavailable: int(plan.Spec.Rollout.MaxUnavailable),
 		})
 	}
-	slices.SortFunc(report, func(a, b Plan) int { return cmp.Compare(a.Name, b.Name) })
+	for i := range policies {
+		report = append(report, fromPolicy(&policies[i], neverNil(nodes[policies[i].UID])))
+	}
+	for _, plan := range report {
+		slices.SortFunc(plan.Nodes, func(a, b Node) int {
+			return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.NodePartitioning, b.NodePartitioning))
+		})
+	}
+	slices.SortStableFunc(report, func(a, b Plan) int { return cmp.Compare(a.Name, b.Name) })
 	return report
 }
 
@@ -112,7 +121,7 @@ func (p Plan) ended() bool {
 	phases, held := map[infra.NodePhase]int32{}, 0
 	for _, node := range p.Nodes {
 		phases[node.Phase]++
-		if node.Held {
+		if node.Held || node.Reason == infra.ConditionRolledBack {
 			held++
 		}
 	}
@@ -121,7 +130,7 @@ func (p Plan) ended() bool {
 		return false
 	}
 	return !slices.ContainsFunc(p.Nodes, func(node Node) bool {
-		starting := node.Reason == "" || node.hasDeadline || node.Reason == reasonWaitingForSlot && held < p.maxUnavailable
+		starting := node.Reason == "" || node.Reason == "RollingBack" || node.hasDeadline || node.Reason == reasonWaitingForSlot && held < p.maxUnavailable
 		return node.Phase.Active() || node.Phase == infra.NodePending && starting
 	})
 }

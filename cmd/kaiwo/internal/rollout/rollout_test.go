@@ -38,7 +38,7 @@ func having(condition, message string, part infra.NodePartitioning) infra.NodePa
 }
 
 func reportOf(plan infra.PartitioningPlan, parts ...infra.NodePartitioning) Report {
-	return newReport([]infra.PartitioningPlan{plan}, parts)
+	return newReport([]infra.PartitioningPlan{plan}, nil, parts)
 }
 
 func TestTextSaysWhatIsInTheWay(t *testing.T) {
@@ -73,11 +73,11 @@ Warning for a, b:
 
 func TestPlansWithoutStatus(t *testing.T) {
 	g := NewWithT(t)
-	g.Expect(newReport(nil, nil).String()).To(Equal("The cluster has no PartitioningPlans.\n"))
+	g.Expect(newReport(nil, nil, nil).String()).To(Equal("The cluster has no PartitioningPlans or PartitioningPolicies.\n"))
 	fresh := plan("", "", infra.Summary{})
 	fresh.Status, fresh.Spec.DryRun = infra.PlanStatus{}, true
 	g.Expect(reportOf(fresh).String()).To(Equal("Plan split is Pending (dry run). The operator has yet to see its latest version.\n"))
-	for _, report := range []Report{newReport(nil, nil), reportOf(fresh), reportOf(fresh, part("a", "", "", ""))} {
+	for _, report := range []Report{newReport(nil, nil, nil), reportOf(fresh), reportOf(fresh, part("a", "", "", ""))} {
 		g.Expect(json.Marshal(report)).NotTo(ContainSubstring("null"))
 	}
 }

@@ -9,6 +9,9 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
@@ -18,7 +21,7 @@ import (
 // ErrDegraded ends the watch of a plan that needs an admin.
 var ErrDegraded = errors.New("the plan is Degraded")
 
-// Source reads one plan from a cluster, or all if Plan is empty.
+// Source reads one plan or policy from a cluster, or all if Plan is empty.
 type Source struct {
 	API  client.WithWatch
 	Plan string
@@ -34,29 +37,41 @@ func (s Source) Read(ctx context.Context) (Report, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	var policies infra.PartitioningPolicyList
+	if err := s.API.List(ctx, &policies); err != nil {
+		return nil, err
+	}
 	var names []string
+	for _, policy := range policies.Items {
+		names = append(names, policy.Name)
+	}
 	for _, plan := range plans.Items {
 		names = append(names, plan.Name)
 	}
 	if s.Plan != "" && !slices.Contains(names, s.Plan) {
-		return nil, fmt.Errorf("there is no PartitioningPlan %q; the cluster has %q", s.Plan, names)
+		return nil, fmt.Errorf("there is no PartitioningPlan or PartitioningPolicy %q; the cluster has %q", s.Plan, names)
 	}
 	var parts infra.NodePartitioningList
 	if err := s.API.List(ctx, &parts, s.partsOfPlan()); err != nil {
 		return nil, err
 	}
-	return s.report(plans.Items, parts.Items), nil
+	return s.report(plans.Items, policies.Items, parts.Items), nil
 }
 
 func (s Source) partsOfPlan() client.ListOption {
 	if s.Plan == "" {
 		return client.HasLabels{keys.Plan}
 	}
-	return client.MatchingLabels{keys.Plan: s.Plan}
+	values := []string{s.Plan, keys.PolicyPrefix + s.Plan}
+	if len(values[1]) > validation.LabelValueMaxLength {
+		values = values[:1]
+	}
+	either, _ := labels.NewRequirement(keys.Plan, selection.In, values) // Read has found an object of that name.
+	return client.MatchingLabelsSelector{Selector: labels.NewSelector().Add(*either)}
 }
 
-func (s Source) report(plans []infra.PartitioningPlan, parts []infra.NodePartitioning) Report {
-	return newReport(slices.DeleteFunc(plans, func(plan infra.PartitioningPlan) bool { return s.Plan != "" && plan.Name != s.Plan }), parts)
+func (s Source) report(plans []infra.PartitioningPlan, policies []infra.PartitioningPolicy, parts []infra.NodePartitioning) Report {
+	return slices.DeleteFunc(newReport(plans, policies, parts), func(plan Plan) bool { return s.Plan != "" && plan.Name != s.Plan })
 }
 
 // Follow shows the report whenever it changes. For one plan it returns once that has ended, with ErrDegraded unless it is Completed.
@@ -72,8 +87,10 @@ func (s Source) Follow(ctx context.Context, show func(Report) error) error {
 
 	changes := make(chan func())
 	plans := &mirror[infra.PartitioningPlan]{source: s, changes: changes, stop: stop}
+	policies := &mirror[infra.PartitioningPolicy]{source: s, changes: changes, stop: stop}
 	parts := &mirror[infra.NodePartitioning]{source: s, changes: changes, stop: stop}
 	informers.Go(func() { plans.run(ctx, &infra.PartitioningPlan{}, &infra.PartitioningPlanList{}) })
+	informers.Go(func() { policies.run(ctx, &infra.PartitioningPolicy{}, &infra.PartitioningPolicyList{}) })
 	informers.Go(func() { parts.run(ctx, &infra.NodePartitioning{}, &infra.NodePartitioningList{}, s.partsOfPlan()) })
 
 	var shown Report
@@ -84,10 +101,10 @@ func (s Source) Follow(ctx context.Context, show func(Report) error) error {
 		case apply := <-changes:
 			apply()
 		}
-		if !plans.filled || !parts.filled {
+		if !plans.filled || !policies.filled || !parts.filled {
 			continue
 		}
-		report := s.report(plans.list(), parts.list())
+		report := s.report(plans.list(), policies.list(), parts.list())
 		if reflect.DeepEqual(report, shown) {
 			continue
 		}
@@ -107,7 +124,7 @@ func (s Source) conclude(ctx context.Context, shown Report, show func(Report) er
 	case s.Plan == "":
 		return false, nil
 	case len(shown) == 0:
-		return true, fmt.Errorf("the PartitioningPlan %s was deleted", s.Plan)
+		return true, fmt.Errorf("%s was deleted", s.Plan)
 	case !shown[0].ended():
 		return false, nil
 	}

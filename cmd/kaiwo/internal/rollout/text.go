@@ -14,7 +14,7 @@ var nodeColumns = []table.Column{{Heading: "NODE"}, {Heading: "PROFILE"}, {Headi
 // String gives each plan a headline, a table of its nodes, and their warnings.
 func (r Report) String() string {
 	if len(r) == 0 {
-		return "The cluster has no PartitioningPlans.\n"
+		return "The cluster has no PartitioningPlans or PartitioningPolicies.\n"
 	}
 	texts := make([]string, len(r))
 	for i, plan := range r {
@@ -24,7 +24,14 @@ func (r Report) String() string {
 }
 
 func (p Plan) text() string {
-	text := table.Wrap("", "Plan "+p.Name+" is "+p.standing())
+	kind := "Plan "
+	if p.Policy != nil {
+		kind = "Policy "
+	}
+	text := table.Wrap("", kind+p.Name+" is "+p.standing())
+	if rows := p.Policy.rows(); len(rows) > 0 {
+		text += "\n" + table.Format(decisionColumns, rows)
+	}
 	if len(p.Nodes) == 0 {
 		return text
 	}
@@ -50,7 +57,7 @@ func (p Plan) standing() string {
 	if p.Phase == infra.PlanDegraded {
 		text += fmt.Sprintf(" %d of %d nodes have their layout.", p.Summary.Succeeded, p.Summary.TotalNodes)
 	}
-	return adding(text, p.Message, p.Conflict)
+	return adding(text, p.Message, p.Conflict, p.Policy.counts())
 }
 
 // detail leads with the reason where something is in the way, since the troubleshooting table goes by it.

@@ -145,6 +145,8 @@ rules:
   - nodepartitionings/status
   - partitioningplans/finalizers
   - partitioningplans/status
+  - partitioningpolicies/finalizers
+  - partitioningpolicies/status
   verbs:
   - update
 - apiGroups:
