@@ -46,7 +46,8 @@ var _ = Describe("A plan with onFailure: Rollback", func() {
 		for _, node := range []*corev1.Node{first, second} {
 			Expect(latest(ctx, node)()).To(And(beInService(), offer(fleet.GPU, 8), HaveField("Labels", HaveKeyWithValue(keys.NodePool, flavor))))
 		}
-		Expect(box.Kaiwo(ctx, "partition", "status", "split", "--watch").Run()).Error().To(HaveOccurred())
+		watched, _ := box.Kaiwo(ctx, "partition", "status", "split", "--watch").Run()
+		Expect(watched).To(And(HaveField("ExitCode", 1), HaveField("Stdout", ContainSubstring("RolledBack"))))
 		Expect(latest(ctx, plan)()).To(bePhase(infra.PlanDegraded))
 	})
 
