@@ -1,4 +1,4 @@
-# The demo fleet's partitions have only 24Gi each, so this job waits for partitioning-plan.yaml.
+# The demo fleet's partitions have only 24Gi each, so this job waits for partitioning-plan.yaml or more/partitioning-policy.yaml.
 apiVersion: kaiwo.silogen.ai/v1alpha1
 kind: KaiwoJob
 metadata:

@@ -104,25 +104,27 @@ say "...while a Pod, which could not be changed later, is refused."
 show "kubectl run huge --image=rocm/pytorch --annotations='kaiwo.silogen.ai/gpu-resources=totalVram: 2Ti'" 1
 expect 'denied the request.*At most 1536Gi fits'
 
-say "7. A job wants one partition of at least 80Gi. There is none, so it waits."
+say "7. A job wants one partition of at least 80Gi. There is none, and nothing could make one."
 show 'kubectl apply -f config/samples/kaiwojob-partitioned.yaml'
 await kaiwojob/evaluate .status.status ERROR
 show 'kubectl get kaiwojob evaluate'
 expect '^evaluate +ERROR '
 
-say "8. An admin has a node's GPUs split in two. Kaiwo drains it, drives AMD's (simulated) agents, and checks the result."
-show 'cat config/samples/partitioning-plan.yaml'
-show 'kubectl apply -f config/samples/partitioning-plan.yaml'
-show 'kaiwo partition status halves --watch'
-expect 'mi300x-2 .*Succeeded' 'Completed'
-show 'kaiwo gpus'
-expect '^mi300x-16x96gi.* 1 +16 ' '^mi300x-8x192gi.* 1 +8 '
+say "8. An admin lets the MI300X nodes follow demand. The job now waits for partitioning."
+show "sed -n '/kind: PartitioningPolicy/,\$p' config/samples/more/partitioning-policy.yaml"
+show 'kubectl apply -f config/samples/more/partitioning-policy.yaml'
+await kaiwojob/evaluate .status.status PENDING
+show 'kubectl get kaiwojob evaluate'
+expect '^evaluate +PENDING .*WaitingForPartitioning'
 
-say "9. The new flavor has quota, and the job starts on one of its partitions."
+say "9. With no plan, Kaiwo picks an idle node, drives AMD's (simulated) agents and checks the result. The job starts."
 await kaiwojob/evaluate .status.status RUNNING
+await gpupolicy/mi300x '.status.decisions[0].outcome' Succeeded
+show 'kaiwo partition status'
+expect 'mi300x-[12] +whole → halves +Succeeded +It lets default/evaluate start'
+show 'kaiwo gpus'
+expect '^mi300x-16x96gi.* 1 +15 ' '^mi300x-8x192gi.* 1 +8 '
 show 'kubectl get kaiwojob evaluate'
 expect '^evaluate +RUNNING +1 +96Gi'
-show 'kubectl get pods -o custom-columns=POD:.metadata.name,PHASE:.status.phase,NODE:.spec.nodeName'
-expect '^evaluate-.* Running +mi300x-2$'
 
 say "That is all. To try things yourself, run: make sandbox-up"
