@@ -73,13 +73,13 @@ func (s solver) refuse(trials []*trial) *Refusal {
 	peers := slices.DeleteFunc(slices.Clone(trials), func(t *trial) bool { return t.lost.Reason != reason })
 	models := list(collect(peers, func(t *trial) string { return t.Device.Model }))
 
-	switch {
-	case reason == VendorNotFound:
+	switch reason {
+	case VendorNotFound:
 		vendors := collect(peers, func(t *trial) kaiwo.Vendor { return t.Device.Vendor })
 		return refusal(reason, "The cluster has no %s GPUs, only %s. Set vendor: %s if the image is built for it.", s.vendor, list(vendors), vendors[0])
-	case reason == ModelNotFound:
+	case ModelNotFound:
 		return refusal(reason, "The cluster has no %s; its %s models are %s.", strings.Join(s.Request.Models, " or "), s.vendor, models)
-	case reason == KindNotFound:
+	case KindNotFound:
 		kinds := collect(peers, func(t *trial) kaiwo.DeviceKind { return t.Device.Kind })
 		return refusal(reason, "%s", s.otherKind(models, kinds))
 	}

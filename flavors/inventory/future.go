@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -103,12 +104,10 @@ func (s *Snapshot) orAwait(present vram.Result, solve func(*Snapshot) vram.Resul
 }
 
 func (p *policyFacts) awaited(flavor string) *vram.Refusal {
-	when := "will make nodes of %s when enough are idle."
-	if p.phase == infra.PolicyRecommending {
-		when = "could make nodes of %s, but only recommends; an admin has to act."
-	} else if p.phase == infra.PolicyStopped {
-		when = "could make nodes of %s, but has stopped after failures; an admin has to act."
-	}
+	when := cmp.Or(map[infra.PolicyPhase]string{
+		infra.PolicyRecommending: "could make nodes of %s, but only recommends; an admin has to act.",
+		infra.PolicyStopped:      "could make nodes of %s, but has stopped after failures; an admin has to act.",
+	}[p.phase], "will make nodes of %s when enough are idle.")
 	return &vram.Refusal{Reason: WaitingForPartitioning, Message: fmt.Sprintf("It is waiting for partitioning: PartitioningPolicy %s "+when, p.name, flavor)}
 }
 

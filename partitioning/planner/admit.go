@@ -139,26 +139,7 @@ func (b *board) place(queue string, l *lane, replicas int64, mayChange bool) boo
 	if !b.grants(queue, l.flavor, l.needs, replicas, int64(len(possible))) {
 		return false
 	}
-	left := replicas
-	fill := func(s *seat) {
-		if pods := min(left, s.holds(l.needs)); pods > 0 {
-			b.fill(s, l.needs, pods)
-			left -= pods
-		}
-	}
-	for _, seats := range [][]*seat{l.settled[l.pastSettled:], l.kept[l.pastKept:]} {
-		for _, s := range seats {
-			if left == 0 {
-				break
-			}
-			if s.node.seat == s && l.takes(s) {
-				if s.node.idle {
-					b.settle(s)
-				}
-				fill(s)
-			}
-		}
-	}
+	left := b.useRoom(l, replicas)
 	// A team's share of a flavor grows with its nodes, so quota may take more of them than the pods do.
 	for _, s := range possible {
 		if left == 0 && b.grants(queue, l.flavor, l.needs, replicas, 0) {
@@ -166,8 +147,7 @@ func (b *board) place(queue string, l *lane, replicas int64, mayChange bool) boo
 		}
 		if s.node.idle && b.mayTake(s) && l.takes(s) {
 			b.settle(s)
-			b.filled = append(b.filled, s.node)
-			fill(s)
+			left -= b.fill(s, l.needs, left)
 		}
 	}
 	if left > 0 || !b.grants(queue, l.flavor, l.needs, replicas, 0) {
@@ -178,6 +158,25 @@ func (b *board) place(queue string, l *lane, replicas int64, mayChange bool) boo
 	}
 	b.charge(l.charged[queue], l.needs, replicas)
 	return true
+}
+
+// useRoom fills the nodes that have the layout, the busy ones first. It returns the pods that are left over.
+func (b *board) useRoom(l *lane, left int64) int64 {
+	for _, seats := range [][]*seat{l.settled[l.pastSettled:], l.kept[l.pastKept:]} {
+		for _, s := range seats {
+			if left == 0 {
+				return 0
+			}
+			if s.node.seat != s || !l.takes(s) {
+				continue
+			}
+			if s.node.idle {
+				b.settle(s)
+			}
+			left -= b.fill(s, l.needs, left)
+		}
+	}
+	return left
 }
 
 func uselessAtStart(seats []*seat, useful func(*seat) bool) int {

@@ -137,12 +137,14 @@ func (s *seat) holds(needs []need) int64 {
 	return pods
 }
 
-func (b *board) fill(s *seat, needs []need, pods int64) {
+// fill puts as many of the pods in a seat as it holds, and returns how many that is.
+func (b *board) fill(s *seat, needs []need, pods int64) int64 {
 	if s.taken == nil {
 		s.taken = vram.Amounts{}
 	}
-	b.filled = append(b.filled, s.node)
+	pods, b.filled = min(pods, s.holds(needs)), append(b.filled, s.node)
 	b.charge(s.taken, needs, pods)
+	return pods
 }
 
 func (b *board) charge(account vram.Amounts, needs []need, pods int64) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/kaiwo-scheduling/kaiwo/test/plot"
 )
@@ -20,7 +21,7 @@ func main() {
 	fmt.Printf("%d MI300X nodes, %.0f hours, %d seeds. Mean waits are in minutes.\n\n", nodes, horizon.Hours(), seeds)
 	fmt.Print("| Mix | Layout | Per job | Per GPU | Small jobs | Large jobs | Changes a day |\n|---|---|--:|--:|--:|--:|--:|\n")
 	chart := plot.Chart{Series: strategyNames[:3], Panels: []plot.Panel{{Title: "Mean wait per job, minutes"}, {Title: "Per GPU"}, {Title: "Of large jobs"}}}
-	var verdicts string
+	var verdicts strings.Builder
 	for _, target := range []struct {
 		mix
 		ratio float64
@@ -40,10 +41,10 @@ func main() {
 			ratio := policy.value() / fixed.value()
 			return fmt.Sprintf("%.2f, %s", ratio, map[bool]string{true: "met", false: "missed"}[ratio <= target.ratio])
 		}
-		verdicts += fmt.Sprintf("- %s, at most %.2f times the best fixed split. Per job: %s. Per GPU: %s.\n",
+		fmt.Fprintf(&verdicts, "- %s, at most %.2f times the best fixed split. Per job: %s. Per GPU: %s.\n",
 			target.name, target.ratio, judge(c.policy.perJob, c.bestPerJob.perJob), judge(c.policy.perGPU, c.bestPerGPU.perGPU))
 	}
-	fmt.Print("\n", verdicts)
+	fmt.Print("\n", verdicts.String())
 	if err := chart.Write(*plotFile); err != nil {
 		fmt.Fprintln(os.Stderr, "layouts:", err)
 		os.Exit(1)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
@@ -111,11 +112,11 @@ func (r Report) Healthy() bool {
 
 func (r Report) String() string {
 	rows := make([][]string, len(r))
-	var settings string
+	var settings strings.Builder
 	for i, f := range r {
 		if rows[i] = []string{f.Check, string(f.Result), f.Message}; f.Settings != "" {
-			settings += "\n" + f.Settings
+			settings.WriteString("\n" + f.Settings)
 		}
 	}
-	return table.Format([]table.Column{{Heading: "CHECK"}, {Heading: "RESULT"}, {Heading: "MESSAGE"}}, rows) + settings
+	return table.Format([]table.Column{{Heading: "CHECK"}, {Heading: "RESULT"}, {Heading: "MESSAGE"}}, rows) + settings.String()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -17,11 +18,12 @@ import (
 
 // kueueSettings is what Kueue's configuration needs in order to count claimed devices.
 func kueueSettings(classes []string) string {
-	text := "featureGates:\n  DynamicResourceAllocation: true\nresources:\n  deviceClassMappings:\n"
+	var text strings.Builder
+	text.WriteString("featureGates:\n  DynamicResourceAllocation: true\nresources:\n  deviceClassMappings:\n")
 	for _, class := range classes {
-		text += fmt.Sprintf("    - {name: %s, deviceClassNames: [%s]}\n", inspect.QuotaName(class), class)
+		fmt.Fprintf(&text, "    - {name: %s, deviceClassNames: [%s]}\n", inspect.QuotaName(class), class)
 	}
-	return text
+	return text.String()
 }
 
 func (p Patient) dra(ctx context.Context) []finding {
