@@ -82,8 +82,9 @@ func (s solver) refuse(trials []*trial) *Refusal {
 	case KindNotFound:
 		kinds := collect(peers, func(t *trial) kaiwo.DeviceKind { return t.Device.Kind })
 		return refusal(reason, "%s", s.otherKind(models, kinds))
+	default:
+		return nearest.lost
 	}
-	return nearest.lost
 }
 
 // otherKind says how to ask for what those models are offered as.
