@@ -59,6 +59,11 @@ func (b poolBuilder) mig(parts int64) poolBuilder {
 	return b
 }
 
+func (b poolBuilder) claimed() poolBuilder {
+	b.Device.Resource, b.Device.Class = "gpu.amd.com/dra", "gpu.amd.com"
+	return b
+}
+
 func (b poolBuilder) timeSliced() poolBuilder {
 	b.Device.Kind, b.Device.Unreserved = kaiwo.Shared, true
 	return b
@@ -132,6 +137,8 @@ func TestSolve(t *testing.T) {
 		want       string
 	}{
 		"least waste wins":          {request: "totalVram: 230Gi", pools: pools(big(), small()), want: "2 × 128Gi on mi300a, wasting 26Gi"},
+		"the largest claim":         {request: "{count: 32, partitioned: true}", pools: pools(big().split(8).claimed()), want: "32 × 24Gi on mi300x-split, wasting 0Gi"},
+		"one more":                  {request: "{totalVram: 770Gi, partitioned: true}", pools: pools(big().split(8).claimed()), want: "ClaimTooLarge: A replica needs 33 partitions of mi300x-split, and Kubernetes gives one claim at most 32 devices. Use more replicas, or larger devices."},
 		"an MI250X is two devices":  {request: "totalVram: 230Gi", pools: pools(big(), pool("mi250x", 64, 1)), want: "4 × 64Gi on mi250x, wasting 26Gi"},
 		"then the fewest devices":   {request: "totalVram: 230Gi", pools: pools(pool("mi250x", 64, 9), small()), want: "2 × 128Gi on mi300a, wasting 26Gi"},
 		"decimal units":             {request: "totalVram: 200GB", pools: pools(big()), want: "1 × 192Gi on mi300x, wasting 5.74Gi"},

@@ -14,8 +14,12 @@ func (s *Snapshot) HasQueue(name string) bool {
 // Better ranks the solutions of one workload in two queues as the solver ranks pools, and the first wins a tie.
 // What it returns has the candidates of both.
 func (s *Snapshot) Better(first, second Solution) Solution {
+	// A queue that lacks the pool has less to say than the one that has it, even if that is only that it is closed.
+	lacks := func(solution Solution) bool {
+		return solution.Refusal != nil && solution.Refusal.Reason == vram.NotInQueue
+	}
 	winner, loser := first, second
-	if vram.Outranks(second.Result, first.Result, s.policy) {
+	if !lacks(second) && (lacks(first) || vram.Outranks(second.Result, first.Result, s.policy)) {
 		winner, loser = second, first
 	}
 	// Each has the other's pools as out of reach.

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
@@ -87,7 +88,8 @@ func (s *Snapshot) run(demand vram.Demand, target Target, solve func(vram.Demand
 
 // steer keeps Kueue off an admin's flavors that did not win. Those lack our
 // labels, so Kueue would take one as a match, and the pod would hold quota on
-// nodes that its affinity rules out.
+// nodes that its affinity rules out. So it would in a DRA flavor that lost for its
+// nodes, at which Kueue does not look without a topology.
 func (q *queue) steer(choice *kaiwo.Choice) {
 	won := func(o offer) bool { return slices.Contains(choice.Flavors, o.name) }
 	carried := map[label]bool{}
@@ -100,7 +102,13 @@ func (q *queue) steer(choice *kaiwo.Choice) {
 	}
 	avoid := map[string][]string{}
 	for _, rival := range q.offers {
-		if rival.shape != nil || won(rival) || !slices.Contains(rival.covers, choice.Resource) {
+		if won(rival) || !slices.Contains(rival.covers, choice.Resource) {
+			continue
+		}
+		if rival.shape != nil {
+			if choice.DeviceClass != "" && slices.ContainsFunc(rival.pools, func(p *pool) bool { return vram.Covers(*choice, p.Pool) }) {
+				avoid[keys.NodePool] = append(avoid[keys.NodePool], rival.name)
+			}
 			continue
 		}
 		for _, key := range slices.Sorted(maps.Keys(rival.spec.NodeLabels)) {

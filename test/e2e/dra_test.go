@@ -121,6 +121,12 @@ var _ = Describe("Nodes with Dynamic Resource Allocation", func() {
 		Expect(kubectl(ctx, "get", "workloads", "-o", "jsonpath={..clusterQueue}")).To(Equal("kaiwo kaiwo-dra"))
 	})
 
+	It("keep a job off a flavor that has the quota for it, but only on smaller nodes", func(ctx context.Context) {
+		addDRANodes(ctx, fleet.PublishedB60s("a", 2), fleet.PublishedB60s("b", 2), fleet.PublishedB60s("large", 4))
+		runJob(ctx, "train", "gpuResources: {count: 4, vendor: intel}")
+		Expect(allocated(ctx)).To(ConsistOf("large large large large"))
+	})
+
 	It("run Ray and a service that is edited", func(ctx context.Context) {
 		addDRANodes(ctx, fleet.PublishedMIG("mig", 7))
 		runJob(ctx, "train", "ray: true, entrypoint: a, gpuResources: {vendor: nvidia, partitioned: true, count: 2}")

@@ -10,7 +10,15 @@ import (
 
 // Objects returns the nodes labelled, with the flavors and the queue that the operator would make.
 func Objects(nodes ...fleet.Builder) inventory.Objects {
+	return Claimable(nil, nodes...)
+}
+
+// Claimable is Objects for nodes of which some have a DRA driver.
+func Claimable(published []fleet.Slice, nodes ...fleet.Builder) inventory.Objects {
 	var cluster flavors.Cluster
+	for _, slice := range published {
+		cluster.Slices = append(cluster.Slices, slice.ResourceSlice)
+	}
 	for _, node := range nodes {
 		cluster.Nodes = append(cluster.Nodes, *node.Node())
 	}

@@ -40,6 +40,10 @@ func drawTemplate(t *rapid.T, resources ...corev1.ResourceName) *corev1.PodTempl
 		Tolerations: rapid.SliceOfN(rapid.SampledFrom(append(flavors.Tolerations(kaiwo.AMD, kaiwo.Whole, false), corev1.Toleration{Key: "team"})), 0, 2).
 			Draw(t, "tolerations"),
 	}}
+	if rapid.Bool().Draw(t, "has a claim of its own") {
+		template.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "nic", ResourceClaimName: new("nic")}}
+		template.Spec.Containers[0].Resources.Claims = []corev1.ResourceClaim{{Name: "nic"}}
+	}
 	requirement := rapid.SampledFrom([]corev1.NodeSelectorRequirement{in("zone", "a"), in("rack", "a"), in(keys.NodeVendor, "amd"), in(keys.NodeVendor, "a")})
 	var selector corev1.NodeSelector
 	for _, expressions := range rapid.SliceOfN(rapid.SliceOfN(requirement, 0, 2), 0, 3).Draw(t, "terms") {
@@ -53,6 +57,10 @@ func drawTemplate(t *rapid.T, resources ...corev1.ResourceName) *corev1.PodTempl
 
 func expanded(t *rapid.T, template *corev1.PodTemplateSpec) (*corev1.PodTemplateSpec, Record) {
 	result, tuning := template.DeepCopy(), rapid.SampledFrom([]string{"", "fast"}).Draw(t, "tuning")
+	choice := choice
+	if rapid.Bool().Draw(t, "claimed") {
+		choice.Resource, choice.DeviceClass = "gpu.amd.com/dra", "gpu.amd.com"
+	}
 	if err := Apply(result, NewRecord(template, vram.Request{Kind: kaiwo.Partitioned, Count: 4, Tuning: tuning}, choice)); err != nil {
 		t.Fatal(err)
 	}
@@ -67,7 +75,7 @@ func TestAReplicaHoldsExactlyTheCountHoweverOftenItIsExpanded(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		once, record := expanded(t, drawTemplate(t, "cpu", "amd.com/gpu", "amd.com/cpx_nps4", "nvidia.com/gpu", "amd.com/nic"))
 		devices, _ := inventory.Requests(&once.Spec)
-		if diff := cmp.Diff(corev1.ResourceList{"amd.com/gpu": resource.MustParse("4")}, devices); diff != "" {
+		if diff := cmp.Diff(corev1.ResourceList{record.Resource: resource.MustParse("4")}, devices); diff != "" {
 			t.Fatal(diff)
 		}
 		twice := once.DeepCopy()

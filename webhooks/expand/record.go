@@ -75,7 +75,9 @@ func (r Record) encode() string {
 }
 
 func (r Record) tolerations() []corev1.Toleration {
-	namesFlavor := slices.ContainsFunc(r.Affinity, func(requirement corev1.NodeSelectorRequirement) bool { return requirement.Key == keys.NodePool })
+	namesFlavor := slices.ContainsFunc(r.Affinity, func(requirement corev1.NodeSelectorRequirement) bool {
+		return requirement.Key == keys.NodePool && requirement.Operator == corev1.NodeSelectorOpIn
+	})
 	return flavors.Tolerations(r.Vendor, r.Kind, namesFlavor)
 }
 
