@@ -74,6 +74,7 @@ func TestUpdates(t *testing.T) {
 	manifest := requesting(plain, "totalVram: 230Gi")
 	stored := admit(t, twoSizes, manifest, nil)
 	changed := admit(t, twoSizes, requesting(plain, "{count: 3, container: logs}"), nil)
+	untuned := admit(t, onlyBig, requesting(plain, "count: 3"), nil)
 	if cmp.Equal(stored.Object["spec"], admit(t, onlyBig, manifest, nil).Object["spec"]) {
 		t.Fatal("the two fleets must give different choices")
 	}
@@ -86,6 +87,7 @@ func TestUpdates(t *testing.T) {
 		"a changed request without ours":      {requesting(plain, "{count: 3, container: logs}"), stored, changed},
 		"a removed request":                   {requesting(stored, ""), stored, plain},
 		"another choice for the same request": {admit(t, onlyBig, manifest, nil), stored, stored},
+		"a template with an earlier tuning":   {requesting(admit(t, onlyBig, requesting(plain, "{count: 3, tuning: fast}"), nil), "count: 3"), untuned, untuned},
 		"a rollback to the earlier template":  {stored, changed, stored},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -83,7 +83,7 @@ func (t *template) keepOrClear(updating bool) (kept bool, err error) {
 		}
 	}
 	if sent, found := expand.RecordOf(t.sent); found {
-		if !kept || !vram.SameDevices(sent.Choice, standing.Choice) {
+		if !kept || !sent.Answers(t.request) || !vram.SameDevices(sent.Choice, standing.Choice) {
 			expand.Remove(t.pod, sent)
 		}
 	} else if stored, found := expand.RecordOf(t.stored); found && !kept && expand.Binds(t.pod, stored) {
