@@ -88,7 +88,7 @@ func (p *planner) read(nodes []corev1.Node, published inspect.Slices) []*member 
 		m := &member{node: &nodes[i], excluded: p.excluded(nodes[i].Labels), frozen: frozen(&nodes[i])}
 		switch {
 		case m.excluded || m.frozen:
-		case published.UsesDRA(m.node):
+		case p.inspector.UsesDRA(m.node, published):
 			var healthy int64
 			if m.shape, healthy, m.unreadable = p.inspector.DRANode(m.node, published); m.unreadable != nil || isDRA(m.shape) {
 				m.claimable = &healthy
@@ -143,7 +143,7 @@ func newRoster(flavors []kueue.ResourceFlavor) *roster {
 	for i := range flavors {
 		flavor := &flavors[i]
 		r.taken.Insert(flavor.Name)
-		if ours(flavor) {
+		if Managed(flavor) {
 			shape, _ := ShapeOf(flavor)
 			r.enrol(&group{name: flavor.Name, shape: shape, labels: flavor.Spec.NodeLabels, stored: flavor})
 		}

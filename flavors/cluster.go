@@ -26,8 +26,11 @@ type Cluster struct {
 	Slices     []resourcev1.ResourceSlice
 }
 
-// Managed reports whether an object is marked as made by Kaiwo.
+// Managed reports whether Kaiwo made an object. An admin's copy of a flavor has our label too, but another name.
 func Managed(object metav1.Object) bool {
+	if flavor, is := object.(*kueue.ResourceFlavor); is && flavor.Spec.NodeLabels[keys.NodePool] != flavor.Name {
+		return false
+	}
 	return object.GetLabels()[keys.ManagedBy] == keys.Kaiwo
 }
 

@@ -230,3 +230,10 @@ func TestOnlyAChangeThatMattersCausesAPass(t *testing.T) {
 		expect(t, "change", nodeChanged(node.Node(), changed.Node()), true)
 	}
 }
+
+func TestAnAdminsCopyOfAFlavorIsNotOurs(t *testing.T) {
+	flavor := &settled(clusterOf(fleet.MI300X("n"))).Flavors[0]
+	expect(t, "the original", Managed(flavor), true)
+	flavor.Name = "copy"
+	expect(t, "the copy", Managed(flavor), false)
+}

@@ -26,15 +26,10 @@ type devicesRecord struct {
 	Count int64 `json:"count"`
 }
 
-// ours reports whether we made a flavor. An admin's copy of one has our label too, but another name.
-func ours(flavor *kueue.ResourceFlavor) bool {
-	return Managed(flavor) && flavor.Spec.NodeLabels[keys.NodePool] == flavor.Name
-}
-
 // ShapeOf returns the shape recorded on a flavor, if Kaiwo made the flavor.
 func ShapeOf(flavor *kueue.ResourceFlavor) (inspect.Shape, bool) {
 	var record shapeRecord
-	if !ours(flavor) || json.Unmarshal([]byte(flavor.Annotations[keys.Shape]), &record) != nil ||
+	if !Managed(flavor) || json.Unmarshal([]byte(flavor.Annotations[keys.Shape]), &record) != nil ||
 		record.CPU.Sign() <= 0 || record.Memory.Sign() <= 0 {
 		return inspect.Shape{}, false
 	}

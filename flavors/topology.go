@@ -17,7 +17,7 @@ func chooseTopology(c Cluster) (name string, missing bool) {
 	}
 	// A flavor's topology is frozen, so the name outlives a deleted Topology.
 	for i := range c.Flavors {
-		if flavor := &c.Flavors[i]; ours(flavor) && flavor.Spec.TopologyName != nil {
+		if flavor := &c.Flavors[i]; Managed(flavor) && flavor.Spec.TopologyName != nil {
 			name = string(*flavor.Spec.TopologyName)
 			return name, find(name) < 0
 		}

@@ -22,16 +22,12 @@ func readPublishedAMD(p published, e evidence) (d vram.Device, integrated bool) 
 		model = labels.modelByName(catalogue)
 	}
 	d = vram.Device{Vendor: kaiwo.AMD, Class: amdDriver, Model: cmp.Or(model.Name, e.stated.model), Kind: kaiwo.Whole, GiB: cmp.Or(p.gib(), e.stated.gib), PerGPU: 1}
-	switch p.text("type") {
-	case "amdgpu-partition":
+	if p.text("type") == "amdgpu-partition" {
 		d.Kind, d.PerGPU = kaiwo.Partitioned, cmp.Or(model.Partitions[modeOf(p.text("partitionProfile"))], partsOf(model.VRAMGiB, d.GiB))
 		if d.PerGPU > 1 && model.Name != mi300a {
 			d.GiB = cmp.Or(d.GiB, divideUp(model.VRAMGiB, d.PerGPU))
 		}
-	case "vfio":
-		// It is in the same class, and of no use to a container.
-		d.Model, d.GiB = "", 0
-	default:
+	} else {
 		d.GiB = cmp.Or(d.GiB, model.VRAMGiB)
 	}
 	return d, false

@@ -31,7 +31,11 @@ func readCloudNVIDIA(e evidence) ([]Devices, error) {
 			return readKarpenter(e, prefix, offers[0])
 		}
 	}
-	return e.asStated(kaiwo.NVIDIA)
+	stated, err := e.asStated(kaiwo.NVIDIA)
+	for i := range stated {
+		stated[i].Isolated = stated[i].Kind == kaiwo.Partitioned
+	}
+	return stated, err
 }
 
 func readGKE(e evidence, product string, o offer) Devices {

@@ -64,6 +64,7 @@ var readableNVIDIA = cases{
 	"Karpenter, a fraction":      {karpenter.Labels("karpenter.k8s.aws/instance-gpu-", "count=0 memory=2861"), "1 nvidia.com/gpu: l4 partitioned 3Gi 1/8"},
 	"Karpenter, stated shared":   {stating(karpenter, "kind=shared").Resource(fleet.NVIDIAGPU, "4"), "4 nvidia.com/gpu: l4 shared 23Gi 1/4 unreserved"},
 	"Karpenter on Azure":         {cpu.Labels("karpenter.azure.com/sku-gpu-", "name=T4 count=1").Resource(fleet.NVIDIAGPU, "1"), "1 nvidia.com/gpu: t4 whole 15Gi 1/1"},
+	"stated slices":              {stating(cpu, "model=H100 vram=10Gi kind=partitioned").Resource(fleet.NVIDIAGPU, "7"), "7 nvidia.com/gpu: h100 partitioned 10Gi 1/1 isolated"},
 	"nothing but the statement":  {stating(cpu, "model=H200 vram=141Gi").Resource(fleet.NVIDIAGPU, "8"), "8 nvidia.com/gpu: h200 whole 141Gi 1/1"},
 	"discovery wins over clouds": {h100.Label("cloud.google.com/gke-accelerator", "nvidia-l4"), "8 nvidia.com/gpu: h100 whole 80Gi 1/1"},
 }

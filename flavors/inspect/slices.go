@@ -66,12 +66,18 @@ func SortSlices(all []resourcev1.ResourceSlice) Slices {
 }
 
 // UsesDRA says whether a node's GPUs are to be read from slices. A device plugin comes first, or its devices would count twice.
-func (s Slices) UsesDRA(node *corev1.Node) bool {
-	if len(s[node.Name]) == 0 && !metav1.HasAnnotation(node.ObjectMeta, keys.Claimable) {
+// One that restarts keeps its capacity, and so the node.
+func (in *Inspector) UsesDRA(node *corev1.Node, all Slices) bool {
+	if len(all[node.Name]) == 0 && !metav1.HasAnnotation(node.ObjectMeta, keys.Claimable) {
 		return false
 	}
+	_, e, _ := in.host(node) // Either way of reading the node reports this error.
 	return !slices.ContainsFunc(vendors, func(v *vendor) bool {
-		return slices.ContainsFunc(v.offered(node), func(o offer) bool { return o.usable })
+		if e.offers = v.offered(node); len(e.offers) == 0 {
+			return false
+		}
+		devices, problem := v.read(e)
+		return len(devices) > 0 || problem != nil
 	})
 }
 
@@ -90,6 +96,10 @@ func (in *Inspector) DRANode(node *corev1.Node, all Slices) (shape Shape, health
 			device, integrated := vendorOfDriver(p.driver).dra.read(p, e)
 			if device.Class == "" || integrated && !hasDiscrete(all[node.Name], p.driver, e) {
 				continue
+			}
+			if p.text("type") == "vfio" {
+				// It is in the class of those that a container can use.
+				return Shape{}, 0, passedThrough(strings.ToUpper(string(device.Vendor)))
 			}
 			device.Resource = QuotaName(device.Class)
 			if at := slices.IndexFunc(shape.Devices, func(d Devices) bool { return d.Device == device }); at >= 0 {

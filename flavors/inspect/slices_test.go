@@ -49,6 +49,7 @@ func TestDRANode(t *testing.T) {
 		"an integrated GPU alone":  {slices: []fleet.Slice{intel.With(1, "0", "pciId=0x7d67")}, want: "no GPUs"},
 		"beside another vendor's":  {slices: []fleet.Slice{intel.With(1, "0", "pciId=0x7d67"), fleet.PublishedMI300Xs("n", 1)}, want: "1 gpu.amd.com/dra"},
 		"beside its own vendor's":  {slices: []fleet.Slice{fleet.PublishedB60s("n", 1).With(1, "0", "pciId=0x7d67")}, want: "several types"},
+		"passed through":           {slices: []fleet.Slice{amd.With(8, "0", "type=vfio, deviceID=0x74a1")}, want: "passes its AMD GPUs through"},
 		"a driver that has gone":   {want: "publishes no GPUs"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors"
 )
 
 // Obstacles says what Clear would evict or strand, and what would undo it, each with the fix.
@@ -72,10 +73,10 @@ func (r *Remains) boundPods() (found []string) {
 
 // dependentQuota finds an admin's own Kueue objects that would stop working.
 func (r *Remains) dependentQuota() (found []string) {
-	flavors, topologies := namesOf(ours(r.flavors.Items)), namesOf(ours(r.topologies.Items))
+	generated, topologies := namesOf(ours(r.flavors.Items)), namesOf(ours(r.topologies.Items))
 	check := func(kind string, object client.Object, groups []kueue.ResourceGroup) {
 		for _, group := range groups {
-			if !isOurs(object) && slices.ContainsFunc(group.Flavors, func(f kueue.FlavorQuotas) bool { return flavors.Has(string(f.Name)) }) {
+			if !flavors.Managed(object) && slices.ContainsFunc(group.Flavors, func(f kueue.FlavorQuotas) bool { return generated.Has(string(f.Name)) }) {
 				found = append(found, fmt.Sprintf("%s %s has quota in flavors that Kaiwo made; change or delete it", kind, object.GetName()))
 				return
 			}
@@ -88,7 +89,7 @@ func (r *Remains) dependentQuota() (found []string) {
 		check("Cohort", &cohort, cohort.Spec.ResourceGroups)
 	}
 	for _, flavor := range r.flavors.Items {
-		if !isOurs(&flavor) && (selectsOurLabels(flavor.Spec.NodeLabels) || topologies.Has(string(ptr.Deref(flavor.Spec.TopologyName, "")))) {
+		if !flavors.Managed(&flavor) && (selectsOurLabels(flavor.Spec.NodeLabels) || topologies.Has(string(ptr.Deref(flavor.Spec.TopologyName, "")))) {
 			found = append(found, fmt.Sprintf("ResourceFlavor %s uses Kaiwo's labels or Topology; change or delete it", flavor.Name))
 		}
 	}

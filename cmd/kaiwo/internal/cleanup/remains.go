@@ -15,7 +15,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
-	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors"
 )
 
 // Remains are the objects that Kaiwo may have made or marked, and those that may need them.
@@ -58,15 +58,11 @@ func ours[T any, P interface {
 }](items []T) []client.Object {
 	var made []client.Object
 	for i := range items {
-		if object := P(&items[i]); isOurs(object) {
+		if object := P(&items[i]); flavors.Managed(object) {
 			made = append(made, object)
 		}
 	}
 	return made
-}
-
-func isOurs(object client.Object) bool {
-	return object.GetLabels()[keys.ManagedBy] == keys.Kaiwo
 }
 
 func nameOf(object client.Object) string {
