@@ -7,6 +7,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 )
 
@@ -82,4 +83,10 @@ func TestHandWrittenNodeIsTakenAsReady(t *testing.T) {
 	result := execute(documents(t, node), "gpus", "--nodes", "-")
 	g.Expect(result.Stdout).To(MatchRegexp(`192Gi +1 +8 +8 +8\n`))
 	g.Expect(result.Stderr).To(ContainSubstring("assuming that the nodes without status.conditions are Ready"))
+}
+
+func TestSavedDRANodesNeedTheirSlices(t *testing.T) {
+	node := fleet.CPU("claimed").Node()
+	node.Annotations = map[string]string{keys.Claimable: "2"}
+	NewWithT(t).Expect(execute(documents(t, node), "gpus", "--nodes", "-").Stderr).To(ContainSubstring("kubectl get nodes,resourceslices"))
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
 )
@@ -40,6 +42,9 @@ func FromFiles(objects []manifest.Object, s settings.Settings, mentions Mentions
 		return nil, err
 	}
 	state.completeHandWritten()
+	if len(state.Slices) == 0 && slices.ContainsFunc(state.Nodes, func(node corev1.Node) bool { return node.Annotations[keys.Claimable] != "" }) {
+		state.note("without ResourceSlices, nodes with DRA seem to have no GPUs; save both with `kubectl get nodes,resourceslices -o yaml`")
+	}
 	if len(state.Priorities) == 0 {
 		state.assumePriorities(mentions.Priorities)
 	}
