@@ -219,6 +219,12 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - workloads/status
+  verbs:
+  - patch
+- apiGroups:
   - policy
   resources:
   - poddisruptionbudgets

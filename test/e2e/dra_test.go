@@ -127,6 +127,23 @@ var _ = Describe("Nodes with Dynamic Resource Allocation", func() {
 		Expect(allocated(ctx)).To(ConsistOf("large large large large"))
 	})
 
+	It("start a job that Kueue saw before its template, and that then had to wait", func(ctx context.Context) {
+		addDRANodes(ctx, fleet.PublishedB60s("a", 2))
+		first := runJob(ctx, "first", "gpuResources: {vendor: intel}")
+		Expect(box.StopOperator(ctx)).To(Succeed())
+		applyYAML(ctx, `# YAML
+{apiVersion: batch/v1, kind: Job, metadata: {name: early, labels: {kueue.x-k8s.io/queue-name: kaiwo-dra}}, spec: {template: {spec: {restartPolicy: Never,
+  resourceClaims: [{name: a, resourceClaimTemplateName: kaiwo-2-gpu.intel.com}], containers: [{name: a, image: x, resources: {claims: [{name: a}]}}]}}}}`)
+		conditions := func(ctx context.Context) string {
+			return kubectl(ctx, "get", "workloads", "-o", "jsonpath={..message}")
+		}
+		Eventually(ctx, conditions).Should(ContainSubstring("not found"))
+		Expect(box.StartOperator(ctx, "")).To(Succeed())
+		Eventually(ctx, conditions).Should(ContainSubstring("insufficient"))
+		endPods(ctx, first, "0")
+		Eventually(ctx, allocated).Should(ContainElement("a a"))
+	})
+
 	It("run Ray and a service that is edited", func(ctx context.Context) {
 		addDRANodes(ctx, fleet.PublishedMIG("mig", 7))
 		runJob(ctx, "train", "ray: true, entrypoint: a, gpuResources: {vendor: nvidia, partitioned: true, count: 2}")

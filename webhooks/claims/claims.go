@@ -45,6 +45,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager) error {
 	return errors.Join(
 		mgr.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, byTemplate, templatesOf),
 		mgr.GetFieldIndexer().IndexField(ctx, &kueue.Workload{}, byTemplate, templatesOf),
+		mgr.GetFieldIndexer().IndexField(ctx, &kueue.Workload{}, missedBy, missedTemplates),
 		ctrl.NewControllerManagedBy(mgr).Named("claim-templates").
 			For(&resourcev1.ResourceClaimTemplate{}).Watches(&corev1.Pod{}, enqueue).Watches(&kueue.Workload{}, enqueue).
 			Complete(controller{mgr.GetClient()}),
@@ -97,7 +98,9 @@ func (c controller) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.R
 		if err = client.IgnoreAlreadyExists(c.client.Create(ctx, newTemplate(request.Namespace, class, count))); apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 			err = nil
 		}
-	case !needed && flavors.Managed(&template):
+	case needed:
+		err = c.release(ctx, request.NamespacedName)
+	case flavors.Managed(&template):
 		err = client.IgnoreNotFound(c.client.Delete(ctx, &template, client.Preconditions{UID: &template.UID}))
 	}
 	return ctrl.Result{}, err
