@@ -31,6 +31,11 @@ func factsOfPolicy(policy *infra.PartitioningPolicy) *policyFacts {
 	return &policyFacts{name: policy.Name, phase: policy.Status.Phase, prospects: policy.Status.Prospects}
 }
 
+// acts is false for nil.
+func (p *policyFacts) acts() bool {
+	return p != nil && p.phase == infra.PolicyActive
+}
+
 // future is the cluster with every pool that a policy could make, each at its largest. It has no say on room.
 type future struct {
 	*Snapshot
@@ -50,7 +55,7 @@ func (s *Snapshot) foresee() *future {
 		for _, prospect := range policy.prospects {
 			for _, layout := range prospect.Layouts {
 				for _, p := range f.lacking(prospect.Nodes, layout) {
-					if flavor := f.flavorOf(f.suppose(p)); flavor != nil {
+					if flavor := f.flavorOf(f.suppose(p)); flavor != nil && !makers[flavor.name].acts() {
 						makers[flavor.name] = policy
 					}
 				}
@@ -62,23 +67,28 @@ func (s *Snapshot) foresee() *future {
 	return &future{build(s.settings, policy, f.facts), makers}
 }
 
-// lacking lists as many of the nodes without the layout as could still be given it.
+// lacking lists, of each flavor, as many of the nodes without the layout as could still be given it.
 func (f *foresight) lacking(nodes []string, layout infra.Layout) []Prospect {
 	devices, room := inspect.FromAPI(layout.Devices), int(layout.MaxNodes)
-	var prospects []Prospect
+	byFlavor := map[string][]Prospect{}
 	for _, name := range nodes {
 		if own := f.flavorOf(f.nodes[name]); own != nil && slices.Equal(own.shape.Devices, devices) {
 			room--
 		} else if own != nil {
-			prospects = append(prospects, Prospect{name, devices})
+			byFlavor[own.name] = append(byFlavor[own.name], Prospect{name, devices})
 		}
 	}
-	return prospects[:min(len(prospects), max(room, 0))]
+	var prospects []Prospect
+	for _, flavor := range slices.Sorted(maps.Keys(byFlavor)) {
+		prospects = append(prospects, byFlavor[flavor][:min(len(byFlavor[flavor]), max(room, 0))]...)
+	}
+	return prospects
 }
 
 // orAwait returns what a policy could make, if the present has no answer, or no room and wastes more.
-func (s *Snapshot) orAwait(present vram.Result, solve func(*Snapshot) vram.Result) vram.Result {
-	if present.Refusal == nil && (present.Shortage == nil || present.Choice == nil) || s.future() == nil {
+// Pods that bypass Kueue are no demand, so they would wait for ever.
+func (s *Snapshot) orAwait(target Target, present vram.Result, solve func(*Snapshot) vram.Result) vram.Result {
+	if target.ClusterQueue == "" || present.Refusal == nil && (present.Shortage == nil || present.Choice == nil) || s.future() == nil {
 		return present
 	}
 	foreseen := solve(s.future().Snapshot)
@@ -90,15 +100,20 @@ func (s *Snapshot) orAwait(present vram.Result, solve func(*Snapshot) vram.Resul
 		return present
 	}
 	made := slices.IndexFunc(foreseen.Choice.Flavors, func(flavor string) bool { return s.future().makers[flavor] != nil })
-	if made < 0 || present.Refusal == nil && !vram.Outranks(foreseen, present, s.future().policy) {
+	if made < 0 {
+		return present
+	}
+	flavor := foreseen.Choice.Flavors[made]
+	maker := s.future().makers[flavor]
+	// Work that the present will serve in its turn must not be bound to a pool that only an admin can bring about.
+	if present.Refusal == nil && (!maker.acts() || !vram.Outranks(foreseen, present, s.future().policy)) {
 		return present
 	}
 	for i := range foreseen.Candidates {
 		foreseen.Candidates[i].Room = 0
 	}
 	if foreseen.Shortage == nil || foreseen.Shortage.Reason != QueueStopped {
-		flavor := foreseen.Choice.Flavors[made]
-		foreseen.Shortage = s.future().makers[flavor].awaited(flavor)
+		foreseen.Shortage = maker.awaited(flavor)
 	}
 	return foreseen
 }

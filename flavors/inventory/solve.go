@@ -25,7 +25,7 @@ type Target struct {
 // Solve finds the best choice among the pools that the target can reach. Its cost
 // grows with pools and not with nodes, unless the pod selects nodes itself.
 func (s *Snapshot) Solve(demand vram.Demand, target Target) vram.Result {
-	return s.orAwait(s.solve(demand, target), func(foreseen *Snapshot) vram.Result {
+	return s.orAwait(target, s.solve(demand, target), func(foreseen *Snapshot) vram.Result {
 		result := foreseen.solve(demand, target)
 		if result.Refusal == nil && result.Choice != nil {
 			s.future().allowForGuesses(result.Choice, demand.Request)
@@ -53,7 +53,7 @@ func (s *Snapshot) Recheck(demand vram.Demand, choice kaiwo.Choice, target Targe
 	if present.Refusal == nil {
 		return present
 	}
-	return s.orAwait(present, recheck)
+	return s.orAwait(target, present, recheck)
 }
 
 func (s *Snapshot) run(demand vram.Demand, target Target, solve func(vram.Demand, []vram.Pool) vram.Result) vram.Result {

@@ -1,0 +1,92 @@
+package inventory_test
+
+import (
+	"cmp"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	"github.com/kaiwo-scheduling/kaiwo/test/offline"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+// splitInto gives the devices of an MI300X node with so many to a GPU.
+func splitInto(perGPU int64) []inspect.Devices {
+	shape, _ := inspect.New(settings.Default()).Node(fleet.MI300X("").Split(perGPU).Node()) // The fixture is readable.
+	return shape.Devices
+}
+
+func TestWhatAPolicyCouldMake(t *testing.T) {
+	const (
+		eighths = "1 on mi300x-64x24gi-128c-1536gi; WaitingForPartitioning"
+		halves  = "mi300x-16x96gi-128c-1536gi"
+	)
+	active, advisory := []infra.PolicyPhase{infra.PolicyActive}, []infra.PolicyPhase{infra.PolicyRecommending}
+	for name, c := range map[string]struct {
+		phases     []infra.PolicyPhase
+		second     fleet.Builder
+		most       int32
+		replicas   int32
+		cpus       int64
+		busy       bool
+		unqueued   bool
+		want, says string
+	}{
+		"no policy":                       {want: "KindNotFound"},
+		"an active one":                   {phases: active, want: eighths, says: "will make"},
+		"one that recommends":             {phases: advisory, want: eighths, says: "only recommends"},
+		"one that has stopped":            {phases: []infra.PolicyPhase{infra.PolicyStopped}, want: eighths, says: "has stopped"},
+		"the one that acts is named":      {phases: append(active, advisory...), want: eighths, says: "will make"},
+		"pods that bypass Kueue":          {phases: active, unqueued: true, want: "KindNotFound"},
+		"a gang within maxNodes":          {phases: active, most: 2, replicas: 100, want: eighths},
+		"a gang beyond it":                {phases: active, replicas: 100, want: "refused"},
+		"only a later node is big enough": {phases: active, second: fleet.MI300X("b").CPUs("256"), cpus: 200, want: strings.Replace(eighths, "128c", "256c", 1)},
+		"room beats less waste":           {phases: active, second: fleet.MI300X("b").Split(2), want: "1 on " + halves},
+		"less waste beats a wait":         {phases: active, second: fleet.MI300X("b").Split(2), busy: true, want: eighths},
+		"but not if nobody would act":     {phases: advisory, second: fleet.MI300X("b").Split(2), busy: true, want: "1 on " + halves + "; QuotaInUse"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if c.second.Node().Name == "" {
+				c.second = fleet.MI300X("b")
+			}
+			objects := offline.Objects(fleet.MI300X("a"), c.second)
+			for i, phase := range c.phases {
+				objects.Policies = append(objects.Policies, infra.PartitioningPolicy{ObjectMeta: metav1.ObjectMeta{Name: string(rune('p' + i))}, Status: infra.PolicyStatus{
+					Phase: phase, Prospects: []infra.Prospect{{Nodes: []string{"a", "b", "gone"}, Layouts: []infra.Layout{{MaxNodes: max(c.most, 1), Devices: inspect.ToAPI(splitInto(8))}}}},
+				}})
+			}
+			if c.busy {
+				objects.Workloads = decode[[]kueue.Workload](t, "["+holding("kaiwo", halves, 16)+"]")
+			}
+			target := inventory.Target{LocalQueue: "kaiwo", ClusterQueue: "kaiwo", Pod: &corev1.PodSpec{}}
+			if c.unqueued {
+				target.LocalQueue, target.ClusterQueue = "", ""
+			}
+			demand := vram.Demand{
+				Request: vram.Request{Kind: kaiwo.Partitioned, TotalBytes: 20 << 30}, Replicas: cmp.Or(c.replicas, 1), Gang: true, Host: vram.Amounts{corev1.ResourceCPU: 1000 * max(c.cpus, 1)},
+			}
+			snapshot := inventory.NewSnapshot(settings.Default(), objects)
+			result := snapshot.Solve(demand, target)
+			if got := summary(result); got != c.want && (c.want != "refused" || result.Refusal == nil) {
+				t.Fatalf("got %s, want %s", got, c.want)
+			}
+			if c.says != "" && !strings.Contains(result.Shortage.Message, c.says) {
+				t.Errorf("%q lacks %q", result.Shortage.Message, c.says)
+			}
+			if result.Refusal == nil {
+				if again := summary(snapshot.Recheck(demand, *result.Choice, target)); again != c.want {
+					t.Errorf("the recheck gives %s", again)
+				}
+			}
+		})
+	}
+}
