@@ -2,7 +2,6 @@ package inventory
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -115,13 +114,7 @@ type want struct {
 	needs, host vram.Amounts
 	pod         *corev1.PodSpec
 	topology    Topology
-}
-
-// likeness is the same for pods that need the same and may go to the same nodes.
-func (w want) likeness() string {
-	// Protobuf is the quickest encoding that follows pointers, and it sorts maps.
-	placement, _ := (&corev1.PodSpec{NodeSelector: w.pod.NodeSelector, Affinity: w.pod.Affinity, Tolerations: w.pod.Tolerations}).Marshal()
-	return fmt.Sprint(w.needs, w.topology) + string(placement)
+	likeness    likeness
 }
 
 type flavorResource struct {
@@ -173,7 +166,8 @@ func wantsOf(podSet *kueue.PodSet) []want {
 		choice := kaiwo.Choice{Resource: name, Count: int32(min(count, maxDevices)), Affinity: affinity}
 		needs := vram.AmountsOf(host)
 		needs[name] = count
-		wants = append(wants, want{newClaim(choice, podSet.Count), needs, vram.AmountsOf(host), &podSet.Template.Spec, topology})
+		pod := &podSet.Template.Spec
+		wants = append(wants, want{newClaim(choice, podSet.Count), needs, vram.AmountsOf(host), pod, topology, likenessOf(name, needs, pod, topology)})
 	}
 	slices.SortFunc(wants, func(a, b want) int { return strings.Compare(a.key, b.key) })
 	return wants

@@ -1,13 +1,11 @@
 package inventory
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
@@ -29,7 +27,12 @@ type foresight struct {
 	settings settings.Settings
 	shapes   map[string]*inspect.Shape
 	// joined has the flavor that the nodes of another would join with some devices.
-	joined map[[2]string]*flavorFacts
+	joined map[*flavorFacts][]joining
+}
+
+type joining struct {
+	devices []inspect.Devices
+	flavor  *flavorFacts
 }
 
 func newForesight(s settings.Settings, present *facts) *foresight {
@@ -39,7 +42,7 @@ func newForesight(s settings.Settings, present *facts) *foresight {
 	for name, flavor := range f.flavors {
 		shapes[name] = flavor.shape
 	}
-	return &foresight{facts: &f, settings: s, shapes: shapes, joined: map[[2]string]*flavorFacts{}}
+	return &foresight{facts: &f, settings: s, shapes: shapes, joined: map[*flavorFacts][]joining{}}
 }
 
 // flavorOf returns nil unless the node has a generated flavor.
@@ -61,8 +64,11 @@ func (f *foresight) suppose(p Prospect) *nodeFacts {
 		return present
 	}
 	flavor := f.flavorFor(from, p.Devices)
+	// Cloning a map is many times quicker than filling one.
+	labels := maps.Clone(present.object.Labels)
+	maps.Copy(labels, flavor.spec.NodeLabels)
 	supposed := &nodeFacts{
-		object: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: p.Node, Labels: labels.Merge(present.object.Labels, flavor.spec.NodeLabels)}},
+		object: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: p.Node, Labels: labels}},
 		taints: present.taints, allocatable: maps.Clone(present.allocatable),
 	}
 	for _, d := range from.shape.Devices {
@@ -76,9 +82,10 @@ func (f *foresight) suppose(p Prospect) *nodeFacts {
 }
 
 func (f *foresight) flavorFor(from *flavorFacts, devices []inspect.Devices) *flavorFacts {
-	key := [2]string{from.name, fmt.Sprint(devices)}
-	if f.joined[key] != nil {
-		return f.joined[key]
+	for _, known := range f.joined[from] {
+		if slices.Equal(known.devices, devices) {
+			return known.flavor
+		}
 	}
 	shape := inspect.Shape{CPU: from.shape.CPU, Memory: from.shape.Memory, Devices: devices}
 	name, spec := flavors.Foresee(f.settings, shape, f.shapes)
@@ -91,8 +98,8 @@ func (f *foresight) flavorFor(from *flavorFacts, devices []inspect.Devices) *fla
 			f.queues[queueName] = queue.with(name, devices)
 		}
 	}
-	f.joined[key] = f.flavors[name]
-	return f.joined[key]
+	f.joined[from] = append(f.joined[from], joining{devices, f.flavors[name]})
+	return f.flavors[name]
 }
 
 // with returns the queue with an entry for the flavor, if its quota follows the nodes and would cover that.

@@ -19,12 +19,16 @@ type board struct {
 	counts  []int
 	changed []*node
 	undo    []func()
+	// settled are the seats that the uncommitted moves fix nodes in.
+	settled []*seat
 	// filled are the nodes that the uncommitted moves put pods on.
 	filled []*node
 
-	lanes map[string][]*lane
-	// hopeless remembers what did not fit, with the number of changes at the time: only another could help it.
-	hopeless map[shortfall]int
+	// zones are by the reach of a set of pods, and sorts by its key.
+	zones map[string][]*zone
+	sorts map[string]*sort
+	// charged is by account.
+	charged map[string]vram.Amounts
 }
 
 type node struct {
@@ -45,17 +49,16 @@ type seat struct {
 	profile int
 	// taken is nil until pods are put there.
 	taken vram.Amounts
+	// zones are those that it is in.
+	zones []*zone
 }
 
 type flavor struct {
 	name  string
 	pools []vram.Pool
-	// settled only grows. The nodes of kept are idle and have the layout, and those of possible could be given it.
-	settled, kept, possible []*seat
-	added                   int64
-	// charged is by queue.
-	charged map[string]vram.Amounts
-	quota   map[quotaKey]vram.Amounts
+	seats []*seat
+	added int64
+	quota map[quotaKey][]inventory.Allowance
 }
 
 type quotaKey struct {
@@ -64,11 +67,11 @@ type quotaKey struct {
 }
 
 func newBoard(fleet Fleet) *board {
-	b := &board{Fleet: fleet, counts: make([]int, len(fleet.Profiles)), lanes: map[string][]*lane{}, hopeless: map[shortfall]int{}}
+	b := &board{Fleet: fleet, counts: make([]int, len(fleet.Profiles)), zones: map[string][]*zone{}, sorts: map[string]*sort{}, charged: map[string]vram.Amounts{}}
 	byName := map[string]*flavor{}
 	seatAt := func(n *node, place *inventory.Place, profile int) *seat {
 		if byName[place.Flavor] == nil {
-			byName[place.Flavor] = &flavor{name: place.Flavor, pools: place.Pools, charged: map[string]vram.Amounts{}, quota: map[quotaKey]vram.Amounts{}}
+			byName[place.Flavor] = &flavor{name: place.Flavor, pools: place.Pools, quota: map[quotaKey][]inventory.Allowance{}}
 		}
 		return &seat{Place: place, node: n, flavor: byName[place.Flavor], profile: profile}
 	}
@@ -81,17 +84,14 @@ func newBoard(fleet Fleet) *board {
 			continue
 		}
 		b.nodes, n.seat = append(b.nodes, n), seatAt(n, n.Place, n.Profile)
+		n.seat.flavor.seats = append(n.seat.flavor.seats, n.seat)
 		for profile, place := range n.Options {
 			if place != nil && profile != n.Profile {
 				s := seatAt(n, place, profile)
-				n.options, s.flavor.possible = append(n.options, s), append(s.flavor.possible, s)
+				n.options, s.flavor.seats = append(n.options, s), append(s.flavor.seats, s)
 			}
 		}
-		if own := n.seat.flavor; len(n.options) > 0 {
-			n.idle, own.kept = true, append(own.kept, n.seat)
-		} else {
-			own.settled = append(own.settled, n.seat)
-		}
+		n.idle = len(n.options) > 0
 	}
 	b.flavors = slices.SortedFunc(maps.Values(byName), func(a, b *flavor) int { return cmp.Compare(a.name, b.name) })
 	return b
@@ -112,13 +112,14 @@ func (b *board) settle(s *seat) {
 			b.counts[before.profile] -= by
 		}
 	}
-	n.seat, n.idle, s.flavor.settled = s, false, append(s.flavor.settled, s)
+	n.seat, n.idle = s, false
+	b.settled = append(b.settled, s)
 	if s != before {
 		shift(1)
 		b.changed = append(b.changed, n)
 	}
 	b.undo = append(b.undo, func() {
-		n.seat, n.idle, s.flavor.settled = before, true, s.flavor.settled[:len(s.flavor.settled)-1]
+		n.seat, n.idle, b.settled = before, true, b.settled[:len(b.settled)-1]
 		if s != before {
 			shift(-1)
 			b.changed = b.changed[:len(b.changed)-1]
@@ -138,6 +139,15 @@ func (s *seat) holds(needs []need) int64 {
 }
 
 // fill puts as many of the pods in a seat as it holds, and returns how many that is.
+func (s *seat) hasDevices() bool {
+	for i := range s.Pools {
+		if name := s.Pools[i].Device.Resource; s.Free[name] > s.taken[name] {
+			return true
+		}
+	}
+	return false
+}
+
 func (b *board) fill(s *seat, needs []need, pods int64) int64 {
 	if s.taken == nil {
 		s.taken = vram.Amounts{}
@@ -157,16 +167,25 @@ func (b *board) charge(account vram.Amounts, needs []need, pods int64) {
 	b.undo = append(b.undo, func() { add(-pods) })
 }
 
-// grants says whether a queue has the quota for more pods in a flavor, if that got so many more nodes than it has by now.
-func (b *board) grants(queue string, f *flavor, needs []need, pods, more int64) bool {
+// allowances are a queue's in a flavor, if that got so many more nodes than it has by now.
+func (b *board) allowances(queue string, f *flavor, more int64) []inventory.Allowance {
 	key := quotaKey{queue, f.added + more}
 	quota, known := f.quota[key]
 	if !known {
 		quota = b.Quota(queue, f.name, key.added)
 		f.quota[key] = quota
 	}
-	charged := f.charged[queue]
-	return !slices.ContainsFunc(needs, func(n need) bool { return (quota[n.name]-charged[n.name])/n.amount < pods })
+	return quota
+}
+
+func (b *board) grants(quota []inventory.Allowance, needs []need, pods int64) bool {
+	for _, allowance := range quota {
+		charged := b.charged[allowance.Account]
+		if slices.ContainsFunc(needs, func(n need) bool { return (allowance.Free[n.name]-charged[n.name])/n.amount < pods }) {
+			return false
+		}
+	}
+	return len(quota) > 0
 }
 
 // mark is a state that the board can go back to.
@@ -184,5 +203,10 @@ func (b *board) goBack(to mark) {
 }
 
 func (b *board) commit() {
-	b.undo, b.filled = b.undo[:0], b.filled[:0]
+	for _, s := range b.settled {
+		for _, z := range s.zones {
+			z.settled = append(z.settled, s)
+		}
+	}
+	b.undo, b.filled, b.settled = b.undo[:0], b.filled[:0], b.settled[:0]
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
-	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
 // Fleet is the nodes of one policy, and any others that could take work.
@@ -19,7 +18,7 @@ type Fleet struct {
 	// Nodes are changed in this order, where there is a choice.
 	Nodes []Node
 	// Quota is what a queue could grant in a flavor, if that had so many more nodes.
-	Quota func(queue, flavor string, added int64) vram.Amounts
+	Quota func(queue, flavor string, added int64) []inventory.Allowance
 }
 
 // Profile has bounds on the number of nodes.

@@ -3,7 +3,6 @@ package planner_test
 import (
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -62,10 +61,11 @@ func fleetOf(nodes ...planner.Node) planner.Fleet {
 		fleet.Nodes[i].Name = fmt.Sprint("n", i)
 		present[node.Place.Flavor]++
 	}
-	fleet.Quota = func(queue, flavor string, added int64) vram.Amounts {
+	fleet.Quota = func(queue, flavor string, added int64) []inventory.Allowance {
 		profile := slices.Index(names, flavor)
 		total := (present[flavor] + added) * perNode[profile]
-		return vram.Amounts{resources[profile]: map[string]int64{"all": total, "team": total / 4, "static": 3 * int64(profile/eighths)}[queue]}
+		free := map[string]int64{"all": total, "team": total / 4, "static": 3 * int64(profile/eighths)}[queue]
+		return []inventory.Allowance{{Account: queue + flavor, Free: vram.Amounts{resources[profile]: free}}}
 	}
 	return fleet
 }
@@ -74,7 +74,7 @@ type work inventory.Waiting
 
 func gang(replicas int64, count int32, name corev1.ResourceName) work {
 	return work{Queue: "all", Since: now.Add(-time.Minute), Sets: []inventory.PodSet{{
-		Key: fmt.Sprint(count, name), Choice: kaiwo.Choice{Resource: name, Count: count}, Replicas: replicas, Needs: vram.Amounts{name: int64(count)},
+		Key: fmt.Sprint(count, name), Reach: string(name), Choice: kaiwo.Choice{Resource: name, Count: count}, Replicas: replicas, Needs: vram.Amounts{name: int64(count)},
 	}}}
 }
 
@@ -107,22 +107,26 @@ func TestPlan(t *testing.T) {
 		work   []work
 		want   string
 	}{
-		"nothing waits":                    {nodes: idle(whole, 4)},
-		"the layout with fewest changes":   {nodes: idle(whole, 4), work: small().times(100), want: "n0>eighths:64 n1>eighths:36"},
-		"devices on their way count":       {nodes: append(idle(whole, 3), busy(eighths, 64)), work: small().times(100), want: "n0>eighths:36"},
-		"so do those of an idle node":      {nodes: append(idle(whole, 1), idle(halves, 1)...), work: small().times(16)},
-		"busy nodes stay":                  {nodes: []planner.Node{busy(whole, 8)}, work: small().times(1)},
-		"a gang gets all that it needs":    {nodes: append(idle(whole, 2), idle(eighths, 2)...), work: gang(4, 8, "gpu").times(1), want: "n2>whole:1 n3>whole:1"},
-		"or nothing":                       {nodes: append(idle(eighths, 3), busy(eighths, 63)), work: gang(4, 8, "gpu").times(1)},
-		"and then holds nobody up":         {nodes: idle(whole, 1), work: []work{gang(4, 8, "gpu"), small()}, want: "n0>eighths:1"},
-		"unless its queue is strict":       {nodes: idle(whole, 1), work: []work{gang(4, 8, "gpu").with(func(w *work) { w.Blocks = true }), small()}},
-		"older work comes first":           {nodes: idle(halves, 1), work: []work{gang(1, 20, "part"), gang(1, 8, "gpu").with(func(w *work) { w.Since = w.Since.Add(-1) })}, want: "n0>whole:1"},
-		"and priority before that":         {nodes: idle(halves, 1), work: []work{gang(1, 20, "part"), gang(1, 8, "gpu").with(urgent)}, want: "n0>whole:1"},
-		"young work changes nothing":       {nodes: idle(whole, 1), work: small().with(func(w *work) { w.Since = now.Add(1) }).times(9)},
-		"quota that is used up":            {nodes: idle(whole, 2), work: small().in("none").times(9)},
-		"quota that is fixed":              {nodes: idle(whole, 4), work: small().in("static").times(100), want: "n0>eighths:3"},
-		"a share grows with the nodes":     {nodes: idle(whole, 4), work: small().in("team").times(20), want: "n0>eighths:20 n1>eighths:1"},
-		"a share that could never do":      {nodes: idle(eighths, 3), work: gang(1, 8, "gpu").in("team").times(1)},
+		"nothing waits":                  {nodes: idle(whole, 4)},
+		"the layout with fewest changes": {nodes: idle(whole, 4), work: small().times(100), want: "n0>eighths:64 n1>eighths:36"},
+		"devices on their way count":     {nodes: append(idle(whole, 3), busy(eighths, 64)), work: small().times(100), want: "n0>eighths:36"},
+		"so do those of an idle node":    {nodes: append(idle(whole, 1), idle(halves, 1)...), work: small().times(16)},
+		"busy nodes stay":                {nodes: []planner.Node{busy(whole, 8)}, work: small().times(1)},
+		"a gang gets all that it needs":  {nodes: append(idle(whole, 2), idle(eighths, 2)...), work: gang(4, 8, "gpu").times(1), want: "n2>whole:1 n3>whole:1"},
+		"or nothing":                     {nodes: append(idle(eighths, 3), busy(eighths, 63)), work: gang(4, 8, "gpu").times(1)},
+		"and then holds nobody up":       {nodes: idle(whole, 1), work: []work{gang(4, 8, "gpu"), small()}, want: "n0>eighths:1"},
+		"unless its queue is strict":     {nodes: idle(whole, 1), work: []work{gang(4, 8, "gpu").with(func(w *work) { w.Blocks = true }), small()}},
+		"older work comes first":         {nodes: idle(halves, 1), work: []work{gang(1, 20, "part"), gang(1, 8, "gpu").with(func(w *work) { w.Since = w.Since.Add(-1) })}, want: "n0>whole:1"},
+		"and priority before that":       {nodes: idle(halves, 1), work: []work{gang(1, 20, "part"), gang(1, 8, "gpu").with(urgent)}, want: "n0>whole:1"},
+		"young work changes nothing":     {nodes: idle(whole, 1), work: small().with(func(w *work) { w.Since = now.Add(1) }).times(9)},
+		"quota that is used up":          {nodes: idle(whole, 2), work: small().in("none").times(9)},
+		"quota that is fixed":            {nodes: idle(whole, 4), work: small().in("static").times(100), want: "n0>eighths:3"},
+		"a share grows with the nodes":   {nodes: idle(whole, 4), work: small().in("team").times(20), want: "n0>eighths:20 n1>eighths:1"},
+		"a share that could never do":    {nodes: idle(eighths, 3), work: gang(1, 8, "gpu").in("team").times(1)},
+		"but not with a twin profile": {
+			nodes:  append([]planner.Node{{Profile: planner.NoProfile, Place: place(eighths, 64), Options: idle(whole, 1)[0].Options}}, idle(whole, 1)...),
+			bounds: map[int][2]int{halves: {0, 0}}, work: gang(1, 20, "part").in("team").times(1), want: "n1>eighths:1",
+		},
 		"maxNodes":                         {nodes: idle(whole, 4), bounds: map[int][2]int{eighths: {0, 1}, halves: {0, 0}}, work: small().times(100), want: "n0>eighths:64"},
 		"minNodes":                         {nodes: idle(whole, 4), bounds: map[int][2]int{whole: {3, 9}}, work: small().times(100), want: "n0>eighths:64"},
 		"minNodes is reached unasked":      {nodes: idle(whole, 2), bounds: map[int][2]int{halves: {1, 9}}, work: small().times(3), want: "n0>halves:3(MinNodes)"},
@@ -187,23 +191,4 @@ func TestRandomDemandKeepsTheBoundsAndSettles(t *testing.T) {
 			}
 		}
 	})
-}
-
-func BenchmarkPlan(b *testing.B) {
-	for _, size := range []int{100, 1000} {
-		b.Run(fmt.Sprint(size, "-nodes"), func(b *testing.B) {
-			random := rand.New(rand.NewPCG(1, 2))
-			all := make([]work, 10*size)
-			for i := range all {
-				all[i] = gang(1+random.Int64N(3), 1+random.Int32N(8), resources[random.IntN(3)]).in([]string{"all", "team"}[random.IntN(2)])
-				all[i].Priority, all[i].Since = random.Int32N(3), now.Add(-time.Duration(random.Int64N(3600))*time.Second)
-			}
-			fleet, waiting := fleetOf(slices.Concat(idle(whole, size/4), idle(halves, size/2), slices.Repeat([]planner.Node{busy(eighths, 9)}, size/4))...), line(all)
-			var changes []planner.Change
-			for b.Loop() {
-				changes = planner.Plan(fleet, waiting, now)
-			}
-			b.ReportMetric(float64(len(changes)), "changes")
-		})
-	}
 }

@@ -111,7 +111,7 @@ func (c *cluster) laneOf(j job, s strategy) *lane {
 		}
 		choice := *vram.Solve(vram.Demand{Request: request}, pools, vram.Policy{DefaultVendor: kaiwo.AMD}).Choice
 		c.lanes[j.gpus] = &lane{
-			PodSet: inventory.PodSet{Key: fmt.Sprint(j.gpus), Choice: choice, Replicas: 1, Needs: vram.Amounts{gpu: int64(choice.Count)}},
+			PodSet: inventory.PodSet{Key: fmt.Sprint(j.gpus), Reach: fmt.Sprint(j.gpus), Choice: choice, Replicas: 1, Needs: vram.Amounts{gpu: int64(choice.Count)}},
 			layout: slices.IndexFunc(pools, func(pool vram.Pool) bool { return vram.Covers(choice, pool) }),
 		}
 	}
@@ -157,7 +157,9 @@ func placeOf(layout int, free int64) *inventory.Place {
 func (c *cluster) plan() {
 	fleet := planner.Fleet{
 		Profiles: []planner.Profile{whole: {Max: nodes}, split: {Max: nodes}},
-		Quota:    func(string, string, int64) vram.Amounts { return vram.Amounts{gpu: vram.Unlimited} },
+		Quota: func(string, string, int64) []inventory.Allowance {
+			return []inventory.Allowance{{Free: vram.Amounts{gpu: vram.Unlimited}}}
+		},
 	}
 	slots, anyIdle := maxParallel, false
 	for i, n := range c.nodes {
