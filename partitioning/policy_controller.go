@@ -72,7 +72,7 @@ func (c *policyController) Reconcile(ctx context.Context, _ reconcile.Request) (
 		passes[i] = c.newPass(ctx, seen, &live[i])
 	}
 	maps.DeleteFunc(c.idleSince, func(node string, _ time.Time) bool {
-		return !slices.ContainsFunc(passes, func(p *policyPass) bool { return p.byName[node] != nil })
+		return !slices.ContainsFunc(passes, func(p *policyPass) bool { return p.invalid == nil && p.byName[node] != nil })
 	})
 	maps.DeleteFunc(c.unfit, func(_ string, f forecast) bool { return seen.now.After(f.expires) })
 	for _, p := range passes {

@@ -34,7 +34,7 @@ func (p *policyPass) decide(ctx context.Context) (*driver.Obstacle, error) {
 		// Without knowing what is on its way, it could order the same twice.
 		return nil, nil
 	}
-	if !p.snapshot.AnyWaits() && p.withinBounds() {
+	if !p.snapshot.AnyWaits() && p.brokenBound() == "" {
 		return nil, nil
 	}
 	fleet, waiting := p.fleet()
@@ -62,8 +62,9 @@ func (p *policyPass) decide(ctx context.Context) (*driver.Obstacle, error) {
 	changes = changes[:min(len(changes), p.slots())]
 	for _, change := range changes {
 		// A forecast is for a whole flavor. If this node differs, the plan is void.
-		if f := p.ask(ctx, p.byName[change.Node].Node, p.profileSpec(change.To), 0); f.devices == nil {
-			p.unfit[change.Node] = forecast{problem: fmt.Sprintf("Node %s is passed over: %s", change.Node, cmp.Or(f.problem, "The profile is not for its GPUs.")), expires: p.now.Add(forecastLifetime)}
+		m := p.byName[change.Node]
+		if f := p.ask(ctx, m.Node, p.profileSpec(change.To), 0); !slices.Equal(p.actual(f.devices), m.layouts[change.To]) {
+			p.unfit[change.Node] = forecast{problem: fmt.Sprintf("Node %s is passed over: %s", change.Node, cmp.Or(f.problem, "The profile would not give it the devices that it gives others of its flavor.")), expires: p.now.Add(forecastLifetime)}
 			return nil, nil
 		}
 	}
@@ -88,12 +89,15 @@ func (p *policyPass) spareMembers(ctx context.Context) (sets.Set[string], error)
 		}
 		_, held := holdOn(m.Node)
 		_, unfit := p.unfit[m.Name]
-		cooling := m.latest != nil && (m.latest.Status.CompletionTime == nil || p.now.Sub(m.latest.Status.CompletionTime.Time) < spec.Cooldown.Value())
-		if p.now.Sub(p.idleSince[m.Name]) >= spec.IdleFor.Value() && !m.changing && !held && !unfit && !cooling && flavors.Usable(m.Node) && rivalOn(m.Node) == "" {
+		if p.now.Sub(p.idleSince[m.Name]) >= spec.IdleFor.Value() && !m.changing && !held && !unfit && !p.cooling(m.latest) && flavors.Usable(m.Node) && rivalOn(m.Node) == "" {
 			spare.Insert(m.Name)
 		}
 	}
 	return spare, nil
+}
+
+func (p *policyPass) cooling(last *infra.NodePartitioning) bool {
+	return last != nil && (last.Status.CompletionTime == nil || p.now.Sub(last.Status.CompletionTime.Time) < p.policy.Spec.Cooldown.Value())
 }
 
 func (p *policyPass) slots() int {
@@ -109,7 +113,7 @@ func (p *policyPass) slots() int {
 // retry takes up the failed nodes whose NodePartitioning an admin has deleted.
 func (p *policyPass) retry() {
 	for _, m := range p.members {
-		if m.Labels[keys.Plan] != policyLabel(p.policy.Name) || m.latest != nil || m.changing || p.slots() == 0 {
+		if m.Labels[keys.Plan] != policyLabel(p.policy.Name) || m.latest != nil || m.changing || p.slots() == 0 || !p.orphaned(m) {
 			continue
 		}
 		// Its flavor is frozen, so this is the profile that it had before.
@@ -121,6 +125,12 @@ func (p *policyPass) retry() {
 		}
 		p.record(infra.Change{Node: m.Name, From: p.profileName(m.profile), To: to, Reason: reasonRetry, Message: "Its failed NodePartitioning was deleted."})
 	}
+}
+
+// orphaned says whether a node is held for a NodePartitioning that is gone. That of a deleted policy may still be at work.
+func (p *policyPass) orphaned(m *member) bool {
+	h, held := holdOn(m.Node)
+	return held && h.Touched && !slices.ContainsFunc(p.parts, func(part infra.NodePartitioning) bool { return part.UID == h.Run })
 }
 
 func (p *policyPass) counts() []infra.ProfileCount {
@@ -136,22 +146,47 @@ func (p *policyPass) counts() []infra.ProfileCount {
 	return counts
 }
 
-func (p *policyPass) withinBounds() bool {
+// brokenBound describes the first bound that does not hold.
+func (p *policyPass) brokenBound() string {
 	for i, count := range p.counts() {
-		if wanted := p.policy.Spec.Profiles[i]; count.Nodes < wanted.MinNodes || count.Nodes > ptr.Deref(wanted.MaxNodes, math.MaxInt32) {
-			return false
+		if wanted := p.policy.Spec.Profiles[i]; count.Nodes < wanted.MinNodes {
+			return p.belowMin(i)
+		} else if count.Nodes > ptr.Deref(wanted.MaxNodes, math.MaxInt32) {
+			return p.aboveMax(i)
 		}
 	}
-	return true
+	return ""
 }
 
-// fleet gives every member all its options, and lists the members that have been idle longest first.
+func (p *policyPass) belowMin(profile int) string {
+	return fmt.Sprintf("The profile %s has fewer than its minNodes, %d.", p.profileName(profile), p.policy.Spec.Profiles[profile].MinNodes)
+}
+
+func (p *policyPass) aboveMax(profile int) string {
+	return fmt.Sprintf("The profile %s has more than its maxNodes, %d.", p.profileName(profile), *p.policy.Spec.Profiles[profile].MaxNodes)
+}
+
+// inTurn lists first the members that have been idle longest, and last those whose last change came to nothing:
+// such a node stays idle, and would else be tried first every time.
+func (p *policyPass) inTurn() []*member {
+	setback := func(m *member) int {
+		if m.latest != nil && m.latest.Status.Phase != infra.NodeSucceeded {
+			return 1
+		}
+		return 0
+	}
+	return slices.SortedStableFunc(slices.Values(p.members), func(a, b *member) int {
+		return cmp.Or(setback(a)-setback(b), p.idleSince[a.Name].Compare(p.idleSince[b.Name]))
+	})
+}
+
+// fleet gives every member all its options.
 func (p *policyPass) fleet() (planner.Fleet, []inventory.Waiting) {
 	var incoming, options []inventory.Prospect
 	for _, name := range slices.Sorted(maps.Keys(p.incoming)) {
 		incoming = append(incoming, inventory.Prospect{Node: name, Devices: p.incoming[name]})
 	}
-	members := slices.SortedStableFunc(slices.Values(p.members), func(a, b *member) int { return p.idleSince[a.Name].Compare(p.idleSince[b.Name]) })
+	members := p.inTurn()
 	for _, m := range members {
 		for _, layout := range m.layouts {
 			options = append(options, inventory.Prospect{Node: m.Name, Devices: layout})
@@ -177,9 +212,9 @@ func (p *policyPass) explain(change planner.Change) infra.Change {
 	explained := infra.Change{Node: change.Node, From: p.profileName(change.From), To: p.profileName(change.To), Reason: string(change.Reason)}
 	switch change.Reason {
 	case planner.MinNodes:
-		explained.Message = fmt.Sprintf("The profile %s has fewer than its minNodes, %d.", explained.To, p.policy.Spec.Profiles[change.To].MinNodes)
+		explained.Message = p.belowMin(change.To)
 	case planner.MaxNodes:
-		explained.Message = fmt.Sprintf("The profile %s has more than its maxNodes, %d.", explained.From, *p.policy.Spec.Profiles[change.From].MaxNodes)
+		explained.Message = p.aboveMax(change.From)
 	case planner.Demand:
 		if explained.Message = fmt.Sprintf("It lets %s start.", change.Starts[0]); len(change.Starts) > 1 {
 			explained.Message = fmt.Sprintf("It lets %d waiting workloads start, %s first.", len(change.Starts), change.Starts[0])

@@ -94,9 +94,11 @@ func (p *policyPass) act(ctx context.Context) error {
 	}
 	for _, part := range p.own {
 		m := p.byName[part.Spec.NodeName]
-		outdated := m != nil && m.latest != part || m == nil && p.invalid == nil && !meta.IsStatusConditionTrue(part.Status.Conditions, infra.ConditionNodeCordoned)
-		// A node that a plan has claimed meanwhile is left to it.
-		lost := m == nil && open(part)
+		// A node may drop out for a moment, as while its flavor is made, and must not lose its cooldown by that.
+		left := m == nil && p.invalid == nil && (p.taken.Has(part.Spec.NodeName) || !p.cooling(part))
+		outdated := m != nil && m.latest != part || left && !meta.IsStatusConditionTrue(part.Status.Conditions, infra.ConditionNodeCordoned)
+		// A change that has not started is called off if a plan has claimed the node, or the policy is to touch none.
+		lost := (m == nil || p.policy.Spec.RecommendOnly) && open(part) && !rollingBack(part)
 		if part.DeletionTimestamp == nil && (lost || outdated && !underWay.Has(part.Name)) {
 			if err := p.client.Delete(ctx, part, client.Preconditions{UID: &part.UID, ResourceVersion: &part.ResourceVersion}); client.IgnoreNotFound(err) != nil {
 				return fmt.Errorf("deleting %s: %w", part.Name, err)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
@@ -126,12 +127,20 @@ func (p *policyPass) presentProfile(m *member) int {
 	has := func(layout []inspect.Devices) bool {
 		return layout != nil && slices.Equal(layout, p.devices[m.Labels[keys.NodePool]])
 	}
-	if m.latest != nil && m.latest.Status.Phase == infra.NodeSucceeded {
-		if last := p.profileIndex(m.latest.Spec.ProfileRef.Name); last != planner.NoProfile && has(m.layouts[last]) {
-			return last
-		}
+	alike := slices.IndexFunc(m.layouts, has)
+	if m.latest == nil || m.latest.Status.Phase != infra.NodeSucceeded {
+		return alike
 	}
-	return slices.IndexFunc(m.layouts, has)
+	last := p.profileIndex(m.latest.Spec.ProfileRef.Name)
+	if last == planner.NoProfile {
+		return alike
+	}
+	// Had it no profile because the forecast was off, node after node would be given this one, past any bound.
+	drifted := meta.IsStatusConditionTrue(m.latest.Status.Conditions, infra.ConditionDrifted)
+	if has(m.layouts[last]) || alike == planner.NoProfile && !drifted && m.latest.Spec.DesiredHash == hashOf(p.profileSpec(last)) {
+		return last
+	}
+	return alike
 }
 
 // expect counts a member as having a profile that it has yet to be given.

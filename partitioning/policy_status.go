@@ -52,7 +52,7 @@ func (p *policyPass) summarize(hindrance *driver.Obstacle) {
 	switch {
 	case p.stopped():
 		report(infra.PolicyStopped, "RepeatedFailures", fmt.Sprintf(
-			"It has stopped after %d failures in a row. Mend the cause, and then edit the policy or delete a failed NodePartitioning: %s.", status.ConsecutiveFailures, listed(failed)))
+			"It has stopped after %d failures in a row. Mend the cause, and then edit the policy or delete a failed NodePartitioning.%s", status.ConsecutiveFailures, remark))
 	case len(p.members) == 0:
 		report(phase, "NoNodes", "It selects no GPU node that is not a plan's, an older policy's or the control plane's.")
 	case len(changing) > 0:
@@ -72,9 +72,15 @@ func (p *policyPass) remark(failed []string) string {
 		return fmt.Sprintf(" These have failed: %s.", listed(failed))
 	}
 	for _, m := range p.members {
+		if !m.changing && p.orphaned(m) {
+			return fmt.Sprintf(" Node %s is still held after a failed change. Mend it and give it back, or apply a plan to it.", m.Name)
+		}
 		if problem := cmp.Or(p.unfit[m.Name].problem, m.problem); problem != "" {
 			return " " + problem
 		}
+	}
+	if bound := p.brokenBound(); bound != "" {
+		return " " + bound
 	}
 	return ""
 }

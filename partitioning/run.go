@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -74,7 +75,8 @@ func (r *run) advance(ctx context.Context) error {
 			return err
 		}
 		if turned := phase.Active() && status.Phase == infra.NodePending; !status.Phase.Active() && !turned {
-			return r.setFinalizer(ctx, false)
+			// A rollback that waits in preflight has to outlive its plan too.
+			return r.setFinalizer(ctx, r.pastReturn() && slices.Contains(r.part.Finalizers, finalizer))
 		}
 		if status.Phase == phase {
 			return nil
@@ -113,11 +115,7 @@ func (r *run) take(ctx context.Context, s step) error {
 	}
 
 	status, failed := &r.part.Status, false
-	if h, _ := holdOn(r.node); obstacle.Verdict == driver.Yield && r.part.Spec.PolicyRef != nil && !h.Touched {
-		// Work is waiting for these devices, and another node may give them sooner.
-		obstacle.Verdict = driver.Skip
-	}
-	switch obstacle.Verdict {
+	switch r.verdictOn(obstacle) {
 	case driver.Skip:
 		if status.Phase, status.Since = infra.NodeSkipped, nil; r.part.Spec.PolicyRef == nil {
 			r.setCondition(infra.ConditionProfileMismatch, true, obstacle.Reason, obstacle.Message)
@@ -146,12 +144,25 @@ func (r *run) take(ctx context.Context, s step) error {
 	return nil
 }
 
+func (r *run) verdictOn(obstacle *driver.Obstacle) driver.Verdict {
+	h, _ := holdOn(r.node)
+	switch ofPolicy := r.part.Spec.PolicyRef != nil; {
+	case obstacle.Verdict == driver.Skip && (rollingBack(r.part) || ofPolicy && h.Touched):
+		// Skipped would say that the node is as it was.
+		return driver.Fail
+	case obstacle.Verdict == driver.Yield && ofPolicy && !h.Touched && !rollingBack(r.part):
+		// Work is waiting for these devices, and another node may give them sooner.
+		return driver.Skip
+	}
+	return obstacle.Verdict
+}
+
 // guard checks that a node under way is still there and still ours.
 func (r *run) guard(ctx context.Context) error {
 	status := &r.part.Status
 	h, held := r.hold()
 	switch {
-	case r.node == nil && status.Phase.Active():
+	case r.node == nil && (status.Phase.Active() || rollingBack(r.part)):
 		return driver.Fail.Because(reasonNodeDeleted, "Node %s was deleted during the phase %s.", r.part.Spec.NodeName, status.Phase)
 	case r.node == nil:
 		return driver.Yield.Because(reasonNodeDeleted, "Node %s does not exist.", r.part.Spec.NodeName)

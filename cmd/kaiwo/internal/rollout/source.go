@@ -38,7 +38,9 @@ func (s Source) Read(ctx context.Context) (Report, error) {
 		return nil, err
 	}
 	var policies infra.PartitioningPolicyList
-	if err := s.API.List(ctx, &policies); err != nil {
+	if err := s.API.List(ctx, &policies); meta.IsNoMatchError(err) {
+		return nil, errors.New("the cluster does not know PartitioningPolicies; upgrade Kaiwo")
+	} else if err != nil {
 		return nil, err
 	}
 	var names []string
