@@ -33,19 +33,26 @@ func (b *board) placeBest(queue string, lanes []*lane, replicas int64, mayChange
 	var fewest int
 	var roomiest int64
 	start, before := b.mark(), len(b.changed)
+	// Most work needs no change, and is spared a trial of them in every lane.
 	for _, l := range lanes {
-		if b.place(queue, l, replicas, mayChange) {
+		if b.place(queue, l, replicas, false) {
+			return true
+		}
+		b.goBack(start)
+	}
+	if !mayChange {
+		return false
+	}
+	for _, l := range lanes {
+		if b.place(queue, l, replicas, true) {
 			changes := len(b.changed) - before
-			if changes == 0 || len(lanes) == 1 {
-				return true
-			}
 			if room := b.changed[len(b.changed)-1].seat.holds(l.needs); best == nil || changes < fewest || changes == fewest && room > roomiest {
 				best, fewest, roomiest = l, changes, room
 			}
 		}
 		b.goBack(start)
 	}
-	return best != nil && b.place(queue, best, replicas, mayChange)
+	return best != nil && b.place(queue, best, replicas, true)
 }
 
 // place may leave moves behind when it fails.
@@ -54,9 +61,6 @@ func (b *board) place(queue string, l *lane, replicas int64, mayChange bool) boo
 	idleAndFit := func(s *seat) bool { return s.node.idle && fits(s) }
 	granted := func(more int) bool { return b.grants(b.allowances(queue, l.flavor, int64(more)), l.needs, replicas) }
 	if len(b.undo) == 0 {
-		// Full seats are passed once for all the zone's lanes.
-		l.full += uselessAtStart(l.settled[l.full:], (*seat).hasDevices)
-		l.pastSettled = max(l.pastSettled, l.full)
 		l.pastSettled += uselessAtStart(l.settled[l.pastSettled:], fits)
 		l.pastKept += uselessAtStart(l.kept[l.pastKept:], idleAndFit)
 		l.pastPossible += uselessAtStart(l.possible[l.pastPossible:], idleAndFit)

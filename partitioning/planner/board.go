@@ -139,15 +139,6 @@ func (s *seat) holds(needs []need) int64 {
 }
 
 // fill puts as many of the pods in a seat as it holds, and returns how many that is.
-func (s *seat) hasDevices() bool {
-	for i := range s.Pools {
-		if name := s.Pools[i].Device.Resource; s.Free[name] > s.taken[name] {
-			return true
-		}
-	}
-	return false
-}
-
 func (b *board) fill(s *seat, needs []need, pods int64) int64 {
 	if s.taken == nil {
 		s.taken = vram.Amounts{}

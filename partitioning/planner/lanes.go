@@ -16,8 +16,6 @@ type zone struct {
 	flavor *flavor
 	// settled only grows. The nodes of kept are idle and have the layout, and those of possible could be given it.
 	settled, kept, possible []*seat
-	// full counts the seats without a free device at the start of settled.
-	full int
 }
 
 // lane is a zone as alike pods see it. Room only shrinks, so each list of seats is passed once, however many of those pods wait.
