@@ -2,6 +2,7 @@ package inventory_test
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -23,6 +24,15 @@ import (
 func splitInto(perGPU int64) []inspect.Devices {
 	shape, _ := inspect.New(settings.Default()).Node(fleet.MI300X("").Split(perGPU).Node()) // The fixture is readable.
 	return shape.Devices
+}
+
+// splitters are policies that could split so many of the nodes a and b into eighths.
+func splitters(phases []infra.PolicyPhase, most int32) (policies []infra.PartitioningPolicy) {
+	prospects := []infra.Prospect{{Nodes: []string{"a", "b", "gone"}, Layouts: []infra.Layout{{MaxNodes: most, Devices: inspect.ToAPI(splitInto(8))}}}}
+	for i, phase := range phases {
+		policies = append(policies, infra.PartitioningPolicy{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("p", i)}, Status: infra.PolicyStatus{Phase: phase, Prospects: prospects}})
+	}
+	return policies
 }
 
 func TestWhatAPolicyCouldMake(t *testing.T) {
@@ -59,11 +69,7 @@ func TestWhatAPolicyCouldMake(t *testing.T) {
 				c.second = fleet.MI300X("b")
 			}
 			objects := offline.Objects(fleet.MI300X("a"), c.second)
-			for i, phase := range c.phases {
-				objects.Policies = append(objects.Policies, infra.PartitioningPolicy{ObjectMeta: metav1.ObjectMeta{Name: string(rune('p' + i))}, Status: infra.PolicyStatus{
-					Phase: phase, Prospects: []infra.Prospect{{Nodes: []string{"a", "b", "gone"}, Layouts: []infra.Layout{{MaxNodes: max(c.most, 1), Devices: inspect.ToAPI(splitInto(8))}}}},
-				}})
-			}
+			objects.Policies = splitters(c.phases, max(c.most, 1))
 			if c.busy {
 				objects.Workloads = decode[[]kueue.Workload](t, "["+holding("kaiwo", halves, 16)+"]")
 			}
@@ -82,10 +88,11 @@ func TestWhatAPolicyCouldMake(t *testing.T) {
 			if c.says != "" && !strings.Contains(result.Shortage.Message, c.says) {
 				t.Errorf("%q lacks %q", result.Shortage.Message, c.says)
 			}
-			if result.Refusal == nil {
-				if again := summary(snapshot.Recheck(demand, *result.Choice, target)); again != c.want {
-					t.Errorf("the recheck gives %s", again)
-				}
+			if result.Refusal != nil {
+				return
+			}
+			if again := summary(snapshot.Recheck(demand, *result.Choice, target)); again != c.want {
+				t.Errorf("the recheck gives %s", again)
 			}
 		})
 	}

@@ -57,13 +57,9 @@ func (b *board) placeBest(queue string, lanes []*lane, replicas int64, mayChange
 
 // place may leave moves behind when it fails.
 func (b *board) place(queue string, l *lane, replicas int64, mayChange bool) bool {
-	fits := func(s *seat) bool { return s.holds(l.needs) > 0 }
-	idleAndFit := func(s *seat) bool { return s.node.idle && fits(s) }
 	granted := func(more int) bool { return b.grants(b.allowances(queue, l.flavor, int64(more)), l.needs, replicas) }
 	if len(b.undo) == 0 {
-		l.pastSettled += uselessAtStart(l.settled[l.pastSettled:], fits)
-		l.pastKept += uselessAtStart(l.kept[l.pastKept:], idleAndFit)
-		l.pastPossible += uselessAtStart(l.possible[l.pastPossible:], idleAndFit)
+		l.passUseless()
 	}
 	possible := l.possible[l.pastPossible:]
 	if !mayChange {
@@ -73,36 +69,15 @@ func (b *board) place(queue string, l *lane, replicas int64, mayChange bool) boo
 	if spent || !granted(0) && !granted(len(possible)) {
 		return false
 	}
-	left := replicas
-	fill := func(s *seat) {
-		if pods := min(left, s.holds(l.needs)); pods > 0 {
-			b.fill(s, l.needs, pods)
-			left -= pods
-		}
-	}
-	fresh := slices.DeleteFunc(slices.Clone(b.settled), func(s *seat) bool { return !slices.Contains(s.zones, l.zone) })
-	for _, seats := range [][]*seat{l.settled[l.pastSettled:], fresh, l.kept[l.pastKept:]} {
-		for _, s := range seats {
-			if left == 0 {
-				break
-			}
-			if s.node.seat == s && fits(s) {
-				if s.node.idle {
-					b.settle(s)
-				}
-				fill(s)
-			}
-		}
-	}
+	left := b.fillPresent(l, replicas)
 	// A team's share of a flavor grows with its nodes, so quota may take more of them than the pods do.
 	for _, s := range possible {
 		if left == 0 && granted(0) {
 			break
 		}
-		if s.node.idle && b.mayTake(s) && fits(s) {
+		if b.mayTake(s) && l.idleAndFit(s) {
 			b.settle(s)
-			b.filled = append(b.filled, s.node)
-			fill(s)
+			left -= b.fill(s, l.needs, left)
 		}
 	}
 	if left > 0 || !granted(0) {
@@ -117,9 +92,22 @@ func (b *board) place(queue string, l *lane, replicas int64, mayChange bool) boo
 	return true
 }
 
-func uselessAtStart(seats []*seat, useful func(*seat) bool) int {
-	if i := slices.IndexFunc(seats, useful); i >= 0 {
-		return i
+// fillPresent puts pods on the nodes that have the lane's layout, and returns how many are left.
+func (b *board) fillPresent(l *lane, left int64) int64 {
+	fresh := slices.DeleteFunc(slices.Clone(b.settled), func(s *seat) bool { return !slices.Contains(s.zones, l.zone) })
+	for _, seats := range [][]*seat{l.settled[l.pastSettled:], fresh, l.kept[l.pastKept:]} {
+		for _, s := range seats {
+			if left == 0 {
+				return 0
+			}
+			if s.node.seat != s || !l.fits(s) {
+				continue
+			}
+			if s.node.idle {
+				b.settle(s)
+			}
+			left -= b.fill(s, l.needs, left)
+		}
 	}
-	return len(seats)
+	return left
 }

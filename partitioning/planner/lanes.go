@@ -26,6 +26,27 @@ type lane struct {
 	pastSettled, pastKept, pastPossible int
 }
 
+func (l *lane) fits(s *seat) bool {
+	return s.holds(l.needs) > 0
+}
+
+func (l *lane) idleAndFit(s *seat) bool {
+	return s.node.idle && l.fits(s)
+}
+
+func (l *lane) passUseless() {
+	l.pastSettled += uselessAtStart(l.settled[l.pastSettled:], l.fits)
+	l.pastKept += uselessAtStart(l.kept[l.pastKept:], l.idleAndFit)
+	l.pastPossible += uselessAtStart(l.possible[l.pastPossible:], l.idleAndFit)
+}
+
+func uselessAtStart(seats []*seat, useful func(*seat) bool) int {
+	if i := slices.IndexFunc(seats, useful); i >= 0 {
+		return i
+	}
+	return len(seats)
+}
+
 type need struct {
 	name   corev1.ResourceName
 	amount int64
