@@ -127,7 +127,8 @@ var _ = Describe("Ray", func() {
 		bare, err := sandbox.Start(ctx, sandbox.Options{Dir: GinkgoT().TempDir(), Fleet: "../fleet/demo.yaml", WithoutDRA: true})
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(bare.Stop)
-		Expect(bare.Kubectl(ctx, "get", "resourceslices").Run()).Error().To(HaveOccurred())
+		_, err = bare.Kubectl(ctx, "get", "resourceslices").Run()
+		Expect(err).To(MatchError(ContainSubstring("doesn't have a resource type")))
 		Expect(bare.Kaiwo(ctx, "gpus").Run()).To(And(HaveField("Stdout", ContainSubstring("mi300x")), HaveField("Stderr", BeEmpty())))
 		Expect(bare.Kubectl(ctx, "apply", "-f", "-").Stdin(kaiwoManifest("KaiwoJob", "train", "ray: true, gpus: 1, entrypoint: a")).Run()).Error().NotTo(HaveOccurred())
 		status := func() (string, error) {
