@@ -19,6 +19,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks/claims"
 )
 
 // +kubebuilder:rbac:groups=kaiwo.silogen.ai,resources=kaiwojobs;kaiwoservices,verbs=get;list;watch
@@ -38,6 +39,7 @@ type controller struct {
 	live      client.Reader
 	recorder  events.EventRecorder
 	inventory *inventory.Inventory
+	templates *claims.Keeper
 	settings  settings.Settings
 
 	waiting     waitingList

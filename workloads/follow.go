@@ -106,7 +106,7 @@ func (p *pass) apply(ctx context.Context, current child, seen survey, s step) er
 
 // patch returns why the API server refuses the edit, if it does.
 func (p *pass) patch(ctx context.Context, current editable, s step) (*explanation, error) {
-	rendered, err := s.draft.render(s.Choices)
+	rendered, err := p.prepare(ctx, s)
 	if err != nil {
 		return nil, err
 	}

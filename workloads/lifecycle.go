@@ -122,7 +122,7 @@ func (p *pass) create(ctx context.Context) error {
 		}
 		return err
 	}
-	made, err := s.draft.render(s.Choices)
+	made, err := p.prepare(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -139,6 +139,23 @@ func (p *pass) create(ctx context.Context) error {
 	p.recordChild(made)
 	p.report(kaiwo.StatePending, waitingFor(s.Shortage, nil, made))
 	return nil
+}
+
+// prepare renders a child that is about to be written, and makes the claim templates that its pods name.
+func (p *pass) prepare(ctx context.Context, s step) (child, error) {
+	rendered, err := s.draft.render(s.Choices)
+	if err != nil {
+		return nil, err
+	}
+	var pods []*corev1.PodSpec
+	for _, set := range workersOf(rendered) {
+		pods = append(pods, &set.template.Spec)
+	}
+	// After a refusal the child is written all the same, and Kueue says which template it lacks.
+	if err := p.templates.Prepare(ctx, p.GetNamespace(), pods); err != nil && !rejects(err) {
+		return nil, err
+	}
+	return rendered, nil
 }
 
 // decide checks the workload and plans a step, whose choice others then count as waiting.

@@ -30,6 +30,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks/claims"
 )
 
 const workers = 8
@@ -44,11 +45,11 @@ func CachedChildren() map[client.Object]cache.ByObject {
 }
 
 // Setup adds the controller for both kinds to a manager.
-func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, inv *inventory.Inventory) error {
+func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, inv *inventory.Inventory, templates *claims.Keeper) error {
 	if err := addIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
 		return fmt.Errorf("indexing the cache: %w", err)
 	}
-	c := &controller{client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("kaiwo"), inventory: inv, settings: s}
+	c := &controller{client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("kaiwo"), inventory: inv, templates: templates, settings: s}
 	c.overdue = &overdue{expired: map[key]expiry{}, ending: map[string]time.Time{}}
 	built, err := builder.TypedControllerManagedBy[key](mgr).Named("workloads").
 		Watches(&kaiwo.KaiwoJob{}, enqueueNamesake(jobType)).

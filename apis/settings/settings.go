@@ -44,6 +44,8 @@ type Settings struct {
 	CPUSpillOver bool `json:"cpuSpillOver"`
 	// TaintGPUNodes keeps every pod that does not tolerate keys.TaintGPU off GPU nodes.
 	TaintGPUNodes bool `json:"taintGpuNodes"`
+	// ReleaseEarlyWorkloads lets Kaiwo clear Requeued=False from a Workload that Kueue saw before its claim template.
+	ReleaseEarlyWorkloads bool `json:"releaseEarlyWorkloads"`
 	// ExcludeNodes are label selectors as kubectl takes them. A node that matches any is left out.
 	ExcludeNodes []string `json:"excludeNodes,omitempty"`
 	// Models adds to the model catalogue.

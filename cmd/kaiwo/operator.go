@@ -116,6 +116,7 @@ func (o *operatorOptions) run(ctx context.Context) error {
 	}
 
 	inv := inventory.New(mgr.GetCache(), mgr.GetRESTMapper(), s)
+	templates := claims.NewKeeper(mgr, s)
 	server.Register(webhooks.Path, timed("expand", webhooks.Handler{Snapshot: inv.Snapshot}))
 	server.Register(workloads.ValidationPath, timed("validate", workloads.Validator{Settings: s, Snapshot: inv.Snapshot}))
 	if err := errors.Join(
@@ -124,8 +125,8 @@ func (o *operatorOptions) run(ctx context.Context) error {
 		metrics.Registry.Register(inv),
 		metrics.Registry.Register(census{mgr.GetCache()}),
 		flavors.Setup(ctx, mgr, s),
-		claims.Setup(ctx, mgr),
-		workloads.Setup(ctx, mgr, s, inv),
+		templates.Setup(ctx, mgr),
+		workloads.Setup(ctx, mgr, s, inv, templates),
 		partitioning.Setup(ctx, mgr, s, inv, o.namespace()),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("inventory", inv.Ready),

@@ -86,6 +86,9 @@ var _ = Describe("Nodes with Dynamic Resource Allocation", func() {
 	templates := func(ctx context.Context) string {
 		return kubectl(ctx, "get", "resourceclaimtemplates", "-o", "jsonpath={..name}")
 	}
+	workloadMessages := func(ctx context.Context) string {
+		return kubectl(ctx, "get", "workloads", "-o", "jsonpath={..message}")
+	}
 
 	It("give a job a claim for two devices; of three jobs on two nodes, one waits in the queue", func(ctx context.Context) {
 		addDRANodes(ctx, fleet.PublishedB60s("a", 2), fleet.PublishedB60s("b", 2))
@@ -127,19 +130,30 @@ var _ = Describe("Nodes with Dynamic Resource Allocation", func() {
 		Expect(allocated(ctx)).To(ConsistOf("large large large large"))
 	})
 
-	It("start a job that Kueue saw before its template, and that then had to wait", func(ctx context.Context) {
+	It("start a KaiwoJob that had to wait, and is the first to need its template", func(ctx context.Context) {
+		addDRANodes(ctx, fleet.PublishedB60s("a", 2))
+		first := runJob(ctx, "first", "gpuResources: {vendor: intel}")
+		second := submitJob(ctx, "second", twoB60s)
+		Eventually(ctx, workloadMessages).Should(ContainSubstring("insufficient"))
+		Expect(workloadMessages(ctx)).NotTo(ContainSubstring("not found"))
+		endPods(ctx, first, "0")
+		Eventually(ctx, latest(ctx, second)).Should(beRunning())
+	})
+
+	It("warn of a job that Kueue saw before its template, and release it only with the admin's leave", func(ctx context.Context) {
 		addDRANodes(ctx, fleet.PublishedB60s("a", 2))
 		first := runJob(ctx, "first", "gpuResources: {vendor: intel}")
 		Expect(box.StopOperator(ctx)).To(Succeed())
 		applyYAML(ctx, `# YAML
 {apiVersion: batch/v1, kind: Job, metadata: {name: early, labels: {kueue.x-k8s.io/queue-name: kaiwo-dra}}, spec: {template: {spec: {restartPolicy: Never,
   resourceClaims: [{name: a, resourceClaimTemplateName: kaiwo-2-gpu.intel.com}], containers: [{name: a, image: x, resources: {claims: [{name: a}]}}]}}}}`)
-		conditions := func(ctx context.Context) string {
-			return kubectl(ctx, "get", "workloads", "-o", "jsonpath={..message}")
-		}
-		Eventually(ctx, conditions).Should(ContainSubstring("not found"))
+		Eventually(ctx, workloadMessages).Should(ContainSubstring("not found"))
 		Expect(box.StartOperator(ctx, "")).To(Succeed())
-		Eventually(ctx, conditions).Should(ContainSubstring("insufficient"))
+		Eventually(ctx, kubectl).WithArguments("events", "--for=job/early").Should(MatchRegexp("Warning +QueuedTooEarly .*releaseEarlyWorkloads"))
+		Expect(workloadMessages(ctx)).To(And(ContainSubstring("insufficient"), ContainSubstring("not found")))
+
+		Expect(box.StartOperator(ctx, "releaseEarlyWorkloads: true")).To(Succeed())
+		Eventually(ctx, workloadMessages).ShouldNot(ContainSubstring("not found"))
 		endPods(ctx, first, "0")
 		Eventually(ctx, allocated).Should(ContainElement("a a"))
 	})
@@ -203,7 +217,7 @@ var _ = Describe("Nodes with Dynamic Resource Allocation", func() {
 
 		const mapping = "- {name: gpu.intel.com/dra, deviceClassNames: [gpu.intel.com]}"
 		doctor := func() (sandbox.Output, error) { return box.Kaiwo(ctx, "doctor", "--namespace", namespace).Run() }
-		Expect(doctor()).To(HaveField("Stdout", And(MatchRegexp("dra +ok +Kueue counts"), ContainSubstring(mapping))))
+		Expect(doctor()).To(HaveField("Stdout", And(MatchRegexp("dra +ok +Kueue counts"), MatchRegexp(`dra +warning .*\n.*releaseEarlyWorkloads`), ContainSubstring(mapping))))
 		config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kueue-system", Name: "kueue-manager-config"}}
 		swap := func(ctx context.Context, from, to string) {
 			edit(ctx, config, func() {

@@ -42,6 +42,9 @@ func (p Patient) dra(ctx context.Context) []finding {
 			findings = append(findings, failed.because("There is no DeviceClass %s, so no pod can claim its devices. Install it with the DRA driver.", class))
 		}
 	}
+	if !p.State.Settings.ReleaseEarlyWorkloads {
+		findings = append(findings, warning.because("An annotated object that waits for DRA devices may never start. If you queue any, turn on Kaiwo's setting releaseEarlyWorkloads."))
+	}
 	verdict := unknown.because("Kueue's configuration could not be read. To count DRA devices, it needs the settings below.")
 	if config, found := p.kueueConfig(ctx); found && config.counts(classes) {
 		verdict = ok.because("Kueue counts DRA devices, with the settings below.")
