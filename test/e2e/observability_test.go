@@ -79,7 +79,7 @@ var _ = Describe("Observability", func() {
 		Expect(lines).NotTo(ContainElement(ContainSubstring("8x192gi")), "a retired flavor should leave no series")
 
 		selector, grouping := regexp.MustCompile(`\b((?:kaiwo|leader)_\w+)(?:\{(.*?)\})?`), regexp.MustCompile(`by \((.*?)\)`)
-		Expect(shippedQueries()).To(HaveLen(13))
+		Expect(shippedQueries()).To(HaveLen(14))
 		for _, query := range shippedQueries() {
 			var labels []string
 			for _, by := range grouping.FindAllStringSubmatch(query, -1) {
