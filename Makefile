@@ -16,10 +16,11 @@ INSTALL := test/tools/install.sh
 GENERATED := apis config
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build image dist test test-unit test-e2e test-race bench bench-placement lint generate verify kuberay sandbox-tools sandbox-up sandbox-down
+.PHONY: help demo build image dist test test-unit test-e2e test-race bench bench-placement lint generate
+.PHONY: verify verify-compatibility released-archive kuberay sandbox-tools sandbox-up sandbox-down
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-22s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: sandbox-tools ## Show Kaiwo at work on a simulated GPU fleet
 	@test/demo/demo.sh
@@ -74,13 +75,20 @@ generate: ## Regenerate deep copies, CRDs, RBAC, webhook configurations and the 
 	cp -R config/rbac config/webhook config/manager $(CHART_SOURCES)
 	cd $(CHART_SOURCES) && rm -r */kustomization.yaml webhook/generate manager/namespace.yaml manager/settings.yaml
 
-verify: ## Fail if go.mod or a generated file is out of date
+verify: verify-compatibility ## Fail if go.mod or a generated file is out of date, or a change breaks users of the last release
 	go mod tidy -diff
 	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && cp -R $(GENERATED) "$$before" && \
 	$(MAKE) --no-print-directory generate && \
 	for dir in $(GENERATED); do \
 		diff -ru "$$before/$$dir" "$$dir" || { echo "Generated files were out of date: commit the changes above."; exit 1; }; \
 	done
+
+verify-compatibility: build ## Compare the Go API, the CRDs and the command line with those of the last release
+	test/tools/released.sh check
+	bin=$$($(INSTALL) released) && go run ./test/internal/compat -released-source="$$bin/../source" -released-binary="$$bin/kaiwo"
+
+released-archive: ## Archive the sources of the commit that test/tools/released.sh names
+	test/tools/released.sh update
 
 kuberay:
 	@$(INSTALL) kuberay >/dev/null

@@ -23,6 +23,7 @@ pinned_version() {
     kubernetes) required "$tools/kubernetes/go.mod" k8s.io/kubernetes ;;
     kueue) required "$tools/../../go.mod" sigs.k8s.io/kueue ;;
     kwok) echo 0.7.0 ;;
+    released) "$tools/released.sh" commit ;;
     *) say "There is no tool called $1." && return 1 ;;
   esac
 }
@@ -92,6 +93,14 @@ install_into() {
     kwok)
       announce_build "kwok $version" "3 minutes"
       GOBIN=$prefix/bin go install "sigs.k8s.io/kwok/cmd/kwok@v$version"
+      ;;
+    released)
+      say "Compiling the released Kaiwo, $version, once."
+      # The sources stay beside bin, for their manifests and their Go API.
+      mkdir -p "$prefix/source"
+      tar -xzf "$tools/released.tar.gz" -C "$prefix/source"
+      go -C "$prefix/source" build -buildvcs=false -o "$prefix/bin/kaiwo" ./cmd/kaiwo
+      mv "$prefix/source" "$cache/$tool-$version/" || [[ -d $cache/$tool-$version/source ]]
       ;;
   esac
 }
