@@ -47,6 +47,7 @@ linters:
             - allowed-packages:
                 - github.com/onsi/ginkgo/v2
                 - github.com/onsi/gomega
+                - github.com/kaiwo-scheduling/kaiwo/test/internal/harness
         - name: file-length-limit
           arguments:
             - max: 400

@@ -59,7 +59,9 @@ func generatedFleet(size int) []*corev1.Node {
 
 // fullSize adds what a kubelet and Node Feature Discovery leave on a node.
 func fullSize(node *corev1.Node) *corev1.Node {
-	node.Annotations = map[string]string{"node.alpha.kubernetes.io/ttl": "0", "volumes.kubernetes.io/controller-managed-attach-detach": "true"}
+	node.Annotations = map[string]string{
+		"node.alpha.kubernetes.io/ttl": "0", "volumes.kubernetes.io/controller-managed-attach-detach": "true",
+	}
 	for i := range 60 {
 		feature := fmt.Sprintf("cpu-cpuid.FEATURE%d", i)
 		node.Labels["feature.node.kubernetes.io/"+feature] = "true"
@@ -73,7 +75,8 @@ func fullSize(node *corev1.Node) *corev1.Node {
 	}
 	for _, pressure := range []corev1.NodeConditionType{corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure} {
 		node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{
-			Type: pressure, Status: corev1.ConditionFalse, Reason: "KubeletHasNo" + string(pressure), Message: "kubelet has no " + string(pressure),
+			Type: pressure, Status: corev1.ConditionFalse, Reason: "KubeletHasNo" + string(pressure),
+			Message:           "kubelet has no " + string(pressure),
 			LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
 		})
 	}
@@ -99,9 +102,12 @@ func plainPod(node string) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: metav1.NamespaceDefault, GenerateName: "web-7d9f8b6c5-",
-			Labels:          map[string]string{"app.kubernetes.io/name": "web", "pod-template-hash": "7d9f8b6c5"},
-			Annotations:     map[string]string{"prometheus.io/scrape": "true"},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web-7d9f8b6c5", UID: "0b1f6c1e-52a4-4c0b-9d55-3f1c2a7e8d90", Controller: new(true)}},
+			Labels:      map[string]string{"app.kubernetes.io/name": "web", "pod-template-hash": "7d9f8b6c5"},
+			Annotations: map[string]string{"prometheus.io/scrape": "true"},
+			OwnerReferences: []metav1.OwnerReference{
+				{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web-7d9f8b6c5",
+					UID: "0b1f6c1e-52a4-4c0b-9d55-3f1c2a7e8d90", Controller: new(true)},
+			},
 		},
 		Spec: corev1.PodSpec{NodeName: node, Containers: []corev1.Container{container}},
 	}

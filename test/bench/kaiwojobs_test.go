@@ -37,7 +37,8 @@ func BenchmarkKaiwoJobs(b *testing.B) {
 		peakFew, cpuAfterFew, before := c.peakMiB(), c.cpuSeconds(), len(c.writes())
 		took, child = c.timeChildren(many, submit)
 		figures := map[string]float64{
-			"kaiwo-s": took.Seconds(), "time-growth": took.Seconds() / tookFew.Seconds(), "peak-MiB": c.peakMiB(), "memory-growth": c.peakMiB() / peakFew,
+			"kaiwo-s": took.Seconds(), "time-growth": took.Seconds() / tookFew.Seconds(),
+			"peak-MiB": c.peakMiB(), "memory-growth": c.peakMiB() / peakFew,
 			"cpu-s": c.cpuSeconds() - cpuAfterFew, "cpu-growth": (c.cpuSeconds() - cpuAfterFew) / (cpuAfterFew - cpuAtStart),
 		}
 		for written, count := range tally(c.writes()[before:]) {
@@ -64,7 +65,11 @@ func BenchmarkKaiwoJobs(b *testing.B) {
 		tookFew, _ := c.timeChildren(few, submit)
 		time.Sleep(3 * time.Second) // Kueue catches up, as on the other side.
 		baseline, _ := c.timeChildren(many, submit)
-		report(b, map[string]float64{"baseline-s": baseline.Seconds(), "time-growth": baseline.Seconds() / tookFew.Seconds(), "ratio": took.Seconds() / baseline.Seconds()})
+		report(b,
+			map[string]float64{
+				"baseline-s": baseline.Seconds(), "time-growth": baseline.Seconds() / tookFew.Seconds(),
+				"ratio": took.Seconds() / baseline.Seconds(),
+			})
 	})
 }
 
@@ -81,7 +86,8 @@ func startWithFleet(b *testing.B) cluster {
 func (c cluster) timeChildren(count int, submit func(namespace, name string) error) (time.Duration, *batchv1.Job) {
 	namespace := fmt.Sprintf("batch-of-%d", count)
 	c.addNamespace(namespace)
-	jobs, err := c.api.Watch(c.ctx, &batchv1.JobList{}, client.InNamespace(namespace), &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
+	jobs, err := c.api.Watch(c.ctx, &batchv1.JobList{}, client.InNamespace(namespace),
+		&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
 	c.must(err)
 	defer jobs.Stop()
 	added := make(chan *batchv1.Job, count)

@@ -65,6 +65,7 @@ func BenchmarkLarge(b *testing.B) {
 		c.must(c.StopOperator(c.ctx))
 		c.must(c.StartOperator(c.ctx, ""))
 		time.Sleep(5 * time.Second) // The controllers make their first pass after the operator is ready.
-		report(b, map[string]float64{"peak-MiB": running, "restart-peak-MiB": c.peakMiB(), "restart-writes": float64(len(c.writes()) - before)})
+		report(b,
+			map[string]float64{"peak-MiB": running, "restart-peak-MiB": c.peakMiB(), "restart-writes": float64(len(c.writes()) - before)})
 	})
 }

@@ -82,12 +82,16 @@ func (c cluster) installStandIn(b *testing.B) {
 	b.Helper()
 	ours := &admissionv1.MutatingWebhookConfiguration{}
 	c.must(c.api.Get(c.ctx, client.ObjectKey{Name: mutatingWebhooks}, ours))
-	jobs := &ours.Webhooks[slices.IndexFunc(ours.Webhooks, func(w admissionv1.MutatingWebhook) bool { return w.Rules[0].Resources[0] == "jobs" })]
+	jobs := &ours.Webhooks[slices.IndexFunc(ours.Webhooks, func(w admissionv1.MutatingWebhook) bool {
+		return w.Rules[0].Resources[0] == "jobs"
+	})]
 
 	roots, service := x509.NewCertPool(), jobs.ClientConfig.Service
 	roots.AppendCertsFromPEM(jobs.ClientConfig.CABundle)
 	handler := &standIn{
-		operator:    &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: service.Name + "." + service.Namespace + ".svc"}}},
+		operator: &http.Client{Transport: &http.Transport{
+			TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: service.Name + "." + service.Namespace + ".svc"},
+		}},
 		operatorURL: "https://" + c.WebhookAddress() + webhooks.Path,
 	}
 	server := httptest.NewTLSServer(handler)
@@ -95,14 +99,20 @@ func (c cluster) installStandIn(b *testing.B) {
 
 	theirs := *jobs
 	theirs.Name, theirs.MatchConditions = "stand-in.example.com", nil
-	theirs.ClientConfig = admissionv1.WebhookClientConfig{URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})}
+	theirs.ClientConfig = admissionv1.WebhookClientConfig{
+		URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
+	}
 	conditional := theirs
 	conditional.Name, conditional.MatchConditions = "conditional.example.com", jobs.MatchConditions
-	for namespace, webhook := range map[string]*admissionv1.MutatingWebhook{kaiwoNamespace: jobs, standInNamespace: &theirs, conditionalNamespace: &conditional} {
+	for namespace, webhook := range map[string]*admissionv1.MutatingWebhook{
+		kaiwoNamespace: jobs, standInNamespace: &theirs, conditionalNamespace: &conditional,
+	} {
 		webhook.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}}
 	}
 	c.must(c.api.Update(c.ctx, ours))
-	c.must(c.api.Create(c.ctx, &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "stand-in"}, Webhooks: []admissionv1.MutatingWebhook{theirs, conditional}}))
+	c.must(c.api.Create(c.ctx, &admissionv1.MutatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: "stand-in"}, Webhooks: []admissionv1.MutatingWebhook{theirs, conditional},
+	}))
 
 	c.Eventually(func(g Gomega) {
 		expanded, patched := annotatedJob(kaiwoNamespace), annotatedJob(standInNamespace)

@@ -15,6 +15,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
 
@@ -23,7 +24,7 @@ var _ = Describe("The command line", func() {
 
 	// cli leaves the exit code for the spec to check.
 	cli := func(ctx context.Context, args ...string) sandbox.Output {
-		output, _ := box.Kaiwo(ctx, append(args, "--namespace", namespace)...).Run()
+		output, _ := Box.Kaiwo(ctx, append(args, "--namespace", Namespace)...).Run()
 		return output
 	}
 	answers := func(code int, patterns ...string) OmegaMatcher {
@@ -35,27 +36,28 @@ var _ = Describe("The command line", func() {
 	}
 	await := func(ctx context.Context, object, condition string) {
 		GinkgoHelper()
-		kubectl(ctx, "wait", object, "--for", condition, "--timeout=1m")
+		Kubectl(ctx, "wait", object, "--for", condition, "--timeout=1m")
 	}
 	// researcher may do anything in the namespace, and outside it only list the given kinds.
 	researcher := func(ctx context.Context, kinds string) (flag string) {
 		GinkgoHelper()
-		kubectl(ctx, "create", "rolebinding", namespace, "--clusterrole=cluster-admin", "--user", namespace)
-		kubectl(ctx, "create", "clusterrole", namespace, "--verb=list", "--resource", kinds)
-		kubectl(ctx, "create", "clusterrolebinding", namespace, "--clusterrole", namespace, "--user", namespace)
-		DeferCleanup(func(ctx context.Context) { kubectl(ctx, "delete", "clusterrole,clusterrolebinding", namespace) })
+		Kubectl(ctx, "create", "rolebinding", Namespace, "--clusterrole=cluster-admin", "--user", Namespace)
+		Kubectl(ctx, "create", "clusterrole", Namespace, "--verb=list", "--resource", kinds)
+		Kubectl(ctx, "create", "clusterrolebinding", Namespace, "--clusterrole", Namespace, "--user", Namespace)
+		DeferCleanup(func(ctx context.Context) { Kubectl(ctx, "delete", "clusterrole,clusterrolebinding", Namespace) })
 		Eventually(ctx, func() (sandbox.Output, error) {
-			return box.Kubectl(ctx, "get", kinds, "--as", namespace).Run()
+			return Box.Kubectl(ctx, "get", kinds, "--as", Namespace).Run()
 		}).Should(HaveField("ExitCode", 0))
-		return "--as=" + namespace
+		return "--as=" + Namespace
 	}
 
 	BeforeEach(func(ctx context.Context) {
-		addNodes(ctx, fleet.MI300A("small").Node(), fleet.MI300X("large-1").Node(), fleet.MI300X("large-2").Node(), fleet.MI300XCPX("split").Node())
+		AddNodes(ctx, fleet.MI300A("small").Node(), fleet.MI300X("large-1").Node(),
+			fleet.MI300X("large-2").Node(), fleet.MI300XCPX("split").Node())
 	})
 
 	It("explains every sample once it runs, and gives the same stock from a saved cluster", func(ctx context.Context) {
-		kubectl(ctx, "apply", "-f", samples)
+		Kubectl(ctx, "apply", "-f", samples)
 		for _, name := range []string{"kaiwojob/train", "kaiwojob/finetune", "kaiwojob/experiment", "kaiwoservice/chat", "pod/notebook"} {
 			await(ctx, name, "condition=Ready")
 		}
@@ -67,24 +69,27 @@ var _ = Describe("The command line", func() {
 			`\* mi300a\S+ +128Gi +2 +26Gi +4 +chosen`)))
 		Expect(cli(ctx, "explain", "kaiwoservices/chat", "po/notebook", "deploy/embedder")).To(answers(0,
 			"KaiwoService chat was admitted", "Pod notebook was admitted", "Deployment embedder was admitted", `24Gi +2 +8Gi +32 +chosen`))
-		Expect(cli(ctx, "explain", "kaiwojobs", "train", "too-large")).To(answers(1, `too-large does not fit \(TooFewDevices\)`, `Status: +ERROR`))
+		Expect(cli(ctx, "explain", "kaiwojobs", "train", "too-large")).
+			To(answers(1, `too-large does not fit \(TooFewDevices\)`, `Status: +ERROR`))
 
 		live := cli(ctx, "gpus")
 		Expect(live).To(answers(0, `128Gi +1 +6 +8 +8\n`, `192Gi +2 +6 +16 +16\n`, `24Gi +1 +62 +64 +64\n`))
-		Expect(box.Kaiwo(ctx, "gpus", "--nodes", "-").Stdin(kubectl(ctx, "get", "nodes,pods,resourceflavors,clusterqueues,workloads", "-o", "yaml")).Run()).To(Equal(live))
+		Expect(Box.Kaiwo(ctx, "gpus", "--nodes", "-").
+			Stdin(Kubectl(ctx, "get", "nodes,pods,resourceflavors,clusterqueues,workloads", "-o", "yaml")).Run()).To(Equal(live))
 
 		By("pointing from a child to its workload")
-		Expect(cli(ctx, "explain", "job/train")).To(And(answers(2), HaveField("Stderr", ContainSubstring("try its workload, kaiwojob/train"))))
-		Expect(cli(ctx, "explain", "kaiwojob/absent")).To(And(answers(2), HaveField("Stderr", ContainSubstring("in namespace "+namespace))))
+		Expect(cli(ctx, "explain", "job/train")).
+			To(And(answers(2), HaveField("Stderr", ContainSubstring("try its workload, kaiwojob/train"))))
+		Expect(cli(ctx, "explain", "kaiwojob/absent")).To(And(answers(2), HaveField("Stderr", ContainSubstring("in namespace "+Namespace))))
 	})
 
 	It("works as a kubectl plugin", func(ctx context.Context) {
-		GinkgoT().Setenv("PATH", filepath.Join(filepath.Dir(box.Kubeconfig), "bin")+string(os.PathListSeparator)+os.Getenv("PATH"))
-		Expect(box.Kubectl(ctx, "kaiwo", "explain", "-f", samples+"kaiwojob.yaml").Run()).To(answers(0, "KaiwoJob train fits"))
+		GinkgoT().Setenv("PATH", filepath.Join(filepath.Dir(Box.Kubeconfig), "bin")+string(os.PathListSeparator)+os.Getenv("PATH"))
+		Expect(Box.Kubectl(ctx, "kaiwo", "explain", "-f", samples+"kaiwojob.yaml").Run()).To(answers(0, "KaiwoJob train fits"))
 	})
 
 	It("never calls admitted work unschedulable", func(ctx context.Context) {
-		kubectl(ctx, "apply", "-f", samples+"kaiwojob.yaml", "-f", samples+"pod.yaml")
+		Kubectl(ctx, "apply", "-f", samples+"kaiwojob.yaml", "-f", samples+"pod.yaml")
 		await(ctx, "kaiwojob/train", "condition=Ready")
 		await(ctx, "pod/notebook", "condition=Ready")
 		noNodes := filepath.Join(GinkgoT().TempDir(), "settings.yaml")
@@ -104,15 +109,15 @@ var _ = Describe("The command line", func() {
 	It("says when a waiting object is bound to a pool that has gone", func(ctx context.Context) {
 		pod := `{apiVersion: v1, kind: Pod, metadata: {name: bound, annotations: {kaiwo.silogen.ai/gpu-resources: "totalVram: 230Gi"}},
   spec: {schedulingGates: [{name: example.com/hold}], containers: [{name: main, image: busybox}]}}`
-		Expect(box.Kubectl(ctx, "apply", "--namespace", namespace, "-f", "-").Stdin(pod).Run()).Error().NotTo(HaveOccurred())
-		kubectl(ctx, "cordon", "small")
+		Expect(Box.Kubectl(ctx, "apply", "--namespace", Namespace, "-f", "-").Stdin(pod).Run()).Error().NotTo(HaveOccurred())
+		Kubectl(ctx, "cordon", "small")
 		Expect(cli(ctx, "explain", "pod/bound")).To(answers(0, "It keeps its recorded choice"))
-		kubectl(ctx, "delete", "node", "small")
+		Kubectl(ctx, "delete", "node", "small")
 		Expect(cli(ctx, "explain", "pod/bound")).To(answers(1, `\(ChoiceGone\)`, `Choice: +2 × amd.com/gpu of 128Gi`, `\* mi300x`))
 	})
 
 	It("answers a researcher who may only list nodes, and says what it assumed", func(ctx context.Context) {
-		kubectl(ctx, "apply", "-f", samples+"own-queue.yaml")
+		Kubectl(ctx, "apply", "-f", samples+"own-queue.yaml")
 		await(ctx, "kaiwojob/experiment", "condition=Ready")
 		as := researcher(ctx, "nodes")
 
@@ -131,29 +136,33 @@ var _ = Describe("The command line", func() {
 
 	It("uses the settings that the operator's Deployment mounts, and the defaults without one", func(ctx context.Context) {
 		operator := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "kaiwo-system", Name: "kaiwo-operator"}}
-		Expect(latest(ctx, operator)()).Error().NotTo(HaveOccurred())
-		mounted := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: operator.Namespace, Name: operator.Spec.Template.Spec.Volumes[0].ConfigMap.Name}}
-		Expect(latest(ctx, mounted)()).Error().NotTo(HaveOccurred())
+		Expect(Latest(ctx, operator)()).Error().NotTo(HaveOccurred())
+		mounted := &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: operator.Namespace, Name: operator.Spec.Template.Spec.Volumes[0].ConfigMap.Name},
+		}
+		Expect(Latest(ctx, mounted)()).Error().NotTo(HaveOccurred())
 		shipped := mounted.DeepCopy().Data
-		DeferCleanup(func(ctx context.Context) { edit(ctx, mounted, func() { mounted.Data = shipped }) })
-		edit(ctx, mounted, func() { mounted.Data = map[string]string{"settings.yaml": "defaultGpuVendor: nvidia"} })
+		DeferCleanup(func(ctx context.Context) { Edit(ctx, mounted, func() { mounted.Data = shipped }) })
+		Edit(ctx, mounted, func() { mounted.Data = map[string]string{"settings.yaml": "defaultGpuVendor: nvidia"} })
 		Expect(cli(ctx, "explain", "-f", samples+"kaiwojob.yaml")).To(answers(1, "VendorNotFound"))
 
-		Expect(k8s.Delete(ctx, operator)).To(Succeed())
+		Expect(K8s.Delete(ctx, operator)).To(Succeed())
 		DeferCleanup(func(ctx context.Context) {
 			operator.ResourceVersion, operator.UID = "", ""
-			Expect(k8s.Create(ctx, operator)).To(Succeed())
+			Expect(K8s.Create(ctx, operator)).To(Succeed())
 		})
-		Expect(cli(ctx, "explain", "-f", samples+"kaiwojob.yaml")).To(And(answers(0), HaveField("Stderr", ContainSubstring("Kaiwo is not installed"))))
+		Expect(cli(ctx, "explain", "-f", samples+"kaiwojob.yaml")).
+			To(And(answers(0), HaveField("Stderr", ContainSubstring("Kaiwo is not installed"))))
 	})
 
 	It("reads past the first page of a list", func(ctx context.Context) {
 		const pageSize = 500
 		for i := range pageSize + 1 {
-			Expect(k8s.Create(ctx, &kueue.WorkloadPriorityClass{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("class-%03d", i)}})).To(Succeed())
+			Expect(K8s.Create(ctx, &kueue.WorkloadPriorityClass{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("class-%03d", i)}})).
+				To(Succeed())
 		}
-		DeferCleanup(func(ctx context.Context) { Expect(k8s.DeleteAllOf(ctx, &kueue.WorkloadPriorityClass{})).To(Succeed()) })
+		DeferCleanup(func(ctx context.Context) { Expect(K8s.DeleteAllOf(ctx, &kueue.WorkloadPriorityClass{})).To(Succeed()) })
 		job := "{apiVersion: kaiwo.silogen.ai/v1alpha1, kind: KaiwoJob, metadata: {name: urgent}, spec: {priorityClass: class-500}}"
-		Expect(box.Kaiwo(ctx, "explain", "-f", "-").Stdin(job).Run()).To(And(answers(0, "urgent fits"), HaveField("Stderr", "")))
+		Expect(Box.Kaiwo(ctx, "explain", "-f", "-").Stdin(job).Run()).To(And(answers(0, "urgent fits"), HaveField("Stderr", "")))
 	})
 })

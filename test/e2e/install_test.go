@@ -10,46 +10,46 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 )
 
 var _ = Describe("The installation", func() {
-	const operatorNamespace = "kaiwo-system"
-
 	It("has a pod that passes the restricted Pod Security Standard", func(ctx context.Context) {
 		var deployment appsv1.Deployment
-		Expect(k8s.Get(ctx, client.ObjectKey{Namespace: operatorNamespace, Name: "kaiwo-operator"}, &deployment)).To(Succeed())
+		Expect(K8s.Get(ctx, client.ObjectKey{Namespace: OperatorNamespace, Name: "kaiwo-operator"}, &deployment)).To(Succeed())
 		pod := &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Namespace: operatorNamespace, Name: "operator"},
+			ObjectMeta: metav1.ObjectMeta{Namespace: OperatorNamespace, Name: "operator"},
 			Spec:       deployment.Spec.Template.Spec,
 		}
-		Expect(k8s.Create(ctx, pod.DeepCopy(), client.DryRunAll)).To(Succeed())
+		Expect(K8s.Create(ctx, pod.DeepCopy(), client.DryRunAll)).To(Succeed())
 
 		pod.Spec.SecurityContext = nil
-		Expect(k8s.Create(ctx, pod, client.DryRunAll)).To(MatchError(ContainSubstring("violates PodSecurity")))
+		Expect(K8s.Create(ctx, pod, client.DryRunAll)).To(MatchError(ContainSubstring("violates PodSecurity")))
 	})
 
 	It("keeps its certificate and CA bundles when it is applied again", func(ctx context.Context) {
 		By("stopping the operator, which would repair any damage")
-		Expect(box.StopOperator(ctx)).To(Succeed())
+		Expect(Box.StopOperator(ctx)).To(Succeed())
 
-		Expect(box.Kubectl(ctx, "apply", "--kustomize", "../../config/default").Run()).Error().NotTo(HaveOccurred())
+		Expect(Box.Kubectl(ctx, "apply", "--kustomize", "../../config/default").Run()).Error().NotTo(HaveOccurred())
 		// Its pods would land on the nodes of later specs.
-		kubectl(ctx, "scale", "--namespace", operatorNamespace, "deployment/kaiwo-operator", "--replicas=0")
+		Kubectl(ctx, "scale", "--namespace", OperatorNamespace, "deployment/kaiwo-operator", "--replicas=0")
 
 		var secret corev1.Secret
-		Expect(k8s.Get(ctx, client.ObjectKey{Namespace: operatorNamespace, Name: "kaiwo-webhook-server-cert"}, &secret)).To(Succeed())
+		Expect(K8s.Get(ctx, client.ObjectKey{Namespace: OperatorNamespace, Name: "kaiwo-webhook-server-cert"}, &secret)).To(Succeed())
 		Expect(secret.Data).To(HaveKeyWithValue("ca.crt", Not(BeEmpty())))
 		trustTheCA := HaveEach(HaveField("ClientConfig.CABundle", secret.Data["ca.crt"]))
 		var mutating admissionv1.MutatingWebhookConfiguration
-		Expect(k8s.Get(ctx, client.ObjectKey{Name: "kaiwo-mutating-webhook-configuration"}, &mutating)).To(Succeed())
+		Expect(K8s.Get(ctx, client.ObjectKey{Name: "kaiwo-mutating-webhook-configuration"}, &mutating)).To(Succeed())
 		Expect(mutating.Webhooks).To(trustTheCA)
 		var validating admissionv1.ValidatingWebhookConfiguration
-		Expect(k8s.Get(ctx, client.ObjectKey{Name: "kaiwo-validating-webhook-configuration"}, &validating)).To(Succeed())
+		Expect(K8s.Get(ctx, client.ObjectKey{Name: "kaiwo-validating-webhook-configuration"}, &validating)).To(Succeed())
 		Expect(validating.Webhooks).To(trustTheCA)
 	})
 
 	It("is removed without its CRDs, and so without its workloads", func(ctx context.Context) {
-		output, err := box.Kubectl(ctx, "delete", "--kustomize", "../../config/operator", "--dry-run=server", "--output=name").Run()
+		output, err := Box.Kubectl(ctx, "delete", "--kustomize", "../../config/operator", "--dry-run=server", "--output=name").Run()
 		Expect(err).NotTo(HaveOccurred())
 		Expect(output.Stdout).To(And(
 			ContainSubstring("deployment.apps/kaiwo-operator"), ContainSubstring("kaiwo-mutating-webhook-configuration"),
@@ -58,8 +58,8 @@ var _ = Describe("The installation", func() {
 	})
 
 	It("does not let the operator read other namespaces' Secrets", func(ctx context.Context) {
-		_, err := box.Kubectl(ctx, "get", "secrets", "--namespace", namespace,
-			"--as", "system:serviceaccount:"+operatorNamespace+":kaiwo-operator").Run()
+		_, err := Box.Kubectl(ctx, "get", "secrets", "--namespace", Namespace,
+			"--as", "system:serviceaccount:"+OperatorNamespace+":kaiwo-operator").Run()
 		Expect(err).To(MatchError(ContainSubstring("Forbidden")))
 	})
 })

@@ -13,55 +13,56 @@ import (
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
 
 var _ = Describe("Moving between pools", func() {
 	BeforeEach(func(ctx context.Context) {
-		addNodes(ctx, fleet.MI300X("mi300x").Node(), fleet.MI300A("mi300a").Node(), fleet.MI325X("mi325x").Node())
+		AddNodes(ctx, fleet.MI300X("mi300x").Node(), fleet.MI300A("mi300a").Node(), fleet.MI325X("mi325x").Node())
 	})
 
 	asking := func(name, vram string) *kaiwo.KaiwoJob {
-		job := &kaiwo.KaiwoJob{ObjectMeta: named(name)}
+		job := &kaiwo.KaiwoJob{ObjectMeta: Named(name)}
 		job.Spec.GPUResources = &kaiwo.GPUResources{TotalVRAM: new(intstr.FromString(vram))}
 		return job
 	}
 	fill := func(ctx context.Context) {
 		GinkgoHelper()
 		for _, model := range []string{"mi300x", "mi300a", "mi325x"} {
-			runJob(ctx, model, fmt.Sprintf("gpuResources: {count: 8, models: [%s]}", model))
+			RunJob(ctx, model, fmt.Sprintf("gpuResources: {count: 8, models: [%s]}", model))
 		}
 	}
 
 	It("takes a job and a service to the pool that frees first", func(ctx context.Context) {
 		fill(ctx)
-		job, service := submitJob(ctx, "train", "gpuResources: {totalVram: 128Gi}"), submitService(ctx, "gpuResources: {totalVram: 128Gi}")
+		job, service := SubmitJob(ctx, "train", "gpuResources: {totalVram: 128Gi}"), SubmitService(ctx, "gpuResources: {totalVram: 128Gi}")
 		for _, workload := range []client.Object{job, service} {
-			Eventually(ctx, latest(ctx, workload)).Should(beIn(kaiwo.StatePending, "QuotaInUse", "mi300a"))
+			Eventually(ctx, Latest(ctx, workload)).Should(BeIn(kaiwo.StatePending, "QuotaInUse", "mi300a"))
 		}
-		kubectl(ctx, "delete", "kaiwojob", "mi300x")
+		Kubectl(ctx, "delete", "kaiwojob", "mi300x")
 		for _, workload := range []client.Object{job, service} {
-			Eventually(ctx, latest(ctx, workload)).Should(And(beRunning(), HaveField("Status.Moves", int32(1))))
-			Expect(podsOf(ctx, workload)).To(ConsistOf(runOn("mi300x", 1)))
-			Eventually(ctx, eventsOf(ctx, workload)).Should(ContainElement(MatchRegexp("^Moved: .*128Gi.* to .*192Gi")))
+			Eventually(ctx, Latest(ctx, workload)).Should(And(BeRunning(), HaveField("Status.Moves", int32(1))))
+			Expect(PodsOf(ctx, workload)).To(ConsistOf(RunOn("mi300x", 1)))
+			Eventually(ctx, EventsOf(ctx, workload)).Should(ContainElement(MatchRegexp("^Moved: .*128Gi.* to .*192Gi")))
 		}
 	})
 
 	It("does not happen under LeastWaste", func(ctx context.Context) {
-		Expect(box.StartOperator(ctx, "vramPolicy: LeastWaste")).To(Succeed())
-		runJob(ctx, "hog", "gpuResources: {count: 8, models: [mi300a]}")
-		job := submitJob(ctx, "train", "gpuResources: {totalVram: 128Gi}")
-		Eventually(ctx, latest(ctx, job)).Should(beIn(kaiwo.StatePending, "QuotaInUse", "mi300a"))
-		Consistently(ctx, latest(ctx, job)).Should(HaveField("Status.Moves", BeZero()))
+		Expect(Box.StartOperator(ctx, "vramPolicy: LeastWaste")).To(Succeed())
+		RunJob(ctx, "hog", "gpuResources: {count: 8, models: [mi300a]}")
+		job := SubmitJob(ctx, "train", "gpuResources: {totalVram: 128Gi}")
+		Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StatePending, "QuotaInUse", "mi300a"))
+		Consistently(ctx, Latest(ctx, job)).Should(HaveField("Status.Moves", BeZero()))
 	})
 
 	It("keeps three pools busy through a burst of 60 jobs, and runs each once", func(ctx context.Context) {
 		const jobs, perWave = 60, 24
 		for i := range jobs {
-			Expect(k8s.Create(ctx, asking(fmt.Sprint("job-", i), "120Gi"))).To(Succeed())
+			Expect(K8s.Create(ctx, asking(fmt.Sprint("job-", i), "120Gi"))).To(Succeed())
 		}
 		pods := func(phase corev1.PodPhase) (names []string) {
-			for _, pod := range livePods(ctx, nil) {
+			for _, pod := range LivePods(ctx, nil) {
 				if pod.Status.Phase == phase {
 					names = append(names, pod.Name)
 				}
@@ -72,47 +73,36 @@ var _ = Describe("Moving between pools", func() {
 		for done, turn := 0, 0; done < jobs; turn++ {
 			Eventually(pods).WithArguments(corev1.PodRunning).Should(HaveLen(min(perWave, jobs-done)), "a GPU is idle while a job waits")
 			node := []string{"mi325x", "mi300x", "mi300a"}[turn%3]
-			kubectl(ctx, "annotate", "pods", "--overwrite", "--field-selector", "status.phase=Running,spec.nodeName="+node, sandbox.ExitAnnotation+"=0")
-			done = len(strings.Fields(kubectl(ctx, "get", "pods", "-o", `jsonpath={..metadata.annotations.sandbox\.kaiwo\.silogen\.ai/exit}`)))
+			Kubectl(ctx, "annotate", "pods", "--overwrite", "--field-selector",
+				"status.phase=Running,spec.nodeName="+node, sandbox.ExitAnnotation+"=0")
+			done = len(
+				strings.Fields(Kubectl(ctx, "get", "pods", "-o", `jsonpath={..metadata.annotations.sandbox\.kaiwo\.silogen\.ai/exit}`)))
 			Eventually(pods).WithArguments(corev1.PodSucceeded).Should(HaveLen(done))
 		}
 
 		var list kaiwo.KaiwoJobList
 		Eventually(func() ([]kaiwo.KaiwoJob, error) {
-			err := k8s.List(ctx, &list, client.InNamespace(namespace))
+			err := K8s.List(ctx, &list, client.InNamespace(Namespace))
 			return list.Items, err
 		}).Should(HaveEach(And(HaveField("Status.Status", kaiwo.StateComplete), HaveField("Status.Moves", BeNumerically("<=", 3)))))
 		Expect(list.Items).To(ContainElement(HaveField("Status.Moves", BeNumerically(">", 0))))
-		Eventually(ctx, podsEverMade).Should(And(HaveLen(jobs), HaveEach(1)))
+		Eventually(ctx, PodsEverMade).Should(And(HaveLen(jobs), HaveEach(1)))
 	})
 
 	It("runs a job once when its own pool and another free up together", func(ctx context.Context) {
 		for round := range 4 {
 			fill(ctx)
 			for i := range 8 {
-				Expect(k8s.Create(ctx, asking(fmt.Sprintf("job-%d-%d", round, i), "120Gi"))).To(Succeed())
+				Expect(K8s.Create(ctx, asking(fmt.Sprintf("job-%d-%d", round, i), "120Gi"))).To(Succeed())
 			}
-			Eventually(func() int { return strings.Count(kubectl(ctx, "get", "kaiwojobs"), "QuotaInUse") }).Should(Equal(8))
+			Eventually(func() int { return strings.Count(Kubectl(ctx, "get", "kaiwojobs"), "QuotaInUse") }).Should(Equal(8))
 			// The other pool goes first, so that moves are under way when Kueue can admit the jobs where they are.
-			kubectl(ctx, "delete", "kaiwojobs", "mi300x", "mi325x", "mi300a", "--wait=false")
-			Eventually(func() int { return strings.Count(kubectl(ctx, "get", "kaiwojobs"), "RUNNING") }).Should(Equal(8))
+			Kubectl(ctx, "delete", "kaiwojobs", "mi300x", "mi325x", "mi300a", "--wait=false")
+			Eventually(func() int { return strings.Count(Kubectl(ctx, "get", "kaiwojobs"), "RUNNING") }).Should(Equal(8))
 			for i := range 8 {
-				Eventually(ctx, podsEverMade).Should(HaveKeyWithValue(fmt.Sprintf("job-%d-%d", round, i), 1))
+				Eventually(ctx, PodsEverMade).Should(HaveKeyWithValue(fmt.Sprintf("job-%d-%d", round, i), 1))
 			}
-			kubectl(ctx, "delete", "kaiwojobs", "--all", "--cascade=foreground")
+			Kubectl(ctx, "delete", "kaiwojobs", "--all", "--cascade=foreground")
 		}
 	})
 })
-
-// podsEverMade counts, by Job, the pods that were given a node, also those that are gone.
-func podsEverMade(ctx context.Context) map[string]int {
-	GinkgoHelper()
-	var events corev1.EventList
-	Expect(k8s.List(ctx, &events, client.InNamespace(namespace), client.MatchingFields{"reason": "Scheduled"})).To(Succeed())
-	made := map[string]int{}
-	for _, event := range events.Items {
-		pod := event.InvolvedObject.Name
-		made[pod[:strings.LastIndex(pod, "-")]]++
-	}
-	return made
-}

@@ -14,6 +14,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/nvidia"
 )
@@ -21,7 +22,7 @@ import (
 // Each node has a plan of its own, so they all run side by side while the specs look at one after another.
 var _ = Describe("NVIDIA partitioning faults", Ordered, ContinueOnFailure, func() {
 	const brief infra.Duration = "6s"
-	halves := nvidiaLayout("all-3g.40gb", "")
+	halves := NVIDIALayout("all-3g.40gb", "")
 	trials := map[string]struct {
 		fault agents.Fault
 		// slow is an annotation to set to a delay.
@@ -39,47 +40,47 @@ var _ = Describe("NVIDIA partitioning faults", Ordered, ContinueOnFailure, func(
 		"vain-reboot":   {fault: nvidia.RebootInVain, profile: halves},
 		"no-plugin":     {fault: nvidia.PluginNeverStarts, profile: halves, timeouts: infra.Timeouts{Operator: brief}},
 		"no-devices":    {fault: nvidia.NoDevices, profile: halves, timeouts: infra.Timeouts{Verify: brief}},
-		"not-shared":    {fault: nvidia.SharingIgnored, profile: nvidiaLayout("", "time-sliced"), timeouts: infra.Timeouts{Verify: brief}},
+		"not-shared":    {fault: nvidia.SharingIgnored, profile: NVIDIALayout("", "time-sliced"), timeouts: infra.Timeouts{Verify: brief}},
 		"overruled":     {fault: nvidia.PodsLinger, profile: halves},
 	}
 	var simulator *nvidia.Simulator
 	nodes, plans := map[string]*corev1.Node{}, map[string]*infra.PartitioningPlan{}
 
 	BeforeAll(func(ctx context.Context) {
-		simulator = startNVIDIA(ctx, nvidia.Options{WithReboot: true})
+		simulator = StartNVIDIA(ctx, nvidia.Options{WithReboot: true})
 		for name := range trials {
-			nodes[name] = nvidiaNode(fleet.H100(name))
+			nodes[name] = NVIDIANode(fleet.H100(name))
 		}
-		addNVIDIANodes(ctx, slices.Collect(maps.Values(nodes))...)
+		AddNVIDIANodes(ctx, slices.Collect(maps.Values(nodes))...)
 		for name, t := range trials {
 			node := nodes[name]
-			edit(ctx, node, func() {
+			Edit(ctx, node, func() {
 				if agents.SetFaults(node, t.fault); t.slow != "" {
 					node.Annotations[t.slow] = "4s"
 				}
 			})
-			plans[name] = startPlanFor(ctx, node, t.profile, t.timeouts)
+			plans[name] = StartPlanFor(ctx, node, t.profile, t.timeouts)
 		}
 	})
 
 	AfterEach(func() {
 		for name := range trials {
-			Expect(simulator.Record(name)).To(beSafelyTriggered(), name)
+			Expect(simulator.Record(name)).To(BeSafelyTriggered(), name)
 		}
 	})
 
 	It("does not take a success that is written late for the new config's", func(ctx context.Context) {
 		node, plan := nodes["stale-success"], plans["stale-success"]
-		Eventually(ctx, partitioningOf(ctx, plan, node)).Should(bePhase(infra.NodeApplying, "for its last run"))
-		setFaults(ctx, node)
-		awaitCompleted(ctx, plan)
-		Expect(latest(ctx, node)()).To(offer(fleet.NVIDIAGPU, 16))
+		Eventually(ctx, PartitioningOf(ctx, plan, node)).Should(BePhase(infra.NodeApplying, "for its last run"))
+		SetFaults(ctx, node)
+		AwaitCompleted(ctx, plan)
+		Expect(Latest(ctx, node)()).To(Offer(fleet.NVIDIAGPU, 16))
 	})
 
 	DescribeTable("succeeds", func(ctx context.Context, name string) {
-		awaitCompleted(ctx, plans[name])
-		Eventually(ctx, latest(ctx, nodes[name])).Should(beInService())
-		Expect(nodes[name]).To(offer(fleet.NVIDIAGPU, 16))
+		AwaitCompleted(ctx, plans[name])
+		Eventually(ctx, Latest(ctx, nodes[name])).Should(BeInService())
+		Expect(nodes[name]).To(Offer(fleet.NVIDIAGPU, 16))
 	},
 		Entry("where the last config's success is still on the node", "old-success"),
 		Entry("where success comes long before the devices", "late-plugin"),
@@ -87,51 +88,57 @@ var _ = Describe("NVIDIA partitioning faults", Ordered, ContinueOnFailure, func(
 
 	DescribeTable("fails, and keeps the node cordoned", func(ctx context.Context, name, condition, reason string, texts ...string) {
 		node, plan := nodes[name], plans[name]
-		Eventually(ctx, partitioningOf(ctx, plan, node)).Should(And(bePhase(infra.NodeFailed, texts...), haveCondition(condition, metav1.ConditionFalse, reason)))
-		Expect(latest(ctx, node)()).To(And(HaveField("Spec.Unschedulable", true), HaveField("Spec.Taints", ContainElement(HaveField("Key", keys.TaintFailed)))))
+		Eventually(ctx, PartitioningOf(ctx, plan, node)).
+			Should(And(BePhase(infra.NodeFailed, texts...), HaveCondition(condition, metav1.ConditionFalse, reason)))
+		Expect(Latest(ctx, node)()).
+			To(And(HaveField("Spec.Unschedulable", true), HaveField("Spec.Taints", ContainElement(HaveField("Key", keys.TaintFailed)))))
 	},
 		Entry("when the GPUs are busy", "busy", infra.ConditionProfileApplied, "MIGConfigFailed", "could not apply all-3g.40gb"),
-		Entry("when pending lasts", "lingering", infra.ConditionProfileApplied, "WaitingForManager", "Gave up after 6s", "state is pending"),
-		Entry("when rebooting lasts", "no-reboot", infra.ConditionProfileApplied, "WaitingForManager", "Gave up after 6s", "state is rebooting"),
+		Entry("when pending lasts", "lingering", infra.ConditionProfileApplied,
+			"WaitingForManager", "Gave up after 6s", "state is pending"),
+		Entry("when rebooting lasts", "no-reboot", infra.ConditionProfileApplied,
+			"WaitingForManager", "Gave up after 6s", "state is rebooting"),
 		Entry("when a reboot does not help", "vain-reboot", infra.ConditionProfileApplied, "MIGConfigFailed", "paused"),
 		Entry("when the plugin never returns", "no-plugin", infra.ConditionOperatorReady, "AgentsNotReady", nvidia.Plugin),
 		Entry("when a ready plugin offers nothing", "no-devices", infra.ConditionVerified, "GPUResourcesNotFound", "no allocatable GPUs"),
-		Entry("when the sharing config is not taken", "not-shared", infra.ConditionVerified, "AllocatableMismatch", "Expected 32 nvidia.com/gpu", "config-manager"),
+		Entry("when the sharing config is not taken", "not-shared", infra.ConditionVerified,
+			"AllocatableMismatch", "Expected 32 nvidia.com/gpu", "config-manager"),
 	)
 
 	It("fails when someone selects another config", func(ctx context.Context) {
 		node, plan := nodes["overruled"], plans["overruled"]
-		Eventually(ctx, partitioningOf(ctx, plan, node)).Should(bePhase(infra.NodeApplying, "state is pending"))
-		edit(ctx, node, func() { node.Labels[nvidia.ConfigLabel] = "all-2g.20gb" })
-		Eventually(ctx, partitioningOf(ctx, plan, node)).Should(bePhase(infra.NodeFailed, "is all-2g.20gb, not all-3g.40gb"))
+		Eventually(ctx, PartitioningOf(ctx, plan, node)).Should(BePhase(infra.NodeApplying, "state is pending"))
+		Edit(ctx, node, func() { node.Labels[nvidia.ConfigLabel] = "all-2g.20gb" })
+		Eventually(ctx, PartitioningOf(ctx, plan, node)).Should(BePhase(infra.NodeFailed, "is all-2g.20gb, not all-3g.40gb"))
 	})
 
 	It("brings back a plugin that a failure left paused, even if the manager then has nothing to change", func(ctx context.Context) {
 		node, plan := nodes["left-paused"], plans["left-paused"]
-		awaitCompleted(ctx, plan)
-		setFaults(ctx, node, nvidia.Busy)
-		edit(ctx, plan, func() { plan.Spec.Rules[0].Profile = new(nvidiaLayout("all-2g.20gb", "")) })
-		Eventually(ctx, partitioningOf(ctx, plan, node)).Should(bePhase(infra.NodeFailed, "left NVIDIA's pods paused"))
-		Eventually(ctx, latest(ctx, node)).Should(And(offer(fleet.NVIDIAGPU, 0), HaveField("Labels", Not(HaveKey("nvidia.com/gpu.product")))))
+		AwaitCompleted(ctx, plan)
+		SetFaults(ctx, node, nvidia.Busy)
+		Edit(ctx, plan, func() { plan.Spec.Rules[0].Profile = new(NVIDIALayout("all-2g.20gb", "")) })
+		Eventually(ctx, PartitioningOf(ctx, plan, node)).Should(BePhase(infra.NodeFailed, "left NVIDIA's pods paused"))
+		Eventually(ctx, Latest(ctx, node)).
+			Should(And(Offer(fleet.NVIDIAGPU, 0), HaveField("Labels", Not(HaveKey("nvidia.com/gpu.product")))))
 		Expect(node.Spec.Unschedulable).To(BeTrue())
 
-		reprofile(ctx, node, halves)
-		Eventually(ctx, latest(ctx, node)).Should(And(beInService(), offer(fleet.NVIDIAGPU, 16)))
+		Reprofile(ctx, node, halves)
+		Eventually(ctx, Latest(ctx, node)).Should(And(BeInService(), Offer(fleet.NVIDIAGPU, 16)))
 		Expect(simulator.Record(node.Name).Changes).To(Equal(1))
 	})
 
 	It("tries the same config again once the NodePartitioning is deleted", func(ctx context.Context) {
 		failed := map[string]int64{"busy": 16, "lingering": 16, "vain-reboot": 16, "no-plugin": 16, "no-devices": 16, "not-shared": 32}
 		for name := range failed {
-			Eventually(ctx, partitioningOf(ctx, plans[name], nodes[name])).Should(bePhase(infra.NodeFailed))
-			setFaults(ctx, nodes[name])
-			edit(ctx, plans[name], func() { plans[name].Spec.Timeouts = infra.Timeouts{} })
-			Eventually(ctx, latest(ctx, plans[name])).Should(HaveField("Status.ObservedGeneration", plans[name].Generation))
-			retryPartitioning(ctx, plans[name], nodes[name])
+			Eventually(ctx, PartitioningOf(ctx, plans[name], nodes[name])).Should(BePhase(infra.NodeFailed))
+			SetFaults(ctx, nodes[name])
+			Edit(ctx, plans[name], func() { plans[name].Spec.Timeouts = infra.Timeouts{} })
+			Eventually(ctx, Latest(ctx, plans[name])).Should(HaveField("Status.ObservedGeneration", plans[name].Generation))
+			RetryPartitioning(ctx, plans[name], nodes[name])
 		}
 		for name, devices := range failed {
-			awaitCompleted(ctx, plans[name])
-			Eventually(ctx, latest(ctx, nodes[name])).Should(And(beInService(), offer(fleet.NVIDIAGPU, devices)), name)
+			AwaitCompleted(ctx, plans[name])
+			Eventually(ctx, Latest(ctx, nodes[name])).Should(And(BeInService(), Offer(fleet.NVIDIAGPU, devices)), name)
 			Expect(nodes[name].Annotations).NotTo(Or(HaveKey(keys.Hold), HaveKey(keys.Frozen), HaveKey(driver.Memo)))
 		}
 		Expect(simulator.Record("vain-reboot").Reboots).To(Equal(1))

@@ -12,30 +12,20 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
-
-func runJob(ctx context.Context, name, spec string) *kaiwo.KaiwoJob {
-	GinkgoHelper()
-	job := submitJob(ctx, name, spec)
-	Eventually(ctx, latest(ctx, job)).Should(beRunning())
-	return job
-}
-
-func kueueManifest(kind, name, fields string) string {
-	return fmt.Sprintf("# YAML\n{apiVersion: kueue.x-k8s.io/v1beta2, kind: %s, metadata: {name: %s}, %s}\n", kind, name, fields)
-}
 
 var _ = Describe("A job that waits", func() {
 	const flavor = "mi300x-8x192gi-128c-1536gi"
 
-	BeforeEach(func(ctx context.Context) { addNodes(ctx, fleet.MI300X("a").Node(), fleet.MI300X("b").Node()) })
+	BeforeEach(func(ctx context.Context) { AddNodes(ctx, fleet.MI300X("a").Node(), fleet.MI300X("b").Node()) })
 
 	// says checks the status, and that the command line tells the same.
 	says := func(ctx context.Context, job *kaiwo.KaiwoJob, state kaiwo.State, reason string, texts ...string) {
 		GinkgoHelper()
-		Eventually(ctx, latest(ctx, job)).Should(beIn(state, reason, texts...))
-		output, _ := box.Kaiwo(ctx, "explain", "--namespace", namespace, "kaiwojob/"+job.Name).Run()
+		Eventually(ctx, Latest(ctx, job)).Should(BeIn(state, reason, texts...))
+		output, _ := Box.Kaiwo(ctx, "explain", "--namespace", Namespace, "kaiwojob/"+job.Name).Run()
 		Expect(output.Stdout).To(And(ContainSubstring(string(state)), ContainSubstring(reason)))
 	}
 	on := func(node string) string {
@@ -43,78 +33,83 @@ var _ = Describe("A job that waits", func() {
 	}
 
 	It("tells never fitting, scattered GPUs and quota in use apart", func(ctx context.Context) {
-		says(ctx, submitJob(ctx, "too-wide", "gpus: 16"), kaiwo.StateError, "TooFewDevices", "must fit one node", "have 8")
+		says(ctx, SubmitJob(ctx, "too-wide", "gpus: 16"), kaiwo.StateError, "TooFewDevices", "must fit one node", "have 8")
 
-		runJob(ctx, "on-a", "gpus: 4, "+on("a"))
-		runJob(ctx, "on-b", "gpus: 4, "+on("b"))
-		wide := submitJob(ctx, "wide", "gpus: 8")
+		RunJob(ctx, "on-a", "gpus: 4, "+on("a"))
+		RunJob(ctx, "on-b", "gpus: 4, "+on("b"))
+		wide := SubmitJob(ctx, "wide", "gpus: 8")
 		says(ctx, wide, kaiwo.StatePending, "GPUsScattered", flavor)
-		Expect(kubectl(ctx, "get", "clusterqueue", defaultQueue, "-o", "jsonpath={.status.reservingWorkloads}")).To(Equal("2"))
+		Expect(Kubectl(ctx, "get", "clusterqueue", DefaultQueue, "-o", "jsonpath={.status.reservingWorkloads}")).To(Equal("2"))
 
-		runJob(ctx, "filler", "gpus: 4")
+		RunJob(ctx, "filler", "gpus: 4")
 		says(ctx, wide, kaiwo.StatePending, "QuotaInUse", "amd.com/gpu")
 	})
 
 	It("names a queue that is missing, then stopped, and a resource that it does not cover", func(ctx context.Context) {
-		job := submitJob(ctx, "train", "gpus: 1, clusterQueue: team, resources: {requests: {ephemeral-storage: 1Gi}}")
-		says(ctx, job, kaiwo.StateError, "QueueNotFound", "no ClusterQueue team", defaultQueue)
+		job := SubmitJob(ctx, "train", "gpus: 1, clusterQueue: team, resources: {requests: {ephemeral-storage: 1Gi}}")
+		says(ctx, job, kaiwo.StateError, "QueueNotFound", "no ClusterQueue team", DefaultQueue)
 
 		queue := func(stopPolicy string) string {
-			return kueueManifest("ClusterQueue", "team", fmt.Sprintf(`spec: {namespaceSelector: {}, stopPolicy: %s, resourceGroups: [{coveredResources: [cpu, memory, amd.com/gpu],
-				flavors: [{name: %s, resources: [{name: cpu, nominalQuota: 99}, {name: memory, nominalQuota: 1Ti}, {name: amd.com/gpu, nominalQuota: 4}]}]}]}`, stopPolicy, flavor))
+			return KueueManifest("ClusterQueue", "team",
+				fmt.Sprintf(`spec: {namespaceSelector: {}, stopPolicy: %s, resourceGroups: [{coveredResources: [cpu, memory, amd.com/gpu],
+				flavors: [{name: %s, resources: [{name: cpu, nominalQuota: 99}, {name: memory, nominalQuota: 1Ti},
+				  {name: amd.com/gpu, nominalQuota: 4}]}]}]}`, stopPolicy, flavor))
 		}
-		applyYAML(ctx, queue("Hold"))
+		ApplyYAML(ctx, queue("Hold"))
 		says(ctx, job, kaiwo.StatePending, "QueueStopped", "Hold")
-		applyYAML(ctx, queue("None"))
+		ApplyYAML(ctx, queue("None"))
 		says(ctx, job, kaiwo.StatePending, "ResourceNotCovered", "ephemeral-storage")
 	})
 
 	It("names a pod that does not start, and nodes that are out of service", func(ctx context.Context) {
-		stuck := submitJob(ctx, "stuck", fmt.Sprintf("gpus: 1, job: {spec: {template: {metadata: {annotations: {%s: ImagePullBackOff}}}}}", sandbox.StuckAnnotation))
+		stuck := SubmitJob(ctx, "stuck",
+			fmt.Sprintf("gpus: 1, job: {spec: {template: {metadata: {annotations: {%s: ImagePullBackOff}}}}}", sandbox.StuckAnnotation))
 		says(ctx, stuck, kaiwo.StateStarting, "PodsNotStarting", "ImagePullBackOff")
 
-		kubectl(ctx, "cordon", "a", "b")
+		Kubectl(ctx, "cordon", "a", "b")
 		Eventually(func() string {
-			return kubectl(ctx, "get", "clusterqueue", defaultQueue, "-o", "jsonpath={..nominalQuota}")
+			return Kubectl(ctx, "get", "clusterqueue", DefaultQueue, "-o", "jsonpath={..nominalQuota}")
 		}).Should(MatchRegexp(`^(0 ?)+$`))
-		job := submitJob(ctx, "train", "gpus: 1")
+		job := SubmitJob(ctx, "train", "gpus: 1")
 		says(ctx, job, kaiwo.StatePending, "NodesUnavailable")
-		kubectl(ctx, "uncordon", "a", "b")
-		Eventually(ctx, latest(ctx, job)).Should(beRunning())
+		Kubectl(ctx, "uncordon", "a", "b")
+		Eventually(ctx, Latest(ctx, job)).Should(BeRunning())
 	})
 
 	It("is preempted by a higher priority, and runs later", func(ctx context.Context) {
 		const whole = "gpuResources: {count: 8}, job: {spec: {parallelism: 2}}, priorityClass: "
-		applyYAML(ctx, kueueManifest("WorkloadPriorityClass", "low", "value: 1"))
-		low := runJob(ctx, "low", whole+"low")
-		high := submitJob(ctx, "high", whole+"high")
+		ApplyYAML(ctx, KueueManifest("WorkloadPriorityClass", "low", "value: 1"))
+		low := RunJob(ctx, "low", whole+"low")
+		high := SubmitJob(ctx, "high", whole+"high")
 		says(ctx, high, kaiwo.StateError, "PriorityClassNotFound", "has low")
 
-		applyYAML(ctx, kueueManifest("WorkloadPriorityClass", "high", "value: 2"))
-		Eventually(ctx, latest(ctx, high)).Should(beRunning())
+		ApplyYAML(ctx, KueueManifest("WorkloadPriorityClass", "high", "value: 2"))
+		Eventually(ctx, Latest(ctx, high)).Should(BeRunning())
 		says(ctx, low, kaiwo.StatePending, "Preempted")
-		endPods(ctx, high, "0")
-		Eventually(ctx, latest(ctx, low)).Should(beRunning())
+		EndPods(ctx, high, "0")
+		Eventually(ctx, Latest(ctx, low)).Should(BeRunning())
 	})
 
 	It("starts when the fewest jobs that have outlived their duration are ended", func(ctx context.Context) {
 		bePreemptable := WithTransform(func(job *kaiwo.KaiwoJob) bool {
 			return meta.IsStatusConditionTrue(job.Status.Conditions, kaiwo.ConditionPreemptable)
 		}, BeTrue())
-		halves := []*kaiwo.KaiwoJob{runJob(ctx, "a1", "gpus: 4, duration: 1s, "+on("a")), runJob(ctx, "a2", "gpus: 4, duration: 1s, "+on("a"))}
-		spared, young := runJob(ctx, "b1", "gpus: 4, duration: 1s, "+on("b")), runJob(ctx, "b2", "gpus: 4, duration: 1h, "+on("b"))
+		halves := []*kaiwo.KaiwoJob{
+			RunJob(ctx, "a1", "gpus: 4, duration: 1s, "+on("a")), RunJob(ctx, "a2", "gpus: 4, duration: 1s, "+on("a")),
+		}
+		spared, young := RunJob(ctx, "b1", "gpus: 4, duration: 1s, "+on("b")), RunJob(ctx, "b2", "gpus: 4, duration: 1h, "+on("b"))
 		for _, job := range append(halves, spared) {
-			Eventually(ctx, latest(ctx, job)).Should(bePreemptable)
+			Eventually(ctx, Latest(ctx, job)).Should(bePreemptable)
 		}
 		By("leaving them alone while their end would help nobody")
-		says(ctx, submitJob(ctx, "pinned", "gpus: 8, "+on("b")), kaiwo.StatePending, "QuotaInUse")
-		Consistently(ctx, livePods).WithArguments(client.MatchingLabels{keys.Type: "job"}).Should(HaveLen(4))
+		says(ctx, SubmitJob(ctx, "pinned", "gpus: 8, "+on("b")), kaiwo.StatePending, "QuotaInUse")
+		Consistently(ctx, LivePods).WithArguments(client.MatchingLabels{keys.Type: "job"}).Should(HaveLen(4))
 
-		runJob(ctx, "wide", "gpus: 8")
+		RunJob(ctx, "wide", "gpus: 8")
 		for _, job := range halves {
-			Eventually(ctx, latest(ctx, job)).Should(beIn(kaiwo.StateTerminated, "Yielded"))
+			Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StateTerminated, "Yielded"))
 		}
-		Consistently(ctx, latest(ctx, spared)).Should(beRunning())
-		Expect(latest(ctx, young)()).To(And(beRunning(), Not(bePreemptable)))
+		Consistently(ctx, Latest(ctx, spared)).Should(BeRunning())
+		Expect(Latest(ctx, young)()).To(And(BeRunning(), Not(bePreemptable)))
 	})
 })

@@ -26,9 +26,11 @@ func TestCompareGoAPI(t *testing.T) {
 		edits map[string]string
 		want  []string
 	}{
-		"an addition":                   {edits: map[string]string{"a/a.go": pool + "func New() {}"}},
-		"a change that none can import": {edits: map[string]string{"a/internal/impl/impl.go": "package impl", "test/tool/tool.go": "package tool"}},
-		"a type moved behind an alias":  {edits: map[string]string{"a/a.go": aliased, "a/internal/impl/impl.go": moved}},
+		"an addition": {edits: map[string]string{"a/a.go": pool + "func New() {}"}},
+		"a change that none can import": {
+			edits: map[string]string{"a/internal/impl/impl.go": "package impl", "test/tool/tool.go": "package tool"},
+		},
+		"a type moved behind an alias": {edits: map[string]string{"a/a.go": aliased, "a/internal/impl/impl.go": moved}},
 		"a moved type that lost a field and a method": {
 			edits: map[string]string{"a/a.go": aliased, "a/internal/impl/impl.go": "package impl\ntype Renamed struct{}"},
 			want:  []string{"a: Pool.Free: removed", "a: Pool.Name: removed"},

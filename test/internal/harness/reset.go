@@ -1,4 +1,4 @@
-package e2e
+package harness
 
 import (
 	"context"
@@ -54,9 +54,9 @@ var vendorKinds = []schema.GroupVersionKind{
 // adminKinds lists each of Kueue's cluster-wide kinds before those that it keeps in use.
 var adminKinds = []string{"ClusterQueue", "Cohort", "ResourceFlavor", "Topology", "WorkloadPriorityClass"}
 
-// resetCluster removes what a spec left. The namespace controller would take many seconds over the same work.
-func resetCluster(ctx context.Context) {
-	Expect(box.StartOperator(ctx, "")).To(Succeed())
+// ResetCluster removes what a spec left. The namespace controller would take many seconds over the same work.
+func ResetCluster(ctx context.Context) {
+	Expect(Box.StartOperator(ctx, "")).To(Succeed())
 	for _, kind := range []string{"PartitioningPolicy", "PartitioningPlan", "NodePartitioning", "PartitioningProfile"} {
 		deleteAll(ctx, infra.GroupVersion.WithKind(kind))
 	}
@@ -64,12 +64,12 @@ func resetCluster(ctx context.Context) {
 		for _, kind := range vendorKinds {
 			deleteAll(ctx, kind, client.InNamespace(name))
 		}
-		Expect(k8s.DeleteAllOf(ctx, &corev1.ConfigMap{}, client.InNamespace(name))).To(Succeed())
-		Expect(k8s.DeleteAllOf(ctx, &corev1.Event{}, client.InNamespace(name))).To(Succeed())
+		Expect(K8s.DeleteAllOf(ctx, &corev1.ConfigMap{}, client.InNamespace(name))).To(Succeed())
+		Expect(K8s.DeleteAllOf(ctx, &corev1.Event{}, client.InNamespace(name))).To(Succeed())
 	}
 	for _, name := range specNamespaces {
 		// A terminating namespace takes no new objects.
-		Expect(client.IgnoreNotFound(k8s.Delete(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))).To(Succeed())
+		Expect(client.IgnoreNotFound(K8s.Delete(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))).To(Succeed())
 		for _, kind := range workloadKinds {
 			deleteAll(ctx, kind, client.InNamespace(name))
 		}
@@ -87,7 +87,7 @@ func resetCluster(ctx context.Context) {
 	}
 	Eventually(ctx, func(g Gomega) {
 		var flavors kueue.ResourceFlavorList
-		g.Expect(k8s.List(ctx, &flavors)).To(Succeed())
+		g.Expect(K8s.List(ctx, &flavors)).To(Succeed())
 		g.Expect(flavors.Items).To(BeEmpty())
 	}).Should(Succeed(), "the operator should retire flavors that have no nodes")
 }
@@ -99,11 +99,11 @@ func deleteAll(ctx context.Context, kind schema.GroupVersionKind, options ...cli
 	Eventually(ctx, func(g Gomega) {
 		list := &metav1.PartialObjectMetadataList{}
 		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-		g.Expect(k8s.List(ctx, list, options...)).To(Succeed())
+		g.Expect(K8s.List(ctx, list, options...)).To(Succeed())
 		for _, object := range list.Items {
-			err := k8s.Delete(ctx, &object, client.GracePeriodSeconds(0), client.PropagationPolicy(metav1.DeletePropagationBackground))
+			err := K8s.Delete(ctx, &object, client.GracePeriodSeconds(0), client.PropagationPolicy(metav1.DeletePropagationBackground))
 			if err == nil && len(object.Finalizers) > 0 {
-				err = k8s.Patch(ctx, &object, dropFinalizers)
+				err = K8s.Patch(ctx, &object, dropFinalizers)
 			}
 			g.Expect(client.IgnoreNotFound(err)).To(Succeed())
 		}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
 
@@ -25,13 +26,13 @@ var _ = Describe("The sandbox's kubelet", func() {
 			ObjectMeta: metav1.ObjectMeta{Name: "worker", Labels: map[string]string{corev1.LabelHostname: "worker"}},
 			Status:     corev1.NodeStatus{Capacity: resources, Allocatable: resources},
 		}
-		addNodes(ctx, node)
+		AddNodes(ctx, node)
 	})
 
 	createPod := func(ctx context.Context, annotations map[string]string) *corev1.Pod {
 		GinkgoHelper()
 		pod := &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "pod", Annotations: annotations},
+			ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: "pod", Annotations: annotations},
 			Spec: corev1.PodSpec{
 				InitContainers: []corev1.Container{
 					{Name: "init", Image: "init"},
@@ -40,52 +41,52 @@ var _ = Describe("The sandbox's kubelet", func() {
 				Containers: []corev1.Container{{Name: "main", Image: "main"}},
 			},
 		}
-		Expect(k8s.Create(ctx, pod)).To(Succeed())
+		Expect(K8s.Create(ctx, pod)).To(Succeed())
 		return pod
 	}
 	beRunning := HaveField("Status.Phase", corev1.PodRunning)
 
 	It("keeps a pod running until it is told to exit", func(ctx context.Context) {
 		pod := createPod(ctx, nil)
-		kubectl(ctx, "wait", "--for=condition=Ready", "pod/pod")
-		Consistently(ctx, latest(ctx, pod)).Should(beRunning)
+		Kubectl(ctx, "wait", "--for=condition=Ready", "pod/pod")
+		Consistently(ctx, Latest(ctx, pod)).Should(beRunning)
 
-		edit(ctx, pod, func() { metav1.SetMetaDataAnnotation(&pod.ObjectMeta, sandbox.ExitAnnotation, "0") })
-		Eventually(ctx, latest(ctx, pod)).Should(HaveField("Status.Phase", corev1.PodSucceeded))
+		Edit(ctx, pod, func() { metav1.SetMetaDataAnnotation(&pod.ObjectMeta, sandbox.ExitAnnotation, "0") })
+		Eventually(ctx, Latest(ctx, pod)).Should(HaveField("Status.Phase", corev1.PodSucceeded))
 	})
 
 	It("fails a pod that is made with another exit code", func(ctx context.Context) {
 		pod := createPod(ctx, map[string]string{sandbox.ExitAnnotation: "1"})
-		Eventually(ctx, latest(ctx, pod)).Should(HaveField("Status.Phase", corev1.PodFailed))
+		Eventually(ctx, Latest(ctx, pod)).Should(HaveField("Status.Phase", corev1.PodFailed))
 		Expect(pod.Status.ContainerStatuses).To(ConsistOf(HaveField("State.Terminated.ExitCode", int32(1))))
 	})
 
 	It("holds a stuck pod back until it is released", func(ctx context.Context) {
 		pod := createPod(ctx, map[string]string{sandbox.StuckAnnotation: "ImagePullBackOff"})
-		Eventually(ctx, latest(ctx, pod)).Should(HaveField("Status.ContainerStatuses",
+		Eventually(ctx, Latest(ctx, pod)).Should(HaveField("Status.ContainerStatuses",
 			ConsistOf(HaveField("State.Waiting.Reason", "ImagePullBackOff"))))
 		Expect(pod.Status.Phase).To(Equal(corev1.PodPending))
 
-		edit(ctx, pod, func() { pod.Annotations = nil })
-		Eventually(ctx, latest(ctx, pod)).Should(beRunning)
+		Edit(ctx, pod, func() { pod.Annotations = nil })
+		Eventually(ctx, Latest(ctx, pod)).Should(beRunning)
 	})
 
 	It("keeps a slow pod terminating until it is released", func(ctx context.Context) {
 		pod := createPod(ctx, map[string]string{sandbox.SlowExitAnnotation: ""})
-		Eventually(ctx, latest(ctx, pod)).Should(beRunning)
-		Expect(k8s.Delete(ctx, pod)).To(Succeed())
-		Consistently(ctx, latest(ctx, pod)).Should(beRunning)
-		Expect(kubectl(ctx, "get", "pods")).To(ContainSubstring("Terminating"))
+		Eventually(ctx, Latest(ctx, pod)).Should(beRunning)
+		Expect(K8s.Delete(ctx, pod)).To(Succeed())
+		Consistently(ctx, Latest(ctx, pod)).Should(beRunning)
+		Expect(Kubectl(ctx, "get", "pods")).To(ContainSubstring("Terminating"))
 
-		edit(ctx, pod, func() { pod.Annotations = nil })
-		kubectl(ctx, "wait", "--for=delete", "pod/pod")
+		Edit(ctx, pod, func() { pod.Annotations = nil })
+		Kubectl(ctx, "wait", "--for=delete", "pod/pod")
 	})
 
 	It("leaves edits to a Node's status alone", func(ctx context.Context) {
-		kubectl(ctx, "patch", "node", node.Name, "--subresource=status", "--patch",
+		Kubectl(ctx, "patch", "node", node.Name, "--subresource=status", "--patch",
 			`{"status": {"allocatable": {"cpu": "4"}, "conditions": [{"type": "Ready", "status": "False"}]}}`)
 
-		Consistently(ctx, latest(ctx, node)).Should(And(
+		Consistently(ctx, Latest(ctx, node)).Should(And(
 			HaveField("Status.Allocatable", HaveKeyWithValue(corev1.ResourceCPU, BeComparableTo(resource.MustParse("4")))),
 			HaveField("Status.Conditions", ConsistOf(HaveField("Status", corev1.ConditionFalse))),
 		))

@@ -1,4 +1,4 @@
-package e2e
+package bench
 
 import (
 	"context"
@@ -18,12 +18,14 @@ import (
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	"github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
 )
 
 // BenchmarkRepartition takes one idle node from SPX to CPX and back, with agents that answer at once.
 func BenchmarkRepartition(b *testing.B) {
+	const changes = 20
 	g, ctx := NewWithT(b), b.Context()
 	log.SetLogger(logr.Discard())
 	cluster, err := sandbox.Start(ctx, sandbox.Options{Dir: b.TempDir()})
@@ -46,14 +48,14 @@ func BenchmarkRepartition(b *testing.B) {
 	defer pods.Stop()
 
 	// The first run is not counted, as it also waits for the node's first pods.
-	layouts := []infra.ProfileSpec{layout("CPX", "NPS4"), layout("SPX", "NPS1")}
-	plan := newPlan("bench", inlineRule(layouts[0]))
-	g.Expect(api.Create(ctx, amdNode(fleet.MI300X("gpu")))).To(Succeed())
+	layouts := []infra.ProfileSpec{harness.AMDLayout("CPX", "NPS4"), harness.AMDLayout("SPX", "NPS1")}
+	plan := harness.NewPlan("bench", harness.InlineRule(layouts[0]))
+	g.Expect(api.Create(ctx, harness.AMDNode(fleet.MI300X("gpu")))).To(Succeed())
 	g.Expect(api.Create(ctx, plan)).To(Succeed())
 	g.Expect(observeOutage(ctx, nodes, pods)).Error().NotTo(HaveOccurred())
 
 	var wholes, shares []time.Duration
-	for b.Loop() {
+	for range changes {
 		slices.Reverse(layouts)
 		before := plan.DeepCopy()
 		plan.Spec.Rules[0].Profile = new(layouts[0])

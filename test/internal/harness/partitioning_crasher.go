@@ -1,4 +1,4 @@
-package e2e
+package harness
 
 import (
 	"bytes"
@@ -30,48 +30,51 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
 )
 
-// apiWrite is a request that changes the cluster. Its number within a run depends on timing; its step does not.
-type apiWrite struct {
-	// step says what it does, and reason tells the statuses of one step apart.
-	step, reason, path string
+// APIWrite is a request that changes the cluster. Its number within a run depends on timing; its step does not.
+type APIWrite struct {
+	// Step says what it does, and reason tells the statuses of one step apart.
+	Step, reason, path string
 }
 
-// crashMode says what becomes of the write at which the controllers die.
-type crashMode string
+// CrashMode says what becomes of the write at which the controllers die.
+type CrashMode string
 
+// The two ways in which a write and a crash can meet.
 const (
-	writeLost    crashMode = "is lost"
-	writeUnheard crashMode = "lands unheard"
+	WriteLost    CrashMode = "is lost"
+	WriteUnheard CrashMode = "lands unheard"
 )
 
 var errCrashed = errors.New("the controller has crashed")
 
-// crasher runs the partitioning controllers in this process, and starts them afresh whenever they die at a write.
-type crasher struct {
-	mode  crashMode
-	fatal func(apiWrite) bool
+// Crasher runs the partitioning controllers in this process, and starts them afresh whenever they die at a write.
+type Crasher struct {
+	Mode  CrashMode
+	Fatal func(APIWrite) bool
 
 	mutex           sync.Mutex
-	landed, crashes []apiWrite
+	Landed, Crashes []APIWrite
 }
 
 // start runs the controllers until stop is called. They die once at each write that is fatal.
-func (c *crasher) start() (stop func()) {
-	return inBackground(func(ctx context.Context) {
+func (c *Crasher) start() (stop func()) {
+	return InBackground(func(ctx context.Context) {
 		for ctx.Err() == nil {
 			life, die := context.WithCancel(ctx)
-			connection := rest.CopyConfig(box.Config)
+			connection := rest.CopyConfig(Box.Config)
 			connection.ContentType = runtime.ContentTypeJSON
 			connection.Wrap(func(next http.RoundTripper) http.RoundTripper { return mortalTransport{c, next, life, die} })
-			runInProcess(life, connection, func(mgr ctrl.Manager) error {
-				return partitioning.Setup(life, mgr, settings.Default(), inventory.New(mgr.GetCache(), mgr.GetRESTMapper(), settings.Default()), "kaiwo-system")
+			RunInProcess(life, connection, func(mgr ctrl.Manager) error {
+				return partitioning.Setup(life, mgr, settings.Default(),
+					inventory.New(mgr.GetCache(), mgr.GetRESTMapper(), settings.Default()), OperatorNamespace)
 			})
 			die()
 		}
 	})
 }
 
-func inBackground(work func(context.Context)) (stop func()) {
+// InBackground runs work in a goroutine that may fail the spec. Calling stop cancels the work and waits for it.
+func InBackground(work func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -84,11 +87,11 @@ func inBackground(work func(context.Context)) (stop func()) {
 	}
 }
 
-// runInProcess runs controllers with the operator's cache options, until the context ends.
-func runInProcess(ctx context.Context, connection *rest.Config, setup func(ctrl.Manager) error) {
+// RunInProcess runs controllers with the operator's cache options, until the context ends.
+func RunInProcess(ctx context.Context, connection *rest.Config, setup func(ctrl.Manager) error) {
 	mgr, err := ctrl.NewManager(connection, ctrl.Options{
-		Scheme:         k8s.Scheme(),
-		MapperProvider: func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return k8s.RESTMapper(), nil },
+		Scheme:         K8s.Scheme(),
+		MapperProvider: func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return K8s.RESTMapper(), nil },
 		Cache:          cache.Options{DefaultTransform: inventory.Strip, ByObject: partitioning.CachedEvents()},
 		Metrics:        metricsserver.Options{BindAddress: "0"},
 		Controller:     config.Controller{SkipNameValidation: new(true)},
@@ -103,7 +106,7 @@ func runInProcess(ctx context.Context, connection *rest.Config, setup func(ctrl.
 
 // mortalTransport is the connection of one life of the controllers. Nothing passes it after their death.
 type mortalTransport struct {
-	*crasher
+	*Crasher
 
 	next http.RoundTripper
 	life context.Context
@@ -126,28 +129,30 @@ func (t mortalTransport) RoundTrip(request *http.Request) (*http.Response, error
 	if t.life.Err() != nil {
 		return nil, errCrashed
 	}
-	if strings.HasSuffix(request.URL.Path, "/events") || strings.Contains(request.URL.Path, "/events/") || bytes.Contains(body, []byte(`"dryRun":["All"]`)) {
+	if strings.HasSuffix(request.URL.Path, "/events") || strings.Contains(request.URL.Path, "/events/") ||
+		bytes.Contains(body, []byte(`"dryRun":["All"]`)) {
 		return t.next.RoundTrip(request)
 	}
 	write := describeWrite(request, body)
-	fatal := t.fatal(write) && !slices.Contains(t.crashes, write)
-	if !fatal || t.mode == writeUnheard {
+	fatal := t.Fatal(write) && !slices.Contains(t.Crashes, write)
+	if !fatal || t.Mode == WriteUnheard {
 		response, err := t.next.RoundTrip(request)
 		if err != nil || response.StatusCode >= http.StatusBadRequest {
 			return response, err
 		}
-		if t.landed = append(t.landed, write); !fatal {
+		t.Landed = append(t.Landed, write)
+		if !fatal {
 			return response, nil
 		}
 		defer response.Body.Close()
 	}
-	t.crashes = append(t.crashes, write)
+	t.Crashes = append(t.Crashes, write)
 	t.die()
 	return nil, errCrashed
 }
 
-func describeWrite(request *http.Request, body []byte) apiWrite {
-	write := apiWrite{path: request.URL.Path}
+func describeWrite(request *http.Request, body []byte) APIWrite {
+	write := APIWrite{path: request.URL.Path}
 	var object struct {
 		Kind   string
 		Status infra.NodeStatus
@@ -155,11 +160,11 @@ func describeWrite(request *http.Request, body []byte) apiWrite {
 	var patch map[string]any
 	switch {
 	case request.Method == http.MethodPatch && json.Unmarshal(body, &patch) == nil:
-		write.step = "PATCH " + path.Base(path.Dir(write.path)) + " " + strings.Join(patchedFields("", patch), " ")
+		write.Step = "PATCH " + path.Base(path.Dir(write.path)) + " " + strings.Join(patchedFields("", patch), " ")
 	case json.Unmarshal(body, &object) == nil:
-		write.step = strings.TrimSpace(request.Method + " " + object.Kind + " " + string(object.Status.Phase))
+		write.Step = strings.TrimSpace(request.Method + " " + object.Kind + " " + string(object.Status.Phase))
 		if meta.IsStatusConditionTrue(object.Status.Conditions, infra.ConditionVerified) {
-			write.step += " verified"
+			write.Step += " verified"
 		}
 		if ready := meta.FindStatusCondition(object.Status.Conditions, infra.ConditionReady); ready != nil {
 			write.reason = ready.Reason
