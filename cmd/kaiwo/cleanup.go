@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -10,7 +11,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cleanup"
 )
 
-// errStillInUse sets the exit code. The obstacles have said the rest.
+// errStillInUse ends the command with exit code 1 and no message of its own, since the obstacles have been printed.
 var errStillInUse = errors.New("something still needs what Kaiwo made")
 
 func newCleanupCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
@@ -27,17 +28,17 @@ and the Kueue objects that it made. While anything needs them it changes nothing
 		if err != nil {
 			return err
 		}
-		remains, err := cleanup.Find(command.Context(), api)
+		leftovers, err := cleanup.Find(command.Context(), api)
 		if err != nil {
 			return err
 		}
-		if obstacles := remains.Obstacles(); len(obstacles) > 0 {
+		if obstacles := leftovers.Obstacles(time.Now()); len(obstacles) > 0 {
 			for _, obstacle := range obstacles {
 				fmt.Fprintln(command.ErrOrStderr(), "refused:", obstacle)
 			}
 			return errStillInUse
 		}
-		return remains.Clear(command.Context(), api, *dryRun, command.OutOrStdout())
+		return leftovers.Clear(command.Context(), api, *dryRun, command.OutOrStdout())
 	}
 	return command
 }

@@ -3,6 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/discovery"
+	"k8s.io/utils/clock"
 
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/doctor"
@@ -26,6 +28,10 @@ and tries the webhooks with dry runs in the current namespace. The exit code is 
 		if err != nil {
 			return err
 		}
+		kinds, err := discovery.NewDiscoveryClientForConfig(config)
+		if err != nil {
+			return err
+		}
 		namespace, err := (&source{kubectl: kubectl}).namespace()
 		if err != nil {
 			return err
@@ -34,7 +40,8 @@ and tries the webhooks with dry runs in the current namespace. The exit code is 
 		if err != nil {
 			return err
 		}
-		report := doctor.Examine(command.Context(), doctor.Patient{API: api, Config: config, Namespace: namespace, State: state})
+		target := doctor.Target{API: api, Discovery: kinds, Namespace: namespace, State: state, Clock: clock.RealClock{}}
+		report := doctor.Check(command.Context(), target)
 		if err := output.print(command, report); err != nil || report.Healthy() {
 			return err
 		}

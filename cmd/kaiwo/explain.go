@@ -48,6 +48,7 @@ The exit code is 0 if all fit, 1 if one does not, and 2 for bad input.`,
 	return command
 }
 
+// check refuses arguments that make no sense, and says what was probably meant.
 func (o *explainOptions) check(_ *cobra.Command, names []string) error {
 	fromStdin := slices.DeleteFunc(slices.Concat(o.files, o.nodeFiles), func(name string) bool { return name != manifest.Stdin })
 	switch {
@@ -104,6 +105,7 @@ func (o *explainOptions) run(command *cobra.Command, names []string) error {
 	return nil
 }
 
+// savedSubjects reads the objects to explain from the files of --filename.
 func (o *explainOptions) savedSubjects(stdin io.Reader, namespace string) ([]explain.Subject, error) {
 	objects, err := manifest.Read(o.files, stdin)
 	if err != nil {
@@ -116,7 +118,7 @@ func (o *explainOptions) savedSubjects(stdin io.Reader, namespace string) ([]exp
 	return subjects, errors.Join(problems...)
 }
 
-// liveSubjects finds objects as kubectl get does, so short names and plurals work.
+// liveSubjects reads the objects to explain from the cluster. It finds them as kubectl get does, so short names and plurals work.
 func (o *explainOptions) liveSubjects(names []string, namespace string) ([]explain.Subject, error) {
 	var subjects []explain.Subject
 	err := resource.NewBuilder(o.kubectl).Unstructured().NamespaceParam(namespace).DefaultNamespace().
@@ -135,6 +137,7 @@ func (o *explainOptions) liveSubjects(names []string, namespace string) ([]expla
 	return subjects, err
 }
 
+// someOf names the first few subjects, and counts the rest.
 func someOf(subjects []explain.Subject) string {
 	const shown = 5
 	var names []string

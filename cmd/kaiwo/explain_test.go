@@ -22,7 +22,8 @@ type answer struct {
 
 func TestExplainTable(t *testing.T) {
 	result := execute(annotatedPod(`{"count": 9, "models": "MI300X"}`), "explain", "--nodes", demoFleet, "-f", trainJob, "-f", "-")
-	NewWithT(t).Expect(result).To(Equal(outcome{Code: exitFailed, Stdout: `KaiwoJob train fits. It gets 2 × amd.com/gpu of 128Gi, wasting 26Gi.
+	NewWithT(t).Expect(result).
+		To(Equal(outcome{Code: exitFailed, Stdout: `KaiwoJob train fits. It gets 2 × amd.com/gpu of 128Gi, wasting 26Gi.
 
   POOL                         VRAM  COUNT  WASTE  ROOM  VERDICT
 * mi300a-8x128gi-128c-1536gi  128Gi      2   26Gi     8  chosen
@@ -47,7 +48,8 @@ func TestLongNamesStayWithin100Columns(t *testing.T) {
 	g := NewWithT(t)
 	name := strings.Repeat("long-", 12) + "est"
 	queue := documents(t, strings.ReplaceAll(load(t, samples+"own-queue.yaml"), "mi300x-8x192gi-128c-1536gi", name),
-		"{apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: "+name+"}, spec: {nodeLabels: {amd.com/gpu.vram: 192G}}}")
+		"{apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: "+
+			name+"}, spec: {nodeLabels: {amd.com/gpu.vram: 192G}}}")
 	result := execute(queue, "explain", "--nodes", demoFleet, "--nodes", save(t, queue), "-f", "-")
 	g.Expect(result.Stdout).To(ContainSubstring("\n    ClusterQueue research has no quota"))
 	for line := range strings.SplitSeq(result.Stdout, "\n") {
@@ -87,12 +89,16 @@ func TestExplainOutcomes(t *testing.T) {
 		reason, size                string
 		denied                      bool
 	}{
-		"pods fill the best pool":       {manifest: kaiwoJob(needs230Gi), cluster: smallerFull, reason: "Fits", size: "192Gi"},
-		"a Workload holds its quota":    {manifest: kaiwoJob(needs230Gi), cluster: quotaHeld, reason: "Fits", size: "192Gi"},
-		"the settings say to wait":      {manifest: kaiwoJob(needs230Gi), cluster: smallerFull, settings: "vramPolicy: LeastWaste", reason: "GPUsInUse", size: "128Gi"},
-		"no GPUs are wanted":            {manifest: kaiwoJob("gpus: 0"), reason: "Fits"},
-		"a priority class is assumed":   {manifest: kaiwoJob("priorityClass: high"), reason: "Fits"},
-		"a priority class is missing":   {manifest: kaiwoJob("priorityClass: high"), cluster: lowPriority, code: 1, reason: "PriorityClassNotFound"},
+		"pods fill the best pool":    {manifest: kaiwoJob(needs230Gi), cluster: smallerFull, reason: "Fits", size: "192Gi"},
+		"a Workload holds its quota": {manifest: kaiwoJob(needs230Gi), cluster: quotaHeld, reason: "Fits", size: "192Gi"},
+		"the settings say to wait": {
+			manifest: kaiwoJob(needs230Gi), cluster: smallerFull, settings: "vramPolicy: LeastWaste", reason: "GPUsInUse", size: "128Gi",
+		},
+		"no GPUs are wanted":          {manifest: kaiwoJob("gpus: 0"), reason: "Fits"},
+		"a priority class is assumed": {manifest: kaiwoJob("priorityClass: high"), reason: "Fits"},
+		"a priority class is missing": {
+			manifest: kaiwoJob("priorityClass: high"), cluster: lowPriority, code: 1, reason: "PriorityClassNotFound",
+		},
 		"the queue is not in the files": {manifest: kaiwoJob("clusterQueue: research"), code: 1, reason: "QueueNotFound"},
 		"the webhook would deny it":     {manifest: annotatedPod("totalVram: 2Ti"), code: 1, reason: "TooFewDevices", denied: true},
 	} {
@@ -102,7 +108,8 @@ func TestExplainOutcomes(t *testing.T) {
 			result := execute(test.manifest, "explain", "-f", "-", "--nodes", nodes, "--config", save(t, test.settings), "-o", "json")
 			got := decoded[[]answer](t, result)[0]
 			g.Expect(result.Code).To(Equal(test.code))
-			g.Expect(got).To(And(HaveField("Reason", test.reason), HaveField("Schedulable", test.code == 0), HaveField("Denied", test.denied)))
+			g.Expect(got).
+				To(And(HaveField("Reason", test.reason), HaveField("Schedulable", test.code == 0), HaveField("Denied", test.denied)))
 			if test.size == "" {
 				g.Expect(got.Choice).To(BeNil())
 			} else {

@@ -111,10 +111,11 @@ func TestBadManifests(t *testing.T) {
 		"remove the ``` lines":                                                  "```yaml\n" + good + "```",
 		"start comments with #":                                                 "// saved\n{\n\"kind\": 1}",
 		"replace its no-break spaces":                                           strings.Replace(good, " ", "\u00A0", 1),
-		"Deployment x: spec.replicas: found string":                             `{apiVersion: apps/v1, kind: Deployment, metadata: {name: x}, spec: {replicas: "2", template: {}}}`,
-		"not valid JSON at line 1":                                              "{kind: A}\n{kind: B}",
-		"the JSON is cut short":                                                 `{"kind": `,
-		"line 2 is neither UTF-8 nor UTF-16 text":                               "kind: A\n# caf\xe9\n",
+		"Deployment x: spec.replicas: found string": `{apiVersion: apps/v1, ` +
+			`kind: Deployment, metadata: {name: x}, spec: {replicas: "2", template: {}}}`,
+		"not valid JSON at line 1":                "{kind: A}\n{kind: B}",
+		"the JSON is cut short":                   `{"kind": `,
+		"line 2 is neither UTF-8 nor UTF-16 text": "kind: A\n# caf\xe9\n",
 	} {
 		t.Run(want, func(t *testing.T) {
 			expectBadInput(t, execute(text, "explain", "--nodes", demoFleet, "-f", "-"), want)

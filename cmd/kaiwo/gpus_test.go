@@ -23,7 +23,8 @@ func TestGPUsTable(t *testing.T) {
 		fleet.CPU("spare-1").Label("spare", "yes").Node(), fleet.CPU("spare-2").Label("spare", "yes").Node(),
 		gpuPod("runs", "busy", "Running", 3), gpuPod("ran", "busy", "Succeeded", 2))
 	result := execute(nodes, "gpus", "--nodes", "-", "--config", save(t, "excludeNodes: [spare]"))
-	NewWithT(t).Expect(result).To(Equal(outcome{Stdout: `FLAVOR                              MODEL   KIND          VRAM  NODES  FREE  USABLE  TOTAL
+	NewWithT(t).Expect(result).
+		To(Equal(outcome{Stdout: `FLAVOR                              MODEL   KIND          VRAM  NODES  FREE  USABLE  TOTAL
 cpu-64c-256gi                       -       no GPUs          -      1     -       -      -
 mi300x-24x24gi-5x192gi-128c-1536gi  mi300x  partitioned   24Gi      1    24      24     24
 mi300x-24x24gi-5x192gi-128c-1536gi  mi300x  whole        192Gi      1     5       5      5

@@ -17,18 +17,20 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/rollout"
 )
 
+// The exit codes other than 0. The first is for a negative answer or a failed operator, the second for any other error.
 const (
 	exitFailed   = 1
 	exitBadInput = 2
 )
 
-// errDoesNotFit sets the exit code. The report has said the rest.
+// errDoesNotFit ends the command with exit code 1 and no message of its own, since the report has been printed.
 var errDoesNotFit = errors.New("a workload does not fit")
 
 func main() {
 	os.Exit(run(os.Args, os.Stdin, os.Stdout, os.Stderr))
 }
 
+// run executes a command line, whose first element is the program's name, and returns the exit code.
 func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
 		Use:           "kaiwo",
@@ -56,13 +58,14 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		command.SetContext(ctrl.SetupSignalHandler())
 		failure = exitFailed
 	}
-	root.AddCommand(operator, newGPUsCommand(kubectlFlags), newExplainCommand(kubectlFlags), newPartitionCommand(kubectlFlags), newDoctorCommand(kubectlFlags))
-	root.AddCommand(newCleanupCommand(kubectlFlags), newVersionCommand())
+	root.AddCommand(operator, newGPUsCommand(kubectlFlags), newExplainCommand(kubectlFlags), newPartitionCommand(kubectlFlags))
+	root.AddCommand(newDoctorCommand(kubectlFlags), newCleanupCommand(kubectlFlags), newVersionCommand())
 
 	switch err := root.Execute(); {
 	case err == nil:
 		return 0
-	case errors.Is(err, errDoesNotFit), errors.Is(err, doctor.ErrUnhealthy), errors.Is(err, rollout.ErrDegraded), errors.Is(err, errStillInUse):
+	case errors.Is(err, errDoesNotFit), errors.Is(err, doctor.ErrUnhealthy), errors.Is(err,
+		rollout.ErrDegraded), errors.Is(err, errStillInUse):
 		return exitFailed
 	default:
 		fmt.Fprintln(stderr, "error:", err)

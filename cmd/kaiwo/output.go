@@ -34,6 +34,7 @@ func (f *format) Set(value string) error {
 	return nil
 }
 
+// print writes a report to standard output in this format.
 func (f *format) print(command *cobra.Command, report fmt.Stringer) error {
 	out := command.OutOrStdout()
 	switch *f {
@@ -54,7 +55,7 @@ func (f *format) print(command *cobra.Command, report fmt.Stringer) error {
 	}
 }
 
-// note goes to standard error, so that the output stays fit for scripts.
+// note tells the user of an assumption or an omission. It writes to standard error, so that the output stays fit for scripts.
 func note(command *cobra.Command, text string) {
 	command.PrintErrln("note:", text)
 }

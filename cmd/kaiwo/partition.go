@@ -63,11 +63,13 @@ and with 1 once it is Degraded and no node is under way.`,
 	return command
 }
 
+// progressPrinter returns the function that shows each report of --watch. It redraws a terminal, and gives anything else a line for
+// each change.
 func progressPrinter(command *cobra.Command, output *format) func(rollout.Report) error {
 	var (
 		out     = command.OutOrStdout()
 		screen  rollout.Screen
-		journal rollout.Journal
+		changes rollout.ChangeLog
 	)
 	return func(report rollout.Report) (err error) {
 		switch width, height := terminalSize(out); {
@@ -80,13 +82,13 @@ func progressPrinter(command *cobra.Command, output *format) func(rollout.Report
 		case width > 0 && height > 0:
 			_, err = fmt.Fprint(out, screen.Next(report, width, height))
 		default:
-			_, err = fmt.Fprint(out, journal.Next(report, time.Now()))
+			_, err = fmt.Fprint(out, changes.Next(report, time.Now()))
 		}
 		return err
 	}
 }
 
-// terminalSize is zero for anything that cannot be drawn on.
+// terminalSize returns the size of the terminal that out writes to, or zeros if it is not one that can be redrawn.
 func terminalSize(out io.Writer) (width, height int) {
 	if file, isFile := out.(*os.File); isFile && os.Getenv("TERM") != "dumb" {
 		if width, height, err := term.GetSize(int(file.Fd())); err == nil {

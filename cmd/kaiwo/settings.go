@@ -8,7 +8,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
-// loadSettings gives the defaults if no file is named.
+// loadSettings reads and checks a settings file. Without a file, it returns the defaults.
 func loadSettings(file string) (settings.Settings, error) {
 	if file == "" {
 		return settings.Default(), nil

@@ -17,6 +17,7 @@ import (
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/installation"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
 )
 
@@ -28,15 +29,17 @@ type source struct {
 }
 
 func (s *source) addFlags(command *cobra.Command) {
-	command.Flags().StringArrayVar(&s.nodeFiles, "nodes", nil, "A `FILE` of Nodes and other saved objects that replaces the cluster; may be repeated, - is standard input")
-	command.Flags().StringVar(&s.settingsFile, "config", "", "A settings `FILE`; without one, the operator's own settings or else the defaults")
+	command.Flags().StringArrayVar(&s.nodeFiles, "nodes", nil,
+		"A `FILE` of Nodes and other saved objects that replaces the cluster; may be repeated, - is standard input")
+	command.Flags().StringVar(&s.settingsFile, "config", "",
+		"A settings `FILE`; without one, the operator's own settings or else the defaults")
 }
 
 func (s *source) offline() bool {
 	return len(s.nodeFiles) > 0
 }
 
-// namespace is for objects that name none. Offline, no kubeconfig is read.
+// namespace returns the namespace for objects that name none. Offline, it reads no kubeconfig.
 func (s *source) namespace() (string, error) {
 	if s.offline() {
 		return cmp.Or(*s.kubectl.Namespace, metav1.NamespaceDefault), nil
@@ -45,7 +48,7 @@ func (s *source) namespace() (string, error) {
 	return namespace, suggestOffline(err)
 }
 
-// load also prints what it had to assume.
+// load reads the cluster, or the files that replace it, and prints what it had to assume.
 func (s *source) load(command *cobra.Command, mentions cluster.Mentions) (*cluster.State, error) {
 	config, err := loadSettings(s.settingsFile)
 	if err != nil {
@@ -72,7 +75,8 @@ func (s *source) readFiles(command *cobra.Command, config settings.Settings, men
 	}
 	state, err := cluster.FromFiles(objects, config, mentions)
 	if err == nil && len(state.Nodes) == 0 {
-		return nil, fmt.Errorf("--nodes %s holds no Nodes; give it the output of `kubectl get nodes -o yaml`", strings.Join(s.nodeFiles, ", "))
+		return nil,
+			fmt.Errorf("--nodes %s holds no Nodes; give it the output of `kubectl get nodes -o yaml`", strings.Join(s.nodeFiles, ", "))
 	}
 	return state, err
 }
@@ -88,6 +92,7 @@ func (s *source) readCluster(command *cobra.Command, config settings.Settings, m
 	return cluster.FromAPI(command.Context(), api, &config, mentions)
 }
 
+// connect returns a client for the cluster that kubectl's flags select.
 func connect(command *cobra.Command, kubectl *genericclioptions.ConfigFlags) (client.WithWatch, error) {
 	connection, err := kubectl.ToRESTConfig()
 	if err != nil {
@@ -96,9 +101,10 @@ func connect(command *cobra.Command, kubectl *genericclioptions.ConfigFlags) (cl
 	connection.QPS = -1 // Pages are read one at a time, which is limit enough.
 	connection.WarningHandler = rest.NewWarningWriter(command.ErrOrStderr(), rest.WarningWriterOptions{Deduplicate: true})
 	log.SetLogger(logr.Discard())
-	return client.NewWithWatch(connection, client.Options{Scheme: newScheme()})
+	return client.NewWithWatch(connection, client.Options{Scheme: installation.NewScheme()})
 }
 
+// suggestOffline replaces the error for a missing kubeconfig by one that mentions --nodes.
 func suggestOffline(err error) error {
 	if clientcmd.IsEmptyConfig(err) {
 		return errors.New("there is no kubeconfig; pass --kubeconfig FILE, or --nodes FILE to work without a cluster")

@@ -22,7 +22,8 @@ func newVersionCommand() *cobra.Command {
 			if build, known := debug.ReadBuildInfo(); known {
 				version = cmp.Or(version, build.Main.Version)
 			}
-			_, err := fmt.Fprintf(command.OutOrStdout(), "kaiwo %s %s %s/%s\n", cmp.Or(version, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Fprintf(command.OutOrStdout(), "kaiwo %s %s %s/%s\n",
+				cmp.Or(version, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 			return err
 		},
 	}

@@ -46,6 +46,12 @@ spec:
             - --metrics-bind-address=:8080
             - --cert-dir=/etc/kaiwo/certs
             - --leader-elect=true
+          env:
+            # Go collects garbage more often as the operator nears its memory limit, instead of being killed.
+            - name: GOMEMLIMIT
+              valueFrom:
+                resourceFieldRef:
+                  resource: limits.memory
           ports:
             - name: webhook
               containerPort: 9443

@@ -17,6 +17,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 )
 
+// change is one write that Clear makes, with the verb that it prints for it.
 type change struct {
 	verb   string
 	object client.Object
@@ -24,18 +25,20 @@ type change struct {
 }
 
 // Clear makes the changes and prints a line for each. After a failure it can be run again.
-func (r *Remains) Clear(ctx context.Context, api client.Client, dryRun bool, out io.Writer) error {
-	// Users go before what they use, or Kueue's finalizers would hold each back.
+func (l *Leftovers) Clear(ctx context.Context, api client.Client, dryRun bool, out io.Writer) error {
+	// Each object is deleted before those that it refers to, or Kueue's finalizers would hold each back.
 	var changes []change
-	for _, object := range slices.Concat(ours(r.localQueues.Items), ours(r.queues.Items), ours(r.flavors.Items), ours(r.topologies.Items), ours(r.templates.Items)) {
+	made := slices.Concat(ours(l.localQueues.Items), ours(l.queues.Items), ours(l.flavors.Items), ours(l.topologies.Items),
+		ours(l.templates.Items))
+	for _, object := range made {
 		changes = append(changes, change{"delete", object, func(ctx context.Context, api client.Client) error {
 			return api.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())})
 		}})
 	}
-	for _, node := range r.nodes.Items {
+	for _, node := range l.nodes.Items {
 		changes = appendEdit(changes, "unmark", &node, unmarked)
 	}
-	for _, partitioning := range r.partitionings.Items {
+	for _, partitioning := range l.partitionings.Items {
 		changes = appendEdit(changes, "release", &partitioning, withoutFinalizers)
 	}
 
@@ -58,7 +61,8 @@ func (r *Remains) Clear(ctx context.Context, api client.Client, dryRun bool, out
 	return nil
 }
 
-// appendEdit adds a change if cleared makes one. The patch replaces whole lists, so it needs the latest version.
+// appendEdit adds a patch that turns the object into cleared(object), unless the two are equal. The patch replaces whole lists, so
+// it is made from the latest version.
 func appendEdit[T client.Object](changes []change, verb string, object T, cleared func(T) T) []change {
 	if equality.Semantic.DeepEqual(object, cleared(object)) {
 		return changes
@@ -73,6 +77,7 @@ func appendEdit[T client.Object](changes []change, verb string, object T, cleare
 	}})
 }
 
+// unmarked returns a copy of a node without Kaiwo's labels, annotations and taints.
 func unmarked(node *corev1.Node) *corev1.Node {
 	node = flavors.Unmarked(node)
 	delete(node.Labels, keys.Plan)
@@ -83,6 +88,8 @@ func unmarked(node *corev1.Node) *corev1.Node {
 
 func withoutFinalizers(partitioning *infra.NodePartitioning) *infra.NodePartitioning {
 	partitioning = partitioning.DeepCopy()
-	partitioning.Finalizers = slices.DeleteFunc(partitioning.Finalizers, func(name string) bool { return strings.HasPrefix(name, keys.Prefix) })
+	partitioning.Finalizers = slices.DeleteFunc(partitioning.Finalizers, func(name string) bool {
+		return strings.HasPrefix(name, keys.Prefix)
+	})
 	return partitioning
 }

@@ -14,82 +14,92 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/installation"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 )
 
-// Obstacles says what Clear would evict or strand, and what would undo it, each with the fix.
-func (r *Remains) Obstacles() []string {
-	return slices.Concat(r.liveOperators(), r.heldNodes(), r.queuedWork(), r.boundPods(), r.dependentQuota())
+// Obstacles lists the reasons not to call Clear, each with its fix: work that would be evicted or stranded, and operators that would
+// put everything back.
+func (l *Leftovers) Obstacles(now time.Time) []string {
+	return slices.Concat(l.liveOperators(now), l.heldNodes(), l.queuedWork(), l.boundPods(), l.dependentQuota())
 }
 
-func (r *Remains) liveOperators() (found []string) {
-	for _, operator := range r.operators.Items {
+func (l *Leftovers) liveOperators(now time.Time) (found []string) {
+	for _, operator := range l.operators.Items {
 		found = append(found, fmt.Sprintf("Kaiwo is still installed in %s; uninstall it first", operator.Namespace))
 	}
-	for _, lease := range r.leases.Items {
-		// The minute allows for this machine's clock.
-		if ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < time.Minute {
+	for _, lease := range l.leases.Items {
+		if installation.HasLeader(&lease, now) {
 			found = append(found, fmt.Sprintf("an operator still holds the Lease %s; wait until it has stopped", nameOf(&lease)))
 		}
 	}
 	return found
 }
 
-func (r *Remains) heldNodes() (found []string) {
-	for _, node := range r.nodes.Items {
+func (l *Leftovers) heldNodes() (found []string) {
+	for _, node := range l.nodes.Items {
 		if _, held := node.Annotations[keys.Hold]; held {
-			found = append(found, fmt.Sprintf("Node %s is part-way through re-partitioning; install Kaiwo to finish it, or give the node back by hand", node.Name))
+			found = append(found, fmt.Sprintf(
+				"Node %s is part-way through re-partitioning; install Kaiwo to finish it, or give the node back by hand", node.Name))
 		}
 	}
 	return found
 }
 
-func (r *Remains) queuedWork() (found []string) {
-	queues, doomed := namesOf(ours(r.queues.Items)), namesOf(ours(r.localQueues.Items))
-	for _, local := range r.localQueues.Items {
+// queuedWork finds unfinished Workloads that wait in, or hold quota of, a queue that Clear would delete.
+func (l *Leftovers) queuedWork() (found []string) {
+	queues, lostLocalQueues := namesOf(ours(l.queues.Items)), namesOf(ours(l.localQueues.Items))
+	for _, local := range l.localQueues.Items {
 		if queues.Has(string(local.Spec.ClusterQueue)) {
-			doomed.Insert(nameOf(&local))
+			lostLocalQueues.Insert(nameOf(&local))
 		}
 	}
-	for _, workload := range r.workloads.Items {
+	for _, workload := range l.workloads.Items {
 		admission := workload.Status.Admission
-		needed := doomed.Has(workload.Namespace+"/"+string(workload.Spec.QueueName)) || admission != nil && queues.Has(string(admission.ClusterQueue))
+		needed := lostLocalQueues.Has(workload.Namespace+"/"+string(workload.Spec.QueueName)) ||
+			admission != nil && queues.Has(string(admission.ClusterQueue))
 		if needed && !meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadFinished) {
-			found = append(found, fmt.Sprintf("Workload %s needs a queue that Kaiwo made; let it finish, or delete its owner", nameOf(&workload)))
+			found = append(found,
+				fmt.Sprintf("Workload %s needs a queue that Kaiwo made; let it finish, or delete its owner", nameOf(&workload)))
 		}
 	}
 	return found
 }
 
-// boundPods finds pods that could not be placed again without the labels. A DaemonSet would even delete its own.
-func (r *Remains) boundPods() (found []string) {
-	for _, pod := range r.pods.Items {
+// boundPods finds pods that select nodes by Kaiwo's labels. They could not be placed again, and a DaemonSet would even delete its
+// own.
+func (l *Leftovers) boundPods() (found []string) {
+	for _, pod := range l.pods.Items {
 		if selectsOurLabels(pod.Spec.NodeSelector) || requiresOurLabels(pod.Spec.Affinity) {
-			found = append(found, fmt.Sprintf("Pod %s selects nodes by Kaiwo's labels; let it finish, or change or delete its owner", nameOf(&pod)))
+			found = append(found,
+				fmt.Sprintf("Pod %s selects nodes by Kaiwo's labels; let it finish, or change or delete its owner", nameOf(&pod)))
 		}
 	}
 	return found
 }
 
 // dependentQuota finds an admin's own Kueue objects that would stop working.
-func (r *Remains) dependentQuota() (found []string) {
-	generated, topologies := namesOf(ours(r.flavors.Items)), namesOf(ours(r.topologies.Items))
+func (l *Leftovers) dependentQuota() (found []string) {
+	generated, topologies := namesOf(ours(l.flavors.Items)), namesOf(ours(l.topologies.Items))
 	check := func(kind string, object client.Object, groups []kueue.ResourceGroup) {
 		for _, group := range groups {
-			if !flavors.Managed(object) && slices.ContainsFunc(group.Flavors, func(f kueue.FlavorQuotas) bool { return generated.Has(string(f.Name)) }) {
-				found = append(found, fmt.Sprintf("%s %s has quota in flavors that Kaiwo made; change or delete it", kind, object.GetName()))
+			if !flavors.Managed(object) &&
+				slices.ContainsFunc(group.Flavors, func(f kueue.FlavorQuotas) bool { return generated.Has(string(f.Name)) }) {
+				found = append(found,
+					fmt.Sprintf("%s %s has quota in flavors that Kaiwo made; change or delete it", kind, object.GetName()))
 				return
 			}
 		}
 	}
-	for _, queue := range r.queues.Items {
+	for _, queue := range l.queues.Items {
 		check("ClusterQueue", &queue, queue.Spec.ResourceGroups)
 	}
-	for _, cohort := range r.cohorts.Items {
+	for _, cohort := range l.cohorts.Items {
 		check("Cohort", &cohort, cohort.Spec.ResourceGroups)
 	}
-	for _, flavor := range r.flavors.Items {
-		if !flavors.Managed(&flavor) && (selectsOurLabels(flavor.Spec.NodeLabels) || topologies.Has(string(ptr.Deref(flavor.Spec.TopologyName, "")))) {
+	for _, flavor := range l.flavors.Items {
+		if !flavors.Managed(&flavor) &&
+			(selectsOurLabels(flavor.Spec.NodeLabels) || topologies.Has(string(ptr.Deref(flavor.Spec.TopologyName, "")))) {
 			found = append(found, fmt.Sprintf("ResourceFlavor %s uses Kaiwo's labels or Topology; change or delete it", flavor.Name))
 		}
 	}
@@ -110,7 +120,9 @@ func requiresOurLabels(affinity *corev1.Affinity) bool {
 		return false
 	}
 	for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
-		if slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool { return strings.HasPrefix(e.Key, keys.Prefix) }) {
+		if slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool {
+			return strings.HasPrefix(e.Key, keys.Prefix)
+		}) {
 			return true
 		}
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
 )
 
-// FromFiles takes saved objects for the whole cluster.
+// FromFiles builds the state of a cluster from saved objects. It notes what it has to assume about those that are missing.
 func FromFiles(objects []manifest.Object, s settings.Settings, mentions Mentions) (*State, error) {
 	state := &State{Settings: s}
 	core := corev1.SchemeGroupVersion
@@ -42,7 +42,8 @@ func FromFiles(objects []manifest.Object, s settings.Settings, mentions Mentions
 		return nil, err
 	}
 	state.completeHandWritten()
-	if len(state.Slices) == 0 && slices.ContainsFunc(state.Nodes, func(node corev1.Node) bool { return node.Annotations[keys.Claimable] != "" }) {
+	usesDRA := func(node corev1.Node) bool { return node.Annotations[keys.Claimable] != "" }
+	if len(state.Slices) == 0 && slices.ContainsFunc(state.Nodes, usesDRA) {
 		state.note("without ResourceSlices, nodes with DRA seem to have no GPUs; save both with `kubectl get nodes,resourceslices -o yaml`")
 	}
 	if len(state.Priorities) == 0 {
@@ -87,7 +88,7 @@ func collect[T any, P interface {
 	return nil
 }
 
-// completeHandWritten adds what an API server and a kubelet would.
+// completeHandWritten fills in the fields that an API server and a kubelet would have set on hand-written objects.
 func (s *State) completeHandWritten() {
 	for i := range s.Namespaces {
 		metav1.SetMetaDataLabel(&s.Namespaces[i].ObjectMeta, corev1.LabelMetadataName, s.Namespaces[i].Name)

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/installation"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
@@ -20,17 +21,19 @@ const (
 	settingsKey    = "settings.yaml"
 )
 
-// findOperator follows the webhook to the operator's namespace. Who may not read it gets the usual one.
+// findOperator returns the key of the operator's Deployment. It takes the namespace from the webhook configuration, and assumes the
+// default one if that cannot be read.
 func (r *reader) findOperator(ctx context.Context) client.ObjectKey {
-	operator := client.ObjectKey{Namespace: "kaiwo-system", Name: "kaiwo-operator"}
+	operator := client.ObjectKey{Namespace: installation.DefaultNamespace, Name: installation.OperatorName}
 	var registered admissionv1.ValidatingWebhookConfiguration
-	err := r.api.Get(ctx, client.ObjectKey{Name: "kaiwo-validating-webhook-configuration"}, &registered)
+	err := r.api.Get(ctx, client.ObjectKey{Name: installation.ValidatingWebhooks}, &registered)
 	if err == nil && len(registered.Webhooks) > 0 && registered.Webhooks[0].ClientConfig.Service != nil {
 		operator.Namespace = registered.Webhooks[0].ClientConfig.Service.Namespace
 	}
 	return operator
 }
 
+// readSettings reads the settings that the operator runs with. If it cannot, it takes the defaults and adds a note.
 func (r *reader) readSettings(ctx context.Context) error {
 	const fallback = "assuming the default settings (--config gives others)"
 	r.Settings = settings.Default()
@@ -53,7 +56,8 @@ func (r *reader) readSettings(ctx context.Context) error {
 	return nil
 }
 
-// mountedSettings goes through the Deployment, because the ConfigMap's name may end in a hash and old ones linger.
+// mountedSettings returns the settings file in the ConfigMap that the operator's Deployment mounts. The ConfigMap cannot be found by
+// name, because that may end in a hash and old ones linger.
 func (r *reader) mountedSettings(ctx context.Context, operator client.ObjectKey) (string, error) {
 	var deployment appsv1.Deployment
 	if err := r.api.Get(ctx, operator, &deployment); err != nil {

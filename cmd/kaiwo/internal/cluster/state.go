@@ -13,7 +13,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 )
 
-// State is a cluster as the operator would leave it.
+// State is a cluster's objects, with node labels, flavors and queues as the operator would make them.
 type State struct {
 	inventory.Objects
 
@@ -24,22 +24,22 @@ type State struct {
 	Notes []string
 }
 
-// Mentions are the names that workloads refer to. They fill in for what cannot be listed.
+// Mentions are the names that the workloads to explain refer to. They stand in for objects that the user may not list.
 type Mentions struct {
 	Namespaces, Queues, Priorities []string
 }
 
-// Snapshot is what the solver works on.
+// Snapshot returns the input of the solver.
 func (s *State) Snapshot() *inventory.Snapshot {
 	return inventory.NewSnapshot(s.Settings, s.Objects)
 }
 
-// DefaultQueue is nil only where the operator would make none.
+// DefaultQueue returns the default ClusterQueue, or nil if the operator would make none.
 func (s *State) DefaultQueue() *kueue.ClusterQueue {
 	return s.queue(s.Settings.DefaultQueue)
 }
 
-// DRAQueue is nil until the cluster has had a DRA flavor.
+// DRAQueue returns the ClusterQueue of the DRA flavors, or nil if the cluster has never had one.
 func (s *State) DRAQueue() *kueue.ClusterQueue {
 	return s.queue(flavors.DRAQueue(s.Settings))
 }
@@ -51,6 +51,7 @@ func (s *State) queue(name string) *kueue.ClusterQueue {
 	return nil
 }
 
+// settle replaces node labels, flavors and queues by those that the operator would make.
 func (s *State) settle() {
 	s.Cluster, s.Problems = flavors.Preview(s.Settings, s.Cluster)
 }
@@ -66,7 +67,8 @@ func (s *State) assumePriorities(names []string) {
 	}
 }
 
-// assumeQueues stands a copy of the default queue in for each queue that is named, or that a LocalQueue leads to.
+// assumeQueues is for a user who may not list ClusterQueues. It adds a copy of the default queue for each queue that is named, or
+// that a LocalQueue leads to.
 func (s *State) assumeQueues(names []string) {
 	names = slices.Clone(names)
 	for _, local := range s.LocalQueues {

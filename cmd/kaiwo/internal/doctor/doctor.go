@@ -1,4 +1,4 @@
-// Package doctor is the answer of `kaiwo doctor`.
+// Package doctor makes the checks of `kaiwo doctor`: what is missing or misconfigured in a cluster, and how to fix it.
 package doctor
 
 import (
@@ -9,24 +9,26 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/rest"
+	"k8s.io/client-go/discovery"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/table"
 )
 
-// ErrUnhealthy sets the exit code. The report has said the rest.
+// ErrUnhealthy ends the command with exit code 1 and no message of its own, since the report has been printed.
 var ErrUnhealthy = errors.New("a check failed")
 
-// Patient is the cluster to examine.
-type Patient struct {
-	API    client.Client
-	Config *rest.Config
-	// Namespace takes the dry runs.
+// Target is the cluster to check.
+type Target struct {
+	API       client.Client
+	Discovery discovery.ServerResourcesInterface
+	// Namespace is where the webhooks are tried, with dry runs.
 	Namespace string
-	// State is the cluster as the operator would leave it.
+	// State has the cluster's objects, with node labels, flavors and queues as the operator would make them.
 	State *cluster.State
+	Clock clock.PassiveClock
 }
 
 type result string
@@ -50,55 +52,55 @@ type finding struct {
 	Settings string `json:"settings,omitempty"`
 }
 
-func (r result) because(format string, args ...any) finding {
+func (r result) findingf(format string, args ...any) finding {
 	return finding{Result: r, Message: fmt.Sprintf(format, args...)}
 }
 
-// unanswered is for an error of the API server that says nothing of what was checked.
-func unanswered(err error) []finding {
+// fromAPIError reports a request that failed. If the user only lacks the right to make it, the result is unknown.
+func fromAPIError(err error) []finding {
 	if apierrors.IsForbidden(err) {
-		return []finding{unknown.because("%v", err)}
+		return []finding{unknown.findingf("%v", err)}
 	}
-	return []finding{failed.because("%v", err)}
+	return []finding{failed.findingf("%v", err)}
 }
 
 var checks = []struct {
 	name string
-	// A check finds nothing if all is well, and then healthy is said.
-	find    func(Patient, context.Context) []finding
+	// find returns nothing if all is well, and then the report has the message healthy.
+	find    func(Target, context.Context) []finding
 	healthy string
-	// vital is set if no later check can be made once this fails.
-	vital bool
+	// prerequisite is set if no later check can be made once this fails.
+	prerequisite bool
 }{
-	{"kueue", Patient.kueueKinds, "Kueue's kinds are served.", true},
-	{"kaiwo", Patient.kaiwoKinds, "Kaiwo's kinds are served.", true},
-	{"integrations", Patient.integrations, "Kueue holds back Jobs, Pods and Deployments.", false},
-	{"webhook", Patient.webhook, "Kaiwo's webhook answers.", false},
-	{"leader", Patient.leader, "An operator leads.", false},
-	{"nodes", Patient.nodes, "Every node has its flavor.", false},
-	{"queues", Patient.queues, "Every ClusterQueue is active.", false},
-	{"ray", Patient.ray, "KubeRay is installed, and Kueue holds back RayJobs.", false},
-	{"dra", Patient.dra, "No node offers GPUs through Dynamic Resource Allocation.", false},
-	{"partitioning", Patient.partitioning, "No plan or node needs attention.", false},
+	{"kueue", Target.kueueKinds, "Kueue's kinds are served.", true},
+	{"kaiwo", Target.kaiwoKinds, "Kaiwo's kinds are served.", true},
+	{"integrations", Target.integrations, "Kueue holds back Jobs, Pods and Deployments.", false},
+	{"webhook", Target.webhook, "Kaiwo's webhook answers.", false},
+	{"leader", Target.leader, "An operator leads.", false},
+	{"nodes", Target.nodes, "Every node has its flavor.", false},
+	{"queues", Target.queues, "Every ClusterQueue is active.", false},
+	{"ray", Target.ray, "KubeRay is installed, and Kueue holds back RayJobs.", false},
+	{"dra", Target.dra, "No node offers GPUs through Dynamic Resource Allocation.", false},
+	{"partitioning", Target.partitioning, "No plan or node needs attention.", false},
 }
 
-// Examine makes the checks in order.
-func Examine(ctx context.Context, p Patient) Report {
+// Check makes all checks in order. It changes nothing in the cluster.
+func Check(ctx context.Context, target Target) Report {
 	var report Report
 	for _, check := range checks {
-		findings := check.find(p, ctx)
+		findings := check.find(target, ctx)
 		if len(findings) == 0 {
-			findings = []finding{ok.because("%s", check.healthy)}
+			findings = []finding{ok.findingf("%s", check.healthy)}
 		}
 		const most = 10
 		if more := len(findings) - most; more > 0 {
-			findings = append(findings[:most], findings[most].Result.because("And %d more.", more))
+			findings = append(findings[:most], findings[most].Result.findingf("And %d more.", more))
 		}
 		for _, f := range findings {
 			f.Check = check.name
 			report = append(report, f)
 		}
-		if check.vital && !report.Healthy() {
+		if check.prerequisite && !report.Healthy() {
 			break
 		}
 	}
@@ -114,7 +116,8 @@ func (r Report) String() string {
 	rows := make([][]string, len(r))
 	var settings strings.Builder
 	for i, f := range r {
-		if rows[i] = []string{f.Check, string(f.Result), f.Message}; f.Settings != "" {
+		rows[i] = []string{f.Check, string(f.Result), f.Message}
+		if f.Settings != "" {
 			settings.WriteString("\n" + f.Settings)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
-// kueueSettings is what Kueue's configuration needs in order to count claimed devices.
+// kueueSettings returns the YAML that Kueue's configuration needs in order to count devices of these classes.
 func kueueSettings(classes []string) string {
 	var text strings.Builder
 	text.WriteString("featureGates:\n  DynamicResourceAllocation: true\nresources:\n  deviceClassMappings:\n")
@@ -26,33 +26,39 @@ func kueueSettings(classes []string) string {
 	return text.String()
 }
 
-func (p Patient) dra(ctx context.Context) []finding {
+// dra checks that the cluster's DRA devices can be claimed, and that Kueue counts them.
+func (t Target) dra(ctx context.Context) []finding {
 	var classes []string
-	for i := range p.State.Flavors {
-		if shape, _ := flavors.ShapeOf(&p.State.Flavors[i]); len(shape.Devices) > 0 && shape.Devices[0].Class != "" {
+	for i := range t.State.Flavors {
+		if shape, _ := flavors.ShapeOf(&t.State.Flavors[i]); len(shape.Devices) > 0 && shape.Devices[0].Class != "" {
 			classes = append(classes, shape.Devices[0].Class)
 		}
 	}
-	if classes = slices.Compact(slices.Sorted(slices.Values(classes))); len(classes) == 0 {
+	classes = slices.Compact(slices.Sorted(slices.Values(classes)))
+	if len(classes) == 0 {
 		return nil
 	}
 	var findings []finding
 	for _, class := range classes {
-		if err := p.API.Get(ctx, client.ObjectKey{Name: class}, &resourcev1.DeviceClass{}); apierrors.IsNotFound(err) {
-			findings = append(findings, failed.because("There is no DeviceClass %s, so no pod can claim its devices. Install it with the DRA driver.", class))
+		if err := t.API.Get(ctx, client.ObjectKey{Name: class}, &resourcev1.DeviceClass{}); apierrors.IsNotFound(err) {
+			findings = append(findings,
+				failed.findingf("There is no DeviceClass %s, so no pod can claim its devices. Install it with the DRA driver.", class))
 		}
 	}
-	if !p.State.Settings.ReleaseEarlyWorkloads {
-		findings = append(findings, warning.because("An annotated object that waits for DRA devices may never start. If you queue any, turn on Kaiwo's setting releaseEarlyWorkloads."))
+	if !t.State.Settings.ReleaseEarlyWorkloads {
+		findings = append(findings,
+			warning.findingf(
+				"An annotated object that waits for DRA devices may never start. "+
+					"If you queue any, turn on Kaiwo's setting releaseEarlyWorkloads."))
 	}
-	verdict := unknown.because("Kueue's configuration could not be read. To count DRA devices, it needs the settings below.")
-	if config, found := p.kueueConfig(ctx); found && config.counts(classes) {
-		verdict = ok.because("Kueue counts DRA devices, with the settings below.")
+	counting := unknown.findingf("Kueue's configuration could not be read. To count DRA devices, it needs the settings below.")
+	if config, found := t.kueueConfig(ctx); found && config.counts(classes) {
+		counting = ok.findingf("Kueue counts DRA devices, with the settings below.")
 	} else if found {
-		verdict = failed.because("Kueue does not count DRA devices. Add the settings below to its configuration, and restart it.")
+		counting = failed.findingf("Kueue does not count DRA devices. Add the settings below to its configuration, and restart it.")
 	}
-	verdict.Settings = kueueSettings(classes)
-	return append(findings, verdict)
+	counting.Settings = kueueSettings(classes)
+	return append(findings, counting)
 }
 
 // kueueConfig has the fields of Kueue's Configuration that bear on DRA.
@@ -68,15 +74,16 @@ type classMapping struct {
 	DeviceClassNames []string            `json:"deviceClassNames"`
 }
 
-// kueueConfig reads the ConfigMap of a standard install, in whichever namespace.
-func (p Patient) kueueConfig(ctx context.Context) (config kueueConfig, found bool) {
+// kueueConfig reads Kueue's configuration from the ConfigMap of a standard install, in whichever namespace that is.
+func (t Target) kueueConfig(ctx context.Context) (config kueueConfig, found bool) {
 	var named corev1.ConfigMapList
-	if p.API.List(ctx, &named, client.MatchingFields{"metadata.name": "kueue-manager-config"}) != nil || len(named.Items) != 1 {
+	if t.API.List(ctx, &named, client.MatchingFields{"metadata.name": "kueue-manager-config"}) != nil || len(named.Items) != 1 {
 		return config, false
 	}
 	return config, yaml.Unmarshal([]byte(named.Items[0].Data["controller_manager_config.yaml"]), &config) == nil
 }
 
+// counts says whether Kueue counts devices of all these classes under the names that Kaiwo gives quota for.
 func (c kueueConfig) counts(classes []string) bool {
 	return c.FeatureGates["DynamicResourceAllocation"] && !slices.ContainsFunc(classes, func(class string) bool {
 		return !slices.ContainsFunc(c.Resources.DeviceClassMappings, func(m classMapping) bool {

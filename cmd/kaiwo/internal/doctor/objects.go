@@ -14,80 +14,99 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
-func (p Patient) nodes(context.Context) []finding {
+// nodes finds nodes whose GPUs Kaiwo cannot read, and a cluster without any GPUs.
+func (t Target) nodes(context.Context) []finding {
 	var findings []finding
-	excluded, hasGPUs := p.State.Settings.Excluded(), false
-	for _, node := range p.State.Nodes {
+	excluded, hasGPUs := t.State.Settings.Excluded(), false
+	for _, node := range t.State.Nodes {
 		hasGPUs = hasGPUs || node.Labels[keys.NodeType] == keys.TypeGPU
-		if problem := p.State.Problems[node.Name]; problem != "" && !excluded(node.Labels) {
-			findings = append(findings, warning.because("Node %s: %s.", node.Name, problem))
+		if problem := t.State.Problems[node.Name]; problem != "" && !excluded(node.Labels) {
+			findings = append(findings, warning.findingf("Node %s: %s.", node.Name, problem))
 		}
 	}
 	if !hasGPUs {
-		findings = append(findings, warning.because("No node has GPUs that Kaiwo can read. Install the vendor's device plugin and labeller, or its DRA driver."))
+		findings = append(findings,
+			warning.findingf("No node has GPUs that Kaiwo can read. Install the vendor's device plugin and labeller, or its DRA driver."))
 	}
 	return findings
 }
 
-func (p Patient) queues(ctx context.Context) []finding {
+// queues finds ClusterQueues and flavors that are missing, inactive or marked with a problem.
+func (t Target) queues(ctx context.Context) []finding {
 	// The State has the queues as they should be, and not as they are.
 	var queues kueue.ClusterQueueList
-	if err := p.API.List(ctx, &queues); err != nil {
-		return unanswered(err)
+	if err := t.API.List(ctx, &queues); err != nil {
+		return fromAPIError(err)
 	}
 	var findings []finding
-	if name := p.State.Settings.DefaultQueue; !slices.ContainsFunc(queues.Items, func(queue kueue.ClusterQueue) bool { return queue.Name == name }) {
-		findings = append(findings, failed.because("The default queue %s does not exist. The operator makes it; see its log.", name))
+	if name := t.State.Settings.DefaultQueue; !slices.ContainsFunc(queues.Items, func(queue kueue.ClusterQueue) bool {
+		return queue.Name == name
+	}) {
+		findings = append(findings, failed.findingf("The default queue %s does not exist. The operator makes it; see its log.", name))
 	}
 	for _, queue := range queues.Items {
-		if active := meta.FindStatusCondition(queue.Status.Conditions, kueue.ClusterQueueActive); active != nil && active.Status != metav1.ConditionTrue {
-			findings = append(findings, warning.because("ClusterQueue %s: %s", queue.Name, active.Message))
+		if active := meta.FindStatusCondition(queue.Status.Conditions, kueue.ClusterQueueActive); active != nil &&
+			active.Status != metav1.ConditionTrue {
+			findings = append(findings, warning.findingf("ClusterQueue %s: %s", queue.Name, active.Message))
 		}
 		if problem := queue.Annotations[keys.Problem]; problem != "" {
-			findings = append(findings, warning.because("ClusterQueue %s: %s.", queue.Name, problem))
+			findings = append(findings, warning.findingf("ClusterQueue %s: %s.", queue.Name, problem))
 		}
-		if slices.ContainsFunc(queue.Spec.ResourceGroups, p.coversPodsInTopology) {
-			findings = append(findings, warning.because("ClusterQueue %s covers pods on a flavor with a topology. Drop that: a pod without requests would crash Kueue 0.17.8.", queue.Name))
+		if slices.ContainsFunc(queue.Spec.ResourceGroups, t.coversPodsInTopology) {
+			findings = append(findings,
+				warning.findingf(
+					"ClusterQueue %s covers pods on a flavor with a topology. Drop that: a pod without requests would crash Kueue 0.17.8.",
+					queue.Name))
 		}
 	}
-	for _, flavor := range p.State.Flavors {
+	for _, flavor := range t.State.Flavors {
 		if problem := flavor.Annotations[keys.Problem]; problem != "" {
-			findings = append(findings, warning.because("Flavor %s: %s.", flavor.Name, problem))
+			findings = append(findings, warning.findingf("Flavor %s: %s.", flavor.Name, problem))
 		}
 	}
 	return findings
 }
 
-func (p Patient) coversPodsInTopology(group kueue.ResourceGroup) bool {
-	return slices.Contains(group.CoveredResources, corev1.ResourcePods) && slices.ContainsFunc(p.State.Flavors, func(flavor kueue.ResourceFlavor) bool {
-		return flavor.Spec.TopologyName != nil && slices.ContainsFunc(group.Flavors, func(entry kueue.FlavorQuotas) bool { return string(entry.Name) == flavor.Name })
-	})
+// coversPodsInTopology says whether a group has quota for the number of pods on a flavor with topology-aware scheduling.
+func (t Target) coversPodsInTopology(group kueue.ResourceGroup) bool {
+	return slices.Contains(group.CoveredResources, corev1.ResourcePods) &&
+		slices.ContainsFunc(t.State.Flavors, func(flavor kueue.ResourceFlavor) bool {
+			return flavor.Spec.TopologyName != nil &&
+				slices.ContainsFunc(group.Flavors, func(entry kueue.FlavorQuotas) bool { return string(entry.Name) == flavor.Name })
+		})
 }
 
-func (p Patient) partitioning(ctx context.Context) []finding {
+// partitioning finds plans and policies that need an admin, and nodes that are held for a plan that is gone.
+func (t Target) partitioning(ctx context.Context) []finding {
 	var plans infra.PartitioningPlanList
-	if err := p.API.List(ctx, &plans); err != nil {
-		return unanswered(err)
+	if err := t.API.List(ctx, &plans); err != nil {
+		return fromAPIError(err)
 	}
 	var findings []finding
 	for _, plan := range plans.Items {
-		if ready := meta.FindStatusCondition(plan.Status.Conditions, infra.ConditionReady); plan.Status.Phase == infra.PlanDegraded && ready != nil {
-			findings = append(findings, warning.because("Plan %s is Degraded; see `kaiwo partition status %[1]s`. %s", plan.Name, ready.Message))
+		if ready := meta.FindStatusCondition(plan.Status.Conditions, infra.ConditionReady); plan.Status.Phase == infra.PlanDegraded &&
+			ready != nil {
+			findings = append(findings,
+				warning.findingf("Plan %s is Degraded; see `kaiwo partition status %[1]s`. %s", plan.Name, ready.Message))
 		}
 	}
 	holders := sets.New("")
 	for _, plan := range plans.Items {
 		holders.Insert(plan.Name)
 	}
-	for _, policy := range p.State.Policies {
+	for _, policy := range t.State.Policies {
 		holders.Insert(keys.PolicyPrefix + policy.Name)
-		if ready := meta.FindStatusCondition(policy.Status.Conditions, infra.ConditionReady); ready != nil && ready.Status == metav1.ConditionFalse {
-			findings = append(findings, warning.because("Policy %s is %s. %s", policy.Name, policy.Status.Phase, ready.Message))
+		if ready := meta.FindStatusCondition(policy.Status.Conditions, infra.ConditionReady); ready != nil &&
+			ready.Status == metav1.ConditionFalse {
+			findings = append(findings, warning.findingf("Policy %s is %s. %s", policy.Name, policy.Status.Phase, ready.Message))
 		}
 	}
-	for _, node := range p.State.Nodes {
+	for _, node := range t.State.Nodes {
 		if holder := node.Labels[keys.Plan]; !holders.Has(holder) {
-			findings = append(findings, warning.because("Node %s is still held for the deleted plan %s. Apply a new plan to it, or remove any amd-dcm taint and uncordon it.", node.Name, holder))
+			findings = append(findings,
+				warning.findingf(
+					"Node %s is still held for the deleted plan %s. Apply a new plan to it, or remove any amd-dcm taint and uncordon it.",
+					node.Name, holder))
 		}
 	}
 	return findings

@@ -20,18 +20,19 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
 )
 
-// explainLive solves as if the subject were submitted anew, so what it holds does not count against it.
+// explainLive explains an object in the cluster. It solves as if the object were submitted anew, so what it holds does not count
+// against it.
 func (s Subject) explainLive(state *cluster.State) (*explanation, error) {
 	templates, expandable := webhooks.Templates(s.object)
 	if s.workload == nil && !expandable {
 		return nil, nil
 	}
-	view, err := s.view()
+	fields, err := s.readLiveFields()
 	if err != nil {
 		return nil, err
 	}
-	others, holds := s.withoutOwn(state.Objects, view)
-	current := view.standing()
+	others, holds := s.withoutOwn(state.Objects, fields)
+	current := fields.liveStatus()
 	current.Admitted = current.Admitted || holds
 
 	var record expand.Record
@@ -52,7 +53,7 @@ func (s Subject) explainLive(state *cluster.State) (*explanation, error) {
 	if e == nil {
 		return nil, err
 	}
-	e.Standing, e.Denied = current, false
+	e.Live, e.Denied = current, false
 	switch {
 	case current.Admitted:
 		e.Schedulable, e.Choice = true, current.Choice
@@ -63,7 +64,8 @@ func (s Subject) explainLive(state *cluster.State) (*explanation, error) {
 	return e, nil
 }
 
-// keep allows for the fact that an annotated object never moves to a better choice.
+// keep puts an annotated object's recorded choice in place of the better one that it would get now, since such an object never
+// moves.
 func (e *explanation) keep(record expand.Record) {
 	advice := "Created again, it would get " + describe(e.Choice) + "."
 	if slices.ContainsFunc(e.Candidates, func(c vram.Candidate) bool {
@@ -76,16 +78,17 @@ func (e *explanation) keep(record expand.Record) {
 	e.Reason, e.Message = choiceGone, "No pool fits its recorded choice any more. "+advice
 }
 
-// withoutOwn leaves out the subject's Pods and Workloads, and says whether any has a node or quota.
-func (s Subject) withoutOwn(all inventory.Objects, view liveView) (others inventory.Objects, holds bool) {
+// withoutOwn returns the cluster's objects without the subject's own Pods and Workloads, and says whether any of those has a node or
+// quota.
+func (s Subject) withoutOwn(all inventory.Objects, fields liveFields) (others inventory.Objects, holds bool) {
 	selector := labels.Nothing()
 	if s.workload != nil {
 		selector = labels.SelectorFromSet(labels.Set{keys.RunID: string(s.object.GetUID())})
-	} else if given, err := metav1.LabelSelectorAsSelector(view.Spec.Selector); err == nil {
+	} else if given, err := metav1.LabelSelectorAsSelector(fields.Spec.Selector); err == nil {
 		selector = given
 	}
 	own := sets.New(s.object.GetUID())
-	if child := view.Status.Child; child != nil {
+	if child := fields.Status.Child; child != nil {
 		own.Insert(child.UID)
 	}
 	others = all
@@ -105,7 +108,8 @@ func (s Subject) withoutOwn(all inventory.Objects, view liveView) (others invent
 	return others, holds
 }
 
-// unplaced returns a copy without what Kueue and the scheduler added, which would rule out every other pool.
+// unplaced returns a copy of an object without the node and the flavor that Kueue and the scheduler gave it, which would rule out
+// every other pool.
 func unplaced(object *unstructured.Unstructured) *unstructured.Unstructured {
 	object = object.DeepCopy()
 	templates, _ := webhooks.Templates(object)

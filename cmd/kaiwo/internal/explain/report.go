@@ -17,7 +17,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/workloads"
 )
 
-// The reasons beside the solver's.
+// These reasons are the command's own. All others come from the solver.
 const (
 	fits       vram.Reason = "Fits"
 	admitted   vram.Reason = "Admitted"
@@ -35,16 +35,17 @@ type explanation struct {
 	Reason      vram.Reason `json:"reason"`
 	Message     string      `json:"message"`
 	// Denied is set if the webhook would not let the object be created.
-	Denied     bool             `json:"denied"`
-	Warnings   []string         `json:"warnings"`
-	Standing   *standing        `json:"standing,omitempty"`
+	Denied   bool     `json:"denied"`
+	Warnings []string `json:"warnings"`
+	// Live is set for an object that was read from the cluster.
+	Live       *liveStatus      `json:"standing,omitempty"`
 	Choice     *kaiwo.Choice    `json:"choice"`
 	Candidates []vram.Candidate `json:"candidates"`
 	// Object is the expanded object, or a workload's child.
 	Object client.Object `json:"object"`
 }
 
-// New solves each subject by itself, and returns apart those from files that hold no request.
+// New explains each subject as if it were the only one. Subjects from files that hold no request are returned as skipped.
 func New(state *cluster.State, subjects []Subject) (report Report, skipped []Subject, err error) {
 	report = Report{}
 	snapshot := state.Snapshot()
@@ -58,7 +59,7 @@ func New(state *cluster.State, subjects []Subject) (report Report, skipped []Sub
 		}
 		switch {
 		case err != nil:
-			problems = append(problems, s.blame(err))
+			problems = append(problems, s.wrapError(err))
 		case e != nil:
 			report = append(report, *e)
 		case s.live():
@@ -75,7 +76,7 @@ func (r Report) AllFit() bool {
 	return !slices.ContainsFunc(r, func(e explanation) bool { return !e.Schedulable })
 }
 
-// solve returns nil if there is no request.
+// solve explains what the subject would get if it were created now. It returns nil if the subject has no request.
 func (s Subject) solve(snapshot *inventory.Snapshot, config settings.Settings) (*explanation, error) {
 	if s.workload != nil {
 		plan, err := workloads.Explain(snapshot, config, s.workload)
@@ -92,11 +93,13 @@ func (s Subject) solve(snapshot *inventory.Snapshot, config settings.Settings) (
 		return nil, err
 	}
 	e := s.explanationOf(*expansion.Result)
-	if e.Denied = expansion.Denied; !e.Denied {
+	e.Denied = expansion.Denied
+	if !e.Denied {
 		e.Object = expanded
 	}
 	for _, warning := range expansion.Warnings {
-		if warning = strings.TrimPrefix(warning, "kaiwo: "); !slices.Contains(e.Warnings, warning) && (e.Schedulable || !strings.Contains(warning, e.Message)) {
+		warning = strings.TrimPrefix(warning, "kaiwo: ")
+		if !slices.Contains(e.Warnings, warning) && (e.Schedulable || !strings.Contains(warning, e.Message)) {
 			e.Warnings = append(e.Warnings, warning)
 		}
 	}
@@ -112,7 +115,8 @@ func (s Subject) explanationOf(result vram.Result) *explanation {
 		e.Reason, e.Message = result.Refusal.Reason, result.Refusal.Message
 		return e
 	}
-	if e.Schedulable, e.Choice = true, result.Choice; result.Caveat != "" {
+	e.Schedulable, e.Choice = true, result.Choice
+	if result.Caveat != "" {
 		e.Warnings = append(e.Warnings, result.Caveat)
 	}
 	e.Reason, e.Message = fits, "It gets "+describe(e.Choice)+"."
@@ -122,7 +126,7 @@ func (s Subject) explanationOf(result vram.Result) *explanation {
 	return e
 }
 
-// describe gives, for example, "2 × amd.com/gpu of 128Gi, wasting 26Gi".
+// describe puts a choice into words, such as "2 × amd.com/gpu of 128Gi, wasting 26Gi".
 func describe(choice *kaiwo.Choice) string {
 	if choice == nil {
 		return "no GPUs from Kaiwo"

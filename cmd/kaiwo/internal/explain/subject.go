@@ -1,4 +1,5 @@
-// Package explain is the answer of `kaiwo explain`. The deciding is left to the operator's own functions.
+// Package explain builds the report of `kaiwo explain`: which GPUs a workload gets, and why each other pool lost.
+// It calls the operator's own functions for every decision, so the two cannot disagree.
 package explain
 
 import (
@@ -30,7 +31,7 @@ type Subject struct {
 	origin string
 }
 
-// FromFile takes an object that is yet to be applied. The namespace is for one that names none.
+// FromFile makes a subject of an object that is yet to be applied. The namespace is for an object that names none.
 func FromFile(saved manifest.Object, namespace string) (Subject, error) {
 	object, err := saved.Unstructured()
 	if err != nil {
@@ -55,7 +56,7 @@ func FromFile(saved manifest.Object, namespace string) (Subject, error) {
 		err = errors.New("needs a metadata.name")
 	}
 	if err != nil {
-		return Subject{}, s.blame(err)
+		return Subject{}, s.wrapError(err)
 	}
 	return s, nil
 }
@@ -71,7 +72,7 @@ func checkTypes(saved manifest.Object) error {
 	return saved.Decode(typed)
 }
 
-// FromCluster takes an object that was read from the API server.
+// FromCluster makes a subject of an object that was read from the API server.
 func FromCluster(object *unstructured.Unstructured) (Subject, error) {
 	object.SetManagedFields(nil)
 	s := Subject{object: object}
@@ -79,12 +80,13 @@ func FromCluster(object *unstructured.Unstructured) (Subject, error) {
 		return s, nil
 	}
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, s.workload); err != nil {
-		return Subject{}, s.blame(err)
+		return Subject{}, s.wrapError(err)
 	}
 	return s, nil
 }
 
-// emptyWorkload ignores case, so that a misspelt kind is reported and not skipped.
+// emptyWorkload returns a new KaiwoJob or KaiwoService and the right spelling of its kind, or nil for any other kind. It ignores
+// case, so that a misspelt kind is reported and not skipped.
 func emptyWorkload(kind string) (workload client.Object, spelt string) {
 	switch strings.ToLower(kind) {
 	case "kaiwojob":
@@ -107,14 +109,16 @@ func (s Subject) String() string {
 	return strings.TrimSpace(s.object.GetKind() + " " + s.name())
 }
 
-func (s Subject) blame(err error) error {
+// wrapError adds to an error which subject it is about, and where in which file that is.
+func (s Subject) wrapError(err error) error {
 	if s.live() {
 		return fmt.Errorf("%s: %w", s, err)
 	}
 	return fmt.Errorf("%s: %s: %w", s.origin, s, err)
 }
 
-// lacksRequest points to the object that does hold the request, if there seems to be one.
+// lacksRequest returns the error for a live object without a request. It points to the object that does hold one, if there seems to
+// be one.
 func (s Subject) lacksRequest() error {
 	problem := fmt.Sprintf("%s has no annotation %s that Kaiwo expands", s, keys.GPUResources)
 	if labels := s.object.GetLabels(); labels[keys.RunID] != "" {
@@ -141,7 +145,7 @@ func Mentions(subjects []Subject) cluster.Mentions {
 	return cluster.Mentions{Namespaces: distinct(m.Namespaces), Queues: distinct(m.Queues), Priorities: distinct(m.Priorities)}
 }
 
-// valuesOf finds a label at any depth, since each kind has its own places for it.
+// valuesOf returns the values of a label at any depth of an object, since each kind has its own places for labels.
 func valuesOf(key string, object map[string]any) []string {
 	var values []string
 	for name, value := range object {

@@ -30,13 +30,13 @@ func (e explanation) text() string {
 	for _, warning := range e.Warnings {
 		text.WriteString(table.Wrap("Warning: ", warning))
 	}
-	if e.Standing != nil {
-		text.WriteString("\n" + e.Standing.text())
+	if e.Live != nil {
+		text.WriteString("\n" + e.Live.text())
 	}
 	if len(e.Candidates) == 0 {
 		return text.String()
 	}
-	if e.Standing != nil {
+	if e.Live != nil {
 		text.WriteString("\nIf it were submitted now:\n")
 	}
 	rows := make([][]string, len(e.Candidates))
@@ -60,7 +60,7 @@ func (e explanation) outcome() string {
 	return "fits"
 }
 
-func (s standing) text() string {
+func (s liveStatus) text() string {
 	var text strings.Builder
 	line := func(name, value string) { text.WriteString(table.Wrap(fmt.Sprintf("  %-14s", name+":"), value)) }
 	if s.Admitted {
@@ -84,9 +84,9 @@ func (s standing) text() string {
 }
 
 func row(c vram.Candidate) []string {
-	mark, verdict := "  ", c.Message
+	mark, why := "  ", c.Message
 	if c.Chosen {
-		mark, verdict = "* ", "chosen"
+		mark, why = "* ", "chosen"
 	}
 	var count, room string
 	if c.Count > 0 {
@@ -95,5 +95,5 @@ func row(c vram.Candidate) []string {
 	if c.Fits {
 		room = strconv.FormatInt(c.Room, 10)
 	}
-	return []string{mark + c.Flavor, c.VRAMPerGPU, count, c.Waste, room, verdict}
+	return []string{mark + c.Flavor, c.VRAMPerGPU, count, c.Waste, room, why}
 }

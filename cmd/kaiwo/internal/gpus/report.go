@@ -1,4 +1,4 @@
-// Package gpus is the answer of `kaiwo gpus`.
+// Package gpus builds the report of `kaiwo gpus`: the pools with their free and total devices, and the nodes that cannot be read.
 package gpus
 
 import (
@@ -60,7 +60,7 @@ type pool struct {
 	Total  int64 `json:"total"`
 }
 
-// New takes stock of a cluster.
+// New builds the report for a cluster.
 func New(state *cluster.State) Report {
 	return Report{Nodes: nodesOf(state), Flavors: flavorsOf(state)}
 }

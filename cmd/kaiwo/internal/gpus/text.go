@@ -21,7 +21,8 @@ func (r Report) String() string {
 			rows = append(rows, []string{f.Name, "", "no GPUs", "", number(f.Nodes), "", "", ""})
 		}
 		for _, p := range f.Pools {
-			rows = append(rows, []string{f.Name, p.Model, string(p.Kind), p.VRAMPerGPU, number(f.Nodes), number(p.Free), number(p.Usable), number(p.Total)})
+			rows = append(rows,
+				[]string{f.Name, p.Model, string(p.Kind), p.VRAMPerGPU, number(f.Nodes), number(p.Free), number(p.Usable), number(p.Total)})
 		}
 	}
 	if len(rows) == 0 {
@@ -30,7 +31,7 @@ func (r Report) String() string {
 	return table.Format(poolColumns, rows) + r.problems()
 }
 
-// problems puts nodes with the same problem together, since a missing labeller affects a whole fleet.
+// problems lists the nodes that have a problem. It groups those with the same one, since a missing labeller affects a whole fleet.
 func (r Report) problems() string {
 	const shown = 10
 	var problems []string

@@ -1,10 +1,12 @@
 package manifest
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"go/token"
 	"reflect"
-	"regexp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -22,7 +24,7 @@ func (o Object) Unstructured() (*unstructured.Unstructured, error) {
 	return object, nil
 }
 
-// Decode passes over unknown fields, since a cluster may be newer than this program.
+// Decode fills in a typed object. It passes over unknown fields, since a cluster may be newer than this program.
 func (o Object) Decode(into runtime.Object) error {
 	if err := kjson.UnmarshalCaseSensitivePreserveInts(o.JSON, into); err != nil {
 		return explainType(err)
@@ -31,7 +33,7 @@ func (o Object) Decode(into runtime.Object) error {
 	return nil
 }
 
-// DecodeStrictly names each field that is unknown or given twice.
+// DecodeStrictly fills in a typed object, and fails with the name of each field that is unknown or given twice.
 func (o Object) DecodeStrictly(into runtime.Object) error {
 	problems, err := kjson.UnmarshalStrict(o.JSON, into)
 	if err != nil {
@@ -39,39 +41,36 @@ func (o Object) DecodeStrictly(into runtime.Object) error {
 	}
 	for i, problem := range problems {
 		if field, ok := errors.AsType[kjson.FieldError](problem); ok && strings.HasPrefix(problem.Error(), "unknown") {
-			problems[i] = fmt.Errorf("%w; the fields there are %s", problem, strings.Join(siblings(reflect.TypeOf(into), field.FieldPath()), ", "))
+			known := siblings(reflect.TypeOf(into), field.FieldPath())
+			problems[i] = fmt.Errorf("%w; the fields there are %s", problem, strings.Join(known, ", "))
 		}
 	}
 	return errors.Join(problems...)
 }
 
-// The decoder's error type is internal to it, and its text names Go's types and embedded structs.
-var (
-	typeError      = regexp.MustCompile(`cannot unmarshal (.+) into Go struct field \w*\.(\S+) of type (\S+)`)
-	embeddedStruct = regexp.MustCompile(`\b[A-Z]\w*\.`)
-)
-
+// explainType rewords the decoder's error for a value of the wrong type, which speaks of Go's types, in the terms of a manifest.
 func explainType(err error) error {
-	match := typeError.FindStringSubmatch(err.Error())
-	if match == nil {
+	mismatch, isMismatch := errors.AsType[*json.UnmarshalTypeError](err)
+	if !isMismatch || mismatch.Field == "" {
 		return err
 	}
-	given, path, goType := match[1], embeddedStruct.ReplaceAllString(match[2], ""), match[3]
+	// The path also names embedded Go structs, which a manifest does not have. Only those start with a capital.
+	path := slices.DeleteFunc(strings.Split(mismatch.Field, "."), token.IsExported)
 	wanted := "a mapping"
-	switch {
-	case strings.HasPrefix(goType, "[]"):
+	switch mismatch.Type.Kind() {
+	case reflect.Slice:
 		wanted = "a list"
-	case strings.HasPrefix(goType, "int"):
+	case reflect.Int, reflect.Int32, reflect.Int64:
 		wanted = "a whole number without quotes"
-	case goType == "bool":
+	case reflect.Bool:
 		wanted = "true or false without quotes"
-	case goType == "string":
+	case reflect.String:
 		wanted = "a string in quotes"
 	}
-	return fmt.Errorf("%s: found %s where %s belongs", path, given, wanted)
+	return fmt.Errorf("%s: found %s where %s belongs", strings.Join(path, "."), mismatch.Value, wanted)
 }
 
-// siblings lists the fields that may stand where the last one of a path does.
+// siblings lists the fields that a type allows beside the last one of a path, so that a user who mistyped it can see the right name.
 func siblings(within reflect.Type, path string) []string {
 	for within.Kind() == reflect.Pointer || within.Kind() == reflect.Slice {
 		within = within.Elem()

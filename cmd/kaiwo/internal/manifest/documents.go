@@ -46,7 +46,8 @@ func Documents(text []byte) []Document {
 	return documents
 }
 
-// InPlace returns the document behind blank lines, so that a parser's line numbers are those of the file.
+// InPlace returns the document after as many blank lines as precede it in its file, so that a parser's line numbers are those of the
+// file.
 func (d Document) InPlace() []byte {
 	return slices.Concat(bytes.Repeat([]byte("\n"), d.Line-1), d.text)
 }
@@ -106,6 +107,7 @@ func (d Document) yamlValue() ([]json.RawMessage, error) {
 	return nil, fmt.Errorf("not valid YAML: %s; %s", problem, d.likelyFix(problem))
 }
 
+// likelyFix suggests a cure for a YAML syntax error, from the mistakes that are common in pasted text.
 func (d Document) likelyFix(problem string) string {
 	switch {
 	case strings.Contains(problem, "already set"):

@@ -9,7 +9,8 @@ import (
 
 func FuzzRead(f *testing.F) {
 	for _, seed := range []string{
-		"apiVersion: v1\nkind: Node\n---\n# note\napiVersion: v1\r\nkind: Pod\n...\n", `{"apiVersion": "v1", "kind": "NodeList", "items": [{}, null]}`,
+		"apiVersion: v1\nkind: Node\n---\n# note\napiVersion: v1\r\nkind: Pod\n...\n",
+		`{"apiVersion": "v1", "kind": "NodeList", "items": [{}, null]}`,
 		`[{apiVersion: v1, kind: Node},] {}`, "a: &a {kind: Pod}\n<<: *a\napiVersion: v1", "\xff\xfe{\x00}\x00", "{}]: [",
 	} {
 		f.Add([]byte(seed))

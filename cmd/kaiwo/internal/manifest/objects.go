@@ -67,7 +67,8 @@ func parse(name string, text []byte) ([]Object, error) {
 	return objects, nil
 }
 
-// appendObjects adds an object or the items of a list. The object comes with the type that its own list implies.
+// appendObjects adds an object, or the items of a list, to objects. An item of a typed list, such as a NodeList, may leave out its
+// type, so the caller passes that in the object's TypeMeta.
 func appendObjects(objects []Object, object Object) ([]Object, error) {
 	header := struct {
 		metav1.TypeMeta `json:",inline"`
@@ -111,7 +112,7 @@ func appendObjects(objects []Object, object Object) ([]Object, error) {
 
 var kindPattern = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]*$`)
 
-// checkType catches a mistyped kind, which would otherwise be skipped as one that does not matter.
+// checkType refuses a missing or mistyped kind, which would otherwise be skipped as one that does not matter.
 func checkType(given metav1.TypeMeta) error {
 	if given.Kind == "" || given.APIVersion == "" {
 		return errors.New("an object needs both apiVersion and kind; add them, and check that the file is whole")

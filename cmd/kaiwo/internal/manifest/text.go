@@ -60,14 +60,16 @@ func readText(name string, source io.Reader) ([]byte, error) {
 
 	number := 0
 	for line := range bytes.Lines(text) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		number++
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return nil, fmt.Errorf("%s: line %d is neither UTF-8 nor UTF-16 text; save the file as UTF-8", name, number)
 		}
 	}
 	return text, nil
 }
 
-// utf16Order goes by the byte-order mark, or else by the zero byte of an ASCII character.
+// utf16Order says whether text is UTF-16, and in which byte order. It goes by the byte-order mark, or else by the zero byte of an
+// ASCII character.
 func utf16Order(text []byte) (order unicode.Endianness, isUTF16 bool) {
 	switch {
 	case len(text) < 2:

@@ -9,7 +9,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/table"
 )
 
-// Policy is what only a PartitioningPolicy has.
+// Policy has the fields of a report that only a PartitioningPolicy has.
 type Policy struct {
 	Profiles        []infra.ProfileCount `json:"profiles"`
 	Decisions       []infra.Decision     `json:"decisions"`
@@ -28,7 +28,7 @@ func fromPolicy(policy *infra.PartitioningPolicy, nodes []Node) Plan {
 	}
 }
 
-// counts gives, for example, "Nodes by profile: 3 whole, 1 eighths."
+// counts says how many nodes have each profile, such as "Nodes by profile: 3 whole, 1 eighths."
 func (p *Policy) counts() string {
 	if p == nil || len(p.Profiles) == 0 {
 		return ""
@@ -40,7 +40,7 @@ func (p *Policy) counts() string {
 	return "Nodes by profile: " + strings.Join(counts, ", ") + "."
 }
 
-// rows has the decisions, and then the recommendations.
+// rows returns the table of decisions and then recommendations, in the order of decisionColumns.
 func (p *Policy) rows() (rows [][]string) {
 	if p == nil {
 		return nil

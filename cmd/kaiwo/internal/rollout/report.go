@@ -39,7 +39,7 @@ type Plan struct {
 	maxUnavailable int
 }
 
-// Node is a NodePartitioning.
+// Node is the progress of one node, from its NodePartitioning.
 type Node struct {
 	Name             string           `json:"name"`
 	NodePartitioning string           `json:"nodePartitioning"`
@@ -58,11 +58,11 @@ type Node struct {
 	hasDeadline bool
 }
 
-func newReport(plans []infra.PartitioningPlan, policies []infra.PartitioningPolicy, parts []infra.NodePartitioning) Report {
+func newReport(plans []infra.PartitioningPlan, policies []infra.PartitioningPolicy, partitionings []infra.NodePartitioning) Report {
 	nodes := map[types.UID][]Node{}
-	for i := range parts {
-		if owner := metav1.GetControllerOf(&parts[i]); owner != nil {
-			nodes[owner.UID] = append(nodes[owner.UID], newNode(&parts[i]))
+	for i := range partitionings {
+		if owner := metav1.GetControllerOf(&partitionings[i]); owner != nil {
+			nodes[owner.UID] = append(nodes[owner.UID], newNode(&partitionings[i]))
 		}
 	}
 	report := Report{}
@@ -87,17 +87,17 @@ func newReport(plans []infra.PartitioningPlan, policies []infra.PartitioningPoli
 	return report
 }
 
-func newNode(part *infra.NodePartitioning) Node {
-	status := &part.Status
+func newNode(partitioning *infra.NodePartitioning) Node {
+	status := &partitioning.Status
 	ready := conditionOf(status.Conditions, infra.ConditionReady)
 	return Node{
-		Name: part.Spec.NodeName, NodePartitioning: part.Name, Profile: profileOf(&part.Spec),
+		Name: partitioning.Spec.NodeName, NodePartitioning: partitioning.Name, Profile: profileOf(&partitioning.Spec),
 		Layout: neverNil(ptr.Deref(status.Target, infra.Target{}).Layout),
 		Phase:  cmp.Or(status.Phase, infra.NodePending), Reason: ready.Reason, Message: ready.Message,
 		Held:      meta.IsStatusConditionTrue(status.Conditions, infra.ConditionNodeCordoned),
 		Drift:     messageIfTrue(status.Conditions, infra.ConditionDrifted),
 		Evictions: neverNil(status.Evictions), Blockers: neverNil(status.Blockers), Warnings: neverNil(status.Warnings),
-		hasDeadline: status.Since != nil && !part.Spec.DryRun,
+		hasDeadline: status.Since != nil && !partitioning.Spec.DryRun,
 	}
 }
 
@@ -130,7 +130,8 @@ func (p Plan) ended() bool {
 		return false
 	}
 	return !slices.ContainsFunc(p.Nodes, func(node Node) bool {
-		starting := node.Reason == "" || node.Reason == "RollingBack" || node.hasDeadline || node.Reason == reasonWaitingForSlot && held < p.maxUnavailable
+		starting := node.Reason == "" || node.Reason == "RollingBack" || node.hasDeadline ||
+			node.Reason == reasonWaitingForSlot && held < p.maxUnavailable
 		return node.Phase.Active() || node.Phase == infra.NodePending && starting
 	})
 }
@@ -146,6 +147,7 @@ func messageIfTrue(conditions []metav1.Condition, typ string) string {
 	return ""
 }
 
+// neverNil returns a copy of a list that is [] in JSON, and not null, when it is empty.
 func neverNil[T any](list []T) []T {
 	return append([]T{}, list...)
 }

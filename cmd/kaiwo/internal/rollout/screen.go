@@ -46,11 +46,13 @@ func fold(text string, width int) []string {
 	return lines
 }
 
+// withoutQuietNodes leaves out the nodes that are done, skipped or only waiting for their turn.
 func (r Report) withoutQuietNodes() Report {
 	r = slices.Clone(r)
 	for i := range r {
 		r[i].Nodes = slices.DeleteFunc(slices.Clone(r[i].Nodes), func(node Node) bool {
-			return node.Phase == infra.NodeSucceeded && node.Drift == "" || node.Phase == infra.NodeSkipped || node.Reason == reasonWaitingForSlot
+			return node.Phase == infra.NodeSucceeded && node.Drift == "" ||
+				node.Phase == infra.NodeSkipped || node.Reason == reasonWaitingForSlot
 		})
 	}
 	return r

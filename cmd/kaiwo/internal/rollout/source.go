@@ -53,14 +53,15 @@ func (s Source) Read(ctx context.Context) (Report, error) {
 	if s.Plan != "" && !slices.Contains(names, s.Plan) {
 		return nil, fmt.Errorf("there is no PartitioningPlan or PartitioningPolicy %q; the cluster has %q", s.Plan, names)
 	}
-	var parts infra.NodePartitioningList
-	if err := s.API.List(ctx, &parts, s.partsOfPlan()); err != nil {
+	var partitionings infra.NodePartitioningList
+	if err := s.API.List(ctx, &partitionings, s.ownPartitionings()); err != nil {
 		return nil, err
 	}
-	return s.report(plans.Items, policies.Items, parts.Items), nil
+	return s.report(plans.Items, policies.Items, partitionings.Items), nil
 }
 
-func (s Source) partsOfPlan() client.ListOption {
+// ownPartitionings selects the NodePartitionings of the plan or policy, or of all.
+func (s Source) ownPartitionings() client.ListOption {
 	if s.Plan == "" {
 		return client.HasLabels{keys.Plan}
 	}
@@ -72,11 +73,12 @@ func (s Source) partsOfPlan() client.ListOption {
 	return client.MatchingLabelsSelector{Selector: labels.NewSelector().Add(*either)}
 }
 
-func (s Source) report(plans []infra.PartitioningPlan, policies []infra.PartitioningPolicy, parts []infra.NodePartitioning) Report {
-	return slices.DeleteFunc(newReport(plans, policies, parts), func(plan Plan) bool { return s.Plan != "" && plan.Name != s.Plan })
+func (s Source) report(plans []infra.PartitioningPlan, policies []infra.PartitioningPolicy, partitionings []infra.NodePartitioning) Report {
+	return slices.DeleteFunc(newReport(plans, policies, partitionings), func(plan Plan) bool { return s.Plan != "" && plan.Name != s.Plan })
 }
 
-// Follow shows the report whenever it changes. For one plan it returns once that has ended, with ErrDegraded unless it is Completed.
+// Follow shows the report whenever it changes. For a single plan it returns once that has ended, with ErrDegraded unless it is
+// Completed.
 func (s Source) Follow(ctx context.Context, show func(Report) error) error {
 	// A watch would retry for ever what a plain read can explain.
 	if _, err := s.Read(ctx); err != nil {
@@ -88,12 +90,14 @@ func (s Source) Follow(ctx context.Context, show func(Report) error) error {
 	defer stop(nil)
 
 	changes := make(chan func())
-	plans := &mirror[infra.PartitioningPlan]{source: s, changes: changes, stop: stop}
-	policies := &mirror[infra.PartitioningPolicy]{source: s, changes: changes, stop: stop}
-	parts := &mirror[infra.NodePartitioning]{source: s, changes: changes, stop: stop}
+	plans := &watchedKind[infra.PartitioningPlan]{source: s, changes: changes, stop: stop}
+	policies := &watchedKind[infra.PartitioningPolicy]{source: s, changes: changes, stop: stop}
+	partitionings := &watchedKind[infra.NodePartitioning]{source: s, changes: changes, stop: stop}
 	informers.Go(func() { plans.run(ctx, &infra.PartitioningPlan{}, &infra.PartitioningPlanList{}) })
 	informers.Go(func() { policies.run(ctx, &infra.PartitioningPolicy{}, &infra.PartitioningPolicyList{}) })
-	informers.Go(func() { parts.run(ctx, &infra.NodePartitioning{}, &infra.NodePartitioningList{}, s.partsOfPlan()) })
+	informers.Go(func() {
+		partitionings.run(ctx, &infra.NodePartitioning{}, &infra.NodePartitioningList{}, s.ownPartitionings())
+	})
 
 	var shown Report
 	for {
@@ -103,10 +107,10 @@ func (s Source) Follow(ctx context.Context, show func(Report) error) error {
 		case apply := <-changes:
 			apply()
 		}
-		if !plans.filled || !policies.filled || !parts.filled {
+		if !plans.synced || !policies.synced || !partitionings.synced {
 			continue
 		}
-		report := s.report(plans.list(), policies.list(), parts.list())
+		report := s.report(plans.list(), policies.list(), partitionings.list())
 		if reflect.DeepEqual(report, shown) {
 			continue
 		}
@@ -114,14 +118,15 @@ func (s Source) Follow(ctx context.Context, show func(Report) error) error {
 		if err := show(report); err != nil {
 			return err
 		}
-		if ended, err := s.conclude(ctx, report, show); ended {
+		if ended, err := s.confirmEnd(ctx, report, show); ended {
 			return err
 		}
 	}
 }
 
-// conclude asks the API server before it believes in an end, since either watch may be ahead of the other.
-func (s Source) conclude(ctx context.Context, shown Report, show func(Report) error) (ended bool, outcome error) {
+// confirmEnd says whether the watch is over, and with what outcome. It asks the API server before it believes in an end, since the
+// watch of plans may be ahead of that of nodes, or behind it.
+func (s Source) confirmEnd(ctx context.Context, shown Report, show func(Report) error) (ended bool, outcome error) {
 	switch {
 	case s.Plan == "":
 		return false, nil

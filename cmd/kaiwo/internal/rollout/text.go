@@ -28,7 +28,7 @@ func (p Plan) text() string {
 	if p.Policy != nil {
 		kind = "Policy "
 	}
-	text := table.Wrap("", kind+p.Name+" is "+p.standing())
+	text := table.Wrap("", kind+p.Name+" is "+p.headline())
 	if rows := p.Policy.rows(); len(rows) > 0 {
 		text += "\n" + table.Format(decisionColumns, rows)
 	}
@@ -39,10 +39,11 @@ func (p Plan) text() string {
 	for i, node := range p.Nodes {
 		rows[i] = []string{node.Name, node.Profile, string(node.Phase), node.detail()}
 	}
-	return text + "\n" + table.Format(nodeColumns, rows) + p.remarks()
+	return text + "\n" + table.Format(nodeColumns, rows) + p.warnings()
 }
 
-func (p Plan) standing() string {
+// headline gives the phase of a plan and what it is doing, in a few sentences.
+func (p Plan) headline() string {
 	text := string(p.Phase)
 	if p.DryRun {
 		text += " (dry run)"
@@ -57,10 +58,11 @@ func (p Plan) standing() string {
 	if p.Phase == infra.PlanDegraded {
 		text += fmt.Sprintf(" %d of %d nodes have their layout.", p.Summary.Succeeded, p.Summary.TotalNodes)
 	}
-	return adding(text, p.Message, p.Conflict, p.Policy.counts())
+	return appendSentences(text, p.Message, p.Conflict, p.Policy.counts())
 }
 
-// detail leads with the reason where something is in the way, since the troubleshooting table goes by it.
+// detail says what a node is doing. If something is in the way, it starts with the reason, by which the troubleshooting guide is
+// ordered.
 func (n Node) detail() string {
 	switch {
 	case n.Drift != "":
@@ -78,11 +80,11 @@ func (n Node) detail() string {
 	if n.Phase == infra.NodeDraining && slices.ContainsFunc(n.Evictions, func(pod string) bool { return !strings.Contains(text, pod) }) {
 		text += " Yet to be evicted: " + strings.Join(n.Evictions, ", ") + "."
 	}
-	return adding(text, n.Blockers...)
+	return appendSentences(text, n.Blockers...)
 }
 
-// remarks puts nodes with the same warning together, since one DaemonSet affects a whole fleet.
-func (p Plan) remarks() string {
+// warnings lists the nodes' warnings. It groups nodes with the same one, since one DaemonSet affects a whole fleet.
+func (p Plan) warnings() string {
 	const shown = 10
 	var warnings []string
 	affected := map[string][]string{}
@@ -106,8 +108,8 @@ func (p Plan) remarks() string {
 	return text.String()
 }
 
-// adding appends the sentences that the text does not have yet.
-func adding(text string, sentences ...string) string {
+// appendSentences appends the sentences that the text does not have yet.
+func appendSentences(text string, sentences ...string) string {
 	missing := slices.DeleteFunc(slices.Clone(sentences), func(sentence string) bool { return strings.Contains(text, sentence) })
 	return strings.Join(append([]string{text}, missing...), " ")
 }

@@ -8,6 +8,10 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create, get, update]
+  # Leader election reports each new leader in an event.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
   # The certificate rotator watches the whole namespace, so reading cannot be limited by name.
   - apiGroups: [""]
     resources: [secrets]

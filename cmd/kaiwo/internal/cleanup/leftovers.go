@@ -15,11 +15,12 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/installation"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 )
 
-// Remains are the objects that Kaiwo may have made or marked, and those that may need them.
-type Remains struct {
+// Leftovers are the objects that Kaiwo may have made or marked, and those that may need them.
+type Leftovers struct {
 	operators     appsv1.DeploymentList
 	leases        coordinationv1.LeaseList
 	nodes         corev1.NodeList
@@ -35,20 +36,20 @@ type Remains struct {
 }
 
 // Find reads the cluster. A kind whose CRD is gone has no objects; one that may not be read is an error.
-func Find(ctx context.Context, api client.Reader) (*Remains, error) {
-	r := &Remains{}
-	operator := client.MatchingFields{"metadata.name": "kaiwo-operator"}
+func Find(ctx context.Context, api client.Reader) (*Leftovers, error) {
+	l := &Leftovers{}
+	operator := client.MatchingFields{"metadata.name": installation.OperatorName}
 	unfinished := client.MatchingFieldsSelector{Selector: fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase!=Failed")}
 	for list, options := range map[client.ObjectList][]client.ListOption{
-		&r.operators: {operator}, &r.leases: {operator}, &r.pods: {unfinished},
-		&r.nodes: nil, &r.partitionings: nil, &r.workloads: nil, &r.localQueues: nil,
-		&r.queues: nil, &r.cohorts: nil, &r.flavors: nil, &r.topologies: nil, &r.templates: nil,
+		&l.operators: {operator}, &l.leases: {operator}, &l.pods: {unfinished},
+		&l.nodes: nil, &l.partitionings: nil, &l.workloads: nil, &l.localQueues: nil,
+		&l.queues: nil, &l.cohorts: nil, &l.flavors: nil, &l.topologies: nil, &l.templates: nil,
 	} {
 		if err := api.List(ctx, list, options...); err != nil && !meta.IsNoMatchError(err) {
 			return nil, fmt.Errorf("reading the cluster: %w", err)
 		}
 	}
-	return r, nil
+	return l, nil
 }
 
 // ours returns the objects that Kaiwo made.

@@ -15,76 +15,79 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// mirror follows one kind. It hands each change to the reader to apply, so that no short phase goes unseen.
-type mirror[T any] struct {
+// watchedKind keeps a copy of the objects of one kind. Its informer sends each change to Follow as a function to apply, one at a
+// time, so that no short phase goes unseen.
+type watchedKind[T any] struct {
 	source  Source
 	changes chan<- func()
 	stop    context.CancelCauseFunc
 
 	objects map[string]T
-	filled  bool
+	synced  bool
 }
 
-func (m *mirror[T]) list() []T {
-	return slices.Collect(maps.Values(m.objects))
+func (w *watchedKind[T]) list() []T {
+	return slices.Collect(maps.Values(w.objects))
 }
 
-func (m *mirror[T]) run(ctx context.Context, kind client.Object, empty client.ObjectList, selection ...client.ListOption) {
+// run watches the kind until the context ends.
+func (w *watchedKind[T]) run(ctx context.Context, kind client.Object, empty client.ObjectList, selection ...client.ListOption) {
 	send := func(change func()) {
 		select {
-		case m.changes <- change:
+		case w.changes <- change:
 		case <-ctx.Done():
 		}
 	}
-	send(func() { m.objects = map[string]T{} })
+	send(func() { w.objects = map[string]T{} })
 	nameOf := func(object any) string {
 		name, _ := cache.DeletionHandlingMetaNamespaceKeyFunc(object) // Every kind has metadata.
 		return name
 	}
-	put := func(object any) { send(func() { m.objects[nameOf(object)] = *object.(*T) }) }
+	put := func(object any) { send(func() { w.objects[nameOf(object)] = *object.(*T) }) }
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: m.listWatch(empty, selection),
+		ListerWatcher: w.listWatch(empty, selection),
 		ObjectType:    kind,
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc:    put,
 			UpdateFunc: func(_, object any) { put(object) },
-			DeleteFunc: func(object any) { send(func() { delete(m.objects, nameOf(object)) }) },
+			DeleteFunc: func(object any) { send(func() { delete(w.objects, nameOf(object)) }) },
 		},
 	})
-	var filling sync.WaitGroup
-	filling.Go(func() {
+	var syncing sync.WaitGroup
+	syncing.Go(func() {
 		if cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
-			send(func() { m.filled = true })
+			send(func() { w.synced = true })
 		}
 	})
 	informer.RunWithContext(ctx)
-	filling.Wait()
+	syncing.Wait()
 }
 
-func (m *mirror[T]) listWatch(empty client.ObjectList, selection []client.ListOption) *cache.ListWatch {
+func (w *watchedKind[T]) listWatch(empty client.ObjectList, selection []client.ListOption) *cache.ListWatch {
 	with := func(raw metav1.ListOptions) []client.ListOption {
 		return append([]client.ListOption{&client.ListOptions{Raw: &raw, Limit: raw.Limit, Continue: raw.Continue}}, selection...)
 	}
 	return &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, raw metav1.ListOptions) (runtime.Object, error) {
 			list := empty.DeepCopyObject().(client.ObjectList)
-			return list, m.check(ctx, m.source.API.List(ctx, list, with(raw)...))
+			return list, w.check(ctx, w.source.API.List(ctx, list, with(raw)...))
 		},
 		WatchFuncWithContext: func(ctx context.Context, raw metav1.ListOptions) (watch.Interface, error) {
-			watcher, err := m.source.API.Watch(ctx, empty, with(raw)...)
-			return watcher, m.check(ctx, err)
+			watcher, err := w.source.API.Watch(ctx, empty, with(raw)...)
+			return watcher, w.check(ctx, err)
 		},
 	}
 }
 
-// check gives up on errors that no retry cures. An API server's refusal of one way of watching is the informer's business.
-func (m *mirror[T]) check(ctx context.Context, err error) error {
+// check ends the watch on an error that no retry cures, and tells the user of a broken connection. Other errors are left to the
+// informer.
+func (w *watchedKind[T]) check(ctx context.Context, err error) error {
 	switch {
 	case err == nil || ctx.Err() != nil:
 	case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err):
-		m.stop(err)
+		w.stop(err)
 	case apierrors.ReasonForError(err) == metav1.StatusReasonUnknown:
-		m.source.Note(fmt.Sprintf("the watch is broken, and is tried again: %v", err))
+		w.source.Note(fmt.Sprintf("the watch is broken, and is tried again: %v", err))
 	}
 	return err
 }

@@ -1,4 +1,4 @@
-package main
+package operator
 
 import (
 	"context"
@@ -9,16 +9,21 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 
-	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/doctor"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/installation"
 )
 
 // awaitKueue returns once the cluster serves Kueue's kinds, which the manager cannot start without.
 // Meanwhile it answers the probes, so that the pod is alive and not ready instead of crashing.
 func awaitKueue(ctx context.Context, config *rest.Config, probeAddress string) error {
-	missing := doctor.KueueInstalled(config)
+	api, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return err
+	}
+	missing := installation.RequireKueue(api)
 	if missing == nil {
 		return nil
 	}
@@ -29,16 +34,18 @@ func awaitKueue(ctx context.Context, config *rest.Config, probeAddress string) e
 		}
 		defer stop()
 	}
-	var lastSaid time.Time
+	var lastLogged time.Time
 	return wait.PollUntilContextCancel(ctx, time.Second, true, func(context.Context) (bool, error) {
-		if missing = doctor.KueueInstalled(config); missing != nil && time.Since(lastSaid) > time.Minute {
+		missing = installation.RequireKueue(api)
+		if missing != nil && time.Since(lastLogged) > time.Minute {
 			ctrl.Log.Info("Waiting for Kueue", "because", missing.Error())
-			lastSaid = time.Now()
+			lastLogged = time.Now()
 		}
 		return missing == nil, nil
 	})
 }
 
+// serveWaiting answers /healthz with success and /readyz with the reason for the wait, until stop is called.
 func serveWaiting(ctx context.Context, address string, why error) (stop func(), err error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {

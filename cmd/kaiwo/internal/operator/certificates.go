@@ -1,4 +1,4 @@
-package main
+package operator
 
 import (
 	"context"
@@ -7,12 +7,11 @@ import (
 	"strconv"
 
 	"github.com/open-policy-agent/cert-controller/pkg/rotator"
-	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/installation"
 )
 
 // +kubebuilder:rbac:groups=admissionregistration.k8s.io,resources=mutatingwebhookconfigurations;validatingwebhookconfigurations,verbs=list;watch
@@ -31,18 +30,19 @@ func newWebhookServer(address, certDir string) (webhook.Server, error) {
 	return webhook.NewServer(webhook.Options{Host: host, Port: port, CertDir: certDir}), nil
 }
 
-func (o *operatorOptions) serve(mgr ctrl.Manager, server webhook.Server) error {
-	if !o.manageCerts {
+// addWebhookServer has the manager run the server, with the operator's own certificate or with one that others provide.
+func addWebhookServer(mgr ctrl.Manager, server webhook.Server, options Options) error {
+	if !options.ManageCerts {
 		return mgr.Add(server)
 	}
-	return serveWithOwnCertificate(mgr, server, o.namespace(), o.certDir)
+	return serveWithOwnCertificate(mgr, server, options.Namespace, options.CertDir)
 }
 
 // serveWithOwnCertificate keeps a certificate in its Secret and its CA in the
 // webhook configurations, and starts the server once the kubelet has mounted it.
 func serveWithOwnCertificate(mgr ctrl.Manager, server webhook.Server, namespace, certDir string) error {
 	mounted := make(chan struct{})
-	err := rotator.AddRotator(sparingManager{mgr}, &rotator.CertRotator{
+	err := rotator.AddRotator(mgr, &rotator.CertRotator{
 		SecretKey:      types.NamespacedName{Namespace: namespace, Name: "kaiwo-webhook-server-cert"},
 		CertDir:        certDir,
 		CAName:         "kaiwo-ca",
@@ -50,8 +50,8 @@ func serveWithOwnCertificate(mgr ctrl.Manager, server webhook.Server, namespace,
 		DNSName:        "kaiwo-webhook-service." + namespace + ".svc",
 		IsReady:        mounted,
 		Webhooks: []rotator.WebhookInfo{
-			{Name: "kaiwo-mutating-webhook-configuration", Type: rotator.Mutating},
-			{Name: "kaiwo-validating-webhook-configuration", Type: rotator.Validating},
+			{Name: installation.MutatingWebhooks, Type: rotator.Mutating},
+			{Name: installation.ValidatingWebhooks, Type: rotator.Validating},
 		},
 	})
 	if err != nil {
@@ -60,26 +60,7 @@ func serveWithOwnCertificate(mgr ctrl.Manager, server webhook.Server, namespace,
 	return mgr.Add(delayedServer{server, mounted})
 }
 
-// sparingManager is for the rotator, which would update the webhook configurations at every start, changed or not.
-type sparingManager struct{ ctrl.Manager }
-
-func (m sparingManager) GetClient() client.Client {
-	return sparingClient{m.Manager.GetClient()}
-}
-
-type sparingClient struct{ client.Client }
-
-func (c sparingClient) Update(ctx context.Context, object client.Object, options ...client.UpdateOption) error {
-	if wanted, isConfiguration := object.(*unstructured.Unstructured); isConfiguration {
-		stored := &unstructured.Unstructured{}
-		stored.SetGroupVersionKind(wanted.GroupVersionKind())
-		if c.Get(ctx, client.ObjectKeyFromObject(wanted), stored) == nil && equality.Semantic.DeepEqual(stored.Object["webhooks"], wanted.Object["webhooks"]) {
-			return nil
-		}
-	}
-	return c.Client.Update(ctx, object, options...)
-}
-
+// delayedServer starts a webhook server once a channel is closed. Every replica runs it, leader or not.
 type delayedServer struct {
 	server webhook.Server
 	after  <-chan struct{}

@@ -11,8 +11,8 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 )
 
-// standing is how a live object stands, in its own words.
-type standing struct {
+// liveStatus is what an object in the cluster says of itself.
+type liveStatus struct {
 	Status string `json:"status"`
 	// Admitted is set if it holds or has used quota or a node.
 	Admitted   bool          `json:"admitted"`
@@ -27,11 +27,13 @@ type condition struct {
 	Message string                 `json:"message"`
 }
 
-// shownConditions are ours, and their counterparts on Kubernetes' kinds.
-var shownConditions = []string{kaiwo.ConditionReady, kaiwo.ConditionSchedulable, "PodScheduled", "Available", "Suspended", "Complete", "Failed"}
+// shownConditions are the conditions that the report shows: Kaiwo's own, and their counterparts on Kubernetes' kinds.
+var shownConditions = []string{
+	kaiwo.ConditionReady, kaiwo.ConditionSchedulable, "PodScheduled", "Available", "Suspended", "Complete", "Failed",
+}
 
-// liveView has the fields that tell how an object stands. Each kind fills some of them.
-type liveView struct {
+// liveFields has the fields, across all kinds, that tell whether an object runs. Each kind fills some of them.
+type liveFields struct {
 	Spec struct {
 		NodeName string                `json:"nodeName"`
 		Selector *metav1.LabelSelector `json:"selector"`
@@ -49,26 +51,26 @@ type liveView struct {
 	} `json:"status"`
 }
 
-func (s Subject) view() (liveView, error) {
-	var view liveView
+func (s Subject) readLiveFields() (liveFields, error) {
+	var fields liveFields
 	text, err := s.object.MarshalJSON()
 	if err != nil {
-		return view, err
+		return fields, err
 	}
-	err = json.Unmarshal(text, &view)
-	return view, err
+	err = json.Unmarshal(text, &fields)
+	return fields, err
 }
 
-// standing needs no right to list Pods or Workloads.
-func (v liveView) standing() *standing {
-	status := v.Status
-	current := &standing{Status: cmp.Or(string(status.State), string(status.Phase)), Choice: status.GPU, Conditions: []condition{}}
+// liveStatus sums up the object's own fields, so it needs no right to list Pods or Workloads.
+func (f liveFields) liveStatus() *liveStatus {
+	status := f.Status
+	current := &liveStatus{Status: cmp.Or(string(status.State), string(status.Phase)), Choice: status.GPU, Conditions: []condition{}}
 	for _, shown := range shownConditions {
 		if i := slices.IndexFunc(status.Conditions, func(c condition) bool { return c.Type == shown }); i >= 0 {
 			current.Conditions = append(current.Conditions, status.Conditions[i])
 		}
 	}
 	waits := status.State == "" || status.State == kaiwo.StatePending || status.State == kaiwo.StateError
-	current.Admitted = !waits || v.Spec.NodeName != "" || status.Ready+status.ReadyReplicas+status.Succeeded > 0
+	current.Admitted = !waits || f.Spec.NodeName != "" || status.Ready+status.ReadyReplicas+status.Succeeded > 0
 	return current
 }

@@ -1,4 +1,4 @@
-package main
+package operator
 
 import (
 	"context"
@@ -26,7 +26,7 @@ var (
 	partitionNodes  = prometheus.NewDesc("kaiwo_partition_nodes", "NodePartitionings by phase, dry runs aside.", []string{"phase"}, nil)
 )
 
-// timed serves a handler and measures it.
+// timed makes a webhook of a handler, and records how long each admission takes.
 func timed(name string, handler admission.Handler) *admission.Webhook {
 	durations := admissionTime.WithLabelValues(name)
 	return &admission.Webhook{Handler: admission.HandlerFunc(func(ctx context.Context, request admission.Request) admission.Response {
@@ -35,19 +35,19 @@ func timed(name string, handler admission.Handler) *admission.Webhook {
 	})}
 }
 
-// census counts objects in the cache at each scrape, so every replica gives the same figures.
-type census struct {
+// objectCounts is a Prometheus collector that counts objects in the cache at each scrape, so every replica gives the same figures.
+type objectCounts struct {
 	cache client.Reader
 }
 
-func (census) Describe(descriptions chan<- *prometheus.Desc) {
+func (objectCounts) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- unreadableNodes
 	descriptions <- partitionNodes
 	descriptions <- policyPhases
 }
 
-// Collect leaves out what the cache cannot list yet.
-func (c census) Collect(samples chan<- prometheus.Metric) {
+// Collect sends the counts. It leaves out those of a kind that the cache cannot list yet.
+func (c objectCounts) Collect(samples chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 
@@ -72,18 +72,19 @@ func (c census) Collect(samples chan<- prometheus.Metric) {
 			samples <- prometheus.MustNewConstMetric(policyPhases, prometheus.GaugeValue, counts[phase], string(phase))
 		}
 	}
-	var parts infra.NodePartitioningList
-	if c.cache.List(ctx, &parts, client.UnsafeDisableDeepCopy) != nil {
+	var partitionings infra.NodePartitioningList
+	if c.cache.List(ctx, &partitionings, client.UnsafeDisableDeepCopy) != nil {
 		return
 	}
 	counts := map[infra.NodePhase]float64{}
-	for i := range parts.Items {
-		if part := &parts.Items[i]; !part.Spec.DryRun {
-			counts[part.Status.Phase]++
+	for i := range partitionings.Items {
+		if partitioning := &partitionings.Items[i]; !partitioning.Spec.DryRun {
+			counts[partitioning.Status.Phase]++
 		}
 	}
 	for _, phase := range []infra.NodePhase{
-		infra.NodePending, infra.NodeDraining, infra.NodeApplying, infra.NodeWaitingOperator, infra.NodeVerifying, infra.NodeSucceeded, infra.NodeFailed, infra.NodeSkipped,
+		infra.NodePending, infra.NodeDraining, infra.NodeApplying, infra.NodeWaitingOperator, infra.NodeVerifying,
+		infra.NodeSucceeded, infra.NodeFailed, infra.NodeSkipped,
 	} {
 		samples <- prometheus.MustNewConstMetric(partitionNodes, prometheus.GaugeValue, counts[phase], string(phase))
 	}

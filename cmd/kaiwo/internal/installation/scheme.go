@@ -1,4 +1,4 @@
-package main
+package installation
 
 import (
 	rayv1 "github.com/ray-project/kuberay/ray-operator/apis/ray/v1"
@@ -11,9 +11,11 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 )
 
-func newScheme() *runtime.Scheme {
+// NewScheme returns a scheme with every kind that Kaiwo reads or writes.
+func NewScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, kueue.AddToScheme, kaiwo.AddToScheme, infra.AddToScheme, rayv1.AddToScheme)
+	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme,
+		kueue.AddToScheme, kaiwo.AddToScheme, infra.AddToScheme, rayv1.AddToScheme)
 	utilruntime.Must(kinds.AddToScheme(scheme))
 	return scheme
 }

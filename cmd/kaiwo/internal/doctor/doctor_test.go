@@ -1,0 +1,171 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+)
+
+// problems lists the findings that are not ok, each as "check result: message".
+func problems(report Report) (lines []string) {
+	for _, f := range report {
+		if f.Result != ok {
+			lines = append(lines, fmt.Sprintf("%s %s: %s", f.Check, f.Result, f.Message))
+		}
+	}
+	return lines
+}
+
+func TestHealthyClusterPassesEveryCheck(t *testing.T) {
+	g := NewWithT(t)
+	report := healthyCluster().check(t)
+	g.Expect(report).To(And(HaveLen(len(checks)), HaveEach(HaveField("Result", ok))))
+	g.Expect(report.Healthy()).To(BeTrue())
+}
+
+func TestEachFaultHasOneFinding(t *testing.T) {
+	notReady := func(kind string) []metav1.Condition {
+		return []metav1.Condition{{Type: kind, Status: metav1.ConditionFalse, Message: "It is broken."}}
+	}
+	named := metav1.ObjectMeta{Name: "split"}
+	for want, spoil := range map[string]func(c *fakeCluster){
+		"^kueue failed: Install Kueue .*does not serve kueue.x-k8s.io/v1beta2": func(c *fakeCluster) { clear(c.kinds) },
+		"^kaiwo failed: .*no kind KaiwoService": func(c *fakeCluster) {
+			c.kinds[kaiwo.GroupVersion.String()] = []string{"KaiwoJob"}
+		},
+		"^integrations failed: Add batch/job .*namespace team": func(c *fakeCluster) { c.integrations.Delete("Job") },
+		"^integrations failed: Add pod ":                       func(c *fakeCluster) { c.integrations.Delete("Pod") },
+		"^integrations failed: Add deployment ": func(c *fakeCluster) {
+			c.integrations.Delete("Deployment")
+		},
+		"^ray failed: Add ray.io/rayjob":     func(c *fakeCluster) { c.integrations.Delete("RayJob") },
+		"^webhook failed: .*is not expanded": func(c *fakeCluster) { c.expands = false },
+		"^leader failed: No operator": func(c *fakeCluster) {
+			c.lease.Spec.HolderIdentity = new("")
+		},
+		"^leader failed: .*holds the Lease": func(c *fakeCluster) {
+			c.lease.Spec.RenewTime.Time = now.Add(-time.Minute)
+		},
+		"^nodes warning: Node stale: ": func(c *fakeCluster) {
+			c.add(fleet.MI300XStale("stale").Node())
+		},
+		"^nodes warning: No node has GPUs": func(c *fakeCluster) { c.node = fleet.CPU("cpu").Node() },
+		"^queues failed: The default queue kaiwo does not exist": func(c *fakeCluster) {
+			c.queue.Name, c.queue.Labels = "other", nil
+		},
+		"^queues warning: ClusterQueue kaiwo: It is broken": func(c *fakeCluster) {
+			c.queue.Status.Conditions = notReady(kueue.ClusterQueueActive)
+		},
+		"^queues warning: ClusterQueue kaiwo covers pods": func(c *fakeCluster) {
+			c.queue.Spec.ResourceGroups = []kueue.ResourceGroup{{
+				CoveredResources: []corev1.ResourceName{corev1.ResourcePods},
+				Flavors:          []kueue.FlavorQuotas{{Name: "mi300x-8x192gi-128c-1536gi"}},
+			}}
+		},
+		"^partitioning warning: Plan split is Degraded.*It is broken": func(c *fakeCluster) {
+			status := infra.PlanStatus{Phase: infra.PlanDegraded, Conditions: notReady(infra.ConditionReady)}
+			c.add(&infra.PartitioningPlan{ObjectMeta: named, Status: status})
+		},
+		"^partitioning warning: Policy split is Invalid. It is broken": func(c *fakeCluster) {
+			status := infra.PolicyStatus{Phase: infra.PolicyInvalid, Conditions: notReady(infra.ConditionReady)}
+			c.add(&infra.PartitioningPolicy{ObjectMeta: named, Status: status})
+		},
+		"^partitioning warning: Node gpu is still held for the deleted plan gone": func(c *fakeCluster) {
+			c.node.Labels[keys.Plan] = "gone"
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			g, c := NewWithT(t), healthyCluster()
+			spoil(c)
+			report := c.check(t)
+			g.Expect(problems(report)).To(ConsistOf(MatchRegexp(want)))
+			g.Expect(report.Healthy()).To(Equal(strings.Contains(want, " warning: ")))
+		})
+	}
+}
+
+func TestNoCheckFollowsAFailedPrerequisite(t *testing.T) {
+	c := healthyCluster()
+	clear(c.kinds)
+	NewWithT(t).Expect(c.check(t)).To(HaveLen(1))
+}
+
+func TestMissingKubeRayIsNoFault(t *testing.T) {
+	c := healthyCluster()
+	delete(c.kinds, "ray.io/v1")
+	NewWithT(t).Expect(c.check(t)).
+		To(And(HaveEach(HaveField("Result", ok)), ContainElement(HaveField("Message", HavePrefix("KubeRay is not")))))
+}
+
+func TestRefusedDryRuns(t *testing.T) {
+	g, c := NewWithT(t), healthyCluster()
+	c.createErr = apierrors.NewForbidden(schema.GroupResource{Resource: "jobs"}, "", errors.New("no right"))
+	report := c.check(t)
+	g.Expect(problems(report)).To(HaveEach(MatchRegexp("^(integrations|webhook|ray) unknown: ")))
+	g.Expect(report.Healthy()).To(BeTrue(), "a missing right says nothing of the cluster")
+
+	c.createErr = errors.New(`failed calling webhook "expand.kaiwo.silogen.ai"`)
+	g.Expect(problems(c.check(t))).To(ContainElement(HavePrefix("webhook failed: No annotated object or KaiwoJob can be created.")))
+}
+
+func TestLongListOfFindingsIsCut(t *testing.T) {
+	g, c := NewWithT(t), healthyCluster()
+	for i := range 13 {
+		c.add(fleet.MI300XStale(fmt.Sprint("stale-", i)).Node())
+	}
+	g.Expect(problems(c.check(t))).To(And(HaveLen(11), ContainElement("nodes warning: And 3 more.")))
+}
+
+func TestDRA(t *testing.T) {
+	const class = "gpu.intel.com"
+	right := kueueSettings([]string{class})
+	for name, test := range map[string]struct {
+		kueueConfig            string
+		noClass, releasesEarly bool
+		want                   string
+	}{
+		"all is set up":           {kueueConfig: right, releasesEarly: true, want: "^$"},
+		"no DeviceClass":          {kueueConfig: right, releasesEarly: true, noClass: true, want: "^dra failed: There is no DeviceClass"},
+		"early work is not freed": {kueueConfig: right, want: "^dra warning: .*releaseEarlyWorkloads.$"},
+		"no ConfigMap":            {releasesEarly: true, want: "^dra unknown: "},
+		"no feature gate": {
+			kueueConfig: strings.Replace(right, "true", "false", 1), releasesEarly: true, want: "^dra failed: Kueue does not",
+		},
+		"another quota name": {
+			kueueConfig: strings.Replace(right, "/dra", "/gpu", 1), releasesEarly: true, want: "^dra failed: Kueue does not",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g, c := NewWithT(t), healthyCluster()
+			c.settings.ReleaseEarlyWorkloads = test.releasesEarly
+			c.add(fleet.CPU("dra").Node(), new(fleet.PublishedB60s("dra", 2).ResourceSlice))
+			if !test.noClass {
+				c.add(&resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: class}})
+			}
+			if test.kueueConfig != "" {
+				c.add(&corev1.ConfigMap{
+					ObjectMeta: metav1.ObjectMeta{Namespace: "kueue", Name: "kueue-manager-config"},
+					Data:       map[string]string{"controller_manager_config.yaml": test.kueueConfig},
+				})
+			}
+			report := c.check(t)
+			g.Expect(strings.Join(problems(report), "\n")).To(MatchRegexp(test.want))
+			g.Expect(report.String()).To(ContainSubstring("- {name: gpu.intel.com/dra, deviceClassNames: [gpu.intel.com]}"))
+		})
+	}
+}

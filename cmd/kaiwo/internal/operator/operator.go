@@ -1,0 +1,97 @@
+// Package operator runs Kaiwo's webhooks and controllers in one controller-runtime manager, with its probes, metrics,
+// certificate and leader election.
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	"k8s.io/client-go/rest"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/installation"
+	"github.com/kaiwo-scheduling/kaiwo/flavors"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks/claims"
+	"github.com/kaiwo-scheduling/kaiwo/workloads"
+)
+
+// Options are the operator's command-line flags.
+type Options struct {
+	// Namespace is the operator's own. Its Lease and its certificate are kept there.
+	Namespace string
+	// CertDir is where the certificate's Secret is mounted.
+	CertDir string
+	// ManageCerts has the operator make and renew that certificate.
+	ManageCerts bool
+	// LeaderElect lets only one replica run the controllers. All replicas serve the webhooks.
+	LeaderElect bool
+
+	WebhookAddress, ProbeAddress, MetricsAddress, PprofAddress string
+}
+
+// Run waits for Kueue's kinds, and then runs the operator until the context ends.
+func Run(ctx context.Context, config *rest.Config, s settings.Settings, options Options) error {
+	config = rest.CopyConfig(config)
+	config.QPS = -1 // The API server's priority and fairness does the limiting.
+	if err := awaitKueue(ctx, config, options.ProbeAddress); errors.Is(err, context.Canceled) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	server, err := newWebhookServer(options.WebhookAddress, options.CertDir)
+	if err != nil {
+		return err
+	}
+	mgr, err := newManager(config, options)
+	if err != nil {
+		return fmt.Errorf("connecting to the cluster: %w", err)
+	}
+
+	inv := inventory.New(mgr.GetCache(), mgr.GetRESTMapper(), s)
+	templates := claims.NewKeeper(mgr, s)
+	server.Register(webhooks.Path, timed("expand", webhooks.Handler{Snapshot: inv.Snapshot}))
+	server.Register(workloads.ValidationPath, timed("validate", workloads.Validator{Settings: s, Snapshot: inv.Snapshot}))
+	if err := errors.Join(
+		mgr.Add(inv),
+		addWebhookServer(mgr, server, options),
+		metrics.Registry.Register(inv),
+		metrics.Registry.Register(objectCounts{mgr.GetCache()}),
+		flavors.Setup(ctx, mgr, s),
+		templates.Setup(ctx, mgr),
+		workloads.Setup(ctx, mgr, s, inv, templates),
+		partitioning.Setup(ctx, mgr, s, inv, options.Namespace),
+		mgr.AddHealthzCheck("ping", healthz.Ping),
+		mgr.AddReadyzCheck("inventory", inv.Ready),
+		mgr.AddReadyzCheck("webhooks", server.StartedChecker()),
+	); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+// newManager makes a manager whose cache holds only the objects, and the parts of them, that the controllers read.
+func newManager(config *rest.Config, options Options) (ctrl.Manager, error) {
+	filters := workloads.CachedChildren()
+	maps.Copy(filters, partitioning.CachedEvents())
+	return ctrl.NewManager(config, ctrl.Options{
+		Scheme:                        installation.NewScheme(),
+		Cache:                         cache.Options{DefaultTransform: inventory.Strip, ByObject: filters},
+		Metrics:                       metricsserver.Options{BindAddress: options.MetricsAddress},
+		HealthProbeBindAddress:        options.ProbeAddress,
+		PprofBindAddress:              options.PprofAddress,
+		LeaderElection:                options.LeaderElect,
+		LeaderElectionID:              installation.OperatorName,
+		LeaderElectionNamespace:       options.Namespace,
+		LeaderElectionReleaseOnCancel: true,
+	})
+}
