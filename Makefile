@@ -3,10 +3,11 @@ export CGO_ENABLED := 0
 
 FLEET ?= test/fleet/demo.yaml
 FOCUS ?=
+LABELS ?=
 BENCH ?= .
 TRACE ?=
 PLOTS ?= bin
-PROCS ?= $(if $(FOCUS),1,3)
+PROCS ?= $(if $(FOCUS),1,4)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 IMAGE ?= kaiwo:dev
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -16,7 +17,7 @@ INSTALL := test/tools/install.sh
 GENERATED := apis config
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build image dist test test-unit test-e2e test-race bench bench-placement lint generate
+.PHONY: help demo build image dist test test-unit test-differential test-e2e test-race bench bench-placement lint generate
 .PHONY: verify verify-compatibility released-archive kuberay sandbox-tools sandbox-up sandbox-down
 
 help: ## List the targets
@@ -41,14 +42,19 @@ dist: ## Build an archive for each of PLATFORMS, and their checksums, in dist/
 	done
 	cd dist && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz >SHA256SUMS
 
-test: test-unit test-e2e ## Run every test
+test: test-unit test-differential test-e2e ## Run every test
 
-test-unit: ## Run the tests that need no cluster
-	go test $(RACE) $$(go list ./... | grep -v /test/e2e)
+test-unit: ## Run the quick tests, which need no cluster
+	go test $(RACE) $$(go list ./... | grep -v -e /test/e2e -e /test/differential)
 
-# Each process has a sandbox of its own. Specs mostly wait, so there may be more of them than cores.
-test-e2e: sandbox-tools kuberay ## Run the end-to-end specs in sandboxes; FOCUS=regexp picks some, PROCS=1 runs one at a time
-	go tool ginkgo $(RACE) --procs=$(PROCS) --timeout=40m $(if $(FOCUS),--focus="$(FOCUS)") ./test/e2e
+# Go's test cache cannot see that the sandbox builds and runs the operator, hence -count=1.
+test-differential: build sandbox-tools ## Compare Kaiwo's model of Kueue with the real Kueue, in a sandbox
+	go test $(RACE) -count=1 ./test/differential
+
+# Each process has a sandbox of its own. Specs mostly wait, so there are more processes than cores.
+test-e2e: build sandbox-tools ## Run the end-to-end specs; FOCUS=regexp or LABELS='!slow' picks some, PROCS=1 runs one at a time
+	@$(INSTALL) kuberay helm released >/dev/null
+	go tool ginkgo $(RACE) --procs=$(PROCS) --timeout=40m --label-filter='$(LABELS)' $(if $(FOCUS),--focus="$(FOCUS)") ./test/e2e
 
 test-race: ## Run every test with the race detector, in the operator too; it needs a C compiler
 	$(MAKE) test CGO_ENABLED=1 RACE=-race

@@ -72,7 +72,7 @@ var _ = Describe("The Helm chart", func() {
 		}
 	})
 
-	It("installs, upgrades and uninstalls around a running job, and kaiwo cleanup clears the rest", func(ctx context.Context) {
+	It("installs, upgrades and uninstalls around a running job, and kaiwo cleanup clears the rest", Slow, func(ctx context.Context) {
 		const home = "gpu-platform"
 		UseOwnSandbox(ctx, sandbox.Options{HelmNamespace: home})
 		Expect(Box.StartOperator(ctx, "taintGpuNodes: true")).To(Succeed())

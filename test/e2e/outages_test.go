@@ -19,7 +19,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
 
-var _ = Describe("Under faults", func() {
+var _ = Describe("Under faults", Slow, func() {
 	It("a stream of jobs loses none and runs none twice, and every object is repaired", func(ctx context.Context) {
 		const flavor = "mi300a-8x128gi-128c-1536gi"
 		AddNodes(ctx, fleet.MI300A("small").Node(), fleet.MI300X("big").Node())

@@ -130,21 +130,23 @@ var _ = Describe("Ray", func() {
 		Entry("a RayService", "RayService", fmt.Sprintf(serveConfig, "one")+", rayClusterConfig: {"+cluster+"}"),
 	)
 
-	It("says that KubeRay is missing, and needs no restart when it comes, on a cluster that lacks DRA too", func(ctx context.Context) {
-		bare, err := sandbox.Start(ctx, sandbox.Options{Dir: GinkgoT().TempDir(), Fleet: "../fleet/demo.yaml", WithoutDRA: true})
-		Expect(err).NotTo(HaveOccurred())
-		DeferCleanup(bare.Stop)
-		_, err = bare.Kubectl(ctx, "get", "resourceslices").Run()
-		Expect(err).To(MatchError(ContainSubstring("doesn't have a resource type")))
-		Expect(bare.Kaiwo(ctx, "gpus").Run()).To(And(HaveField("Stdout", ContainSubstring("mi300x")), HaveField("Stderr", BeEmpty())))
-		Expect(bare.Kubectl(ctx, "apply", "-f", "-").Stdin(KaiwoManifest("KaiwoJob", "train", "ray: true, gpus: 1, entrypoint: a")).Run()).
-			Error().NotTo(HaveOccurred())
-		status := func() (string, error) {
-			output, err := bare.Kubectl(ctx, "get", "kaiwojob", "train", "-o", "wide").Run()
-			return output.Stdout, err
-		}
-		Eventually(status).Should(MatchRegexp("ERROR .*KubeRayNotFound .*install KubeRay"))
-		Expect(bare.InstallKubeRay(ctx)).To(Succeed())
-		Eventually(status).WithTimeout(2 * time.Minute).Should(ContainSubstring("RUNNING"))
-	})
+	It("says that KubeRay is missing, and needs no restart when it comes, on a cluster that lacks DRA too",
+		Slow, func(ctx context.Context) {
+			bare, err := sandbox.Start(ctx, sandbox.Options{Dir: GinkgoT().TempDir(), Fleet: "../fleet/demo.yaml", WithoutDRA: true})
+			Expect(err).NotTo(HaveOccurred())
+			DeferCleanup(bare.Stop)
+			_, err = bare.Kubectl(ctx, "get", "resourceslices").Run()
+			Expect(err).To(MatchError(ContainSubstring("doesn't have a resource type")))
+			Expect(bare.Kaiwo(ctx, "gpus").Run()).To(And(HaveField("Stdout", ContainSubstring("mi300x")), HaveField("Stderr", BeEmpty())))
+			Expect(
+				bare.Kubectl(ctx, "apply", "-f", "-").Stdin(KaiwoManifest("KaiwoJob", "train", "ray: true, gpus: 1, entrypoint: a")).Run()).
+				Error().NotTo(HaveOccurred())
+			status := func() (string, error) {
+				output, err := bare.Kubectl(ctx, "get", "kaiwojob", "train", "-o", "wide").Run()
+				return output.Stdout, err
+			}
+			Eventually(status).Should(MatchRegexp("ERROR .*KubeRayNotFound .*install KubeRay"))
+			Expect(bare.InstallKubeRay(ctx)).To(Succeed())
+			Eventually(status).WithTimeout(2 * time.Minute).Should(ContainSubstring("RUNNING"))
+		})
 })

@@ -1,16 +1,20 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
 
 var _ = DescribeTable("A kind whose Go types Kaiwo lacks is expanded, and keeps its other fields",
@@ -41,3 +45,36 @@ var _ = DescribeTable("A kind whose Go types Kaiwo lacks is expanded, and keeps 
 	Entry(nil, "kubeflow.org", "v1", "PyTorchJob",
 		"pytorchReplicaSpecs: {Master: {template: POD}, Worker: {replicas: 2, template: POD}}", "2 2 kept kept"),
 )
+
+var _ = It("Kaiwo counts as many replicas as Kueue in a JobSet, a LeaderWorkerSet and a PyTorchJob", Slow, func(ctx context.Context) {
+	UseOwnSandbox(ctx, sandbox.Options{JobFrameworks: true, WithoutControllers: true})
+	AddNodes(ctx, fleet.MI300X("gpu").Node())
+	const (
+		jobSet  = "apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, spec: {replicatedJobs: [{name: a, %s}]}"
+		leaders = "apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, " +
+			"spec: {rolloutStrategy: {type: RollingUpdate}, leaderWorkerTemplate: {%s}}"
+		pytorch = "apiVersion: kubeflow.org/v1, kind: PyTorchJob, spec: {pytorchReplicaSpecs: {%s}}"
+	)
+	for name, object := range map[string]string{
+		"replicated-jobs":  fmt.Sprintf(jobSet, "replicas: 2, template: {spec: {parallelism: 3, template: POD}}"),
+		"few-completions":  fmt.Sprintf(jobSet, "template: {spec: {parallelism: 4, completions: 2, template: POD}}"),
+		"own-leader":       fmt.Sprintf(leaders, "size: 4, leaderTemplate: POD, workerTemplate: POD"),
+		"worker-as-leader": fmt.Sprintf(leaders, "size: 4, workerTemplate: POD"),
+		"pytorch":          fmt.Sprintf(pytorch, "Master: {replicas: 1, template: POD}, Worker: {replicas: 3, template: POD}"),
+	} {
+		By(name)
+		warning := ApplyYAML(ctx, fmt.Sprintf("# YAML\n{metadata: {name: %s, labels: {%s: kaiwo}, annotations: {%s: 'count: 8'}}, %s}",
+			name, keys.KueueQueue, keys.GPUResources,
+			strings.ReplaceAll(object, "POD", "{spec: {containers: [{name: pytorch, image: x}]}}")))
+		var queued kueue.Workload
+		Eventually(ctx, func() ([]kueue.Workload, error) {
+			var list kueue.WorkloadList
+			err := K8s.List(ctx, &list)
+			return list.Items, err
+		}).Should(ContainElement(HaveField("OwnerReferences", ContainElement(HaveField("Name", name))), &queued))
+
+		// The one node fits one replica, so Kaiwo's warning tells how many it has counted in the largest pod set.
+		largest := slices.MaxFunc(queued.Spec.PodSets, func(a, b kueue.PodSet) int { return cmp.Compare(a.Count, b.Count) })
+		Expect(warning).To(ContainSubstring(": %d replicas of 8 GPUs", largest.Count))
+	}
+})

@@ -36,7 +36,7 @@ func (s *Sandbox) startEtcd(context.Context) error {
 	return err
 }
 
-func (s *Sandbox) startAPIServer(ctx context.Context, options Options) error {
+func (s *Sandbox) startAPIServer(ctx context.Context) error {
 	var securePort port
 	if err := s.ports.reserve(&securePort); err != nil {
 		return err
@@ -48,7 +48,7 @@ func (s *Sandbox) startAPIServer(ctx context.Context, options Options) error {
 		return err
 	}
 	var disabledPlugins string
-	if options.WithoutControllers {
+	if s.options.WithoutControllers {
 		disabledPlugins = "TaintNodesByCondition,ServiceAccount"
 	}
 	server, err := s.processes.start(filepath.Join(s.programs.kubernetes, "kube-apiserver"),
@@ -66,8 +66,8 @@ func (s *Sandbox) startAPIServer(ctx context.Context, options Options) error {
 		"--service-account-signing-key-file="+s.statePath("service-accounts.key"),
 		"--service-cluster-ip-range=10.96.0.0/16",
 		"--allow-privileged",
-		options.featureGates(),
-		fmt.Sprintf("--runtime-config=resource.k8s.io/v1=%t", !options.WithoutDRA),
+		s.options.featureGates(),
+		fmt.Sprintf("--runtime-config=resource.k8s.io/v1=%t", !s.options.WithoutDRA),
 		"--disable-admission-plugins="+disabledPlugins,
 		"--audit-policy-file="+s.statePath("audit.yaml"),
 		"--audit-log-path="+s.path("logs", auditLog),
@@ -134,14 +134,14 @@ func (s *Sandbox) writeKubeconfig(path, token string) error {
 	}, path)
 }
 
-func (s *Sandbox) startControllers(ctx context.Context, options Options) error {
+func (s *Sandbox) startControllers(ctx context.Context) error {
 	shared := []string{
 		"--kubeconfig=" + s.Kubeconfig,
 		"--leader-elect=false",
 		"--secure-port=0",
 		"--kube-api-qps=500",
 		"--kube-api-burst=1000",
-		options.featureGates(),
+		s.options.featureGates(),
 	}
 	if _, err := s.processes.start(filepath.Join(s.programs.kubernetes, "kube-scheduler"), shared...); err != nil {
 		return err

@@ -48,11 +48,13 @@ func (s *Sandbox) StartStandby(ctx context.Context) (err error) {
 		return err
 	}
 	standby.args = slices.Concat(standby.args, standby.addresses())
-	if standby.process, err = s.processes.start(s.path("bin", "kaiwo"), standby.args...); err != nil {
+	if standby.process, err = s.processes.start(standby.program, standby.args...); err != nil {
 		return err
 	}
 	s.standby = standby
-	if err := standby.process.await(ctx, func(ctx context.Context) error { return probe(ctx, http.DefaultClient, standby.healthURL("readyz")) }); err != nil {
+	if err := standby.process.await(ctx, func(ctx context.Context) error {
+		return probe(ctx, http.DefaultClient, standby.healthURL("readyz"))
+	}); err != nil {
 		return err
 	}
 	return standby.webhook.route(ctx, s.client)

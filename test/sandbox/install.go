@@ -10,8 +10,8 @@ import (
 )
 
 // applyKustomization installs Kaiwo and reads its Deployment, which gets no pods.
-func (s *Sandbox) applyKustomization(ctx context.Context, deployment *appsv1.Deployment) error {
-	if _, err := s.Kubectl(ctx, "apply", "--kustomize", filepath.Join(s.programs.repository, "config", "default")).Run(); err != nil {
+func (s *Sandbox) applyKustomization(ctx context.Context, source string, deployment *appsv1.Deployment) error {
+	if _, err := s.Kubectl(ctx, "apply", "--kustomize", filepath.Join(source, "config", "default")).Run(); err != nil {
 		return err
 	}
 	return update(ctx, s.client, deployment, func() { deployment.Spec.Replicas = new(int32(0)) })
@@ -19,7 +19,7 @@ func (s *Sandbox) applyKustomization(ctx context.Context, deployment *appsv1.Dep
 
 // installChart installs Kaiwo and reads its Deployment. That keeps its simulated pods, since Helm would
 // take a change of replicas for a conflict.
-func (s *Sandbox) installChart(ctx context.Context, deployment *appsv1.Deployment) error {
+func (s *Sandbox) installChart(ctx context.Context, source string, deployment *appsv1.Deployment) error {
 	bin, err := runBuildTool(ctx, s.programs.installer(), "helm")
 	if err != nil {
 		return err
@@ -27,7 +27,7 @@ func (s *Sandbox) installChart(ctx context.Context, deployment *appsv1.Deploymen
 	if err := os.Symlink(filepath.Join(bin, "helm"), s.path("bin", "helm")); err != nil {
 		return err
 	}
-	chart := filepath.Join(s.programs.repository, "config", "helm", "kaiwo")
+	chart := filepath.Join(source, "config", "helm", "kaiwo")
 	if _, err := s.Helm(ctx, "install", "kaiwo", chart, "--create-namespace").Run(); err != nil {
 		return err
 	}

@@ -41,7 +41,8 @@ func (s *Sandbox) InstallKubeRay(ctx context.Context) error {
 
 	// KubeRay calls each Ray head by its name in the cluster. As its proxy, the stand-in gets those calls.
 	operator, err := s.processes.startWith([]string{"HTTP_PROXY=http://" + dashboardPort.address()}, filepath.Join(bin, "ray-operator"),
-		"--kubeconfig="+s.Kubeconfig, "--enable-leader-election=false", "--metrics-addr=0", "--health-probe-bind-address="+healthPort.address())
+		"--kubeconfig="+s.Kubeconfig, "--enable-leader-election=false",
+		"--metrics-addr=0", "--health-probe-bind-address="+healthPort.address())
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// kueueConfig is a format that takes the webhook's port and certificate directory.
+// kueueConfig is a format that takes the webhook's port, its certificate directory, and more integrations, each after a comma.
 //
 //go:embed kueue.yaml
 var kueueConfig string
@@ -34,10 +34,11 @@ func (s *Sandbox) InstallKueue(ctx context.Context) error {
 	if err := s.installKueueWebhooks(ctx, server); err != nil {
 		return err
 	}
-	config := fmt.Sprintf(kueueConfig, server.port, server.certDir)
+	config := fmt.Sprintf(kueueConfig, server.port, server.certDir, s.moreIntegrations())
 	// Kueue reads the file, and `kaiwo doctor` the ConfigMap from which a real install mounts it.
 	if err := errors.Join(s.writeState("kueue.yaml", []byte(config)), s.client.Create(ctx, &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: server.namespace(), Name: "kueue-manager-config"}, Data: map[string]string{"controller_manager_config.yaml": config},
+		ObjectMeta: metav1.ObjectMeta{Namespace: server.namespace(), Name: "kueue-manager-config"},
+		Data:       map[string]string{"controller_manager_config.yaml": config},
 	})); err != nil {
 		return err
 	}

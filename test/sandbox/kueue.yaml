@@ -29,4 +29,4 @@ resources:
     - {name: gpu.nvidia.com/dra, deviceClassNames: [gpu.nvidia.com]}
     - {name: mig.nvidia.com/dra, deviceClassNames: [mig.nvidia.com]}
 integrations:
-  frameworks: [batch/job, pod, deployment, statefulset, ray.io/rayjob, ray.io/raycluster, ray.io/rayservice]
+  frameworks: [batch/job, pod, deployment, statefulset, ray.io/rayjob, ray.io/raycluster, ray.io/rayservice%s]

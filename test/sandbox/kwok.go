@@ -33,10 +33,10 @@ func (s *Sandbox) startKwok(context.Context) error {
 	return err
 }
 
-func (s *Sandbox) addFleet(ctx context.Context, file string) error {
-	if file == "" {
+func (s *Sandbox) addFleet(ctx context.Context) error {
+	if s.options.Fleet == "" {
 		return nil
 	}
-	_, err := s.Kubectl(ctx, "apply", "--filename="+file).Run()
+	_, err := s.Kubectl(ctx, "apply", "--filename="+s.options.Fleet).Run()
 	return err
 }

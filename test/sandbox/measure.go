@@ -73,7 +73,9 @@ func (s *Sandbox) OperatorCPU() (time.Duration, error) {
 func (s *Sandbox) RemoveKueue(ctx context.Context) error {
 	return errors.Join(
 		s.kueue.end(ctx, syscall.SIGKILL),
-		s.client.Delete(ctx, &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "kueue-mutating-webhook-configuration"}}),
-		s.client.Delete(ctx, &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "kueue-validating-webhook-configuration"}}),
+		s.client.Delete(ctx,
+			&admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "kueue-mutating-webhook-configuration"}}),
+		s.client.Delete(ctx,
+			&admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "kueue-validating-webhook-configuration"}}),
 	)
 }

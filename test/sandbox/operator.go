@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -25,6 +26,7 @@ const (
 type operator struct {
 	webhook                 webhookServer
 	healthPort, metricsPort port
+	program                 string
 	args                    []string
 	settings                string
 	process                 *process
@@ -44,18 +46,42 @@ func (o *operator) healthURL(path string) string {
 	return "http://" + o.healthPort.address() + "/" + path
 }
 
-func (s *Sandbox) installOperator(ctx context.Context, helmNamespace string) error {
+// installOperator applies Kaiwo's manifests, and prepares the process that stands in for its pod.
+func (s *Sandbox) installOperator(ctx context.Context) error {
 	o := &s.operator
-	o.webhook = webhookServer{project: "kaiwo", ownNamespace: helmNamespace, certDir: s.statePath("kaiwo-certs")}
+	o.webhook = webhookServer{project: "kaiwo", ownNamespace: s.options.HelmNamespace, certDir: s.statePath("kaiwo-certs")}
 	if err := s.ports.reserve(&o.webhook.port, &o.healthPort, &o.metricsPort); err != nil {
 		return err
 	}
+	if !s.options.Released {
+		return s.deploy(ctx, s.programs.repository, s.path("bin", "kaiwo"))
+	}
+	bin, err := runBuildTool(ctx, s.programs.installer(), "released")
+	if err != nil {
+		return err
+	}
+	return s.deploy(ctx, filepath.Join(bin, "..", "source"), filepath.Join(bin, "kaiwo"))
+}
+
+// Upgrade applies the manifests of the working tree over those of the release. The next StartOperator runs the new operator.
+// The released one must have been stopped.
+func (s *Sandbox) Upgrade(ctx context.Context) error {
+	if s.operator.running() {
+		return errors.New("the released operator still runs")
+	}
+	return s.deploy(ctx, s.programs.repository, s.path("bin", "kaiwo"))
+}
+
+// deploy applies the manifests of a source tree, and gives the program the arguments and the identity of the Deployment's pod.
+func (s *Sandbox) deploy(ctx context.Context, source, program string) error {
+	o := &s.operator
+	o.program = program
 	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: o.webhook.namespace(), Name: "kaiwo-operator"}}
 	install := s.applyKustomization
-	if helmNamespace != "" {
+	if s.options.HelmNamespace != "" {
 		install = s.installChart
 	}
-	if err := install(ctx, deployment); err != nil {
+	if err := install(ctx, source, deployment); err != nil {
 		return err
 	}
 	pod := deployment.Spec.Template.Spec
@@ -105,7 +131,7 @@ func (s *Sandbox) launchOperator(settings string) (err error) {
 		return err
 	}
 	s.operator.settings = settings
-	s.operator.process, err = s.processes.start(s.path("bin", "kaiwo"), s.operator.args...)
+	s.operator.process, err = s.processes.start(s.operator.program, s.operator.args...)
 	return err
 }
 

@@ -33,7 +33,7 @@ func (s *Sandbox) installPrograms(ctx context.Context) error {
 			return err
 		}
 	}
-	if _, err := runBuildTool(ctx, "go", "-C", p.repository, "build", fmt.Sprintf("-race=%t", withRaceDetector()), "-o", s.path("bin", "kaiwo"), "./cmd/kaiwo"); err != nil {
+	if err := s.buildKaiwo(ctx); err != nil {
 		return err
 	}
 	// Building Kaiwo has downloaded this module, if nothing did before.
@@ -44,6 +44,20 @@ func (s *Sandbox) installPrograms(ctx context.Context) error {
 		os.Symlink(filepath.Join(p.kubernetes, "kubectl"), s.path("bin", "kubectl")),
 		os.Symlink("kaiwo", s.path("bin", "kubectl-kaiwo")),
 	)
+}
+
+// buildKaiwo builds the working tree's kaiwo into the sandbox. It starts from a copy of the one that `make build` left, if any:
+// go build keeps a binary that is up to date, which spares each sandbox several seconds of linking.
+func (s *Sandbox) buildKaiwo(ctx context.Context) error {
+	target := s.path("bin", "kaiwo")
+	if built, err := os.ReadFile(filepath.Join(s.programs.repository, "bin", "kaiwo")); err == nil {
+		if err := os.WriteFile(target, built, 0o700); err != nil {
+			return err
+		}
+	}
+	race := fmt.Sprintf("-race=%t", withRaceDetector())
+	_, err := runBuildTool(ctx, "go", "-C", s.programs.repository, "build", race, "-o", target, "./cmd/kaiwo")
+	return err
 }
 
 func moduleDir(ctx context.Context, module string) (string, error) {

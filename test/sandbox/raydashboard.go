@@ -46,7 +46,9 @@ func (d *rayDashboard) describeJob(w http.ResponseWriter, r *http.Request) {
 		case "0":
 			reply(w, map[string]any{"status": "SUCCEEDED", "end_time": time.Now().UnixMilli()})
 		default:
-			reply(w, map[string]any{"status": "FAILED", "end_time": time.Now().UnixMilli(), "message": "Job entrypoint command failed with exit code " + code})
+			reply(w, map[string]any{
+				"status": "FAILED", "end_time": time.Now().UnixMilli(), "message": "Job entrypoint command failed with exit code " + code,
+			})
 		}
 		return
 	}

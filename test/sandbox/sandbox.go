@@ -31,6 +31,11 @@ type Options struct {
 	WithoutDRA bool
 	// HelmNamespace, if set, has Kaiwo installed there from the chart, as the release kaiwo, and not by kustomize.
 	HelmNamespace string
+	// Released installs and runs the last release of Kaiwo instead of the working tree, until Upgrade. It excludes HelmNamespace.
+	Released bool
+	// JobFrameworks adds the CRDs of JobSet, LeaderWorkerSet and PyTorchJob, and Kueue's integrations for them.
+	// Their own controllers do not run, so such objects get a Workload and no pods.
+	JobFrameworks bool
 }
 
 // Sandbox is a running cluster. Its processes end with Stop or with the program that started it.
@@ -40,6 +45,7 @@ type Sandbox struct {
 	// Kubeconfig is the path of a file that does the same.
 	Kubeconfig string
 
+	options          Options
 	dir              string
 	programs         programs
 	ports            ports
@@ -59,7 +65,7 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Sandbox{dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig")}
+	s := &Sandbox{options: options, dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig")}
 	if err := s.resetDir(); err != nil {
 		return nil, fmt.Errorf("preparing %s: %w", dir, err)
 	}
@@ -73,15 +79,16 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 	}{
 		{"installing programs", s.installPrograms},
 		{"starting etcd", s.startEtcd},
-		{"starting the API server", func(ctx context.Context) error { return s.startAPIServer(ctx, options) }},
+		{"starting the API server", s.startAPIServer},
 		// Kaiwo comes first, as its Deployment could not pass Kueue's webhooks until Kueue runs.
-		{"installing Kaiwo", func(ctx context.Context) error { return s.installOperator(ctx, options.HelmNamespace) }},
+		{"installing Kaiwo", s.installOperator},
 		{"starting KubeRay", onlyIf(options.KubeRay, s.InstallKubeRay)},
+		{"adding the job frameworks", onlyIf(options.JobFrameworks, s.installJobFrameworks)},
 		{"starting Kueue", onlyIf(!options.WithoutKueue, s.InstallKueue)},
 		// The garbage collector looks for new kinds only every 30 seconds, so it starts after every CRD.
-		{"starting the controllers", onlyIf(!options.WithoutControllers, func(ctx context.Context) error { return s.startControllers(ctx, options) })},
+		{"starting the controllers", onlyIf(!options.WithoutControllers, s.startControllers)},
 		{"starting kwok", onlyIf(!options.WithoutControllers, s.startKwok)},
-		{"adding the fleet", func(ctx context.Context) error { return s.addFleet(ctx, options.Fleet) }},
+		{"adding the fleet", s.addFleet},
 		{"starting the operator", func(context.Context) error { return s.launchOperator("") }},
 		{"waiting for the operator", onlyIf(!options.WithoutKueue, func(ctx context.Context) error { return s.StartOperator(ctx, "") })},
 	}

@@ -37,8 +37,12 @@ func (w webhookServer) secret() metav1.ObjectMeta {
 // route makes the API server dial the process. It still checks the certificate against the Service's name.
 func (w webhookServer) route(ctx context.Context, c client.Client) error {
 	service := &corev1.Service{ObjectMeta: w.service()}
-	mutating := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: w.project + "-mutating-webhook-configuration"}}
-	validating := &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: w.project + "-validating-webhook-configuration"}}
+	mutating := &admissionv1.MutatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: w.project + "-mutating-webhook-configuration"},
+	}
+	validating := &admissionv1.ValidatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: w.project + "-validating-webhook-configuration"},
+	}
 	return errors.Join(
 		update(ctx, c, service, func() {
 			service.Spec = corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "localhost"}

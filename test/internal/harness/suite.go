@@ -28,6 +28,10 @@ const (
 	OperatorNamespace = "kaiwo-system"
 )
 
+// Slow decorates a spec or container that takes much longer than most, such as one with a cluster of its own. It gives the
+// label slow, and a priority with which it starts first, so that the parallel processes end at about the same time.
+var Slow = []any{Label("slow"), SpecPriority(1)}
+
 // Each Ginkgo process runs one spec at a time, so these need no lock.
 var (
 	// Box is the cluster that the current spec uses.
