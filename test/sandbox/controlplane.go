@@ -51,7 +51,8 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 	if s.options.WithoutControllers {
 		disabledPlugins = "TaintNodesByCondition,ServiceAccount"
 	}
-	server, err := s.processes.start(filepath.Join(s.programs.kubernetes, "kube-apiserver"),
+	// The API server is the busiest process by far, and at Go's default a third of its work is garbage collection.
+	server, err := s.processes.startWith([]string{"GOGC=200"}, filepath.Join(s.programs.kubernetes, "kube-apiserver"),
 		"--etcd-servers=http://"+s.etcdPort.address(),
 		"--bind-address="+loopback,
 		"--advertise-address="+loopback,
@@ -88,15 +89,6 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 
 func (o Options) featureGates() string {
 	return fmt.Sprintf("--feature-gates=DynamicResourceAllocation=%t", !o.WithoutDRA)
-}
-
-// AwaitCRDs returns when every CRD is established.
-func (s *Sandbox) AwaitCRDs(ctx context.Context) error {
-	// kubectl fails, instead of waiting, on a CRD that has no conditions yet.
-	return s.apiServer.await(ctx, func(ctx context.Context) error {
-		_, err := s.Kubectl(ctx, "wait", "--for=condition=Established", "crd", "--all").Run()
-		return err
-	})
 }
 
 func (s *Sandbox) createCredentials(host string) error {

@@ -24,7 +24,7 @@ func (s *Sandbox) restart(ctx context.Context, r *restartable) (err error) {
 	if err := r.end(ctx, syscall.SIGKILL); err != nil {
 		return err
 	}
-	if r.process, err = s.processes.start(r.cmd.Path, r.cmd.Args[1:]...); err != nil {
+	if r.process, err = s.processes.startWith(r.cmd.Env, r.cmd.Path, r.cmd.Args[1:]...); err != nil {
 		return err
 	}
 	return r.await(ctx, r.ready)

@@ -16,16 +16,15 @@ var jobFrameworks = []struct{ integration, module, crd string }{
 }
 
 func (s *Sandbox) installJobFrameworks(ctx context.Context) error {
+	var files []string
 	for _, framework := range jobFrameworks {
 		dir, err := downloadModule(ctx, framework.module)
 		if err != nil {
 			return err
 		}
-		if _, err := s.Kubectl(ctx, "create", "--validate=false", "--filename", filepath.Join(dir, framework.crd)).Run(); err != nil {
-			return err
-		}
+		files = append(files, filepath.Join(dir, framework.crd))
 	}
-	return s.AwaitCRDs(ctx)
+	return s.installCRDs(ctx, files, nil)
 }
 
 // moreIntegrations continues the list of integrations in kueue.yaml.

@@ -20,11 +20,11 @@ func (s *Sandbox) InstallKubeRay(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// They are too large for the annotation of a client-side apply.
-	if _, err := s.Kubectl(ctx, "apply", "--server-side", "--filename", filepath.Join(module, "config", "crd", "bases")).Run(); err != nil {
-		return err
+	var files []string
+	for _, plural := range []string{"rayclusters", "rayjobs", "rayservices"} {
+		files = append(files, filepath.Join(module, "config", "crd", "bases", "ray.io_"+plural+".yaml"))
 	}
-	if err := s.AwaitCRDs(ctx); err != nil {
+	if err := s.installCRDs(ctx, files, nil); err != nil {
 		return err
 	}
 

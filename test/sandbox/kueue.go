@@ -7,14 +7,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 )
 
 // kueueConfig is a format that takes the webhook's port, its certificate directory, and more integrations, each after a comma.
@@ -57,49 +57,26 @@ func (s *Sandbox) InstallKueue(ctx context.Context) error {
 }
 
 func (s *Sandbox) installKueueCRDs(ctx context.Context, server webhookServer) error {
-	dir := filepath.Join(s.programs.kueueModule, "config", "components", "crd", "bases")
-	files, err := os.ReadDir(dir)
+	files, err := filepath.Glob(filepath.Join(s.programs.kueueModule, "config", "components", "crd", "bases", "*.yaml"))
 	if err != nil {
 		return err
 	}
-	for _, file := range files {
-		content, err := os.ReadFile(filepath.Join(dir, file.Name()))
-		if err != nil {
-			return err
-		}
-		crd := &unstructured.Unstructured{}
-		if err := yaml.Unmarshal(content, crd); err != nil {
-			return fmt.Errorf("reading %s: %w", file.Name(), err)
-		}
-		if err := addKueueConversion(crd, server); err != nil {
-			return err
-		}
-		if err := s.client.Create(ctx, crd); err != nil {
-			return err
-		}
+	// Kueue does not start until it has put its CA into the conversion webhook of each of these.
+	converted := []string{"clusterqueues", "cohorts", "localqueues", "multikueueclusters", "workloads"}
+	service := &apiextensionsv1.ServiceReference{
+		Namespace: server.namespace(), Name: server.service().Name, Port: new(int32(server.port)), Path: new("/convert"),
 	}
-	return s.AwaitCRDs(ctx)
-}
-
-// addKueueConversion gives a conversion webhook to the CRDs that Kueue must put its CA into before it starts.
-func addKueueConversion(crd *unstructured.Unstructured, server webhookServer) error {
-	switch plural, _, _ := strings.Cut(crd.GetName(), "."); plural {
-	case "clusterqueues", "cohorts", "localqueues", "multikueueclusters", "workloads":
-	default:
-		return nil
-	}
-	return unstructured.SetNestedField(crd.Object, map[string]any{
-		"strategy": "Webhook",
-		"webhook": map[string]any{
-			"conversionReviewVersions": []any{"v1"},
-			"clientConfig": map[string]any{"service": map[string]any{
-				"namespace": server.namespace(),
-				"name":      server.service().Name,
-				"port":      int64(server.port),
-				"path":      "/convert",
-			}},
-		},
-	}, "spec", "conversion")
+	return s.installCRDs(ctx, files, func(crd *apiextensionsv1.CustomResourceDefinition) {
+		if slices.Contains(converted, crd.Spec.Names.Plural) {
+			crd.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{
+				Strategy: apiextensionsv1.WebhookConverter,
+				Webhook: &apiextensionsv1.WebhookConversion{
+					ConversionReviewVersions: []string{"v1"},
+					ClientConfig:             &apiextensionsv1.WebhookClientConfig{Service: service},
+				},
+			}
+		}
+	})
 }
 
 func (s *Sandbox) installKueueWebhooks(ctx context.Context, server webhookServer) error {
