@@ -7,16 +7,17 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// Amounts holds CPU in millicores and every other resource in its own unit.
+// Amounts holds an amount of each resource: CPU in millicores, and every other resource in its own unit.
 type Amounts map[corev1.ResourceName]int64
 
-// Unlimited is the largest amount. Two of it add up without overflow.
+// Unlimited is the largest amount. It is small enough that adding two amounts cannot overflow.
 const Unlimited = 1 << 61
 
-// AmountOf converts a quantity, clamped from 0 to Unlimited.
+// AmountOf converts a quantity of the named resource to an amount between 0 and Unlimited.
 func AmountOf(name corev1.ResourceName, quantity resource.Quantity) int64 {
-	// Approximate, because an exact comparison with 1e999999999 would take minutes.
-	switch approximate := quantity.AsApproximateFloat64(); {
+	// The comparison is approximate, because an exact one with 1e999999999 would take minutes.
+	approximate := quantity.AsApproximateFloat64()
+	switch {
 	case quantity.Sign() <= 0:
 		return 0
 	case name == corev1.ResourceCPU && approximate*1000 < Unlimited:
@@ -43,6 +44,7 @@ func Sum(a, b int64) int64 {
 	return min(a+b, Unlimited)
 }
 
+// quantityOf converts an amount back to a quantity.
 func quantityOf(name corev1.ResourceName, amount int64) resource.Quantity {
 	switch {
 	case name == corev1.ResourceCPU:
@@ -53,6 +55,7 @@ func quantityOf(name corev1.ResourceName, amount int64) resource.Quantity {
 	return *resource.NewQuantity(amount, resource.DecimalSI)
 }
 
+// formatAmount prints an amount for a message. Byte amounts of 1Gi or more are printed in Gi.
 func formatAmount(name corev1.ResourceName, amount int64) string {
 	if inBytes(name) && amount >= gib {
 		return formatSize(amount)
@@ -61,6 +64,7 @@ func formatAmount(name corev1.ResourceName, amount int64) string {
 	return quantity.String()
 }
 
+// inBytes reports whether the resource is measured in bytes.
 func inBytes(name corev1.ResourceName) bool {
 	return name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage ||
 		strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)

@@ -19,24 +19,27 @@ import (
 
 const maxAnnotationBytes = 4096
 
-// ParseAnnotation reads a request that is written as JSON or YAML.
+// ParseAnnotation reads and checks a GPU request that is written as JSON or YAML, with the fields of gpuResources.
+// Errors name their fields under path.
 func ParseAnnotation(text string, catalogue Catalogue, path *field.Path) (Request, field.ErrorList) {
 	if len(text) > maxAnnotationBytes {
 		return Request{}, field.ErrorList{field.TooLong(path, "", maxAnnotationBytes)}
 	}
 	values, err := decodeMapping(text)
 	if err != nil {
-		return Request{}, field.ErrorList{field.Invalid(path, text, `must be a JSON or YAML mapping such as {"count": 2} or "totalVram: 80Gi": `+err.Error())}
+		return Request{}, field.ErrorList{
+			field.Invalid(path, text, `must be a JSON or YAML mapping such as {"count": 2} or "totalVram: 80Gi": `+err.Error()),
+		}
 	}
 	var spec kaiwo.GPUResources
 	readers := fieldReaders(&spec)
 	var errs field.ErrorList
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		value := values[key]
-		if read, known := readers[key]; !known {
+		if reader, known := readers[key]; !known {
 			errs = append(errs, field.Forbidden(path.Child(key), "unknown field; "+suggestField(key, slices.Sorted(maps.Keys(readers)))))
-		} else if string(value) != "null" && !read.into(value) {
-			errs = append(errs, field.Invalid(path.Child(key), value, "must be "+read.wants))
+		} else if string(value) != "null" && !reader.read(value) {
+			errs = append(errs, field.Invalid(path.Child(key), value, "must be "+reader.expected))
 		}
 	}
 	if len(errs) > 0 {
@@ -45,6 +48,7 @@ func ParseAnnotation(text string, catalogue Catalogue, path *field.Path) (Reques
 	return NewRequest(spec, catalogue, path)
 }
 
+// decodeMapping splits a JSON or YAML mapping into its keys and their JSON values. It ignores a byte order mark.
 func decodeMapping(text string) (map[string]json.RawMessage, error) {
 	asJSON, err := yaml.YAMLToJSONStrict([]byte(strings.TrimPrefix(text, "\ufeff")))
 	if err != nil {
@@ -57,43 +61,50 @@ func decodeMapping(text string) (map[string]json.RawMessage, error) {
 	return values, json.Unmarshal(asJSON, &values)
 }
 
+// fieldReader decodes one field of the annotation.
 type fieldReader struct {
-	wants string
-	into  func(json.RawMessage) bool
+	// expected describes a valid value, for the error message.
+	expected string
+	// read stores the value, and reports whether it had the right type.
+	read func(json.RawMessage) bool
 }
 
-// fieldReaders forgives what an annotation invites: quoted numbers and booleans, and one model without a list.
+// fieldReaders returns a reader for each field, which stores its value in spec. The readers accept the slips that are
+// easy to make in an annotation: quoted numbers and booleans, and a single model that is not in a list.
 func fieldReaders(spec *kaiwo.GPUResources) map[string]fieldReader {
 	const size = "a size such as 80Gi"
 	return map[string]fieldReader{
-		"count":         {"a whole number", unquoted(&spec.Count)},
-		"totalVram":     {size, sizeText(&spec.TotalVRAM)},
-		"minVramPerGpu": {size, sizeText(&spec.MinVRAMPerGPU)},
-		"vendor":        {"a vendor such as amd", exactly(&spec.Vendor)},
-		"partitioned":   {"true or false", unquoted(&spec.Partitioned)},
-		"allowedCounts": {"a list such as [1, 2, 4, 8]", exactly(&spec.AllowedCounts)},
-		"container":     {"a container's name", exactly(&spec.Container)},
-		"shared":        {"true or false", unquoted(&spec.Shared)},
-		"tuning":        {"a name", exactly(&spec.Tuning)},
+		"count":         {"a whole number", readUnquoted(&spec.Count)},
+		"totalVram":     {size, readSizeText(&spec.TotalVRAM)},
+		"minVramPerGpu": {size, readSizeText(&spec.MinVRAMPerGPU)},
+		"vendor":        {"a vendor such as amd", readJSON(&spec.Vendor)},
+		"partitioned":   {"true or false", readUnquoted(&spec.Partitioned)},
+		"allowedCounts": {"a list such as [1, 2, 4, 8]", readJSON(&spec.AllowedCounts)},
+		"container":     {"a container's name", readJSON(&spec.Container)},
+		"shared":        {"true or false", readUnquoted(&spec.Shared)},
+		"tuning":        {"a name", readJSON(&spec.Tuning)},
 		"models": {"a model or a list of models", func(value json.RawMessage) bool {
-			return exactly(&spec.Models)(value) || exactly(&spec.Models)(fmt.Appendf(nil, "[%s]", value))
+			return readJSON(&spec.Models)(value) || readJSON(&spec.Models)(fmt.Appendf(nil, "[%s]", value))
 		}},
 	}
 }
 
-func exactly[T any](target *T) func(json.RawMessage) bool {
+// readJSON returns a function that decodes a value into target.
+func readJSON[T any](target *T) func(json.RawMessage) bool {
 	return func(value json.RawMessage) bool { return json.Unmarshal(value, target) == nil }
 }
 
-func unquoted[T any](target *T) func(json.RawMessage) bool {
-	return func(value json.RawMessage) bool { return exactly(target)(bytes.Trim(value, `"`)) }
+// readUnquoted is like readJSON, but first removes any quotes around the value.
+func readUnquoted[T any](target *T) func(json.RawMessage) bool {
+	return func(value json.RawMessage) bool { return readJSON(target)(bytes.Trim(value, `"`)) }
 }
 
-// sizeText takes a bare number as text too, so that the error can suggest its unit.
-func sizeText(target **intstr.IntOrString) func(json.RawMessage) bool {
+// readSizeText returns a function that stores a size as text, to be parsed later. It takes a bare number as text too,
+// so that the later error can suggest a unit.
+func readSizeText(target **intstr.IntOrString) func(json.RawMessage) bool {
 	return func(value json.RawMessage) bool {
 		text := string(value)
-		if _, err := strconv.ParseFloat(text, 64); err != nil && !exactly(&text)(value) {
+		if _, err := strconv.ParseFloat(text, 64); err != nil && !readJSON(&text)(value) {
 			return false
 		}
 		*target = new(intstr.FromString(text))
@@ -109,6 +120,7 @@ var likelyFields = map[string]string{
 	"model": "models", "gpumodels": "models", "gpuvendor": "vendor", "partition": "partitioned",
 }
 
+// suggestField returns advice for someone who wrote the unknown key: the field that they probably meant, or else all fields.
 func suggestField(key string, fields []string) string {
 	if name, value, found := strings.Cut(key, ":"); found {
 		return fmt.Sprintf("put a space after the colon: %s: %s", name, value)

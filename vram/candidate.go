@@ -6,7 +6,7 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 )
 
-// Why a pool that fits was not chosen.
+// These are the reasons why a pool that fits the demand was not chosen.
 const (
 	noRoom      Reason = "NoRoom"
 	moreWaste   Reason = "MoreWaste"
@@ -15,7 +15,8 @@ const (
 	laterName   Reason = "LaterName"
 )
 
-// Candidate is how one pool fared.
+// Candidate explains the outcome for one pool (one type of device in one flavor): whether it fits the demand, and why
+// it was not chosen.
 type Candidate struct {
 	Flavor     string              `json:"flavor"`
 	Model      string              `json:"model,omitempty"`
@@ -25,7 +26,8 @@ type Candidate struct {
 	// Count and Waste are per replica.
 	Count int64  `json:"count,omitempty"`
 	Waste string `json:"waste,omitempty"`
-	Fits  bool   `json:"fits"`
+	// Fits is set if the pool could run the demand, now or once other work ends.
+	Fits bool `json:"fits"`
 	// Room is how many replicas could start now, in all the pools that give the same choice.
 	Room   int64 `json:"room"`
 	Chosen bool  `json:"chosen"`
@@ -34,6 +36,7 @@ type Candidate struct {
 	Message string `json:"message,omitempty"`
 }
 
+// candidates returns a Candidate for each pool: first those that fit, from best to worst, and then those that do not.
 func (s solver) candidates(ranked []*option, trials []*trial, policy Policy) []Candidate {
 	rows := make([]Candidate, 0, len(trials))
 	for i, o := range ranked {
@@ -41,7 +44,7 @@ func (s solver) candidates(ranked []*option, trials []*trial, policy Policy) []C
 			row := s.row(t)
 			row.Fits, row.Room, row.Chosen = true, o.room, i == 0
 			if !row.Chosen {
-				row.Reason, row.Message = s.outranked(o, ranked[0], policy)
+				row.Reason, row.Message = s.whyOutranked(o, ranked[0], policy)
 			}
 			rows = append(rows, row)
 		}
@@ -56,12 +59,13 @@ func (s solver) candidates(ranked []*option, trials []*trial, policy Policy) []C
 	return rows
 }
 
+// row fills in the fields of a Candidate that do not depend on the ranking.
 func (s solver) row(t *trial) Candidate {
 	row := Candidate{Flavor: t.Flavor, Model: t.Device.Model, Kind: t.Device.Kind, Resource: t.Device.Resource}
 	if t.Device.Resource != "" {
 		row.VRAMPerGPU = t.Device.size()
 	}
-	if t.suits {
+	if t.matches {
 		row.Count = t.count
 		if s.Request.TotalBytes > 0 {
 			row.Waste = formatSize(t.waste)
@@ -70,7 +74,8 @@ func (s solver) row(t *trial) Candidate {
 	return row
 }
 
-func (s solver) outranked(loser, winner *option, policy Policy) (Reason, string) {
+// whyOutranked returns the first criterion of the ranking by which the loser is worse than the winner.
+func (s solver) whyOutranked(loser, winner *option, policy Policy) (Reason, string) {
 	lost, won := loser.trials[0], winner.trials[0]
 	switch {
 	case !policy.IgnoreRoom && loser.room < s.replicas && winner.room >= s.replicas:

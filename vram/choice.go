@@ -13,6 +13,9 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
+// choice turns the best-ranked option into the resource, count and node affinity that a replica gets. It returns nil if
+// no GPU is wanted. Where the option's pools differ, it reports the smallest device and takes the lowest CPU and memory
+// defaults.
 func (s solver) choice(winner *option, all []*trial) *kaiwo.Choice {
 	if !s.Request.WantsGPUs() {
 		return nil
@@ -32,28 +35,31 @@ func (s solver) choice(winner *option, all []*trial) *kaiwo.Choice {
 	return choice
 }
 
+// caveat returns a warning if the chosen devices give less than the request suggests, and otherwise "".
 func (s solver) caveat(winner *option) string {
 	for _, t := range winner.trials {
 		switch {
 		case t.Device.Unreserved && s.Request.TotalBytes+s.Request.MinBytes > 0:
-			return fmt.Sprintf("A time-sliced share promises no memory: %s is the whole device's, and any other share may take it.", t.Device.size())
+			return fmt.Sprintf("A time-sliced share promises no memory: %s is the whole device's, and any other share may take it.",
+				t.Device.size())
 		case t.Device.Isolated && t.count > 1:
-			return fmt.Sprintf("A process may see only one of the %d MIG slices, and they cannot talk to each other; one larger slice may serve better.", t.count)
+			return fmt.Sprintf("A process may see only one of the %d MIG slices, and they cannot talk to each other; "+
+				"one larger slice may serve better.", t.count)
 		}
 	}
 	return ""
 }
 
-// provisionalChoice is what a pod can wait with although no pool fits. There is
-// none if the count or the affinity depends on the sizes of nodes yet to come.
+// provisionalChoice returns a choice with which a pod can wait for new nodes, although no pool fits today. It returns
+// nil if the count or the affinity would depend on the device sizes of those future nodes.
 func (s solver) provisionalChoice(trials []*trial, catalogue Catalogue) *kaiwo.Choice {
 	if !s.Request.WantsGPUs() || s.Request.TotalBytes > 0 {
 		return nil
 	}
-	// A claim outside the queue of the DRA flavors, or one that is too large, would wait for ever.
+	// Do not choose a DRA claim that is too large, or whose flavor is not in the queue: it would wait for ever.
 	tooLarge := func(t *trial) bool { return t.lost.Reason == ClaimTooLarge }
 	if i := slices.IndexFunc(trials, func(t *trial) bool {
-		return t.suits && !tooLarge(t) && (t.Device.Class == "" || t.lost.Reason != NotInQueue)
+		return t.matches && !tooLarge(t) && (t.Device.Class == "" || t.lost.Reason != NotInQueue)
 	}); i >= 0 {
 		return s.choiceOf(trials[i], trials)
 	}
@@ -63,6 +69,8 @@ func (s solver) provisionalChoice(trials []*trial, catalogue Catalogue) *kaiwo.C
 	return s.choiceOf(&trial{Pool: &Pool{Device: Device{Resource: catalogue.Resources[s.vendor]}}, count: int64(s.Request.Count)}, nil)
 }
 
+// choiceOf builds the choice for the devices of t. The other trials in all supply the further models and sizes that the
+// affinity allows.
 func (s solver) choiceOf(t *trial, all []*trial) *kaiwo.Choice {
 	return &kaiwo.Choice{
 		Vendor:      s.vendor,
@@ -75,7 +83,9 @@ func (s solver) choiceOf(t *trial, all []*trial) *kaiwo.Choice {
 	}
 }
 
-// affinity describes the devices and does not name flavors, so that a new node of the same sort qualifies.
+// affinity returns the node requirements that keep a pod on devices that serve its request. They describe the devices
+// and do not name flavors, so that a new node of the same type qualifies. The exception is nodes with several device
+// types, whose labels describe none of them: those are selected by flavor.
 func (s solver) affinity(chosen *trial, all []*trial) []corev1.NodeSelectorRequirement {
 	if chosen.MixedFlavor != "" {
 		return []corev1.NodeSelectorRequirement{In(keys.NodePool, chosen.MixedFlavor)}
@@ -83,7 +93,7 @@ func (s solver) affinity(chosen *trial, all []*trial) []corev1.NodeSelectorRequi
 	models := slices.Clone(s.Request.Models)
 	var sizes []string
 	for _, t := range all {
-		if t.suits {
+		if t.matches {
 			models = append(models, t.Device.Model)
 			sizes = append(sizes, t.Device.size())
 		}
@@ -110,7 +120,7 @@ func SameDevices(a, b kaiwo.Choice) bool {
 	return a.Resource == b.Resource && a.Count == b.Count && reflect.DeepEqual(a.Affinity, b.Affinity)
 }
 
-// In requires a label to have one of the values.
+// In returns a node requirement that the label has one of the values. The values are sorted and without duplicates.
 func In(key string, values ...string) corev1.NodeSelectorRequirement {
 	return corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: distinct(values)}
 }
@@ -128,6 +138,7 @@ func collect[T cmp.Ordered](trials []*trial, property func(*trial) T) []T {
 	return distinct(values)
 }
 
+// distinct returns the values sorted and without duplicates.
 func distinct[T cmp.Ordered](values []T) []T {
 	return slices.Compact(slices.Sorted(slices.Values(values)))
 }

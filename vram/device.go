@@ -6,33 +6,36 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 )
 
-// Device is a type of thing that a container can request.
+// Device describes one type of device that a container can request: a whole GPU, a partition of one, or a share of one.
 type Device struct {
 	Vendor kaiwo.Vendor `json:"vendor"`
 	// Model is a label value in lower case, such as mi300x.
 	Model    string              `json:"model"`
 	Kind     kaiwo.DeviceKind    `json:"kind"`
 	Resource corev1.ResourceName `json:"resource"`
-	// GiB is the reported memory, rounded up.
+	// GiB is the memory that one device reports, rounded up.
 	GiB int64 `json:"gib"`
-	// PerGPU is how many such devices one whole GPU is split into; 1 for a whole one.
+	// PerGPU is the number of such devices into which one whole GPU is split. It is 1 for a whole GPU.
 	PerGPU int64 `json:"perGpu"`
 	// Class is the DeviceClass of devices that are claimed through DRA. The Resource then names only their quota.
 	Class string `json:"class,omitempty"`
-	// Isolated is set if a process can use only one, as with MIG, so that they do not add up.
+	// Isolated is set if a process can use only one such device, as with MIG, so that the memory of several does not add up.
 	Isolated bool `json:"isolated,omitempty"`
 	// Unreserved is set on a share whose memory any other share may take.
 	Unreserved bool `json:"unreserved,omitempty"`
 }
 
+// bytes returns the memory of one device, capped so that multiplying it by a count cannot overflow.
 func (d Device) bytes() int64 {
 	return min(d.GiB, maxGiB) * gib
 }
 
+// addsUp reports whether several such devices can together serve a request for a total amount of memory.
 func (d Device) addsUp() bool {
 	return !d.Isolated && d.Kind != kaiwo.Shared
 }
 
+// size returns the memory of one device as text, such as 192Gi.
 func (d Device) size() string {
 	return formatSize(d.bytes())
 }

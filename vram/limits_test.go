@@ -22,7 +22,8 @@ func TestLimitsAreExactAndNamed(t *testing.T) {
 		if _, errs := ParseAnnotation(c.atLimit, catalogue, field.NewPath("request")); len(errs) > 0 {
 			t.Errorf("%.30q is refused: %v", c.atLimit, errs)
 		}
-		if _, errs := ParseAnnotation(c.over, catalogue, field.NewPath("request")); len(errs) != 1 || !strings.Contains(errs[0].Error(), c.refusal) {
+		_, errs := ParseAnnotation(c.over, catalogue, field.NewPath("request"))
+		if len(errs) != 1 || !strings.Contains(errs[0].Error(), c.refusal) {
 			t.Errorf("%.30q gives %v, want %q", c.over, errs, c.refusal)
 		}
 	}

@@ -21,7 +21,8 @@ type Catalogue struct {
 }
 
 var (
-	// Packaging makes no other model, and no label of ours tells it.
+	// packaging matches the words for a form factor or a memory type. They do not make a different model, and none of
+	// Kaiwo's labels records them.
 	packaging  = regexp.MustCompile(`^(oam|pcie|sxm\d?|hbm\de?)$`)
 	sizeInName = regexp.MustCompile(`^(\d{1,4})gb$`)
 )
@@ -47,7 +48,8 @@ func ModelName(product string, brands []string) (model string, bytes int64) {
 	return strings.Join(tokens, "-"), bytes
 }
 
-// read also closes the gap in a name such as "Flex 170".
+// read returns the model and the size in a product name, as ModelName does. It also joins the words if the catalogue
+// knows the model in that form, so that "Flex 170" becomes flex170.
 func (c Catalogue) read(product string) (model string, bytes int64) {
 	model, bytes = ModelName(product, c.Brands)
 	if joined := strings.ReplaceAll(model, "-", ""); c.Models[joined] != "" {
@@ -56,12 +58,13 @@ func (c Catalogue) read(product string) (model string, bytes int64) {
 	return model, bytes
 }
 
-// modelMatches compares whole tokens, so that h100 matches h100-nvl and l4 does not match l40s.
+// modelMatches reports whether a model is the wanted one or a variant of it. It compares whole words, so that h100
+// matches h100-nvl and l4 does not match l40s.
 func modelMatches(wanted, model string) bool {
 	return strings.Contains("-"+model+"-", "-"+wanted+"-")
 }
 
-// vendorsOf lists the makers of those wanted models that the catalogue knows.
+// vendorsOf lists the vendors of the wanted models. It ignores models that the catalogue does not know.
 func (c Catalogue) vendorsOf(wanted []string) []kaiwo.Vendor {
 	var vendors []kaiwo.Vendor
 	for _, name := range wanted {

@@ -16,11 +16,13 @@ import (
 	_ "github.com/kaiwo-scheduling/kaiwo/test/seeded"
 )
 
+// drawPools generates up to six pools with random devices, quota and usage.
 func drawPools(t *rapid.T) []Pool {
 	all := make([]Pool, rapid.IntRange(0, 6).Draw(t, "pools"))
 	for i := range all {
 		nodes := rapid.Int64Range(1, 4).Draw(t, "nodes")
-		b := pool(rapid.SampledFrom([]string{"mi300x", "mi300a", "mi250x", "l40s"}).Draw(t, "model"), rapid.SampledFrom([]int64{48, 64, 128, 192}).Draw(t, "size"), nodes)
+		b := pool(rapid.SampledFrom([]string{"mi300x", "mi300a", "mi250x", "l40s"}).Draw(t, "model"),
+			rapid.SampledFrom([]int64{48, 64, 128, 192}).Draw(t, "size"), nodes)
 		if rapid.IntRange(0, 3).Draw(t, "split") == 0 {
 			b = b.split(2)
 		}
@@ -50,13 +52,13 @@ func drawDemand(t *rapid.T) Demand {
 	}
 }
 
-// answer is what makes one choice better than another.
+// answer holds the properties by which one choice is better than another.
 type answer struct {
 	Room         bool
 	Waste, Count int64
 }
 
-// bruteForce tries every size and count, and places the replicas one by one.
+// bruteForce finds the best answer without the solver: it tries every size and count, and places the replicas one by one.
 func bruteForce(d Demand, all []Pool) (best answer, found bool) {
 	for size := int64(1); size <= 192; size++ {
 		count := int64(1)
@@ -67,21 +69,25 @@ func bruteForce(d Demand, all []Pool) (best answer, found bool) {
 			continue
 		}
 		a := answer{place(d, all, size, count, true) >= int64(d.Replicas), count*size*gib - d.Request.TotalBytes, count}
-		if !found || a.Room && !best.Room || a.Room == best.Room && (a.Waste < best.Waste || a.Waste == best.Waste && a.Count < best.Count) {
+		if !found || a.Room && !best.Room ||
+			a.Room == best.Room && (a.Waste < best.Waste || a.Waste == best.Waste && a.Count < best.Count) {
 			best, found = a, true
 		}
 	}
 	return best, found
 }
 
+// holds reports whether count devices of size GiB satisfy the request.
 func holds(r Request, count, size int64) bool {
 	return count*size*gib >= r.TotalBytes && size*gib >= r.MinBytes && (r.Count == 0 || int64(r.Count) == count) &&
 		(r.AllowedCounts == nil || slices.Contains(r.AllowedCounts, int32(count)))
 }
 
+// place counts the replicas that fit the pools whose devices have the size. With now, it uses only free devices and free quota.
 func place(d Demand, all []Pool, size, count int64, now bool) (placed int64) {
 	for _, p := range all {
-		if p.Device.GiB != size || p.Device.Vendor != kaiwo.AMD || p.Device.Kind != d.Request.Kind || d.Request.Models != nil && !slices.Contains(d.Request.Models, p.Device.Model) {
+		if p.Device.GiB != size || p.Device.Vendor != kaiwo.AMD || p.Device.Kind != d.Request.Kind ||
+			d.Request.Models != nil && !slices.Contains(d.Request.Models, p.Device.Model) {
 			continue
 		}
 		nodes, quota, here := p.Nodes[0].Usable, p.Quota[gpu].Limit, int64(0)
@@ -90,7 +96,9 @@ func place(d Demand, all []Pool, size, count int64, now bool) (placed int64) {
 		}
 		for devices, n := range nodes {
 			for range n {
-				for left, cpu := int64(devices), int64(128_000); left >= count && cpu >= d.Host[corev1.ResourceCPU] && quota >= count; here++ {
+				left, cpu := int64(devices), int64(128_000)
+				for left >= count && cpu >= d.Host[corev1.ResourceCPU] && quota >= count {
+					here++
 					left, cpu, quota = left-count, cpu-d.Host[corev1.ResourceCPU], quota-count
 				}
 			}
@@ -144,7 +152,9 @@ func TestNothingOverflows(t *testing.T) {
 			quota(huge(Unlimited).Draw(t, "limit"), huge(Unlimited).Draw(t, "free")).waiting(huge(Unlimited).Draw(t, "waiting"))
 		b.Nodes[0].Devices = huge(maxCount).Draw(t, "devices")
 		b.Nodes[0].Allocatable[corev1.ResourceMemory] = huge(Unlimited).Draw(t, "memory")
-		request := Request{Kind: kaiwo.Whole, Count: int32(huge(maxCount).Draw(t, "count")), TotalBytes: max(1, huge(maxGiB*gib).Draw(t, "total"))}
+		request := Request{
+			Kind: kaiwo.Whole, Count: int32(huge(maxCount).Draw(t, "count")), TotalBytes: max(1, huge(maxGiB*gib).Draw(t, "total")),
+		}
 		result := Solve(Demand{
 			Request: request, Replicas: int32(huge(math.MaxInt32).Draw(t, "replicas")), Gang: rapid.Bool().Draw(t, "gang"),
 			Host: Amounts{corev1.ResourceCPU: huge(Unlimited).Draw(t, "cpu")}, Unstated: []corev1.ResourceName{corev1.ResourceMemory},

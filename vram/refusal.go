@@ -10,10 +10,10 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 )
 
-// Reason is a code for scripts and conditions.
+// Reason is a code that says why a demand cannot run or has to wait. It is meant for scripts and conditions.
 type Reason string
 
-// Why a demand can never run.
+// These are the reasons why a demand can never run on the cluster as it is.
 const (
 	NoNodes               Reason = "NoNodes"
 	VendorNotFound        Reason = "VendorNotFound"
@@ -31,13 +31,13 @@ const (
 	QuotaTooSmall         Reason = "QuotaTooSmall"
 )
 
-// byNearness orders those reasons by how far a pool got before it lost.
-var byNearness = []Reason{
+// refusalOrder lists those reasons in the order of the checks, so a pool that fails for a later one came closer to fitting.
+var refusalOrder = []Reason{
 	VendorNotFound, ModelNotFound, KindNotFound, DeviceTooSmall, NotInQueue, NodesExcluded, TuningNotFound, TopologyLevelNotFound,
 	TooFewDevices, ClaimTooLarge, NodeTooSmall, TooFewNodes, QuotaTooSmall,
 }
 
-// Why a demand that could run has no room now.
+// These are the reasons why a demand that could run has no room now.
 const (
 	NodesUnavailable Reason = "NodesUnavailable"
 	QuotaInUse       Reason = "QuotaInUse"
@@ -46,7 +46,7 @@ const (
 	Queued           Reason = "Queued"
 )
 
-// Refusal is a reason with its explanation.
+// Refusal says why a demand cannot run, either ever or just now, as a code and as a message for the user.
 type Refusal struct {
 	Reason  Reason
 	Message string
@@ -56,7 +56,7 @@ func refusal(reason Reason, format string, args ...any) *Refusal {
 	return &Refusal{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-// refuse explains by the pool that came nearest to fitting.
+// refuse explains why no pool fits the demand. It gives the reason of the pool that came closest to fitting.
 func (s solver) refuse(trials []*trial) *Refusal {
 	if len(trials) == 0 {
 		if s.Request.WantsGPUs() {
@@ -66,8 +66,8 @@ func (s solver) refuse(trials []*trial) *Refusal {
 	}
 	nearest := slices.MaxFunc(trials, func(a, b *trial) int {
 		return cmp.Or(
-			cmp.Compare(slices.Index(byNearness, a.lost.Reason), slices.Index(byNearness, b.lost.Reason)),
-			cmp.Compare(a.nearness, b.nearness))
+			cmp.Compare(slices.Index(refusalOrder, a.lost.Reason), slices.Index(refusalOrder, b.lost.Reason)),
+			cmp.Compare(a.closeness, b.closeness))
 	})
 	reason := nearest.lost.Reason
 	peers := slices.DeleteFunc(slices.Clone(trials), func(t *trial) bool { return t.lost.Reason != reason })
@@ -76,24 +76,27 @@ func (s solver) refuse(trials []*trial) *Refusal {
 	switch reason {
 	case VendorNotFound:
 		vendors := collect(peers, func(t *trial) kaiwo.Vendor { return t.Device.Vendor })
-		return refusal(reason, "The cluster has no %s GPUs, only %s. Set vendor: %s if the image is built for it.", s.vendor, list(vendors), vendors[0])
+		return refusal(reason, "The cluster has no %s GPUs, only %s. Set vendor: %s if the image is built for it.",
+			s.vendor, list(vendors), vendors[0])
 	case ModelNotFound:
 		return refusal(reason, "The cluster has no %s; its %s models are %s.", strings.Join(s.Request.Models, " or "), s.vendor, models)
 	case KindNotFound:
 		kinds := collect(peers, func(t *trial) kaiwo.DeviceKind { return t.Device.Kind })
-		return refusal(reason, "%s", s.otherKind(models, kinds))
+		return refusal(reason, "%s", s.suggestKind(models, kinds))
 	default:
 		return nearest.lost
 	}
 }
 
-// otherKind says how to ask for what those models are offered as.
-func (s solver) otherKind(models string, offered []kaiwo.DeviceKind) string {
+// suggestKind tells the user how to change the request when the models exist only as other kinds of device (whole,
+// partitioned or shared).
+func (s solver) suggestKind(models string, offered []kaiwo.DeviceKind) string {
 	var fix string
 	if s.Request.Kind != kaiwo.Whole {
 		fix = fmt.Sprintf("leave out %s and ", s.Request.Kind)
 	}
-	switch first := offered[0]; {
+	first := offered[0]
+	switch {
 	case slices.Contains(offered, kaiwo.Whole):
 		return fmt.Sprintf("No %s node is %s. Leave out %[2]s to get a whole GPU.", models, s.Request.Kind)
 	case len(offered) > 1:
@@ -104,7 +107,8 @@ func (s solver) otherKind(models string, offered []kaiwo.DeviceKind) string {
 	}
 }
 
-// loseForSize marks pools that hold a replica, but not enough of them.
+// loseForSize rejects the pools of an option that holds one replica but not all of them. The refusal says whether the
+// nodes or the quota are too few.
 func (s solver) loseForSize(o *option) {
 	first, flavors := o.trials[0], list(flavorsOf(o.trials))
 	asked := s.describe(first)
@@ -115,7 +119,7 @@ func (s solver) loseForSize(o *option) {
 		group := slices.MaxFunc(first.Nodes, func(a, b NodeGroup) int { return cmp.Compare(first.perNode(a), first.perNode(b)) })
 		var each string
 		if first.count > 0 {
-			each = " (" + counted(group.Devices, first.Device.Kind) + " each)"
+			each = " (" + countDevices(group.Devices, first.Device.Kind) + " each)"
 		}
 		have := "has"
 		if len(flavorsOf(o.trials)) > 1 {
@@ -134,14 +138,16 @@ func (s solver) loseForSize(o *option) {
 			most = "Ask for less, or use another queue."
 		}
 		lost = refusal(QuotaTooSmall, "The queue can grant at most %s %s on %s, borrowing included; %s would take %s per replica. %s",
-			formatAmount(o.limitedBy, limit), o.limitedBy, flavors, asked, formatAmount(o.limitedBy, maps.Collect(first.charged)[o.limitedBy]), most)
+			formatAmount(o.limitedBy, limit), o.limitedBy, flavors, asked,
+			formatAmount(o.limitedBy, maps.Collect(first.charged)[o.limitedBy]), most)
 	}
 	for _, t := range o.trials {
-		t.lost, t.nearness = lost, o.possible
+		t.lost, t.closeness = lost, o.possible
 	}
 }
 
-// shortage leaves out figures that change with every pod, since it ends up in the status of all that wait.
+// shortage explains why an option that fits has no room now, and returns nil if it has room. The messages leave out
+// figures that change with every pod, since they end up in the status of every waiting workload.
 func (s solver) shortage(o *option) *Refusal {
 	first := o.trials[0]
 	asked, flavors := s.describe(first), list(flavorsOf(o.trials))
@@ -151,7 +157,8 @@ func (s solver) shortage(o *option) *Refusal {
 		if s.Request.Tuning != "" {
 			tuning = "the tuning " + s.Request.Tuning + " is not complete, "
 		}
-		return refusal(NodesUnavailable, "Too much of %s is out of service for %s: %snodes are cordoned or not ready, or devices are unhealthy.", flavors, asked, tuning)
+		return refusal(NodesUnavailable,
+			"Too much of %s is out of service for %s: %snodes are cordoned or not ready, or devices are unhealthy.", flavors, asked, tuning)
 	case lacksQuota:
 		return refusal(QuotaInUse, "The queue's %s quota on %s is in use; too little is left for %s.", o.usedUp, flavors, asked)
 	case lacksDevices:
@@ -159,15 +166,18 @@ func (s solver) shortage(o *option) *Refusal {
 			return refusal(GPUsInUse, "Too few %s are free on the tuned nodes of %s for %s.", devices(first.Device.Kind), flavors, asked)
 		}
 		if o.freeDevices >= s.replicas*first.count {
-			return refusal(GPUsScattered, "Enough %s are free on %s, but they are scattered over nodes; there is no place for %s%s.", devices(first.Device.Kind), flavors, asked, s.within())
+			return refusal(GPUsScattered, "Enough %s are free on %s, but they are scattered over nodes; there is no place for %s%s.",
+				devices(first.Device.Kind), flavors, asked, s.within())
 		}
-		return refusal(GPUsInUse, "Pods outside this quota hold the %s of %s; too few are free for %s.", devices(first.Device.Kind), flavors, asked)
+		return refusal(GPUsInUse, "Pods outside this quota hold the %s of %s; too few are free for %s.",
+			devices(first.Device.Kind), flavors, asked)
 	case lacksTurn:
 		return refusal(Queued, "Other work already waits for the free %s of %s.", devices(first.Device.Kind), flavors)
 	}
 	return nil
 }
 
+// within returns the words that name the demand's topology constraint in a message, or "" if it has none.
 func (s solver) within() string {
 	if s.Within == "" {
 		return ""
@@ -175,22 +185,25 @@ func (s solver) within() string {
 	return " within one " + s.Within
 }
 
-// describe gives, for example, "5 replicas of 6 GPUs".
+// describe puts the demand into words, such as "5 replicas of 6 GPUs".
 func (s solver) describe(t *trial) string {
 	replicas := plural(s.replicas, "replica", "replicas")
 	if t.count == 0 {
 		return replicas
 	}
-	return replicas + " of " + counted(t.count, t.Device.Kind)
+	return replicas + " of " + countDevices(t.count, t.Device.Kind)
 }
 
+// nouns holds what messages call a device that is not a whole GPU.
 var nouns = map[kaiwo.DeviceKind]string{kaiwo.Partitioned: "partition", kaiwo.Shared: "share"}
 
-func counted(count int64, kind kaiwo.DeviceKind) string {
+// countDevices returns text such as "1 GPU" or "3 partitions".
+func countDevices(count int64, kind kaiwo.DeviceKind) string {
 	noun := cmp.Or(nouns[kind], "GPU")
 	return plural(count, noun, noun+"s")
 }
 
+// devices returns the plural noun for a kind of device, such as "whole GPUs" or "shares".
 func devices(kind kaiwo.DeviceKind) string {
 	return cmp.Or(nouns[kind], "whole GPU") + "s"
 }
@@ -202,7 +215,7 @@ func plural(count int64, one, many string) string {
 	return fmt.Sprintf("%d %s", count, many)
 }
 
-// list gives "a, b and c".
+// list joins items as in a sentence: "a, b and c".
 func list[T ~string](items []T) string {
 	var text strings.Builder
 	for i, item := range items {

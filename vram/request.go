@@ -20,14 +20,15 @@ const (
 	maxTuningLength = 56
 )
 
-// Request is a checked gpuResources in canonical form: two that mean the same
-// are equal, however they were typed. The zero value asks for no GPU.
+// Request is what one replica needs of GPUs. It is a gpuResources that has been checked and put in canonical form, so
+// two that mean the same are equal however they were typed. The zero value asks for no GPU.
 type Request struct {
 	Kind kaiwo.DeviceKind `json:"kind,omitempty"`
 	// Vendor is empty unless the request states it.
 	Vendor kaiwo.Vendor `json:"vendor,omitempty"`
 	// Count is zero if it follows from TotalBytes.
-	Count         int32    `json:"count,omitempty"`
+	Count int32 `json:"count,omitempty"`
+	// TotalBytes is the least memory of all the replica's devices together, and MinBytes that of each one. Zero means any.
 	TotalBytes    int64    `json:"totalBytes,omitempty"`
 	MinBytes      int64    `json:"minBytes,omitempty"`
 	Models        []string `json:"models,omitempty"`
@@ -36,12 +37,12 @@ type Request struct {
 	Tuning        string   `json:"tuning,omitempty"`
 }
 
-// WantsGPUs is false for count: 0 and for the zero Request.
+// WantsGPUs reports whether the request asks for any device. It is false for count: 0 and for the zero Request.
 func (r Request) WantsGPUs() bool {
 	return r.Kind != ""
 }
 
-// NewRequest checks spec.
+// NewRequest checks spec and converts it to a Request. Errors name their fields under path.
 func NewRequest(spec kaiwo.GPUResources, catalogue Catalogue, path *field.Path) (Request, field.ErrorList) {
 	r := Request{Kind: kaiwo.Whole, Container: strings.TrimSpace(spec.Container)}
 	if spec.Shared {
@@ -64,34 +65,48 @@ func NewRequest(spec kaiwo.GPUResources, catalogue Catalogue, path *field.Path) 
 	return r, errs
 }
 
-// checkShare allows one, since two may be of the same GPU and the kubelet may fail a pod that asks for them.
+// checkShare checks that a request for a shared GPU asks for exactly one share. Two shares may be of the same GPU, and
+// the kubelet may fail a pod that asks for them.
 func (r *Request) checkShare(spec kaiwo.GPUResources, path *field.Path) field.ErrorList {
 	switch {
 	case !spec.Shared:
 		return nil
 	case spec.Partitioned:
-		return field.ErrorList{field.Forbidden(path.Child("shared"), "cannot stand beside partitioned; shared alone covers shares of partitions too")}
+		return field.ErrorList{
+			field.Forbidden(path.Child("shared"), "cannot stand beside partitioned; shared alone covers shares of partitions too"),
+		}
 	case spec.Count != nil && *spec.Count > 1:
-		return field.ErrorList{field.Invalid(path.Child("count"), *spec.Count, "must be 1 with shared, since two shares may be of the same GPU; leave it out")}
-	case r.raise(1) != 1:
-		return field.ErrorList{field.Invalid(path.Child("allowedCounts"), spec.AllowedCounts, "must allow 1 with shared, since a replica gets one share; leave it out")}
+		return field.ErrorList{
+			field.Invalid(path.Child("count"), *spec.Count, "must be 1 with shared, since two shares may be of the same GPU; leave it out"),
+		}
+	case r.allowedCountFrom(1) != 1:
+		return field.ErrorList{
+			field.Invalid(path.Child("allowedCounts"), spec.AllowedCounts,
+				"must allow 1 with shared, since a replica gets one share; leave it out"),
+		}
 	}
 	return nil
 }
 
+// readTuning checks and stores the name of the node tuning (a Skyhook or NodeWright resource) that the work needs.
 func (r *Request) readTuning(spec kaiwo.GPUResources, path *field.Path) field.ErrorList {
-	switch r.Tuning = strings.TrimSpace(spec.Tuning); {
+	r.Tuning = strings.TrimSpace(spec.Tuning)
+	switch {
 	case r.Tuning == "":
 		return nil
 	case len(r.Tuning) > maxTuningLength || len(validation.IsDNS1123Subdomain(r.Tuning)) > 0:
 		return field.ErrorList{field.Invalid(path, spec.Tuning, fmt.Sprintf(
-			"must be the name of a Skyhook or NodeWright resource, and not of its package or profile: up to %d lower-case letters, digits, '-' and '.'", maxTuningLength))}
+			"must be the name of a Skyhook or NodeWright resource, and not of its package or profile: up to %d lower-case letters, "+
+				"digits, '-' and '.'", maxTuningLength))}
 	case spec.Count != nil && *spec.Count == 0:
-		return field.ErrorList{field.Forbidden(path, "applies to work with GPUs; with count: 0, select tuned nodes with the pod's own nodeSelector")}
+		return field.ErrorList{
+			field.Forbidden(path, "applies to work with GPUs; with count: 0, select tuned nodes with the pod's own nodeSelector"),
+		}
 	}
 	return nil
 }
 
+// readSize parses an optional size into bytes.
 func readSize(bytes *int64, given *intstr.IntOrString, path *field.Path) field.ErrorList {
 	if given == nil {
 		return nil
@@ -103,6 +118,7 @@ func readSize(bytes *int64, given *intstr.IntOrString, path *field.Path) field.E
 	return nil
 }
 
+// readCounts checks and stores count and allowedCounts. With neither count nor totalVram, the count is the smallest one allowed.
 func (r *Request) readCounts(spec kaiwo.GPUResources, path *field.Path) field.ErrorList {
 	allowedPath, countPath := path.Child("allowedCounts"), path.Child("count")
 	if len(spec.AllowedCounts) > maxListItems {
@@ -118,24 +134,26 @@ func (r *Request) readCounts(spec kaiwo.GPUResources, path *field.Path) field.Er
 
 	if spec.Count == nil {
 		if spec.TotalVRAM == nil {
-			r.Count = r.raise(1)
+			r.Count = r.allowedCountFrom(1)
 		}
 		return errs
 	}
 	r.Count = *spec.Count
 	switch {
 	case r.Count < 0 || r.Count > maxCount:
-		errs = append(errs, field.Invalid(countPath, r.Count, fmt.Sprintf("must be the number of GPUs per replica, from 0 (none) to %d", maxCount)))
+		errs = append(errs,
+			field.Invalid(countPath, r.Count, fmt.Sprintf("must be the number of GPUs per replica, from 0 (none) to %d", maxCount)))
 	case r.Count == 0 && spec.TotalVRAM != nil:
-		errs = append(errs, field.Invalid(countPath, r.Count, "means no GPUs, which cannot hold totalVram; leave count out to have it worked out"))
-	case r.Count > 0 && r.raise(r.Count) != r.Count:
+		errs = append(errs,
+			field.Invalid(countPath, r.Count, "means no GPUs, which cannot hold totalVram; leave count out to have it worked out"))
+	case r.Count > 0 && r.allowedCountFrom(r.Count) != r.Count:
 		errs = append(errs, field.Invalid(countPath, r.Count, fmt.Sprintf("must be one of allowedCounts %v", r.AllowedCounts)))
 	}
 	return errs
 }
 
-// raise returns the smallest allowed count that is at least count, or 0 if there is none.
-func (r Request) raise(count int32) int32 {
+// allowedCountFrom returns the smallest allowed count that is at least count, or 0 if there is none.
+func (r Request) allowedCountFrom(count int32) int32 {
 	if len(r.AllowedCounts) == 0 {
 		return count
 	}
@@ -153,6 +171,8 @@ func (r *Request) readVendor(given string, catalogue Catalogue, path *field.Path
 	return nil
 }
 
+// readModels checks the model names and stores them in the form of the model label. A size in a name, as in a100-80gb,
+// becomes a minimum size for each device.
 func (r *Request) readModels(given []string, catalogue Catalogue, path *field.Path) field.ErrorList {
 	if len(given) > maxListItems {
 		return field.ErrorList{field.TooMany(path, len(given), maxListItems)}
@@ -174,20 +194,25 @@ func (r *Request) readModels(given []string, catalogue Catalogue, path *field.Pa
 	r.Models = slices.Compact(r.Models)
 
 	if sizes = distinct(sizes); len(sizes) > 1 || len(sizes) == 1 && sizes[0] > 0 && r.Kind != kaiwo.Whole {
-		errs = append(errs, field.Invalid(path, given, "have a size in their name that cannot hold for every device; leave it out, as in a100, and use minVramPerGpu"))
+		errs = append(errs, field.Invalid(path, given,
+			"have a size in their name that cannot hold for every device; leave it out, as in a100, and use minVramPerGpu"))
 	} else if len(sizes) == 1 {
 		r.MinBytes = max(r.MinBytes, sizes[0])
 	}
-	switch makers := catalogue.vendorsOf(r.Models); {
+	makers := catalogue.vendorsOf(r.Models)
+	switch {
 	case len(makers) > 1:
-		errs = append(errs, field.Invalid(path, given, "are made by "+list(makers)+"; an image is built for one vendor, so keep to that one's models"))
+		errs = append(errs,
+			field.Invalid(path, given, "are made by "+list(makers)+"; an image is built for one vendor, so keep to that one's models"))
 	case len(makers) == 1 && r.Vendor != "" && r.Vendor != makers[0]:
-		errs = append(errs, field.Invalid(path, given, fmt.Sprintf("are made by %s, but vendor is %s; leave vendor out or change it", makers[0], r.Vendor)))
+		errs = append(errs,
+			field.Invalid(path, given, fmt.Sprintf("are made by %s, but vendor is %s; leave vendor out or change it", makers[0], r.Vendor)))
 	}
 	return errs
 }
 
-// vendor is the one stated, else the one that the models imply, else the default.
+// vendor returns the vendor whose devices serve the request: the one that it states, else the one that its models
+// imply, else the default.
 func (r Request) vendor(pools []Pool, policy Policy) kaiwo.Vendor {
 	if r.Vendor != "" || len(r.Models) == 0 {
 		return cmp.Or(r.Vendor, policy.DefaultVendor)

@@ -14,7 +14,9 @@ import (
 )
 
 var catalogue = Catalogue{
-	Resources: map[kaiwo.Vendor]corev1.ResourceName{kaiwo.AMD: "amd.com/gpu", kaiwo.NVIDIA: "nvidia.com/gpu", kaiwo.Intel: "gpu.intel.com/i915"},
+	Resources: map[kaiwo.Vendor]corev1.ResourceName{
+		kaiwo.AMD: "amd.com/gpu", kaiwo.NVIDIA: "nvidia.com/gpu", kaiwo.Intel: "gpu.intel.com/i915",
+	},
 	Models: map[string]kaiwo.Vendor{
 		"mi300x": kaiwo.AMD, "mi300a": kaiwo.AMD, "mi250x": kaiwo.AMD, "flex170": kaiwo.Intel,
 		"k80": kaiwo.NVIDIA, "l40s": kaiwo.NVIDIA, "a100": kaiwo.NVIDIA, "h100-nvl": kaiwo.NVIDIA,
@@ -120,7 +122,8 @@ func TestAnyAnnotationIsRefusedOrWithinLimits(t *testing.T) {
 			text.WriteString(k + ": " + v + "\n")
 		}
 		r, err := parse(text.String())
-		if err == nil && (r.Count < 0 || r.Count > maxCount || r.TotalBytes < 0 || r.TotalBytes > maxGiB*gib || r.WantsGPUs() && r.Count == 0 && r.TotalBytes == 0) {
+		if err == nil && (r.Count < 0 || r.Count > maxCount || r.TotalBytes < 0 || r.TotalBytes > maxGiB*gib ||
+			r.WantsGPUs() && r.Count == 0 && r.TotalBytes == 0) {
 			t.Fatalf("accepted %+v", r)
 		}
 	})

@@ -20,6 +20,7 @@ const (
 	maxGiB   = 1 << 16
 )
 
+// sizePattern matches a size in lower case. Its groups are the number, the unit's letter, and the i of a binary unit.
 var sizePattern = regexp.MustCompile(`^(\d{1,20}(?:\.\d{1,9})?|\.\d{1,9})[\s\p{Zs}]*(?:([mgt])(i?)b?)?$`)
 
 // parseSize reads an amount of memory as people type it, and returns bytes.

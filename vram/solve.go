@@ -13,17 +13,17 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 )
 
-// Demand is a request together with the pods that make it.
+// Demand is what the solver takes: a GPU request, with the number of replicas and what else each of them needs.
 type Demand struct {
 	Request  Request
 	Replicas int32
 	// Gang is set if the replicas are admitted together, and so must share a flavor.
 	Gang bool
-	// Within names the level of topology within one domain of which a gang must stay, if any.
+	// Within names a topology level, such as a rack. If it is set, all replicas of a gang must be in one domain of that level.
 	Within string
 	// Host is what one replica needs beside GPUs.
 	Host Amounts
-	// Unstated are those of cpu and memory that get a default on top of Host.
+	// Unstated lists those of cpu and memory that the user left out. The solver adds a default for each on top of Host.
 	Unstated []corev1.ResourceName
 }
 
@@ -37,8 +37,8 @@ type Policy struct {
 
 // Result is the solver's answer, and its reasoning.
 type Result struct {
-	// Choice is nil if no GPU is wanted. Beside a Refusal it is set only where the
-	// request says enough by itself, so that a pod could wait for nodes to come.
+	// Choice is the devices that each replica gets. It is nil if no GPU is wanted. When there is a Refusal, it is set
+	// only if the request by itself determines the choice, so that a pod could wait for new nodes.
 	Choice *kaiwo.Choice
 	// Refusal says why the demand can never run.
 	Refusal *Refusal
@@ -76,23 +76,28 @@ func Solve(demand Demand, pools []Pool, policy Policy) Result {
 	return result
 }
 
-// Recheck solves a demand that is already bound to a choice, to learn whether that still fits and has room.
+// Recheck solves a demand again that already has a choice, to learn whether that choice still fits and has room.
 func Recheck(demand Demand, choice kaiwo.Choice, pools []Pool, policy Policy) Result {
 	covered := slices.DeleteFunc(slices.Clone(pools), func(pool Pool) bool { return !Covers(choice, pool) })
-	if demand.Request.Count = choice.Count; len(covered) > 0 {
+	demand.Request.Count = choice.Count
+	if len(covered) > 0 {
 		demand.Request.Vendor = covered[0].Device.Vendor
 	}
 	return Solve(demand, covered, policy)
 }
 
+// solver holds the demand of one call to Solve, with the values derived from it.
 type solver struct {
 	Demand
 
 	vendor kaiwo.Vendor
-	// replicas is at least 1: what is scaled to zero must still be able to run.
+	// replicas is the demand's number of replicas, but at least 1, because a workload that is scaled to zero must still
+	// be able to run.
 	replicas int64
 }
 
+// rank orders two options, the better first: one with room for all replicas now, then the least waste, the fewest
+// devices, the most room, and last by name.
 func (s solver) rank(a, b *option, policy Policy) int {
 	var byRoom, byMostRoom int
 	if !policy.IgnoreRoom {
@@ -100,9 +105,11 @@ func (s solver) rank(a, b *option, policy Policy) int {
 		byMostRoom = cmp.Compare(b.room, a.room)
 	}
 	first, second := a.trials[0], b.trials[0]
-	return cmp.Or(byRoom, cmp.Compare(first.waste, second.waste), cmp.Compare(first.count, second.count), byMostRoom, compareTrials(first, second))
+	return cmp.Or(byRoom, cmp.Compare(first.waste, second.waste), cmp.Compare(first.count, second.count),
+		byMostRoom, compareTrials(first, second))
 }
 
+// compareTrials orders pools by flavor and device, so that the result does not depend on the order in which they were given.
 func compareTrials(a, b *trial) int {
 	return cmp.Or(
 		cmp.Compare(a.Flavor, b.Flavor),
@@ -113,10 +120,13 @@ func compareTrials(a, b *trial) int {
 	)
 }
 
-// Outranks compares the answers to one demand among different pools, in the order in which Solve ranks those. Of two refusals the nearer wins.
+// Outranks reports whether a is a better result than b, where both answer the same demand for different pools. It
+// prefers room, then less waste, then fewer devices, as Solve does. Of two refusals, the one that came closer to
+// fitting wins.
 func Outranks(a, b Result, policy Policy) bool {
 	if a.Refusal != nil || b.Refusal != nil {
-		return b.Refusal != nil && (a.Refusal == nil || slices.Index(byNearness, a.Refusal.Reason) > slices.Index(byNearness, b.Refusal.Reason))
+		return b.Refusal != nil &&
+			(a.Refusal == nil || slices.Index(refusalOrder, a.Refusal.Reason) > slices.Index(refusalOrder, b.Refusal.Reason))
 	}
 	if hasRoom := a.Shortage == nil; hasRoom != (b.Shortage == nil) && !policy.IgnoreRoom {
 		return hasRoom

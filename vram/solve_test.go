@@ -16,13 +16,17 @@ const gpu corev1.ResourceName = "amd.com/gpu"
 
 var roomFirst = Policy{DefaultVendor: kaiwo.AMD, Catalogue: catalogue}
 
+// poolBuilder builds a Pool for a test with chained calls.
 type poolBuilder struct{ Pool }
 
-// pool has idle nodes of 8 whole GPUs, and is named after its model.
+// pool starts a pool of idle nodes with 8 whole GPUs each. Its flavor is named after the model.
 func pool(model string, size, nodes int64) poolBuilder {
 	return poolBuilder{Pool{
 		Flavor: model,
-		Device: Device{Vendor: catalogue.Models[model], Model: model, Kind: kaiwo.Whole, Resource: catalogue.Resources[catalogue.Models[model]], GiB: size, PerGPU: 1},
+		Device: Device{
+			Vendor: catalogue.Models[model], Model: model, Kind: kaiwo.Whole,
+			Resource: catalogue.Resources[catalogue.Models[model]], GiB: size, PerGPU: 1,
+		},
 		Nodes: []NodeGroup{{
 			Count: nodes, Devices: 8, GPUs: 8, Allocatable: Amounts{corev1.ResourceCPU: 128_000, corev1.ResourceMemory: 1024 * gib},
 			Usable: histogram(8, nodes), Free: histogram(8, nodes),
@@ -30,6 +34,7 @@ func pool(model string, size, nodes int64) poolBuilder {
 	}}
 }
 
+// histogram returns a NodeGroup histogram in which all nodes have the same number of devices.
 func histogram(devices, nodes int64) []int64 {
 	return append(make([]int64, devices), nodes)
 }
@@ -39,11 +44,12 @@ func (b poolBuilder) named(flavor string) poolBuilder {
 	return b
 }
 
-func (b poolBuilder) called(model string) poolBuilder {
+func (b poolBuilder) withModel(model string) poolBuilder {
 	b.Device.Model = model
 	return b
 }
 
+// split divides each GPU into equal partitions.
 func (b poolBuilder) split(parts int64) poolBuilder {
 	b.Flavor += "-split"
 	b.Device.Kind, b.Device.GiB, b.Device.PerGPU = kaiwo.Partitioned, b.Device.GiB/parts, parts
@@ -59,7 +65,7 @@ func (b poolBuilder) mig(parts int64) poolBuilder {
 	return b
 }
 
-func (b poolBuilder) claimed() poolBuilder {
+func (b poolBuilder) throughDRA() poolBuilder {
 	b.Device.Resource, b.Device.Class = "gpu.amd.com/dra", "gpu.amd.com"
 	return b
 }
@@ -69,7 +75,7 @@ func (b poolBuilder) timeSliced() poolBuilder {
 	return b
 }
 
-// free gives the unused devices of each node.
+// free sets the number of unused devices of each node.
 func (b poolBuilder) free(devices ...int64) poolBuilder {
 	b.Nodes[0].Free = make([]int64, b.Nodes[0].Devices+1)
 	for _, n := range devices {
@@ -115,7 +121,8 @@ func summary(r Result) string {
 	if r.Refusal != nil {
 		return fmt.Sprintf("%s: %s", r.Refusal.Reason, r.Refusal.Message)
 	}
-	text := fmt.Sprintf("%d × %s on %s, wasting %s", r.Choice.Count, r.Choice.VRAMPerGPU, strings.Join(r.Choice.Flavors, "+"), r.Choice.Waste)
+	text := fmt.Sprintf("%d × %s on %s, wasting %s", r.Choice.Count, r.Choice.VRAMPerGPU,
+		strings.Join(r.Choice.Flavors, "+"), r.Choice.Waste)
 	if r.Shortage != nil {
 		text += "; " + string(r.Shortage.Reason)
 	}
@@ -136,51 +143,119 @@ func TestSolve(t *testing.T) {
 		pools      []Pool
 		want       string
 	}{
-		"least waste wins":          {request: "totalVram: 230Gi", pools: pools(big(), small()), want: "2 × 128Gi on mi300a, wasting 26Gi"},
-		"the largest claim":         {request: "{count: 32, partitioned: true}", pools: pools(big().split(8).claimed()), want: "32 × 24Gi on mi300x-split, wasting 0Gi"},
-		"one more":                  {request: "{totalVram: 770Gi, partitioned: true}", pools: pools(big().split(8).claimed()), want: "ClaimTooLarge: A replica needs 33 partitions of mi300x-split, and Kubernetes gives one claim at most 32 devices. Use more replicas, or larger devices."},
-		"an MI250X is two devices":  {request: "totalVram: 230Gi", pools: pools(big(), pool("mi250x", 64, 1)), want: "4 × 64Gi on mi250x, wasting 26Gi"},
-		"then the fewest devices":   {request: "totalVram: 230Gi", pools: pools(pool("mi250x", 64, 9), small()), want: "2 × 128Gi on mi300a, wasting 26Gi"},
-		"decimal units":             {request: "totalVram: 200GB", pools: pools(big()), want: "1 × 192Gi on mi300x, wasting 5.74Gi"},
-		"count binds beside vRAM":   {request: "{count: 4, totalVram: 100Gi}", pools: pools(big(), small()), want: "4 × 128Gi on mi300a, wasting 412Gi"},
-		"counts are raised":         {request: "{totalVram: 380Gi, allowedCounts: [1, 2, 4]}", pools: pools(small()), want: "4 × 128Gi on mi300a, wasting 132Gi"},
-		"a count takes any size":    {request: "count: 2", pools: pools(big(), small()), want: "2 × 128Gi on mi300a+mi300x, wasting 0Gi"},
-		"models narrow":             {request: "{totalVram: 230Gi, models: mi300x}", pools: pools(big(), small()), want: "2 × 192Gi on mi300x, wasting 154Gi"},
-		"models imply the vendor":   {request: "models: h100", pools: pools(big(), pool("h100-nvl", 94, 1)), want: "1 × 94Gi on h100-nvl, wasting 0Gi"},
-		"a minimum size narrows":    {request: "minVramPerGpu: 130Gi", pools: pools(big(), small()), want: "1 × 192Gi on mi300x, wasting 0Gi"},
-		"whole GPUs by default":     {request: "totalVram: 24Gi", pools: pools(big(), big().split(8)), want: "1 × 192Gi on mi300x, wasting 168Gi"},
-		"partitions are added up":   {request: "{totalVram: 50Gi, partitioned: true}", pools: pools(big(), big().split(8)), want: "3 × 24Gi on mi300x-split, wasting 22Gi"},
-		"room comes before waste":   {request: "totalVram: 230Gi", pools: pools(big(), small().free(1, 1)), want: "2 × 192Gi on mi300x, wasting 154Gi"},
-		"unless room is ignored":    {request: "totalVram: 230Gi", leastWaste: true, pools: pools(big(), small().free(1, 1)), want: "2 × 128Gi on mi300a, wasting 26Gi; GPUsScattered"},
-		"quota bounds room":         {request: "totalVram: 230Gi", pools: pools(big(), small().quota(16, 1)), want: "2 × 192Gi on mi300x, wasting 154Gi"},
-		"what waits takes room":     {request: "totalVram: 230Gi", pools: pools(big(), small().waiting(15)), want: "2 × 192Gi on mi300x, wasting 154Gi"},
-		"without room, least waste": {request: "totalVram: 230Gi", pools: pools(big().quota(16, 0), small().quota(16, 0)), want: "2 × 128Gi on mi300a, wasting 26Gi; QuotaInUse"},
-		"a cordon is a wait":        {request: "count: 8", pools: pools(big().cordoned()), want: "8 × 192Gi on mi300x, wasting 0Gi; NodesUnavailable"},
-		"strangers hold the GPUs":   {request: "count: 8", pools: pools(big().free(2, 2)), want: "8 × 192Gi on mi300x, wasting 0Gi; GPUsInUse"},
-		"others come first":         {request: "count: 8", pools: pools(big().waiting(16)), want: "8 × 192Gi on mi300x, wasting 0Gi; Queued"},
+		"least waste wins": {request: "totalVram: 230Gi", pools: pools(big(), small()), want: "2 × 128Gi on mi300a, wasting 26Gi"},
+		"the largest claim": {
+			request: "{count: 32, partitioned: true}",
+			pools:   pools(big().split(8).throughDRA()),
+			want:    "32 × 24Gi on mi300x-split, wasting 0Gi",
+		},
+		"one more": {
+			request: "{totalVram: 770Gi, partitioned: true}",
+			pools:   pools(big().split(8).throughDRA()),
+			want: "ClaimTooLarge: A replica needs 33 partitions of mi300x-split, " +
+				"and Kubernetes gives one claim at most 32 devices. Use more replicas, or larger devices.",
+		},
+		"an MI250X is two devices": {
+			request: "totalVram: 230Gi", pools: pools(big(), pool("mi250x", 64, 1)), want: "4 × 64Gi on mi250x, wasting 26Gi",
+		},
+		"then the fewest devices": {
+			request: "totalVram: 230Gi", pools: pools(pool("mi250x", 64, 9), small()), want: "2 × 128Gi on mi300a, wasting 26Gi",
+		},
+		"decimal units": {request: "totalVram: 200GB", pools: pools(big()), want: "1 × 192Gi on mi300x, wasting 5.74Gi"},
+		"count binds beside vRAM": {
+			request: "{count: 4, totalVram: 100Gi}", pools: pools(big(), small()), want: "4 × 128Gi on mi300a, wasting 412Gi",
+		},
+		"counts are raised": {
+			request: "{totalVram: 380Gi, allowedCounts: [1, 2, 4]}", pools: pools(small()), want: "4 × 128Gi on mi300a, wasting 132Gi",
+		},
+		"a count takes any size": {request: "count: 2", pools: pools(big(), small()), want: "2 × 128Gi on mi300a+mi300x, wasting 0Gi"},
+		"models narrow": {
+			request: "{totalVram: 230Gi, models: mi300x}", pools: pools(big(), small()), want: "2 × 192Gi on mi300x, wasting 154Gi",
+		},
+		"models imply the vendor": {
+			request: "models: h100", pools: pools(big(), pool("h100-nvl", 94, 1)), want: "1 × 94Gi on h100-nvl, wasting 0Gi",
+		},
+		"a minimum size narrows": {
+			request: "minVramPerGpu: 130Gi", pools: pools(big(), small()), want: "1 × 192Gi on mi300x, wasting 0Gi",
+		},
+		"whole GPUs by default": {
+			request: "totalVram: 24Gi", pools: pools(big(), big().split(8)), want: "1 × 192Gi on mi300x, wasting 168Gi",
+		},
+		"partitions are added up": {
+			request: "{totalVram: 50Gi, partitioned: true}",
+			pools:   pools(big(), big().split(8)),
+			want:    "3 × 24Gi on mi300x-split, wasting 22Gi",
+		},
+		"room comes before waste": {
+			request: "totalVram: 230Gi", pools: pools(big(), small().free(1, 1)), want: "2 × 192Gi on mi300x, wasting 154Gi",
+		},
+		"unless room is ignored": {
+			request:    "totalVram: 230Gi",
+			leastWaste: true,
+			pools:      pools(big(), small().free(1, 1)),
+			want:       "2 × 128Gi on mi300a, wasting 26Gi; GPUsScattered",
+		},
+		"quota bounds room": {
+			request: "totalVram: 230Gi", pools: pools(big(), small().quota(16, 1)), want: "2 × 192Gi on mi300x, wasting 154Gi",
+		},
+		"what waits takes room": {
+			request: "totalVram: 230Gi", pools: pools(big(), small().waiting(15)), want: "2 × 192Gi on mi300x, wasting 154Gi",
+		},
+		"without room, least waste": {
+			request: "totalVram: 230Gi",
+			pools:   pools(big().quota(16, 0), small().quota(16, 0)),
+			want:    "2 × 128Gi on mi300a, wasting 26Gi; QuotaInUse",
+		},
+		"a cordon is a wait": {
+			request: "count: 8", pools: pools(big().cordoned()), want: "8 × 192Gi on mi300x, wasting 0Gi; NodesUnavailable",
+		},
+		"other pods hold the GPUs": {
+			request: "count: 8", pools: pools(big().free(2, 2)), want: "8 × 192Gi on mi300x, wasting 0Gi; GPUsInUse",
+		},
+		"others come first": {
+			request: "count: 8", pools: pools(big().waiting(16)), want: "8 × 192Gi on mi300x, wasting 0Gi; Queued",
+		},
 		"one slice, never three": {
-			request: "{totalVram: 30Gi, partitioned: true, vendor: nvidia}", pools: pools(pool("a100", 80, 1).mig(8), pool("a100", 80, 1).mig(2)), want: "1 × 40Gi on mig-2, wasting 10Gi",
+			request: "{totalVram: 30Gi, partitioned: true, vendor: nvidia}",
+			pools:   pools(pool("a100", 80, 1).mig(8), pool("a100", 80, 1).mig(2)),
+			want:    "1 × 40Gi on mig-2, wasting 10Gi",
 		},
 		"nor with a count": {
 			request: "{totalVram: 30Gi, count: 3, partitioned: true, vendor: nvidia}", pools: pools(pool("a100", 80, 1).mig(8)),
 			want: "DeviceTooSmall: totalVram is 30Gi; mig-8 has partitions of 10Gi, which do not add up, since a process can use only one.",
 		},
 		"several slices get a caveat": {
-			request: "{count: 2, partitioned: true, vendor: nvidia}", pools: pools(pool("a100", 80, 1).mig(8)), want: "2 × 10Gi on mig-8, wasting 0Gi; A process may see only one of the 2 ",
+			request: "{count: 2, partitioned: true, vendor: nvidia}",
+			pools:   pools(pool("a100", 80, 1).mig(8)),
+			want:    "2 × 10Gi on mig-8, wasting 0Gi; A process may see only one of the 2 ",
 		},
 		"a share": {request: "shared: true", pools: pools(big(), small().timeSliced()), want: "1 × 128Gi on mi300a, wasting 0Gi"},
 		"a share's size gets a caveat": {
-			request: "{shared: true, totalVram: 100Gi}", pools: pools(small().timeSliced()), want: "1 × 128Gi on mi300a, wasting 28Gi; A time-sliced share promises no memo",
+			request: "{shared: true, totalVram: 100Gi}",
+			pools:   pools(small().timeSliced()),
+			want:    "1 × 128Gi on mi300a, wasting 28Gi; A time-sliced share promises no memo",
 		},
 		"only shares": {
-			request: "partitioned: true", pools: pools(big().timeSliced()), want: "KindNotFound: Every mi300x node is shared. Leave out partitioned and set shared: true to get shares.",
+			request: "partitioned: true",
+			pools:   pools(big().timeSliced()),
+			want:    "KindNotFound: Every mi300x node is shared. Leave out partitioned and set shared: true to get shares.",
 		},
-		"no shares": {request: "shared: true", pools: pools(big()), want: "KindNotFound: No mi300x node is shared. Leave out shared to get a whole GPU."},
+		"no shares": {
+			request: "shared: true",
+			pools:   pools(big()),
+			want:    "KindNotFound: No mi300x node is shared. Leave out shared to get a whole GPU.",
+		},
 		"a model that only the cluster knows": {
-			request: "models: RTX 4090", pools: pools(big(), pool("l40s", 24, 1).called("rtx-4090")), want: "1 × 24Gi on l40s, wasting 0Gi",
+			request: "models: RTX 4090",
+			pools:   pools(big(), pool("l40s", 24, 1).withModel("rtx-4090")),
+			want:    "1 × 24Gi on l40s, wasting 0Gi",
 		},
 		"a Deployment spans flavors": {
-			request: "count: 8", replicas: 4, spread: true, pools: pools(big(), big().named("other")), want: "8 × 192Gi on mi300x+other, wasting 0Gi",
+			request:  "count: 8",
+			replicas: 4,
+			spread:   true,
+			pools:    pools(big(), big().named("other")),
+			want:     "8 × 192Gi on mi300x+other, wasting 0Gi",
 		},
 
 		"a gang does not": {
@@ -217,20 +292,27 @@ func TestSolve(t *testing.T) {
 		},
 		"too little quota": {
 			request: "count: 4", replicas: 3, pools: pools(big().quota(10, 10)),
-			want: "QuotaTooSmall: The queue can grant at most 10 amd.com/gpu on mi300x, borrowing included; 3 replicas of 4 GPUs would take 4 per replica. At most 2 replicas fit.",
+			want: "QuotaTooSmall: The queue can grant at most 10 amd.com/gpu on mi300x, borrowing included; " +
+				"3 replicas of 4 GPUs would take 4 per replica. At most 2 replicas fit.",
 		},
 		"no other vendor stands in": {
 			request: "count: 1", pools: pools(pool("l40s", 48, 1)),
 			want: "VendorNotFound: The cluster has no amd GPUs, only nvidia. Set vendor: nvidia if the image is built for it.",
 		},
 		"an absent model": {
-			request: "models: mi355x", pools: pools(big(), small()), want: "ModelNotFound: The cluster has no mi355x; its amd models are mi300a and mi300x.",
+			request: "models: mi355x",
+			pools:   pools(big(), small()),
+			want:    "ModelNotFound: The cluster has no mi355x; its amd models are mi300a and mi300x.",
 		},
 		"no partitions": {
-			request: "partitioned: true", pools: pools(big()), want: "KindNotFound: No mi300x node is partitioned. Leave out partitioned to get a whole GPU.",
+			request: "partitioned: true",
+			pools:   pools(big()),
+			want:    "KindNotFound: No mi300x node is partitioned. Leave out partitioned to get a whole GPU.",
 		},
 		"only partitions": {
-			request: "count: 1", pools: pools(big().split(8)), want: "KindNotFound: Every mi300x node is partitioned. Set partitioned: true to get partitions.",
+			request: "count: 1",
+			pools:   pools(big().split(8)),
+			want:    "KindNotFound: Every mi300x node is partitioned. Set partitioned: true to get partitions.",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -269,7 +351,8 @@ func TestAffinityNamesOnlyWhatMatters(t *testing.T) {
 		var terms []string
 		if choice := Solve(Demand{Request: mustParse(t, request)}, fleet, roomFirst).Choice; choice != nil {
 			for _, r := range choice.Affinity {
-				terms = append(terms, strings.TrimPrefix(strings.TrimPrefix(r.Key, keys.Prefix), "node.gpu.")+"="+strings.Join(r.Values, ","))
+				terms = append(terms,
+					strings.TrimPrefix(strings.TrimPrefix(r.Key, keys.Prefix), "node.gpu.")+"="+strings.Join(r.Values, ","))
 			}
 		}
 		if got := strings.Join(terms, " "); got != want {

@@ -11,24 +11,30 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 )
 
-const maxClaimed = resourcev1.AllocationResultsMaxSize
+// maxDevicesPerClaim is the most devices that Kubernetes allocates to one DRA ResourceClaim.
+const maxDevicesPerClaim = resourcev1.AllocationResultsMaxSize
 
-// trial is one pool, tried for one replica.
+// trial is the result of checking whether one pool (one type of device in one flavor) can run one replica of the demand.
 type trial struct {
 	*Pool
 
-	// suits is set if the devices are of the sort asked for.
-	suits        bool
+	// matches is set if the pool's devices are of the vendor, model, kind and size that were asked for.
+	matches bool
+	// count is how many devices a replica takes here, and waste is the bytes by which they exceed the requested total.
 	count, waste int64
-	defaults     Amounts
-	// need is all that a replica requests here.
+	// defaults holds the CPU and memory that a replica gets here for what the user left out.
+	defaults Amounts
+	// need is everything that a replica requests here beside its devices, including the defaults.
 	need Amounts
 
+	// lost says why the pool cannot run the demand. It is nil if the pool can.
 	lost *Refusal
-	// nearness orders trials that lost for the same reason; more is nearer to fitting.
-	nearness int64
+	// closeness orders trials that lost for the same reason. A higher value is closer to fitting.
+	closeness int64
 }
 
+// try checks a pool against one replica: first its devices, then whether the pod may use its nodes, then whether one
+// node is large enough.
 func (s solver) try(pool *Pool) *trial {
 	t := &trial{Pool: pool}
 	if s.Request.WantsGPUs() {
@@ -36,25 +42,29 @@ func (s solver) try(pool *Pool) *trial {
 			return t
 		}
 	}
-	t.suits = true
+	t.matches = true
 	if t.lost = pool.Barred; t.lost != nil {
 		return t
 	}
-	if t.defaults, t.need = s.hostDefaults(t), s.Host; len(t.defaults) > 0 {
+	t.defaults, t.need = s.hostDefaults(t), s.Host
+	if len(t.defaults) > 0 {
 		t.need = Amounts{}
 		maps.Copy(t.need, s.Host)
 		for name, amount := range t.defaults {
 			t.need[name] = Sum(t.need[name], amount)
 		}
 	}
-	if t.lost = s.fitOneNode(t); t.Device.Class != "" && t.count > maxClaimed {
-		t.lost = refusal(ClaimTooLarge, "A replica needs %s of %s, and Kubernetes gives one claim at most %d devices. Use more replicas, or larger devices.",
-			counted(t.count, t.Device.Kind), t.Flavor, maxClaimed)
+	t.lost = s.fitOneNode(t)
+	if t.Device.Class != "" && t.count > maxDevicesPerClaim {
+		t.lost = refusal(ClaimTooLarge,
+			"A replica needs %s of %s, and Kubernetes gives one claim at most %d devices. Use more replicas, or larger devices.",
+			countDevices(t.count, t.Device.Kind), t.Flavor, maxDevicesPerClaim)
 	}
 	return t
 }
 
-// matchDevice works out the count and waste, if the pool's devices are of the sort asked for.
+// matchDevice checks that the pool's devices can serve the request, and sets the trial's count and waste. It returns a
+// refusal if they cannot.
 func (s solver) matchDevice(t *trial) *Refusal {
 	request, device, size := s.Request, t.Device, t.Device.bytes()
 	switch {
@@ -65,9 +75,10 @@ func (s solver) matchDevice(t *trial) *Refusal {
 	case device.Kind != request.Kind:
 		return refusal(KindNotFound, "has %s, not %s", devices(device.Kind), devices(request.Kind))
 	}
-	t.nearness = size
+	t.closeness = size
 	if size < max(request.MinBytes, 1) {
-		return refusal(DeviceTooSmall, "minVramPerGpu is %s; %s has %s of %s.", formatSize(request.MinBytes), t.Flavor, devices(device.Kind), device.size())
+		return refusal(DeviceTooSmall, "minVramPerGpu is %s; %s has %s of %s.",
+			formatSize(request.MinBytes), t.Flavor, devices(device.Kind), device.size())
 	}
 	if !device.addsUp() && size < request.TotalBytes {
 		return refusal(DeviceTooSmall, "totalVram is %s; %s has %s of %s, which do not add up, since a process can use only one.",
@@ -75,12 +86,13 @@ func (s solver) matchDevice(t *trial) *Refusal {
 	}
 	t.count = int64(request.Count)
 	if t.count == 0 {
-		t.count = int64(request.raise(int32(ceilDiv(request.TotalBytes, size))))
+		t.count = int64(request.allowedCountFrom(int32(ceilDiv(request.TotalBytes, size))))
 	}
 	if t.count == 0 {
 		most := int64(slices.Max(request.AllowedCounts))
 		return refusal(DeviceTooSmall, "%s needs %s of %s on %s, but allowedCounts ends at %d, which hold %s.",
-			formatSize(request.TotalBytes), counted(ceilDiv(request.TotalBytes, size), device.Kind), device.size(), t.Flavor, most, formatSize(most*size))
+			formatSize(request.TotalBytes), countDevices(ceilDiv(request.TotalBytes, size), device.Kind),
+			device.size(), t.Flavor, most, formatSize(most*size))
 	}
 	if t.count*size < request.TotalBytes {
 		return refusal(DeviceTooSmall, "On %s, %d × %s is %s, less than totalVram %s. %s",
@@ -92,12 +104,14 @@ func (s solver) matchDevice(t *trial) *Refusal {
 	return nil
 }
 
+// suggestCount advises a user whose count is too low for their totalVram. It names the count that would do, or else the
+// most memory that one node offers.
 func (s solver) suggestCount(t *trial) string {
 	var most int64
 	for _, group := range t.Nodes {
 		most = max(most, s.largestAllowed(min(group.Devices, maxCount)))
 	}
-	if count := int64(s.Request.raise(int32(ceilDiv(s.Request.TotalBytes, t.Device.bytes())))); count > 0 && count <= most {
+	if count := int64(s.Request.allowedCountFrom(int32(ceilDiv(s.Request.TotalBytes, t.Device.bytes())))); count > 0 && count <= most {
 		return fmt.Sprintf("It takes count: %d.", count)
 	}
 	return fmt.Sprintf("At most %s fits a replica.", formatSize(most*t.Device.bytes()))
@@ -117,23 +131,27 @@ func (s solver) fitOneNode(t *trial) *Refusal {
 			largest = group
 		}
 	}
-	if most, kind := largest.Devices, t.Device.Kind; most < t.count {
+	most, kind := largest.Devices, t.Device.Kind
+	if most < t.count {
 		if s.Request.Count > 0 {
-			t.nearness = most
-			return refusal(TooFewDevices, "A replica of %s must fit one node; those of %s have %d. At most count: %d fits.", counted(t.count, kind), t.Flavor, most, most)
+			t.closeness = most
+			return refusal(TooFewDevices, "A replica of %s must fit one node; those of %s have %d. At most count: %d fits.",
+				countDevices(t.count, kind), t.Flavor, most, most)
 		}
-		t.nearness = most * t.Device.bytes()
+		t.closeness = most * t.Device.bytes()
 		return refusal(TooFewDevices, "%s needs %s of %s on one node; those of %s have %d. At most %s fits a replica.",
-			formatSize(s.Request.TotalBytes), counted(t.count, kind), t.Device.size(), t.Flavor, most, formatSize(s.largestAllowed(most)*t.Device.bytes()))
+			formatSize(s.Request.TotalBytes), countDevices(t.count, kind), t.Device.size(), t.Flavor, most,
+			formatSize(s.largestAllowed(most)*t.Device.bytes()))
 	}
 	name, _ := scarcest(maps.All(t.need), func(name corev1.ResourceName) int64 { return largest.Allocatable[name] })
-	t.nearness = largest.Allocatable[name]
+	t.closeness = largest.Allocatable[name]
 	return refusal(NodeTooSmall, "A replica needs %s %s; the nodes of %s have %s.",
 		formatAmount(name, t.need[name]), name, t.Flavor, formatAmount(name, largest.Allocatable[name]))
 }
 
+// largestAllowed returns the largest count that the request allows and that is at most count, or 0 if there is none.
 func (s solver) largestAllowed(count int64) int64 {
-	for count > 0 && int64(s.Request.raise(int32(count))) != count {
+	for count > 0 && int64(s.Request.allowedCountFrom(int32(count))) != count {
 		count--
 	}
 	return count
@@ -148,8 +166,11 @@ func (t *trial) perNode(group NodeGroup) int64 {
 	return replicas
 }
 
-// scarcest finds the resource whose supply lasts for the fewest replicas.
-func scarcest(need iter.Seq2[corev1.ResourceName, int64], supply func(corev1.ResourceName) int64) (scarce corev1.ResourceName, replicas int64) {
+// scarcest returns the resource whose supply is enough for the fewest replicas, and that number of replicas. need
+// yields what one replica takes.
+func scarcest(
+	need iter.Seq2[corev1.ResourceName, int64], supply func(corev1.ResourceName) int64,
+) (scarce corev1.ResourceName, replicas int64) {
 	replicas = math.MaxInt32
 	for name, amount := range need {
 		if amount == 0 {
@@ -162,14 +183,15 @@ func scarcest(need iter.Seq2[corev1.ResourceName, int64], supply func(corev1.Res
 	return scarce, replicas
 }
 
-// perWholeGPU is the default for a workload container, and the step to which it is rounded down.
+// perWholeGPU holds the default CPU and memory of a container for each whole GPU, and the step to which a default is rounded down.
 var perWholeGPU = map[corev1.ResourceName]struct{ amount, step int64 }{
 	corev1.ResourceCPU:    {4000, 10},
 	corev1.ResourceMemory: {32 * gib, mib},
 }
 
-// hostDefaults gives a replica its fraction of perWholeGPU, but no more than 90%
-// of its share of a node, so that no GPU is stranded for lack of CPU or memory.
+// hostDefaults returns the CPU and memory that a replica gets when the user states none. It is perWholeGPU in
+// proportion to the replica's GPUs, but no more than 90% of the replica's share of a node, so that no GPU is stranded
+// for lack of CPU or memory.
 func (s solver) hostDefaults(t *trial) Amounts {
 	if len(s.Unstated) == 0 {
 		return nil
