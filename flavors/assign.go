@@ -15,26 +15,29 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
-// member is a node, what was read from it and where it belongs.
+// member is a node, together with the hardware that was read from it and the flavor to which it is assigned.
 type member struct {
-	node     *corev1.Node
+	node *corev1.Node
+	// excluded is set if the setting excludeNodes matches the node.
 	excluded bool
-	// frozen is set during a re-partition, whose half-way states must make no flavor.
+	// frozen is set while the node is being re-partitioned. Its half-way states must not create flavors.
 	frozen bool
 	shape  inspect.Shape
-	// claimable is the number of healthy DRA devices, and nil unless the node's GPUs come that way.
+	// claimable is the number of healthy DRA devices. It is nil unless the node offers its GPUs through DRA.
 	claimable *int64
-	// unreadable says why there is no shape.
+	// unreadable says why the node's hardware could not be read, in which case there is no shape.
 	unreadable error
 	// group is nil for a node without a flavor.
 	group *group
 }
 
+// readable reports whether the node has a shape by which it can be assigned to a flavor.
 func (m *member) readable() bool { return !m.excluded && !m.frozen && m.unreadable == nil }
 
-// carried is the flavor that the node's label names now.
-func (m *member) carried() string { return m.node.Labels[keys.NodePool] }
+// labelledFlavor returns the flavor that the node's label names now.
+func (m *member) labelledFlavor() string { return m.node.Labels[keys.NodePool] }
 
+// allocatable returns how much the node offers of a resource, including DRA devices, which are not in its status.
 func (m *member) allocatable(name corev1.ResourceName) resource.Quantity {
 	if m.claimable != nil && inspect.ClassOf(name) != "" {
 		return *resource.NewQuantity(*m.claimable, resource.DecimalSI)
@@ -42,6 +45,7 @@ func (m *member) allocatable(name corev1.ResourceName) resource.Quantity {
 	return m.node.Status.Allocatable[name]
 }
 
+// problem says why the node has no flavor or no quota. It returns "" if the node has both.
 func (m *member) problem() string {
 	switch {
 	case m.excluded:
@@ -56,23 +60,24 @@ func (m *member) problem() string {
 	return ""
 }
 
-// group is one of our flavors with its nodes.
+// group is one of Kaiwo's flavors together with the nodes that are assigned to it.
 type group struct {
 	name string
-	// shape is zero if the record on the flavor is damaged.
+	// shape is the hardware of the flavor's nodes. It is zero if the annotation that records it on the flavor is damaged.
 	shape  inspect.Shape
 	labels map[string]string
-	// stored is nil for a flavor that is yet to be created.
+	// stored is the flavor as it is in the cluster. It is nil for a flavor that is yet to be created.
 	stored  *kueue.ResourceFlavor
 	members []*member
-	// carried is whether any node has the flavor's label, even one that is about to lose it.
-	carried bool
-	// problem says what the default queue lacks of the flavor, and leftOut that it lacks all of it.
+	// labelled is set if any node has the flavor's label, even a node that is about to lose it.
+	labelled bool
+	// problem says why the default queue does not have all of the flavor's quota.
 	problem string
+	// leftOut is set if the flavor is not in the default queue at all.
 	leftOut bool
 }
 
-func (g *group) inUse() bool       { return g.carried || len(g.members) > 0 }
+func (g *group) inUse() bool       { return g.labelled || len(g.members) > 0 }
 func (g *group) terminating() bool { return g.stored != nil && g.stored.DeletionTimestamp != nil }
 func (g *group) hasGPUs() bool     { return len(g.shape.Devices) > 0 }
 
@@ -81,8 +86,9 @@ func (g *group) add(m *member) {
 	g.members = append(g.members, m)
 }
 
-// read inspects the nodes, oldest first, so that nothing depends on the order in which they came.
-func (p *planner) read(nodes []corev1.Node, published inspect.Slices) []*member {
+// inspectNodes reads the hardware of each node. It returns the nodes oldest first, so that nothing depends on the order
+// in which they were listed.
+func (p *planner) inspectNodes(nodes []corev1.Node, published inspect.Slices) []*member {
 	members := make([]*member, len(nodes))
 	for i := range nodes {
 		m := &member{node: &nodes[i], excluded: p.excluded(nodes[i].Labels), frozen: frozen(&nodes[i])}
@@ -90,7 +96,8 @@ func (p *planner) read(nodes []corev1.Node, published inspect.Slices) []*member 
 		case m.excluded || m.frozen:
 		case p.inspector.UsesDRA(m.node, published):
 			var healthy int64
-			if m.shape, healthy, m.unreadable = p.inspector.DRANode(m.node, published); m.unreadable != nil || isDRA(m.shape) {
+			m.shape, healthy, m.unreadable = p.inspector.DRANode(m.node, published)
+			if m.unreadable != nil || isDRA(m.shape) {
 				m.claimable = &healthy
 			}
 		default:
@@ -102,6 +109,7 @@ func (p *planner) read(nodes []corev1.Node, published inspect.Slices) []*member 
 	return members
 }
 
+// frozen reports whether the node is being re-partitioned, during which its flavor must not change.
 func frozen(node *corev1.Node) bool {
 	return metav1.HasAnnotation(node.ObjectMeta, keys.Frozen)
 }
@@ -110,73 +118,77 @@ func byAge(a, b *metav1.ObjectMeta) int {
 	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 }
 
-// roster holds our flavors while nodes are assigned to them.
-type roster struct {
+// flavorSet holds Kaiwo's flavors while nodes are assigned to them.
+type flavorSet struct {
 	oldestFirst []*group
 	byName      map[string]*group
 	// taken has the name of every flavor, whoever made it.
 	taken sets.Set[string]
 }
 
-// assign gives every member its group, founding flavors as needed, and returns all our flavors.
+// assign puts each node into a flavor, adding flavors as needed, and returns all of Kaiwo's flavors. A node that is
+// being re-partitioned stays in the flavor that it has, and so may one that cannot be read just now.
 func assign(members []*member, flavors []kueue.ResourceFlavor) []*group {
-	r := newRoster(flavors)
-	r.restore(members)
+	s := newFlavorSet(flavors)
+	s.restore(members)
 	for _, m := range members {
 		if m.readable() {
-			r.groupFor(m).add(m)
+			s.groupFor(m).add(m)
 		}
 	}
 	for _, m := range members {
-		if g := r.byName[m.carried()]; g != nil {
-			g.carried = true
+		if g := s.byName[m.labelledFlavor()]; g != nil {
+			g.labelled = true
 			if m.frozen || m.unreadable != nil && !inspect.Unusable(m.unreadable) && g.mayKeep(m.node) {
 				g.add(m)
 			}
 		}
 	}
-	return r.oldestFirst
+	return s.oldestFirst
 }
 
-func newRoster(flavors []kueue.ResourceFlavor) *roster {
-	r := &roster{byName: map[string]*group{}, taken: sets.New[string]()}
+// newFlavorSet starts from the flavors that are in the cluster.
+func newFlavorSet(flavors []kueue.ResourceFlavor) *flavorSet {
+	s := &flavorSet{byName: map[string]*group{}, taken: sets.New[string]()}
 	for i := range flavors {
 		flavor := &flavors[i]
-		r.taken.Insert(flavor.Name)
+		s.taken.Insert(flavor.Name)
 		if Managed(flavor) {
 			shape, _ := ShapeOf(flavor)
-			r.enrol(&group{name: flavor.Name, shape: shape, labels: flavor.Spec.NodeLabels, stored: flavor})
+			s.register(&group{name: flavor.Name, shape: shape, labels: flavor.Spec.NodeLabels, stored: flavor})
 		}
 	}
-	slices.SortFunc(r.oldestFirst, func(a, b *group) int { return byAge(&a.stored.ObjectMeta, &b.stored.ObjectMeta) })
-	return r
+	slices.SortFunc(s.oldestFirst, func(a, b *group) int { return byAge(&a.stored.ObjectMeta, &b.stored.ObjectMeta) })
+	return s
 }
 
-func (r *roster) enrol(g *group) *group {
-	r.oldestFirst = append(r.oldestFirst, g)
-	r.byName[g.name] = g
-	r.taken.Insert(g.name)
+func (s *flavorSet) register(g *group) *group {
+	s.oldestFirst = append(s.oldestFirst, g)
+	s.byName[g.name] = g
+	s.taken.Insert(g.name)
 	return g
 }
 
-func (r *roster) found(name string, shape inspect.Shape) *group {
-	return r.enrol(&group{name: name, shape: shape, labels: describe(name, shape)})
+// create adds a flavor that is not in the cluster yet.
+func (s *flavorSet) create(name string, shape inspect.Shape) *group {
+	return s.register(&group{name: name, shape: shape, labels: describe(name, shape)})
 }
 
-// restore brings back, from the nodes that still name it, a flavor that was
-// deleted or lost its record. Running pods select nodes by that name.
-func (r *roster) restore(members []*member) {
-	// The founder goes first if it is still there: the others are within 1% of it, but maybe not of each other.
-	for _, foundersOnly := range []bool{true, false} {
+// restore rebuilds a flavor that was deleted, or whose recorded shape is damaged, from the nodes that still have its
+// label. The name must come back because running pods select nodes by it.
+func (s *flavorSet) restore(members []*member) {
+	// Prefer a node whose shape gives exactly this name, such as the one for which the flavor was made. The other nodes
+	// are within 1% of that one, but maybe not of each other.
+	for _, exactNameOnly := range []bool{true, false} {
 		for _, m := range members {
-			name := m.carried()
-			g := r.byName[name]
+			name := m.labelledFlavor()
+			g := s.byName[name]
 			damaged := g != nil && g.shape.CPU.IsZero()
-			if !m.readable() || r.taken.Has(name) && !damaged || !couldName(name, m.shape) || foundersOnly && name != baseName(m.shape) {
+			if !m.readable() || s.taken.Has(name) && !damaged || !couldName(name, m.shape) || exactNameOnly && name != baseName(m.shape) {
 				continue
 			}
 			if !damaged {
-				r.found(name, m.shape)
+				s.create(name, m.shape)
 			} else if maps.Equal(g.labels, describe(name, m.shape)) {
 				g.shape = m.shape
 			}
@@ -184,20 +196,22 @@ func (r *roster) restore(members []*member) {
 	}
 }
 
-func (r *roster) groupFor(m *member) *group {
-	if g := r.byName[m.carried()]; g != nil && (matches(m.shape, g.shape) || lacksSomeOf(m.shape, g.shape)) {
+// groupFor returns the flavor for a node: its current one if that still matches, else the oldest that matches, else a new one.
+func (s *flavorSet) groupFor(m *member) *group {
+	if g := s.byName[m.labelledFlavor()]; g != nil && (matches(m.shape, g.shape) || matchesWithFewerDevices(m.shape, g.shape)) {
 		return g
 	}
-	for _, g := range r.oldestFirst {
+	for _, g := range s.oldestFirst {
 		if matches(m.shape, g.shape) {
 			return g
 		}
 	}
-	return r.found(freeName(baseName(m.shape), r.taken.Has), m.shape)
+	return s.create(freeName(baseName(m.shape), s.taken.Has), m.shape)
 }
 
-// lacksSomeOf is for DRA, whose drivers may drop a sick device. No label tells how many the hardware has.
-func lacksSomeOf(node, flavor inspect.Shape) bool {
+// matchesWithFewerDevices reports whether a DRA node would match the flavor if it had as many devices. A DRA driver may
+// stop publishing an unhealthy device, and no label tells how many the hardware has.
+func matchesWithFewerDevices(node, flavor inspect.Shape) bool {
 	if !isDRA(node) || !isDRA(flavor) {
 		return false
 	}
@@ -205,8 +219,8 @@ func lacksSomeOf(node, flavor inspect.Shape) bool {
 	return matches(node, flavor)
 }
 
-// mayKeep reports whether a GPU node that cannot be read just now may stay in its flavor.
-// More devices than the flavor has means that they were split, and slices would pass for what they were.
+// mayKeep reports whether a GPU node that cannot be read just now may stay in this flavor. It may not if it has more
+// devices than the flavor: its GPUs were then split, and the smaller devices would be taken for the former ones.
 func (g *group) mayKeep(node *corev1.Node) bool {
 	return g.hasGPUs() && !slices.ContainsFunc(g.shape.Devices, func(d inspect.Devices) bool {
 		allocatable := node.Status.Allocatable[d.Resource]

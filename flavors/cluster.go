@@ -1,8 +1,8 @@
-// Package flavors turns nodes into Kueue's flavors and quota.
+// Package flavors turns nodes into Kueue's ResourceFlavors and ClusterQueue quota. Nodes with the same hardware (their
+// shape) share a flavor, and a flavor's quota is the sum of its usable nodes.
 //
-// A planner compares a Cluster with what it should be and lists the next
-// writes. The controller sends them to the API server and Preview applies them
-// in memory, so the two cannot disagree.
+// A planner compares a Cluster with what it should be and lists the next writes. The controller sends them to the API
+// server and Preview applies them in memory, so the two cannot disagree.
 package flavors
 
 import (
@@ -17,7 +17,8 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 )
 
-// Cluster holds the objects that flavors and quota are made from, and of.
+// Cluster holds the objects that this package reads and writes: nodes and their ResourceSlices, and Kueue's flavors,
+// queues and topologies.
 type Cluster struct {
 	Nodes      []corev1.Node
 	Flavors    []kueue.ResourceFlavor
@@ -26,7 +27,8 @@ type Cluster struct {
 	Slices     []resourcev1.ResourceSlice
 }
 
-// Managed reports whether Kaiwo made an object. An admin's copy of a flavor has our label too, but another name.
+// Managed reports whether Kaiwo made an object. An admin's copy of one of Kaiwo's flavors has the managed-by label too,
+// so a flavor must also select nodes by its own name.
 func Managed(object metav1.Object) bool {
 	if flavor, is := object.(*kueue.ResourceFlavor); is && flavor.Spec.NodeLabels[keys.NodePool] != flavor.Name {
 		return false
@@ -34,6 +36,7 @@ func Managed(object metav1.Object) bool {
 	return object.GetLabels()[keys.ManagedBy] == keys.Kaiwo
 }
 
+// managedMeta returns the metadata of a new object, labelled as made by Kaiwo.
 func managedMeta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: name, Labels: map[string]string{keys.ManagedBy: keys.Kaiwo}}
 }
@@ -54,19 +57,18 @@ func LocalQueueName(clusterQueue string) string {
 	return clusterQueue
 }
 
-// Preview returns the cluster as the operator would leave it, and by node name
-// why a node has no flavor or no quota. It does not change its argument, with
-// which the result shares the objects that stay as they are.
+// Preview returns the cluster as the operator would leave it. The map says, by node name, why a node has no flavor or
+// no quota. Preview does not change its argument, but the result shares unchanged objects with it.
 func Preview(s settings.Settings, c Cluster) (Cluster, map[string]string) {
 	planner := newPlanner(s)
 	for {
-		next := planner.plan(c)
+		next := planner.nextWrites(c)
 		if next.empty() {
 			return c, next.problems
 		}
 		nodes := make([]change[corev1.Node], len(next.nodes))
 		for i, m := range next.nodes {
-			nodes[i] = change[corev1.Node]{from: m.node, to: m.on(m.node)}
+			nodes[i] = change[corev1.Node]{from: m.node, to: m.appliedTo(m.node)}
 		}
 		c = Cluster{
 			Nodes:      applied(c.Nodes, nodes),

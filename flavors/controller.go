@@ -32,20 +32,22 @@ import (
 
 const parallelNodeWrites = 16
 
-// flavorController plans for the whole cluster in each pass, because whether a
-// node founds a flavor or joins one depends on all the others.
+// flavorController keeps node labels, flavors and quota in step with the nodes. Each pass covers the whole cluster,
+// because whether a node needs a new flavor or joins an existing one depends on all the other nodes.
 type flavorController struct {
-	client  client.Client
+	client client.Client
+	// live reads from the API server, bypassing the cache.
 	live    client.Reader
 	events  events.EventRecorder
 	planner *planner
 	hasDRA  bool
-	// written holds our patches by node, until the cache shows them.
-	written map[string]savedMarks
+	// patched remembers, by node name, the patches that the cache does not show yet.
+	patched map[string]patchedMetadata
 }
 
-type savedMarks struct {
-	marks
+// patchedMetadata is what a patch wrote to a node, with the node's resourceVersion after it.
+type patchedMetadata struct {
+	nodeMetadata
 	resourceVersion string
 }
 
@@ -56,15 +58,15 @@ func setupFlavors(mgr ctrl.Manager, s settings.Settings) error {
 	}
 	watches := ctrl.NewControllerManagedBy(mgr)
 	if hasDRA {
-		watches.Watches(&resourcev1.ResourceSlice{}, passWhen(versionChanged))
+		watches.Watches(&resourcev1.ResourceSlice{}, passWhen(resourceVersionChanged))
 	}
 	return watches.Named("flavors").
-		WithOptions(promptRetries()).
+		WithOptions(cappedBackoff()).
 		Watches(&corev1.Node{}, passWhen(nodeChanged)).
 		Watches(&kueue.ClusterQueue{}, passWhen(queueChanged)).
-		Watches(&kueue.ResourceFlavor{}, passWhen(versionChanged)).
-		Watches(&kueue.Topology{}, passWhen(versionChanged)).
-		// An empty cluster sends no event, and needs its queue all the same.
+		Watches(&kueue.ResourceFlavor{}, passWhen(resourceVersionChanged)).
+		Watches(&kueue.Topology{}, passWhen(resourceVersionChanged)).
+		// Start with one pass, because an empty cluster sends no event but still needs its default queue.
 		WatchesRawSource(source.Func(func(_ context.Context, queue requestQueue) error {
 			requestPass(queue)
 			return nil
@@ -78,22 +80,23 @@ func setupFlavors(mgr ctrl.Manager, s settings.Settings) error {
 		})
 }
 
-// Reconcile makes one pass. Its writes cause the next, until a plan is empty.
+// Reconcile makes one pass over the cluster. Its writes trigger the next pass, until there is nothing left to write.
 func (c *flavorController) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
 	cluster, err := c.observe(ctx)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	err = utilerrors.NewAggregate(c.carryOut(ctx, c.planner.plan(cluster)))
+	err = utilerrors.NewAggregate(c.send(ctx, c.planner.nextWrites(cluster)))
 	if err != nil && utilerrors.FilterOut(err, apierrors.IsConflict, apierrors.IsNotFound, apierrors.IsAlreadyExists) == nil {
-		// Someone wrote first. If that was a heartbeat, no event will bring us back.
+		// Someone else wrote first. Ask for another pass, because if that write was a node heartbeat, it triggers none.
 		return ctrl.Result{RequeueAfter: batchFor}, nil
 	}
 	return ctrl.Result{}, err
 }
 
-// observe reads Kueue's few objects from the API server: a cache that missed
-// our last flavor would have us found its twin, or drop it from the queue.
+// observe returns the current state of the cluster. Nodes come from the cache, with any of our patches that it does not
+// show yet. Kueue's few objects come from the API server: if a cache missed the flavor that we just made, we would
+// create a duplicate or drop it from the queue.
 func (c *flavorController) observe(ctx context.Context) (Cluster, error) {
 	var (
 		nodes      corev1.NodeList
@@ -113,24 +116,28 @@ func (c *flavorController) observe(ctx context.Context) (Cluster, error) {
 	); err != nil {
 		return Cluster{}, fmt.Errorf("listing nodes and Kueue's objects: %w", err)
 	}
-	unseen := map[string]savedMarks{}
+	unseen := map[string]patchedMetadata{}
 	for i := range nodes.Items {
 		cached := &nodes.Items[i]
-		if written, found := c.written[cached.Name]; found && isNewer(written.resourceVersion, cached.ResourceVersion) {
-			*cached, unseen[cached.Name] = *written.on(cached), written
-			cached.ResourceVersion = written.resourceVersion
+		if patched, found := c.patched[cached.Name]; found && isNewer(patched.resourceVersion, cached.ResourceVersion) {
+			*cached, unseen[cached.Name] = *patched.appliedTo(cached), patched
+			cached.ResourceVersion = patched.resourceVersion
 		}
 	}
-	c.written = unseen
-	return Cluster{Nodes: nodes.Items, Flavors: flavors.Items, Queues: queues.Items, Topologies: topologies.Items, Slices: published.Items}, nil
+	c.patched = unseen
+	return Cluster{
+		Nodes: nodes.Items, Flavors: flavors.Items, Queues: queues.Items, Topologies: topologies.Items, Slices: published.Items,
+	}, nil
 }
 
+// isNewer reports whether resourceVersion a is later than b.
 func isNewer(a, b string) bool {
 	order, err := resourceversion.CompareResourceVersion(a, b)
 	return err == nil && order > 0
 }
 
-func (c *flavorController) carryOut(ctx context.Context, next plan) []error {
+// send makes the writes in order, records an event for each new problem, and returns the errors, some of which may be nil.
+func (c *flavorController) send(ctx context.Context, next writes) []error {
 	// One missing Topology or flavor stops a whole queue, so nothing may name one that we failed to create.
 	for _, topology := range next.topologies {
 		if _, err := write(ctx, c.client, "Topology", topology); err != nil {
@@ -143,14 +150,16 @@ func (c *flavorController) carryOut(ctx context.Context, next plan) []error {
 		if err != nil && flavor.from == nil {
 			return append(errs, err)
 		}
-		if errs = append(errs, err); err == nil && (flavor.from == nil || problemOf(flavor.from) != problemOf(saved)) {
+		errs = append(errs, err)
+		if err == nil && (flavor.from == nil || problemOf(flavor.from) != problemOf(saved)) {
 			c.warn(saved, "QuotaNotManaged", "CoverFlavor")
 		}
 	}
 	errs = append(errs, c.writeNodes(ctx, next.nodes)...)
 	for _, queue := range next.queues {
 		saved, err := write(ctx, c.client, "ClusterQueue", queue)
-		if errs = append(errs, err); err == nil && queue.from != nil && problemOf(queue.from) != problemOf(saved) {
+		errs = append(errs, err)
+		if err == nil && queue.from != nil && problemOf(queue.from) != problemOf(saved) {
 			c.warn(saved, "ShareNotApplied", "ShareQuota")
 		}
 	}
@@ -161,34 +170,40 @@ func (c *flavorController) carryOut(ctx context.Context, next plan) []error {
 	return errs
 }
 
-func (c *flavorController) writeNodes(ctx context.Context, markings []marking) []error {
-	versions, errs := make([]string, len(markings)), make([]error, len(markings))
-	workqueue.ParallelizeUntil(ctx, parallelNodeWrites, len(markings), func(i int) {
-		versions[i], errs[i] = c.patchNode(ctx, markings[i])
+// writeNodes patches the nodes in parallel, and remembers each patch that succeeded.
+func (c *flavorController) writeNodes(ctx context.Context, updates []nodeUpdate) []error {
+	versions, errs := make([]string, len(updates)), make([]error, len(updates))
+	workqueue.ParallelizeUntil(ctx, parallelNodeWrites, len(updates), func(i int) {
+		versions[i], errs[i] = c.patchNode(ctx, updates[i])
 	})
-	for i, m := range markings {
+	for i, m := range updates {
 		if versions[i] == "" {
 			continue
 		}
-		c.written[m.node.Name] = savedMarks{m.marks, versions[i]}
+		c.patched[m.node.Name] = patchedMetadata{m.nodeMetadata, versions[i]}
 		if problemOf(m.node) != m.problem {
-			c.warn(m.on(m.node), "Unreadable", "InspectNode")
+			c.warn(m.appliedTo(m.node), "Unreadable", "InspectNode")
 		}
 	}
 	return errs
 }
 
-// patchNode compares only what we mark and asks for only metadata back, as most of a Node is its status.
-func (c *flavorController) patchNode(ctx context.Context, m marking) (resourceVersion string, err error) {
+// patchNode writes Kaiwo's labels, annotations and taint to a node. To stay cheap, it compares only those fields and
+// asks for only metadata back, since most of a Node is its status.
+func (c *flavorController) patchNode(ctx context.Context, m nodeUpdate) (resourceVersion string, err error) {
 	before := &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{ResourceVersion: m.node.ResourceVersion, Labels: ourKeys(m.node.Labels), Annotations: ourKeys(m.node.Annotations)},
-		Spec:       corev1.NodeSpec{Taints: m.node.Spec.Taints},
+		ObjectMeta: metav1.ObjectMeta{
+			ResourceVersion: m.node.ResourceVersion, Labels: ourKeys(m.node.Labels), Annotations: ourKeys(m.node.Annotations),
+		},
+		Spec: corev1.NodeSpec{Taints: m.node.Spec.Taints},
 	}
-	patch, err := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}).Data(m.on(before))
+	patch, err := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}).Data(m.appliedTo(before))
 	if err != nil {
 		return "", err
 	}
-	answer := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}, ObjectMeta: metav1.ObjectMeta{Name: m.node.Name}}
+	answer := &metav1.PartialObjectMetadata{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}, ObjectMeta: metav1.ObjectMeta{Name: m.node.Name},
+	}
 	if err := c.client.Patch(ctx, answer, client.RawPatch(types.MergePatchType, patch)); err != nil {
 		return "", fmt.Errorf("patching the Node %s: %w", m.node.Name, err)
 	}
@@ -196,7 +211,8 @@ func (c *flavorController) patchNode(ctx context.Context, m marking) (resourceVe
 	return answer.ResourceVersion, nil
 }
 
-// ourKeys keeps a key that never changes beside ours, since a merge patch that empties a map deletes it whole.
+// ourKeys returns the labels or annotations that have Kaiwo's prefix. It adds a key that never changes, because a merge
+// patch that empties a map would delete the whole map, with everyone else's keys.
 func ourKeys(all map[string]string) map[string]string {
 	ours := map[string]string{"unchanged": ""}
 	for key, value := range all {
@@ -209,14 +225,15 @@ func ourKeys(all map[string]string) map[string]string {
 
 func problemOf(object client.Object) string { return object.GetAnnotations()[keys.Problem] }
 
-// warn is called when an object's problem changes. As that is stored, a restart repeats no event.
+// warn records the object's problem, if it has one, as a Warning event. Callers use it only when the problem changes,
+// and since that is stored in an annotation, a restart repeats no event.
 func (c *flavorController) warn(object client.Object, reason, action string) {
 	if problem := problemOf(object); problem != "" {
 		c.events.Eventf(object, nil, corev1.EventTypeWarning, reason, action, "%s", problem)
 	}
 }
 
-// write makes a change, unless the object is no longer the one that was planned for, and returns what was saved.
+// write creates, patches or deletes one object, and returns what was saved. It fails if the object has changed since it was read.
 func write[T any, P interface {
 	*T
 	client.Object

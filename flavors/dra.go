@@ -18,8 +18,9 @@ import (
 
 // +kubebuilder:rbac:groups=resource.k8s.io,resources=resourceslices,verbs=list;watch
 
-// draPrefix starts the names of DRA flavors. Kueue 0.17 does not count claimed devices node by node, so these
-// have no topology. And it would turn off the topology of others in their queue, so they have a queue of their own.
+// draPrefix starts the name of every flavor whose GPUs are offered through DRA. These flavors have no topology, because
+// Kueue 0.17 does not count claimed devices node by node. They also have a queue of their own, because Kueue would turn
+// off the topology of the other flavors in their queue.
 const draPrefix = "dra-"
 
 // DRAQueue names the ClusterQueue of the DRA flavors.
@@ -27,9 +28,10 @@ func DRAQueue(s settings.Settings) string {
 	return shortened(s.DefaultQueue, validation.LabelValueMaxLength-len("-dra")) + "-dra"
 }
 
-// ServesDRA says whether the cluster has resource.k8s.io/v1.
+// ServesDRA reports whether the API server serves resource.k8s.io/v1.
 func ServesDRA(mapper meta.RESTMapper) (bool, error) {
-	_, err := mapper.RESTMapping(schema.GroupKind{Group: resourcev1.GroupName, Kind: "ResourceSlice"}, resourcev1.SchemeGroupVersion.Version)
+	_, err := mapper.RESTMapping(schema.GroupKind{Group: resourcev1.GroupName, Kind: "ResourceSlice"},
+		resourcev1.SchemeGroupVersion.Version)
 	if meta.IsNoMatchError(err) {
 		return false, nil
 	}
@@ -44,11 +46,12 @@ func isDRA(shape inspect.Shape) bool {
 	return len(shape.Devices) > 0 && shape.Devices[0].Class != ""
 }
 
-// Allocatable is how much a node offers of a resource. It has no DRA devices in its status, so those are in an annotation.
+// Allocatable returns how much a node offers of a resource. A node's status does not list DRA devices, so their number
+// comes from an annotation that Kaiwo keeps on the node.
 func Allocatable(node *corev1.Node, name corev1.ResourceName) resource.Quantity {
 	if inspect.ClassOf(name) == "" {
 		return node.Status.Allocatable[name]
 	}
-	healthy, _ := strconv.ParseUint(node.Annotations[keys.Claimable], 10, 32) // What cannot be read is none.
+	healthy, _ := strconv.ParseUint(node.Annotations[keys.Claimable], 10, 32) // An unreadable value counts as zero.
 	return *resource.NewQuantity(int64(healthy), resource.DecimalSI)
 }

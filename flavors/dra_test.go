@@ -29,11 +29,13 @@ func TestANodeGoesFromAPluginToDRAAndBack(t *testing.T) {
 	} {
 		annotations := c.Nodes[0].Annotations
 		becomes(&c.Nodes[0], step.node)
-		if c.Nodes[0].Annotations, c.Slices = annotations, nil; step.published > 0 {
+		c.Nodes[0].Annotations, c.Slices = annotations, nil
+		if step.published > 0 {
 			c.Slices = []resourcev1.ResourceSlice{fleet.PublishedMI300Xs("n", step.published).ResourceSlice}
 		}
 		c = settled(c)
-		expect(t, step.name, []string{c.Nodes[0].Labels[keys.NodePool], c.Nodes[0].Annotations[keys.Claimable]}, []string{step.flavor, step.claimable})
+		got := []string{c.Nodes[0].Labels[keys.NodePool], c.Nodes[0].Annotations[keys.Claimable]}
+		expect(t, step.name, got, []string{step.flavor, step.claimable})
 		if len(c.Flavors) != 1 {
 			t.Fatalf("%s: %d flavors", step.name, len(c.Flavors))
 		}

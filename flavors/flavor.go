@@ -12,13 +12,16 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
+// descriptiveKeys are the labels that describe a flavor's hardware. Kaiwo sets them on each node, and the flavor
+// selects nodes by them.
 var descriptiveKeys = []string{
 	keys.NodePool, keys.NodeType, keys.NodeVendor, keys.NodeModel, keys.NodeVRAM, keys.NodePartitioned, keys.NodeShared,
 }
 
-// describe returns the labels of a flavor and of its nodes.
+// describe returns the labels of a flavor and of its nodes. A label about devices is "none" if there are no devices,
+// and "mixed" if the devices differ in it.
 func describe(name string, shape inspect.Shape) map[string]string {
-	agreed := func(value func(inspect.Devices) string) string {
+	common := func(value func(inspect.Devices) string) string {
 		result := keys.None
 		for i, d := range shape.Devices {
 			if i > 0 && value(d) != result {
@@ -35,15 +38,16 @@ func describe(name string, shape inspect.Shape) map[string]string {
 	return map[string]string{
 		keys.NodePool:        name,
 		keys.NodeType:        nodeType,
-		keys.NodeVendor:      agreed(func(d inspect.Devices) string { return string(d.Vendor) }),
-		keys.NodeModel:       agreed(func(d inspect.Devices) string { return d.Model }),
-		keys.NodeVRAM:        agreed(func(d inspect.Devices) string { return strconv.FormatInt(d.GiB, 10) + "Gi" }),
-		keys.NodePartitioned: agreed(func(d inspect.Devices) string { return strconv.FormatBool(d.Kind == kaiwo.Partitioned) }),
-		keys.NodeShared:      agreed(func(d inspect.Devices) string { return strconv.FormatBool(d.Kind == kaiwo.Shared) }),
+		keys.NodeVendor:      common(func(d inspect.Devices) string { return string(d.Vendor) }),
+		keys.NodeModel:       common(func(d inspect.Devices) string { return d.Model }),
+		keys.NodeVRAM:        common(func(d inspect.Devices) string { return strconv.FormatInt(d.GiB, 10) + "Gi" }),
+		keys.NodePartitioned: common(func(d inspect.Devices) string { return strconv.FormatBool(d.Kind == kaiwo.Partitioned) }),
+		keys.NodeShared:      common(func(d inspect.Devices) string { return strconv.FormatBool(d.Kind == kaiwo.Shared) }),
 	}
 }
 
-// flavorFor returns the flavor as it should be. Of a stored one it changes only our taints and annotations.
+// flavorFor returns the ResourceFlavor as it should be. In a flavor that already exists, it changes only Kaiwo's taints
+// and annotations.
 func (p *planner) flavorFor(g *group, topology string) *kueue.ResourceFlavor {
 	flavor := g.stored.DeepCopy()
 	if flavor == nil {
@@ -56,6 +60,7 @@ func (p *planner) flavorFor(g *group, topology string) *kueue.ResourceFlavor {
 			flavor.Spec.TopologyName = new(kueue.TopologyReference(topology))
 		}
 	}
+	// The stored shape is damaged, so there is nothing to derive taints and annotations from.
 	if g.shape.CPU.IsZero() {
 		return flavor
 	}
@@ -63,10 +68,10 @@ func (p *planner) flavorFor(g *group, topology string) *kueue.ResourceFlavor {
 		annotate(&flavor.ObjectMeta, keys.Shape, encodeShape(g.shape))
 	}
 	annotate(&flavor.ObjectMeta, keys.Problem, g.problem)
-	for _, guard := range kindTaints {
-		flavor.Spec.NodeTaints = withTaint(flavor.Spec.NodeTaints, guard.key, guard.isNeededBy(g.shape))
+	for _, taint := range kindTaints {
+		flavor.Spec.NodeTaints = withTaint(flavor.Spec.NodeTaints, taint.key, taint.isNeededBy(g.shape))
 	}
-	// The queue of the DRA flavors has no other for a Ray head.
+	// DRA flavors never get the GPU taint, because their queue has no CPU flavor on which a Ray head could run instead.
 	flavor.Spec.NodeTaints = withTaint(flavor.Spec.NodeTaints, keys.TaintGPU, g.hasGPUs() && !isDRA(g.shape) && !p.settings.CPUSpillOver)
 	return flavor
 }

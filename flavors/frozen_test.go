@@ -8,7 +8,8 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 )
 
-func TestAFrozenNodeKeepsItsFlavorUntilItThaws(t *testing.T) {
+// A node has the annotation keys.Frozen while it is being re-partitioned.
+func TestAFrozenNodeKeepsItsFlavorUntilItIsUnfrozen(t *testing.T) {
 	c := settled(clusterOf(fleet.MI300X("a")))
 	for _, halfWay := range []fleet.Builder{
 		fleet.MI300X("a").Unlabelled().Resource(fleet.GPU, "0"),
@@ -27,8 +28,8 @@ func TestAFrozenNodeKeepsItsFlavorUntilItThaws(t *testing.T) {
 
 	becomes(&c.Nodes[0], fleet.MI300XCPX("a"))
 	c = settled(c)
-	expect(t, "flavor once thawed", flavorsOfNodes(c), []string{cpxFlavor})
-	expect(t, "quota once thawed", quotas(c, fleet.GPU), []string{cpxFlavor + "=64"})
+	expect(t, "flavor once unfrozen", flavorsOfNodes(c), []string{cpxFlavor})
+	expect(t, "quota once unfrozen", quotas(c, fleet.GPU), []string{cpxFlavor + "=64"})
 }
 
 func TestAFrozenNodeGetsNoFirstFlavor(t *testing.T) {

@@ -23,19 +23,19 @@ import (
 // +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=workloads,verbs=list;watch
 // +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=localqueues,verbs=list;watch;create
 
-// waitsIn indexes pending Workloads by the name of their LocalQueue.
-const waitsIn = "flavors.waitsIn"
+// pendingByQueue is the cache index of pending Workloads by the name of their LocalQueue.
+const pendingByQueue = "flavors.waitsIn"
 
-// localQueueController creates the LocalQueue that a request names, if a Workload waits for it.
-// It never changes or deletes one.
+// localQueueController creates a missing LocalQueue when a pending Workload names it, so that users need not make one
+// in each namespace. It never changes or deletes a LocalQueue.
 type localQueueController struct {
 	client client.Client
 }
 
 func setupLocalQueues(ctx context.Context, mgr ctrl.Manager) error {
-	if err := mgr.GetFieldIndexer().IndexField(ctx, &kueue.Workload{}, waitsIn, func(workload client.Object) []string {
+	if err := mgr.GetFieldIndexer().IndexField(ctx, &kueue.Workload{}, pendingByQueue, func(workload client.Object) []string {
 		var names []string
-		for _, request := range awaitedBy(ctx, workload) {
+		for _, request := range awaitedQueueOf(ctx, workload) {
 			names = append(names, request.Name)
 		}
 		return names
@@ -45,20 +45,20 @@ func setupLocalQueues(ctx context.Context, mgr ctrl.Manager) error {
 	c := &localQueueController{client: mgr.GetClient()}
 	return ctrl.NewControllerManagedBy(mgr).
 		Named("localqueues").
-		WithOptions(promptRetries()).
+		WithOptions(cappedBackoff()).
 		For(&kueue.LocalQueue{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Watches(&kueue.Workload{}, handler.EnqueueRequestsFromMapFunc(awaitedBy)).
+		Watches(&kueue.Workload{}, handler.EnqueueRequestsFromMapFunc(awaitedQueueOf)).
 		Watches(&kueue.ClusterQueue{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, queue client.Object) []ctrl.Request {
-			return c.awaited(ctx, client.MatchingFields{waitsIn: LocalQueueName(queue.GetName())})
+			return c.awaitedQueues(ctx, client.MatchingFields{pendingByQueue: LocalQueueName(queue.GetName())})
 		}), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, namespace client.Object) []ctrl.Request {
-			return c.awaited(ctx, client.InNamespace(namespace.GetName()))
+			return c.awaitedQueues(ctx, client.InNamespace(namespace.GetName()))
 		}), builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		Complete(c)
 }
 
-// awaitedBy returns the LocalQueue of a pending Workload, and nothing for any other.
-func awaitedBy(_ context.Context, object client.Object) []ctrl.Request {
+// awaitedQueueOf returns a reconcile request for the LocalQueue of a pending Workload, and nothing for any other Workload.
+func awaitedQueueOf(_ context.Context, object client.Object) []ctrl.Request {
 	workload := object.(*kueue.Workload)
 	if workload.Spec.QueueName == "" || workload.DeletionTimestamp != nil ||
 		meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadQuotaReserved) ||
@@ -68,8 +68,8 @@ func awaitedBy(_ context.Context, object client.Object) []ctrl.Request {
 	return []ctrl.Request{{NamespacedName: types.NamespacedName{Namespace: workload.Namespace, Name: string(workload.Spec.QueueName)}}}
 }
 
-// awaited returns the LocalQueues that the selected Workloads wait in.
-func (c *localQueueController) awaited(ctx context.Context, selection client.ListOption) []ctrl.Request {
+// awaitedQueues returns a reconcile request for each LocalQueue in which one of the selected Workloads waits.
+func (c *localQueueController) awaitedQueues(ctx context.Context, selection client.ListOption) []ctrl.Request {
 	var workloads kueue.WorkloadList
 	if err := c.client.List(ctx, &workloads, selection, client.UnsafeDisableDeepCopy); err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Listing pending Workloads")
@@ -77,22 +77,24 @@ func (c *localQueueController) awaited(ctx context.Context, selection client.Lis
 	}
 	requests := sets.New[ctrl.Request]()
 	for i := range workloads.Items {
-		requests.Insert(awaitedBy(ctx, &workloads.Items[i])...)
+		requests.Insert(awaitedQueueOf(ctx, &workloads.Items[i])...)
 	}
 	return requests.UnsortedList()
 }
 
-// Reconcile creates a LocalQueue that is missing, awaited and allowed.
+// Reconcile creates the LocalQueue if it is missing, a Workload waits for it, and the ClusterQueue after which it is
+// named admits the namespace.
 func (c *localQueueController) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 	if err := c.client.Get(ctx, request.NamespacedName, &kueue.LocalQueue{}); !apierrors.IsNotFound(err) {
 		return ctrl.Result{}, err
 	}
 	var waiting kueue.WorkloadList
-	err := c.client.List(ctx, &waiting, client.InNamespace(request.Namespace), client.MatchingFields{waitsIn: request.Name}, client.Limit(1))
+	err := c.client.List(ctx, &waiting, client.InNamespace(request.Namespace), client.MatchingFields{pendingByQueue: request.Name},
+		client.Limit(1))
 	if err != nil || len(waiting.Items) == 0 {
 		return ctrl.Result{}, err
 	}
-	target, err := c.target(ctx, request.NamespacedName)
+	target, err := c.clusterQueueFor(ctx, request.NamespacedName)
 	if err != nil || target == "" {
 		return ctrl.Result{}, err
 	}
@@ -105,8 +107,9 @@ func (c *localQueueController) Reconcile(ctx context.Context, request ctrl.Reque
 	return ctrl.Result{}, nil
 }
 
-// target returns the ClusterQueue that a LocalQueue is named after, or nothing if none admits its namespace.
-func (c *localQueueController) target(ctx context.Context, local types.NamespacedName) (kueue.ClusterQueueReference, error) {
+// clusterQueueFor returns the ClusterQueue after which a LocalQueue is named. It returns "" if there is none, or if it
+// does not admit the namespace.
+func (c *localQueueController) clusterQueueFor(ctx context.Context, local types.NamespacedName) (kueue.ClusterQueueReference, error) {
 	var namespace corev1.Namespace
 	if err := c.client.Get(ctx, types.NamespacedName{Name: local.Namespace}, &namespace); err != nil {
 		return "", client.IgnoreNotFound(err)

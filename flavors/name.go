@@ -12,19 +12,21 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
-// A flavor's name is also a label value. These leave room in its 63 characters for a number at the end.
+// A flavor's name is also a label value, which has at most 63 characters. These limits leave space for a number at the end.
 const (
-	maxDevicesPart = 40
+	maxDevicesName = 40
 	maxBaseName    = 57
 )
 
-// baseName reads like mi300x-8x192gi-128c-1536gi or cpu-64c-256gi.
+// baseName returns the name for a flavor of this shape, such as mi300x-8x192gi-128c-1536gi or cpu-64c-256gi.
 func baseName(shape inspect.Shape) string {
-	name := fmt.Sprintf("%s-%.0fc-%.0fgi", devicesPart(shape), shape.CPU.AsApproximateFloat64(), shape.Memory.AsApproximateFloat64()/(1<<30))
+	name := fmt.Sprintf("%s-%.0fc-%.0fgi", devicesName(shape), shape.CPU.AsApproximateFloat64(),
+		shape.Memory.AsApproximateFloat64()/(1<<30))
 	return shortened(strings.ToLower(strings.ReplaceAll(name, "+", "")), maxBaseName)
 }
 
-func devicesPart(shape inspect.Shape) string {
+// devicesName returns the start of a flavor's name, which describes its devices: mi300x-8x192gi, or cpu if there are none.
+func devicesName(shape inspect.Shape) string {
 	if len(shape.Devices) == 0 {
 		return "cpu"
 	}
@@ -38,19 +40,20 @@ func devicesPart(shape inspect.Shape) string {
 	for _, d := range shape.Devices {
 		parts = append(parts, fmt.Sprintf("%dx%dgi", d.Count, d.GiB))
 	}
-	return shortened(strings.Join(parts, "-"), maxDevicesPart)
+	return shortened(strings.Join(parts, "-"), maxDevicesName)
 }
 
+// shortened cuts a name to the limit, and removes any hyphen that this leaves at its end.
 func shortened(name string, limit int) string {
 	return strings.TrimRight(name[:min(len(name), limit)], "-")
 }
 
-// couldName reports whether we might have given a name to a flavor of these devices.
+// couldName reports whether Kaiwo could have given this name to a flavor with the shape's devices.
 func couldName(name string, shape inspect.Shape) bool {
-	return strings.HasPrefix(name, devicesPart(shape)+"-") && len(validation.IsDNS1123Label(name)) == 0
+	return strings.HasPrefix(name, devicesName(shape)+"-") && len(validation.IsDNS1123Label(name)) == 0
 }
 
-// freeName returns base, or else base-2, base-3 and so on.
+// freeName returns the first of base, base-2, base-3 and so on that is not taken.
 func freeName(base string, taken func(string) bool) string {
 	name := base
 	for n := 2; taken(name); n++ {

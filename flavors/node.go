@@ -10,24 +10,29 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
-// marks are what Kaiwo keeps on a node. They stand in for a copy of it, which is large.
-type marks struct {
-	// descriptive is shared with the flavor, and nil without one.
+// nodeMetadata holds the labels, annotations and taint that Kaiwo keeps on a node. The planner works with this instead
+// of a copy of the Node, which is large.
+type nodeMetadata struct {
+	// descriptive holds the labels of the node's flavor, in a map shared with it. It is nil for a node without a flavor.
 	descriptive map[string]string
-	// block and rack are empty for no label.
-	block, rack                 string
+	// block and rack are the values of the topology labels. An empty one means no label.
+	block, rack string
+	// problem, applied and claimable are the values of the annotations keys.Problem, keys.Applied and keys.Claimable.
 	problem, applied, claimable string
-	tainted                     bool
+	// tainted is set if the node has the taint keys.TaintGPU.
+	tainted bool
 }
 
-// marking is a node that lacks its marks.
-type marking struct {
+// nodeUpdate is a node together with the metadata that it should have, but does not have yet.
+type nodeUpdate struct {
 	node *corev1.Node
-	marks
+	nodeMetadata
 }
 
-func (p *planner) marksOf(m *member) marks {
-	var wanted marks
+// metadataFor returns the metadata that a node should have. An admin may set the topology labels and the GPU taint too,
+// so the annotation keys.Applied records which of them Kaiwo set, and the admin's own are left alone.
+func (p *planner) metadataFor(m *member) nodeMetadata {
+	var wanted nodeMetadata
 	if m.unreadable != nil {
 		wanted.problem = m.unreadable.Error()
 	}
@@ -37,26 +42,30 @@ func (p *planner) marksOf(m *member) marks {
 	if m.group != nil {
 		wanted.descriptive = m.group.labels
 	}
-	// A record that cannot be read claims nothing, which leaves everything to the admin.
+	// If the annotation cannot be read, everything counts as set by the admin.
 	before, _ := labels.ConvertSelectorToLabelsMap(m.node.Annotations[keys.Applied])
 	after := labels.Set{}
 	level := func(key, source string) string {
-		switch own, copied := m.node.Labels[key], m.node.Labels[source]; {
+		own, copied := m.node.Labels[key], m.node.Labels[source]
+		switch {
 		case own != "" && own != keys.None && own != before[key]:
 			return own
 		case m.group == nil:
 			return ""
 		case copied == "":
-			// Kueue passes over a node that lacks a level.
+			// Kueue ignores a node that lacks the label of any topology level, so give it a placeholder.
 			return keys.None
 		default:
 			after[key] = copied
 			return copied
 		}
 	}
-	wanted.block, wanted.rack = level(keys.TopologyBlock, p.settings.Topology.BlockLabel), level(keys.TopologyRack, p.settings.Topology.RackLabel)
-	if wanted.tainted = hasTaint(m.node.Spec.Taints, keys.TaintGPU); before.Has(keys.TaintGPU) || !wanted.tainted {
-		if wanted.tainted = p.settings.TaintGPUNodes && m.group != nil && m.group.hasGPUs(); wanted.tainted {
+	wanted.block = level(keys.TopologyBlock, p.settings.Topology.BlockLabel)
+	wanted.rack = level(keys.TopologyRack, p.settings.Topology.RackLabel)
+	wanted.tainted = hasTaint(m.node.Spec.Taints, keys.TaintGPU)
+	if before.Has(keys.TaintGPU) || !wanted.tainted {
+		wanted.tainted = p.settings.TaintGPUNodes && m.group != nil && m.group.hasGPUs()
+		if wanted.tainted {
 			after[keys.TaintGPU] = "true"
 		}
 	}
@@ -65,7 +74,7 @@ func (p *planner) marksOf(m *member) marks {
 }
 
 // labels yields each of our label keys, with an empty value if the node should lack it.
-func (m marks) labels(yield func(key, value string) bool) {
+func (m nodeMetadata) labels(yield func(key, value string) bool) {
 	for _, key := range descriptiveKeys {
 		if !yield(key, m.descriptive[key]) {
 			return
@@ -74,7 +83,8 @@ func (m marks) labels(yield func(key, value string) bool) {
 	_ = yield(keys.TopologyBlock, m.block) && yield(keys.TopologyRack, m.rack)
 }
 
-func (m marks) areOn(node *corev1.Node) bool {
+// isOn reports whether the node already has exactly this metadata.
+func (m nodeMetadata) isOn(node *corev1.Node) bool {
 	for key, value := range m.labels {
 		if node.Labels[key] != value {
 			return false
@@ -84,23 +94,24 @@ func (m marks) areOn(node *corev1.Node) bool {
 		node.Annotations[keys.Claimable] == m.claimable && hasTaint(node.Spec.Taints, keys.TaintGPU) == m.tainted
 }
 
-// on returns a marked copy of a node, which shares with it all that stays the same.
-func (m marks) on(node *corev1.Node) *corev1.Node {
-	marked := *node
-	marked.Labels, marked.Annotations = labels.Merge(node.Labels, nil), maps.Clone(node.Annotations)
+// appliedTo returns a copy of the node with this metadata. The copy shares all unchanged fields with the original.
+func (m nodeMetadata) appliedTo(node *corev1.Node) *corev1.Node {
+	updated := *node
+	updated.Labels, updated.Annotations = labels.Merge(node.Labels, nil), maps.Clone(node.Annotations)
 	for key, value := range m.labels {
-		if marked.Labels[key] = value; value == "" {
-			delete(marked.Labels, key)
+		updated.Labels[key] = value
+		if value == "" {
+			delete(updated.Labels, key)
 		}
 	}
-	annotate(&marked.ObjectMeta, keys.Problem, m.problem)
-	annotate(&marked.ObjectMeta, keys.Applied, m.applied)
-	annotate(&marked.ObjectMeta, keys.Claimable, m.claimable)
-	marked.Spec.Taints = withTaint(node.Spec.Taints, keys.TaintGPU, m.tainted)
-	return &marked
+	annotate(&updated.ObjectMeta, keys.Problem, m.problem)
+	annotate(&updated.ObjectMeta, keys.Applied, m.applied)
+	annotate(&updated.ObjectMeta, keys.Claimable, m.claimable)
+	updated.Spec.Taints = withTaint(node.Spec.Taints, keys.TaintGPU, m.tainted)
+	return &updated
 }
 
-// Unmarked returns a node without the labels, annotations and taint that go with a flavor. An admin's own stay.
+// Unmarked returns a copy of a node without the labels, annotations and taint that Kaiwo gave it. Those that an admin set stay.
 func Unmarked(node *corev1.Node) *corev1.Node {
-	return (&planner{}).marksOf(&member{node: node}).on(node.DeepCopy())
+	return (&planner{}).metadataFor(&member{node: node}).appliedTo(node.DeepCopy())
 }

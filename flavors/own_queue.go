@@ -13,17 +13,19 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 )
 
-// ownQueue is the default queue, or that of the DRA flavors. It gets what the teams leave.
+// ownQueue is one of the two ClusterQueues that Kaiwo makes: the default queue, or the queue of the DRA flavors. It
+// gets the quota that is left after the teams' queues have taken their shares.
 type ownQueue struct {
 	name string
-	// all picks its flavors.
+	// all selects the flavors that belong in this queue.
 	all Share
-	// stored is whichever queue has the name, or nil.
+	// stored is the ClusterQueue of that name in the cluster, whoever made it, or nil.
 	stored *kueue.ClusterQueue
 }
 
-// holding returns the queue as it should be.
-func (o ownQueue) holding(s settings.Settings, groups []*group, elsewhere sets.Set[string], quota ledger) *kueue.ClusterQueue {
+// desired returns the ClusterQueue as it should be, and notes on each flavor what had to be left out of it. elsewhere
+// names the flavors that are in queues which Kaiwo does not manage.
+func (o ownQueue) desired(s settings.Settings, groups []*group, elsewhere sets.Set[string], quota remainingQuota) *kueue.ClusterQueue {
 	queue := cmp.Or(o.stored.DeepCopy(), &kueue.ClusterQueue{
 		TypeMeta:   kueueKind("ClusterQueue"),
 		ObjectMeta: managedMeta(o.name),
@@ -49,7 +51,9 @@ func (o ownQueue) holding(s settings.Settings, groups []*group, elsewhere sets.S
 	return queue
 }
 
-func (o ownQueue) reportStranger(groups []*group) {
+// reportUnmanaged notes on each flavor that it gets no quota from Kaiwo, because someone else made a ClusterQueue with
+// this queue's name.
+func (o ownQueue) reportUnmanaged(groups []*group) {
 	for _, g := range groups {
 		g.problem = fmt.Sprintf("Kaiwo did not make the ClusterQueue %s and uses it as it is, so no quota follows the nodes of %s; "+
 			"keep its quota yourself, or name another queue in the setting defaultQueue", o.name, g.name)

@@ -33,6 +33,7 @@ func clusterOf(builders ...fleet.Builder) Cluster {
 	return c
 }
 
+// settled returns the cluster as the operator would leave it with the default settings.
 func settled(c Cluster) Cluster {
 	c, _ = Preview(settings.Default(), c)
 	return c
@@ -57,7 +58,7 @@ func flavorsOfNodes(c Cluster) []string {
 	return names
 }
 
-// quotas lists flavor=quota in the order of the first queue.
+// quotas lists the first queue's quota of a resource, as flavor=quota in the queue's order.
 func quotas(c Cluster, name corev1.ResourceName) []string {
 	var list []string
 	for _, entry := range entries(&c.Queues[0]) {
@@ -160,7 +161,7 @@ func TestFlavorIsRepairedUnderItsName(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			build := func() Cluster {
-				c := settled(clusterOf(fleet.CPU("founder").Memory("1000Gi")))
+				c := settled(clusterOf(fleet.CPU("first").Memory("1000Gi")))
 				c.Nodes = append(c.Nodes, clusterOf(fleet.CPU("a").Memory("992Gi"), fleet.CPU("b").Memory("1008Gi")).Nodes...)
 				return settled(c)
 			}
@@ -209,8 +210,9 @@ func TestSettingsAreAppliedAndTakenBack(t *testing.T) {
 	}
 	expect(t, "block, rack and taints", got, [][]string{{"Z1", "r.1", "true"}, {"mine", "none"}, {"none", "none", "mine"}, {"", ""}})
 	expect(t, "left out", slices.Collect(maps.Keys(problems)), []string{"d"})
-	expect(t, "fenced flavors", []bool{hasTaint(c.Flavors[0].Spec.NodeTaints, keys.TaintGPU), hasTaint(c.Flavors[1].Spec.NodeTaints, keys.TaintGPU)},
-		[]bool{true, false})
+	expect(t, "tainted flavors", []bool{
+		hasTaint(c.Flavors[0].Spec.NodeTaints, keys.TaintGPU), hasTaint(c.Flavors[1].Spec.NodeTaints, keys.TaintGPU),
+	}, []bool{true, false})
 
 	if diff := cmp.Diff(settled(original), settled(c), cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("back at the defaults (-want +got):\n%s", diff)

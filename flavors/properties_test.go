@@ -24,6 +24,7 @@ var hardware = []func(string) fleet.Builder{
 	fleet.CPU, fleet.MI300X, fleet.MI300XCPX, fleet.MI250X, fleet.MI300XMixed, fleet.MI300XCPXOneShort, fleet.MI210Sick, fleet.MI300XStale,
 }
 
+// drawNode generates a node of random hardware, which may be cordoned, unlabelled or odd in some other way.
 func drawNode(t *rapid.T, i int) fleet.Builder {
 	b := rapid.SampledFrom(hardware).Draw(t, "hardware")(fmt.Sprintf("node-%03d", i)).
 		CPUs(fmt.Sprint(rapid.IntRange(1, 12).Draw(t, "cpus"))).
@@ -84,11 +85,12 @@ func TestPreviewIsIdempotentAndKeepsItsArgument(t *testing.T) {
 	})
 }
 
-// checkQueue applies Kueue's rules and returns the flavors that the queue lists.
+// checkQueue fails the test if the queue breaks Kueue's rules, and returns the flavors that the queue lists.
 func checkQueue(t *rapid.T, queue *kueue.ClusterQueue, selectors map[string]labels.Selector) map[string]bool {
 	listed := map[string]bool{}
 	for _, group := range queue.Spec.ResourceGroups {
-		if flavors, resources := len(group.Flavors), len(group.CoveredResources); flavors > 64 || resources > 64 || flavors*resources > 512 {
+		flavors, resources := len(group.Flavors), len(group.CoveredResources)
+		if flavors > 64 || resources > 64 || flavors*resources > 512 {
 			t.Fatalf("%d flavors of %d resources", flavors, resources)
 		}
 		for _, entry := range group.Flavors {
@@ -130,7 +132,7 @@ func BenchmarkPassOverASettledCluster(b *testing.B) {
 			}
 			c, planner := settled(c), newPlanner(settings.Default())
 			for b.Loop() {
-				if !planner.plan(c).empty() {
+				if !planner.nextWrites(c).empty() {
 					b.Fatal("a settled cluster needs writes")
 				}
 			}

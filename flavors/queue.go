@@ -12,27 +12,31 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
-// queueIndex says what one of the queues that follow the nodes holds of each flavor.
+// queueIndex says how each flavor is used in one ClusterQueue whose quota Kaiwo manages. It decides when a flavor may
+// leave the queue.
 type queueIndex struct {
-	// stored is nil for a default queue that is yet to be made.
+	// stored is the queue as it is in the cluster. It is nil for one of Kaiwo's own queues that is yet to be made.
 	stored *kueue.ClusterQueue
-	// listed, funded and reserved are the flavors with an entry, with quota and with work in the queue.
-	listed, funded, reserved sets.Set[string]
-	// checked are those that an admission check of the queue names. Kueue refuses to drop them.
+	// listed are the flavors that have an entry in the queue, withQuota those whose quota is above zero, and reserved
+	// those in which work holds quota.
+	listed, withQuota, reserved sets.Set[string]
+	// checked are the flavors that an admission check of the queue names. Kueue refuses to drop them.
 	checked sets.Set[string]
-	// elsewhere are those that a queue names whose flavors are not ours to change.
+	// elsewhere are the flavors that are listed by queues which Kaiwo does not manage.
 	elsewhere sets.Set[string]
 }
 
 func indexQueue(queue *kueue.ClusterQueue, elsewhere sets.Set[string]) queueIndex {
-	index := queueIndex{stored: queue, listed: sets.New[string](), funded: sets.New[string](), checked: sets.New[string](), elsewhere: elsewhere}
+	index := queueIndex{
+		stored: queue, listed: sets.New[string](), withQuota: sets.New[string](), checked: sets.New[string](), elsewhere: elsewhere,
+	}
 	if queue != nil {
 		index.read(queue)
 	}
 	return index
 }
 
-// namedBy lists the flavors that those queues name which pass the test.
+// namedBy returns the flavors that are listed by the queues for which test is true.
 func namedBy(queues []kueue.ClusterQueue, test func(*kueue.ClusterQueue) bool) sets.Set[string] {
 	names := sets.New[string]()
 	for i := range queues {
@@ -50,7 +54,7 @@ func (q *queueIndex) read(queue *kueue.ClusterQueue) {
 	for _, entry := range entries(queue) {
 		q.listed.Insert(string(entry.Name))
 		if slices.ContainsFunc(entry.Resources, func(r kueue.ResourceQuota) bool { return !r.NominalQuota.IsZero() }) {
-			q.funded.Insert(string(entry.Name))
+			q.withQuota.Insert(string(entry.Name))
 		}
 	}
 	if strategy := queue.Spec.AdmissionChecksStrategy; strategy != nil {
@@ -67,22 +71,25 @@ func (q *queueIndex) pinned(flavor string) bool {
 	return q.listed.Has(flavor) && (q.reserved.Has(flavor) || q.checked.Has(flavor))
 }
 
-// wants reports whether the queue should have an entry for a flavor, which its share may not cover.
+// wants reports whether the queue should have an entry for a flavor. covered says whether the queue's share includes that flavor.
 func (q *queueIndex) wants(g *group, covered bool) bool {
 	switch {
 	case q.pinned(g.name):
 		return true
 	case len(g.members) == 0 || !covered:
-		// Only a status written after the quota reached zero shows that no work slipped in.
-		return q.listed.Has(g.name) && (g.carried && covered || q.funded.Has(g.name) || !statusIsCurrent(q.stored))
+		// An entry that is no longer needed first goes to zero quota, and is dropped later. Only a status written after
+		// that shows that no work was admitted in between.
+		return q.listed.Has(g.name) && (g.labelled && covered || q.withQuota.Has(g.name) || !statusIsCurrent(q.stored))
 	case g.terminating():
-		// Kueue holds a deleted flavor while any queue names it. Letting go frees the name for a
-		// new flavor, which is no use while another queue holds on or no node could found one.
+		// Kueue keeps a deleted flavor for as long as any queue lists it. Dropping the entry frees the name for a new
+		// flavor, but that is of no use while another queue lists it, or while no node is readable enough to make the
+		// flavor again.
 		return q.elsewhere.Has(g.name) || q.listed.Has(g.name) && !slices.ContainsFunc(g.members, (*member).readable)
 	}
 	return true
 }
 
+// entries returns the flavor entries of all the queue's resource groups.
 func entries(queue *kueue.ClusterQueue) []kueue.FlavorQuotas {
 	var all []kueue.FlavorQuotas
 	for _, resourceGroup := range queue.Spec.ResourceGroups {
@@ -91,6 +98,7 @@ func entries(queue *kueue.ClusterQueue) []kueue.FlavorQuotas {
 	return all
 }
 
+// reservedFlavors returns the flavors in which work holds some of the queue's quota.
 func reservedFlavors(queue *kueue.ClusterQueue) sets.Set[string] {
 	reserved := sets.New[string]()
 	for _, usage := range queue.Status.FlavorsReservation {
@@ -101,6 +109,7 @@ func reservedFlavors(queue *kueue.ClusterQueue) sets.Set[string] {
 	return reserved
 }
 
+// statusIsCurrent reports whether Kueue has updated the queue's status since its spec last changed.
 func statusIsCurrent(queue *kueue.ClusterQueue) bool {
 	var observed int64
 	if active := meta.FindStatusCondition(queue.Status.Conditions, kueue.ClusterQueueActive); active != nil {
@@ -109,8 +118,9 @@ func statusIsCurrent(queue *kueue.ClusterQueue) bool {
 	return observed >= queue.Generation
 }
 
-// planQueues returns the writes that the teams' queues and our own need, and notes on each group what it lacks in the latter.
-func (p *planner) planQueues(groups []*group, queues []kueue.ClusterQueue) []change[kueue.ClusterQueue] {
+// queueWrites returns the changes that the teams' ClusterQueues and Kaiwo's own need. The teams take their shares
+// first, and Kaiwo's queues get the rest. It also notes on each flavor what Kaiwo's queues had to leave out.
+func (p *planner) queueWrites(groups []*group, queues []kueue.ClusterQueue) []change[kueue.ClusterQueue] {
 	var changes []change[kueue.ClusterQueue]
 	write := func(from, to *kueue.ClusterQueue) {
 		if !equality.Semantic.DeepEqual(from, to) {
@@ -118,7 +128,7 @@ func (p *planner) planQueues(groups []*group, queues []kueue.ClusterQueue) []cha
 		}
 	}
 	own := []ownQueue{{name: p.settings.DefaultQueue}, {name: DRAQueue(p.settings), all: Share{flavors: []string{draPrefix + "*"}}}}
-	var asking, following []*kueue.ClusterQueue
+	var optedIn, managed []*kueue.ClusterQueue
 	for i := range queues {
 		queue := &queues[i]
 		at := slices.IndexFunc(own, func(o ownQueue) bool { return o.name == queue.Name })
@@ -127,24 +137,26 @@ func (p *planner) planQueues(groups []*group, queues []kueue.ClusterQueue) []cha
 		}
 		switch {
 		case at >= 0 && Managed(queue):
-			following = append(following, queue)
+			managed = append(managed, queue)
 		case optsIn(queue):
-			asking = append(asking, queue)
+			optedIn = append(optedIn, queue)
 		case queue.Annotations[keys.QuotaApplied] != "":
-			write(queue, recorded(queue, team{}))
+			write(queue, withShareStatus(queue, team{}))
 		}
 	}
-	teams := settleShares(asking, groups)
+	teams := grantShares(optedIn, groups)
 	for _, t := range teams {
 		if t.share != nil {
-			following = append(following, t.stored)
+			managed = append(managed, t.stored)
 		}
 	}
-	elsewhere, quota := namedBy(queues, func(queue *kueue.ClusterQueue) bool { return !slices.Contains(following, queue) }), ledger{}
+	elsewhere := namedBy(queues, func(queue *kueue.ClusterQueue) bool { return !slices.Contains(managed, queue) })
+	quota := remainingQuota{}
 	for _, t := range teams {
-		queue := recorded(t.stored, *t)
+		queue := withShareStatus(t.stored, *t)
 		if t.share != nil {
-			queue.Spec.ResourceGroups = coverageOf(t.stored.Name, groups, indexQueue(t.stored, elsewhere), *t.share).resourceGroups(quota, t.share)
+			covered := coverageOf(t.stored.Name, groups, indexQueue(t.stored, elsewhere), *t.share)
+			queue.Spec.ResourceGroups = covered.resourceGroups(quota, t.share)
 			keepBorrowingLimits(t.stored, queue)
 		}
 		write(t.stored, queue)
@@ -153,21 +165,24 @@ func (p *planner) planQueues(groups []*group, queues []kueue.ClusterQueue) []cha
 		covered := slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !o.all.Covers(g.name) })
 		switch {
 		case o.stored == nil && len(covered) == 0 && o.name != p.settings.DefaultQueue:
+			// The DRA queue is not made until there is a DRA flavor.
 		case o.stored == nil || Managed(o.stored):
-			write(o.stored, o.holding(p.settings, covered, elsewhere, quota))
-		case !slices.Contains(following, o.stored):
-			o.reportStranger(covered)
+			write(o.stored, o.desired(p.settings, covered, elsewhere, quota))
+		case !slices.Contains(managed, o.stored):
+			o.reportUnmanaged(covered)
 		}
 	}
 	return changes
 }
 
+// coverageOf returns the flavors and resources that the named queue should list, given its share.
 func coverageOf(name string, groups []*group, index queueIndex, share Share) coverage {
-	return fit(name, slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !index.wants(g, share.Covers(g.name)) }), index)
+	wanted := slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !index.wants(g, share.Covers(g.name)) })
+	return fitWithinLimits(name, wanted, index)
 }
 
-// recorded returns a copy of a queue that says how its share stands.
-func recorded(stored *kueue.ClusterQueue, t team) *kueue.ClusterQueue {
+// withShareStatus returns a copy of a team's queue, annotated with the share that is in force and with any problem.
+func withShareStatus(stored *kueue.ClusterQueue, t team) *kueue.ClusterQueue {
 	queue, applied := stored.DeepCopy(), ""
 	if t.share != nil {
 		applied = t.share.String()
@@ -177,7 +192,8 @@ func recorded(stored *kueue.ClusterQueue, t team) *kueue.ClusterQueue {
 	return queue
 }
 
-// keepBorrowingLimits carries an admin's over. A lendingLimit is not: Kueue would refuse a quota that falls below it.
+// keepBorrowingLimits copies the borrowing limits that an admin set to the regenerated queue. It does not copy a
+// lendingLimit, because Kueue would refuse a quota that falls below it.
 func keepBorrowingLimits(from, to *kueue.ClusterQueue) {
 	limits := map[string]*resource.Quantity{}
 	for _, entry := range entries(from) {

@@ -48,15 +48,15 @@ func TestRetirementAndDeletion(t *testing.T) {
 		quota   []string
 		flavors int
 	}{
-		"unused":                      {steps{nodeLeaves}, nil, 0},
-		"work holds quota":            {steps{nodeLeaves, reserved}, zero, 1},
-		"Kueue has not caught up":     {steps{nodeLeaves, statusLags}, zero, 1},
-		"an admission check names it": {steps{nodeLeaves, checked}, zero, 1},
-		"another queue names it":      {steps{nodeLeaves, namedElsewhere}, nil, 1},
-		"deleted, so released":        {steps{deleted}, nil, 1},
-		"deleted under running work":  {steps{deleted, reserved}, full, 1},
-		"deleted but held elsewhere":  {steps{deleted, namedElsewhere}, full, 1},
-		"deleted with no founder":     {steps{deleted, unreadable}, full, 1},
+		"unused":                        {steps{nodeLeaves}, nil, 0},
+		"work holds quota":              {steps{nodeLeaves, reserved}, zero, 1},
+		"Kueue has not caught up":       {steps{nodeLeaves, statusLags}, zero, 1},
+		"an admission check names it":   {steps{nodeLeaves, checked}, zero, 1},
+		"another queue names it":        {steps{nodeLeaves, namedElsewhere}, nil, 1},
+		"deleted, so released":          {steps{deleted}, nil, 1},
+		"deleted under running work":    {steps{deleted, reserved}, full, 1},
+		"deleted but held elsewhere":    {steps{deleted, namedElsewhere}, full, 1},
+		"deleted with no readable node": {steps{deleted, unreadable}, full, 1},
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
@@ -64,7 +64,7 @@ func TestRetirementAndDeletion(t *testing.T) {
 			for _, step := range tc.steps {
 				step(&c)
 			}
-			expect(t, "flavors deleted while a queue names them", len(newPlanner(settings.Default()).plan(c).retired), 0)
+			expect(t, "flavors deleted while a queue names them", len(newPlanner(settings.Default()).nextWrites(c).retired), 0)
 			c = settled(c)
 			expect(t, "quota", quotas(c, fleet.GPU), tc.quota)
 			expect(t, "flavors", len(c.Flavors), tc.flavors)

@@ -13,7 +13,8 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
-// Kueue's limits on one resource group. There can be only one, since cpu and memory may be in only one.
+// These are Kueue's limits on one resource group. A queue that Kaiwo manages has only one group, because every flavor
+// needs cpu and memory, and a resource may be in only one group.
 const (
 	maxFlavors   = 64
 	maxResources = 64
@@ -22,11 +23,11 @@ const (
 
 type resourceSet = sets.Set[corev1.ResourceName]
 
-// coverage is the flavors and resources of a queue.
+// coverage holds the flavors and resources that one ClusterQueue lists.
 type coverage struct {
 	groups    []*group
 	resources resourceSet
-	// problems says what the queue lacks of a flavor.
+	// problems says, for a flavor, what of it had to be left out of the queue.
 	problems map[*group]string
 }
 
@@ -34,9 +35,10 @@ func withinLimits(flavors, resources int) bool {
 	return flavors <= maxFlavors && resources <= maxResources && flavors*resources <= maxQuotas
 }
 
-// fit takes as many flavors as Kueue allows and then as many further resources,
-// and notes what was left out.
-func fit(queueName string, groups []*group, queues queueIndex) coverage {
+// fitWithinLimits chooses as many flavors as Kueue allows in one queue, then as many further resources, and notes what
+// was left out. It prefers flavors that cannot be dropped, then GPU flavors, then those already listed, then those with
+// the most nodes.
+func fitWithinLimits(queueName string, groups []*group, queues queueIndex) coverage {
 	c := coverage{resources: sets.New(corev1.ResourceCPU, corev1.ResourceMemory), problems: map[*group]string{}}
 	slices.SortFunc(groups, func(a, b *group) int {
 		return cmp.Or(
@@ -53,14 +55,16 @@ func fit(queueName string, groups []*group, queues queueIndex) coverage {
 			continue
 		}
 		c.problems[g] = fmt.Sprintf("the flavor %s is left out of the ClusterQueue %s, as Kueue allows %d flavors and %d quotas in all; "+
-			"name it in a ClusterQueue of your own, or leave other nodes out with the setting excludeNodes", g.name, queueName, maxFlavors, maxQuotas)
+			"name it in a ClusterQueue of your own, or leave other nodes out with the setting excludeNodes",
+			g.name, queueName, maxFlavors, maxQuotas)
 	}
-	c.coverExtras(queueName)
+	c.coverExtraResources(queueName)
 	return c
 }
 
-// coverExtras adds hugepages, RDMA and the like, those of the largest flavors first.
-func (c *coverage) coverExtras(queueName string) {
+// coverExtraResources adds hugepages, RDMA and the like for as long as Kueue's limits allow, starting with those of the
+// largest flavors.
+func (c *coverage) coverExtraResources(queueName string) {
 	groups := slices.SortedFunc(slices.Values(c.groups), func(a, b *group) int { return bySize(b, a) })
 	for _, g := range groups {
 		var uncovered []string
@@ -72,13 +76,14 @@ func (c *coverage) coverExtras(queueName string) {
 			}
 		}
 		if len(uncovered) > 0 {
-			c.problems[g] = fmt.Sprintf("the ClusterQueue %s has no room within Kueue's limits for %d resources of the flavor %s, such as %s; "+
-				"work that requests them waits unless they are in Kueue's resources.excludeResourcePrefixes",
+			c.problems[g] = fmt.Sprintf("the ClusterQueue %s has no room within Kueue's limits for %d resources of the flavor %s, "+
+				"such as %s; work that requests them waits unless they are in Kueue's resources.excludeResourcePrefixes",
 				queueName, len(uncovered), g.name, strings.Join(uncovered[:min(len(uncovered), 2)], " and "))
 		}
 	}
 }
 
+// trueFirst is a comparison that sorts true before false.
 func trueFirst(a, b bool) int {
 	switch {
 	case a == b:
@@ -89,7 +94,8 @@ func trueFirst(a, b bool) int {
 	return 1
 }
 
-// essentialResources come from the shape, so they stay covered while a device plugin is away.
+// essentialResources returns the resources, beside cpu and memory, that a queue must cover to list the flavor. They
+// come from the flavor's shape and not from its nodes, so that they stay covered while a device plugin is down.
 func (g *group) essentialResources() resourceSet {
 	// A LimitRange can make every pod ask for storage.
 	resources := sets.New(corev1.ResourceEphemeralStorage)
@@ -99,7 +105,7 @@ func (g *group) essentialResources() resourceSet {
 	return resources
 }
 
-// extraResources are all that the nodes advertise and a pod can request, GPUs aside.
+// extraResources returns every resource other than GPUs that the flavor's nodes advertise and a pod can request.
 func (g *group) extraResources() resourceSet {
 	resources := resourceSet{}
 	for _, m := range g.members {
@@ -110,24 +116,25 @@ func (g *group) extraResources() resourceSet {
 		}
 	}
 	for name := range resources {
-		if _, gpu := inspect.VendorOf(name); gpu || inspect.Withheld(name) || strings.HasPrefix(string(name), corev1.ResourceAttachableVolumesPrefix) {
+		_, gpu := inspect.VendorOf(name)
+		if gpu || inspect.Withheld(name) || strings.HasPrefix(string(name), corev1.ResourceAttachableVolumesPrefix) {
 			resources.Delete(name)
 		}
 	}
-	// With pods covered, a pod that requests nothing gets a flavor, and Kueue 0.17.8 then
-	// crashes while placing it in the topology, again at every start.
+	// Leave out pods. If a queue covers them, a pod that requests nothing gets a flavor, and Kueue 0.17.8 crashes while
+	// placing it in the topology, and again at every start.
 	resources.Delete(corev1.ResourcePods)
 	return resources
 }
 
-// quota sums what is allocatable of each resource over the usable nodes.
+// quota returns the flavor's total quota of each named resource: the sum of what is allocatable on its usable nodes.
 func (g *group) quota(names []corev1.ResourceName) []kueue.ResourceQuota {
 	usable := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool { return !Usable(m.node) })
 	own := g.essentialResources()
 	quotas := make([]kueue.ResourceQuota, len(names))
 	for i, name := range names {
 		quotas[i].Name = name
-		// Devices that the shape does not account for are of unknown size.
+		// GPUs that are not in the flavor's shape get no quota, because their size is unknown.
 		if _, gpu := inspect.VendorOf(name); gpu && !own.Has(name) {
 			continue
 		}
@@ -140,7 +147,9 @@ func (g *group) quota(names []corev1.ResourceName) []kueue.ResourceQuota {
 	return quotas
 }
 
-func (c coverage) resourceGroups(quota ledger, share *Share) []kueue.ResourceGroup {
+// resourceGroups returns the queue's spec.resourceGroups. It takes the share of each flavor out of quota, or all that
+// is left if share is nil.
+func (c coverage) resourceGroups(quota remainingQuota, share *Share) []kueue.ResourceGroup {
 	if len(c.groups) == 0 {
 		return nil
 	}
@@ -154,7 +163,7 @@ func (c coverage) resourceGroups(quota ledger, share *Share) []kueue.ResourceGro
 	return []kueue.ResourceGroup{resourceGroup}
 }
 
-// bySize puts CPU flavors first and small devices before large, as Kueue takes the first flavor that fits.
+// bySize orders flavors with CPU flavors first and small devices before large ones, because Kueue takes the first flavor that fits.
 func bySize(a, b *group) int {
 	largest := func(g *group) (gib, count int64) {
 		for _, d := range g.shape.Devices {

@@ -24,8 +24,9 @@ func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings) error {
 	return nil
 }
 
-// promptRetries caps the backoff, since no event tells us that Kueue's webhook is back.
-func promptRetries() controller.Options {
+// cappedBackoff returns controller options that retry at least every 15 seconds. Writes fail while Kueue's webhook is
+// down, and no event says when it is back.
+func cappedBackoff() controller.Options {
 	return controller.Options{
 		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 15*time.Second),
 	}

@@ -14,19 +14,22 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
-// shapeRecord is the value of keys.Shape. Clusters store it, so it only ever gains fields.
+// shapeRecord is the JSON of the annotation keys.Shape, which records on a flavor what hardware its nodes have.
+// Clusters store it, so fields may be added but never changed or removed.
 type shapeRecord struct {
 	CPU     resource.Quantity `json:"cpu"`
 	Memory  resource.Quantity `json:"memory"`
 	Devices []devicesRecord   `json:"devices,omitempty"`
 }
 
+// devicesRecord is one type of device in a shapeRecord, with the number that each node has.
 type devicesRecord struct {
 	vram.Device
 	Count int64 `json:"count"`
 }
 
-// ShapeOf returns the shape recorded on a flavor, if Kaiwo made the flavor.
+// ShapeOf returns the node hardware that is recorded on a flavor. It returns false if Kaiwo did not make the flavor, or
+// if the record is damaged.
 func ShapeOf(flavor *kueue.ResourceFlavor) (inspect.Shape, bool) {
 	var record shapeRecord
 	if !Managed(flavor) || json.Unmarshal([]byte(flavor.Annotations[keys.Shape]), &record) != nil ||
@@ -53,10 +56,11 @@ func encodeShape(shape inspect.Shape) string {
 	return string(encoded)
 }
 
-// matches reports whether a node belongs in a flavor. Firmware makes equal
-// machines differ a little, and a gang cannot span two flavors.
+// matches reports whether a node's hardware belongs in a flavor: the same devices, and CPU and memory within 1%.
+// Firmware makes equal machines differ a little, and they must still share a flavor because a gang cannot span two.
 func matches(node, flavor inspect.Shape) bool {
-	return slices.Equal(node.Devices, flavor.Devices) && withinOnePercent(node.CPU, flavor.CPU) && withinOnePercent(node.Memory, flavor.Memory)
+	return slices.Equal(node.Devices, flavor.Devices) && withinOnePercent(node.CPU, flavor.CPU) &&
+		withinOnePercent(node.Memory, flavor.Memory)
 }
 
 func withinOnePercent(own, other resource.Quantity) bool {

@@ -18,32 +18,35 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
-// whole is 100%, in the hundredths of a percent that shares are counted in.
-const whole = 10000
+// hundredPercent is 100% in the unit of a share, which is a hundredth of a percent.
+const hundredPercent = 10000
 
-// Share is the part of the cluster that a team's ClusterQueue gets.
+// Share is the percentage of the cluster's quota that a team's ClusterQueue gets, of all flavors or of some.
 type Share struct {
 	hundredths int64
-	// flavors are names, in which * stands for any text. None means all.
+	// flavors are the names of the flavors that the share applies to, in which * stands for any text. Empty means all.
 	flavors []string
 }
 
-// ShareOf returns the share that is applied to a queue, if its quota follows the nodes.
+// ShareOf returns the share that is in force for a queue. It returns false if the queue asks for no share, or none has
+// been applied yet.
 func ShareOf(queue *kueue.ClusterQueue) (Share, bool) {
 	percent, flavors, _ := strings.Cut(queue.Annotations[keys.QuotaApplied], " of ")
 	share, err := parseShare(percent, flavors)
 	return share, err == nil && optsIn(queue)
 }
 
-// Of takes the share of an amount of a flavor, rounded down.
+// Of returns the share's portion of an amount of a flavor's quota, rounded down. It is 0 for a flavor that the share
+// does not cover.
 func (s Share) Of(flavor string, amount int64) int64 {
 	if !s.Covers(flavor) {
 		return 0
 	}
-	return amount/whole*s.hundredths + amount%whole*s.hundredths/whole
+	return amount/hundredPercent*s.hundredths + amount%hundredPercent*s.hundredths/hundredPercent
 }
 
-// String is the value of keys.QuotaApplied, which clusters store.
+// String returns the value of the annotation keys.QuotaApplied, such as "25% of mi300x-*". Clusters store it, so its
+// form must not change.
 func (s Share) String() string {
 	if len(s.flavors) == 0 {
 		return percent(s.hundredths)
@@ -55,7 +58,8 @@ func percent(hundredths int64) string {
 	return strconv.FormatFloat(float64(hundredths)/100, 'f', -1, 64) + "%"
 }
 
-// Covers says whether the share has a part of a flavor. It has a DRA flavor only if it asks for that sort.
+// Covers reports whether the share applies to a flavor. A share applies either to DRA flavors, if it names them, or to
+// the others, but never to both.
 func (s Share) Covers(flavor string) bool {
 	if isDRAName(flavor) != slices.ContainsFunc(s.flavors, isDRAName) {
 		return false
@@ -66,6 +70,7 @@ func (s Share) Covers(flavor string) bool {
 	})
 }
 
+// optsIn reports whether a ClusterQueue asks for a share, and so lets Kaiwo manage its quota.
 func optsIn(queue *kueue.ClusterQueue) bool {
 	_, found := queue.Annotations[keys.QuotaShare]
 	return found
@@ -76,6 +81,7 @@ var (
 	flavorPattern = regexp.MustCompile(`^[a-z0-9.*-]{1,253}$`)
 )
 
+// parseShare reads the values of the annotations keys.QuotaShare and keys.QuotaFlavors.
 func parseShare(percent, flavors string) (Share, error) {
 	match := percentage.FindStringSubmatch(strings.TrimSpace(percent))
 	if match == nil {
@@ -83,29 +89,35 @@ func parseShare(percent, flavors string) (Share, error) {
 	}
 	number, _ := strconv.ParseFloat(strings.Replace(match[1], ",", ".", 1), 64) // The pattern has checked it.
 	share := Share{hundredths: int64(math.Round(number * 100))}
-	if share.hundredths > whole {
+	if share.hundredths > hundredPercent {
 		return Share{}, fmt.Errorf("the annotation %s is %s, more than the whole cluster; write at most 100%%", keys.QuotaShare, match[0])
 	}
-	share.flavors = strings.FieldsFunc(strings.ToLower(flavors), func(r rune) bool { return strings.ContainsRune(`,[]"'`, r) || unicode.IsSpace(r) })
+	share.flavors = strings.FieldsFunc(strings.ToLower(flavors), func(r rune) bool {
+		return strings.ContainsRune(`,[]"'`, r) || unicode.IsSpace(r)
+	})
 	if i := slices.IndexFunc(share.flavors, func(pattern string) bool { return !flavorPattern.MatchString(pattern) }); i >= 0 {
-		return Share{}, fmt.Errorf("the annotation %s has %.40q; list flavors by name, such as mi300x-*, cpu-64c-256gi", keys.QuotaFlavors, share.flavors[i])
+		return Share{}, fmt.Errorf("the annotation %s has %.40q; list flavors by name, such as mi300x-*, cpu-64c-256gi",
+			keys.QuotaFlavors, share.flavors[i])
 	}
 	if slices.ContainsFunc(share.flavors, func(pattern string) bool { return isDRAName(pattern) != isDRAName(share.flavors[0]) }) {
-		return Share{}, fmt.Errorf("the annotation %s mixes DRA flavors with others, which Kueue cannot place together; give each sort a queue", keys.QuotaFlavors)
+		return Share{}, fmt.Errorf("the annotation %s mixes DRA flavors with others, which Kueue cannot place together; "+
+			"give each sort a queue", keys.QuotaFlavors)
 	}
 	return share, nil
 }
 
-// team is a queue that asks for a share.
+// team is a ClusterQueue that asks for a share of the cluster's quota.
 type team struct {
 	stored *kueue.ClusterQueue
-	// share is nil until one could be applied. An edit that cannot be leaves the last one in force.
+	// share is the share in force, and nil until one could be applied. An edit that cannot be applied leaves the last
+	// share in force.
 	share   *Share
 	problem string
 }
 
-// settleShares grants the oldest queues first, and none that would take a flavor past 100%.
-func settleShares(queues []*kueue.ClusterQueue, groups []*group) []*team {
+// grantShares decides which share is in force for each queue. It grants the oldest queues first, and refuses a share
+// that would take any flavor past 100%.
+func grantShares(queues []*kueue.ClusterQueue, groups []*group) []*team {
 	teams := make([]*team, len(queues))
 	for i, queue := range queues {
 		teams[i] = &team{stored: queue}
@@ -118,15 +130,18 @@ func settleShares(queues []*kueue.ClusterQueue, groups []*group) []*team {
 	for changed := true; changed; {
 		changed = false
 		for _, t := range teams {
-			changed = t.settle(teams, groups) || changed
+			changed = t.tryGrant(teams, groups) || changed
 		}
 	}
 	return teams
 }
 
-func (t *team) settle(all []*team, groups []*group) (changed bool) {
+// tryGrant puts the share that the queue asks for in force, unless it is malformed or the other teams leave too little.
+// It sets the team's problem, and reports whether the share changed.
+func (t *team) tryGrant(all []*team, groups []*group) (changed bool) {
 	wanted, err := parseShare(t.stored.Annotations[keys.QuotaShare], t.stored.Annotations[keys.QuotaFlavors])
-	if t.problem = ""; err == nil && t.share != nil && wanted.String() == t.share.String() {
+	t.problem = ""
+	if err == nil && t.share != nil && wanted.String() == t.share.String() {
 		if !slices.ContainsFunc(groups, func(g *group) bool { return wanted.Covers(g.name) }) && len(wanted.flavors) > 0 {
 			t.problem = fmt.Sprintf("the annotation %s matches no flavor; `kaiwo gpus` lists them", keys.QuotaFlavors)
 		}
@@ -136,11 +151,12 @@ func (t *team) settle(all []*team, groups []*group) (changed bool) {
 		var taken int64
 		for _, other := range all {
 			if other != t && other.share != nil {
-				taken += other.share.Of(g.name, whole)
+				taken += other.share.Of(g.name, hundredPercent)
 			}
 		}
-		if asked := wanted.Of(g.name, whole); err == nil && asked > 0 && taken+asked > whole {
-			err = fmt.Errorf("other queues have %s of %s, so %s would make more than 100%%; lower a share", percent(taken), g.name, percent(asked))
+		if asked := wanted.Of(g.name, hundredPercent); err == nil && asked > 0 && taken+asked > hundredPercent {
+			err = fmt.Errorf("other queues have %s of %s, so %s would make more than 100%%; lower a share",
+				percent(taken), g.name, percent(asked))
 		}
 	}
 	if err == nil {
@@ -154,15 +170,17 @@ func (t *team) settle(all []*team, groups []*group) (changed bool) {
 	return false
 }
 
-// ledger has the quota that is still to be handed out, so that the queues never sum to more than the cluster.
-type ledger map[*group]map[corev1.ResourceName]*balance
+// remainingQuota tracks how much of each flavor's resources is still to be handed out, so that the queues never add up
+// to more than the cluster has.
+type remainingQuota map[*group]map[corev1.ResourceName]*balance
 
+// balance is a flavor's total of one resource, and how much of it no queue has taken yet.
 type balance struct {
 	total, left resource.Quantity
 }
 
-// take hands out a share of a flavor's quota, or with none all that is left.
-func (l ledger) take(g *group, names []corev1.ResourceName, share *Share) []kueue.ResourceQuota {
+// take hands out a share of a flavor's quota of the named resources. If share is nil, it hands out all that is left.
+func (l remainingQuota) take(g *group, names []corev1.ResourceName, share *Share) []kueue.ResourceQuota {
 	if l[g] == nil {
 		l[g] = map[corev1.ResourceName]*balance{}
 	}
@@ -173,18 +191,19 @@ func (l ledger) take(g *group, names []corev1.ResourceName, share *Share) []kueu
 	quotas := make([]kueue.ResourceQuota, len(names))
 	for i, name := range names {
 		b := l[g][name]
-		part := b.left.DeepCopy()
+		granted := b.left.DeepCopy()
 		if share != nil {
-			if own := share.ofQuantity(g.name, name, b.total); own.Cmp(part) < 0 {
-				part = own
+			if own := share.ofQuantity(g.name, name, b.total); own.Cmp(granted) < 0 {
+				granted = own
 			}
 		}
-		b.left.Sub(part)
-		quotas[i] = kueue.ResourceQuota{Name: name, NominalQuota: part}
+		b.left.Sub(granted)
+		quotas[i] = kueue.ResourceQuota{Name: name, NominalQuota: granted}
 	}
 	return quotas
 }
 
+// ofQuantity is Of for a quantity. It divides CPU in millicores, and every other resource in whole units.
 func (s Share) ofQuantity(flavor string, name corev1.ResourceName, total resource.Quantity) resource.Quantity {
 	if name == corev1.ResourceCPU {
 		return *resource.NewMilliQuantity(s.Of(flavor, total.MilliValue()), resource.DecimalSI)

@@ -19,8 +19,9 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 )
 
-// asks reads "name=share" or "name=share/flavors", and "name=" to opt out.
-func asks(c Cluster, requests ...string) Cluster {
+// withShares annotates queues, making them as needed, and returns the settled cluster. Each request is "queue=share",
+// "queue=share/flavors", or "queue=" to opt out.
+func withShares(c Cluster, requests ...string) Cluster {
 	c.Queues = slices.Clone(c.Queues)
 	for _, request := range requests {
 		name, share, _ := strings.Cut(request, "=")
@@ -58,7 +59,7 @@ func TestShares(t *testing.T) {
 	} {
 		cluster := settled(clusterOf(fleet.MI300A("small"), fleet.MI300X("large-1"), fleet.MI300X("large-2")))
 		for _, round := range c.rounds {
-			cluster = asks(cluster, strings.Fields(round)...)
+			cluster = withShares(cluster, strings.Fields(round)...)
 		}
 		var got []string
 		for _, queue := range cluster.Queues {
@@ -81,7 +82,8 @@ func TestQueuesSumToTheClusterWhateverIsAsked(t *testing.T) {
 		for _, queue := range c.Queues {
 			for _, entry := range entries(&queue) {
 				for _, quota := range entry.Resources {
-					if key := string(entry.Name) + " " + string(quota.Name); quota.NominalQuota.Sign() != 0 {
+					if quota.NominalQuota.Sign() != 0 {
+						key := string(entry.Name) + " " + string(quota.Name)
 						sums[key] = cmp.Or(sums[key], &resource.Quantity{})
 						sums[key].Add(*resource.NewMilliQuantity(max(quota.NominalQuota.MilliValue(), 0), resource.DecimalSI))
 					}
@@ -100,14 +102,14 @@ func TestQueuesSumToTheClusterWhateverIsAsked(t *testing.T) {
 		alone := settled(clusterOf(fleet.MI300A("a"), fleet.MI300X("b").GPUs(7), fleet.CPU("c").CPUs("3500m")))
 		shared := alone
 		for range 3 {
-			shared = asks(shared, rapid.SliceOfN(request, 1, 3).Draw(t, "requests")...)
+			shared = withShares(shared, rapid.SliceOfN(request, 1, 3).Draw(t, "requests")...)
 		}
 		alone.Nodes, shared.Nodes = slices.Concat(alone.Nodes, late), slices.Concat(shared.Nodes, late)
 		shared = settled(shared)
 		if want, got := totals(settled(alone)), totals(shared); !maps.Equal(want, got) {
 			t.Fatalf("got %v, want %v", got, want)
 		}
-		if next := newPlanner(settings.Default()).plan(shared); !next.empty() {
+		if next := newPlanner(settings.Default()).nextWrites(shared); !next.empty() {
 			t.Fatalf("it has not settled: %+v", next.queues)
 		}
 	})

@@ -10,7 +10,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
-// kindTaint keeps a plain GPU request off a flavor's partitions or shares.
+// kindTaint is the taint for flavors with one kind of device. It keeps a plain GPU request from getting a partition or a share.
 type kindTaint struct {
 	kind kaiwo.DeviceKind
 	key  string
@@ -18,16 +18,17 @@ type kindTaint struct {
 
 var kindTaints = []kindTaint{{kaiwo.Partitioned, keys.TaintPartitioned}, {kaiwo.Shared, keys.TaintShared}}
 
-// isNeededBy spares a mixed flavor whose devices of that kind have a resource name of their own,
-// since a plain request for its whole GPUs does not tolerate the taint.
+// isNeededBy reports whether a flavor of this shape needs the taint. It does if all its devices are of the kind, or if
+// those that are have a resource name that a plain request could use. Other mixed flavors go without, since a plain
+// request for their whole GPUs does not tolerate the taint.
 func (t kindTaint) isNeededBy(shape inspect.Shape) bool {
 	ofKind := slices.DeleteFunc(slices.Clone(shape.Devices), func(d inspect.Devices) bool { return d.Kind != t.kind })
 	return len(ofKind) > 0 && len(ofKind) == len(shape.Devices) ||
 		slices.ContainsFunc(ofKind, func(d inspect.Devices) bool { return inspect.Ambiguous(d.Resource) })
 }
 
-// Tolerations are those that a pod needs to reach devices of a vendor and kind. One that
-// is bound to a mixed flavor needs more, since that may be tainted for its other devices.
+// Tolerations returns the tolerations that a pod needs to reach devices of a vendor and kind. Set mixed for a pod that
+// is bound to a flavor with several device types, which may be tainted for its other devices too.
 func Tolerations(vendor kaiwo.Vendor, kind kaiwo.DeviceKind, mixed bool) []corev1.Toleration {
 	tolerations := []corev1.Toleration{tolerate(keys.TaintGPU), tolerate(string(inspect.ResourceOf(vendor)))}
 	for _, t := range kindTaints {
@@ -38,7 +39,7 @@ func Tolerations(vendor kaiwo.Vendor, kind kaiwo.DeviceKind, mixed bool) []corev
 	return tolerations
 }
 
-// AnyKind lets a pod onto partitioned and shared flavors.
+// AnyKind returns the tolerations that let a pod onto partitioned and shared flavors.
 func AnyKind() []corev1.Toleration {
 	tolerations := make([]corev1.Toleration, len(kindTaints))
 	for i, t := range kindTaints {
@@ -55,7 +56,7 @@ func hasTaint(taints []corev1.Taint, key string) bool {
 	return slices.ContainsFunc(taints, func(t corev1.Taint) bool { return t.Key == key })
 }
 
-// withTaint returns the taints with or without one of ours, and does not change its argument.
+// withTaint adds or removes one of Kaiwo's taints, as wanted says. It does not change its argument.
 func withTaint(taints []corev1.Taint, key string, wanted bool) []corev1.Taint {
 	switch {
 	case wanted == hasTaint(taints, key):

@@ -10,19 +10,19 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
-// chooseTopology names the Topology of our flavors and says whether it is yet to be created.
+// chooseTopology returns the name of the Kueue Topology for Kaiwo's flavors, and whether it is yet to be created.
 func chooseTopology(c Cluster) (name string, missing bool) {
 	find := func(name string) int {
 		return slices.IndexFunc(c.Topologies, func(t kueue.Topology) bool { return t.Name == name })
 	}
-	// A flavor's topology is frozen, so the name outlives a deleted Topology.
+	// A flavor's topologyName is immutable, so keep the name that the flavors use, even if that Topology was deleted.
 	for i := range c.Flavors {
 		if flavor := &c.Flavors[i]; Managed(flavor) && flavor.Spec.TopologyName != nil {
 			name = string(*flavor.Spec.TopologyName)
 			return name, find(name) < 0
 		}
 	}
-	// Someone else's Topology may have levels that the nodes lack, so we go around it.
+	// Someone else's Topology may have levels that the nodes lack, so pick another name if ours is taken.
 	name = freeName(keys.Kaiwo, func(name string) bool {
 		i := find(name)
 		return i >= 0 && !Managed(&c.Topologies[i])
@@ -30,6 +30,7 @@ func chooseTopology(c Cluster) (name string, missing bool) {
 	return name, find(name) < 0
 }
 
+// newTopology returns Kaiwo's Topology, whose levels are block, rack and host.
 func newTopology(name string) *kueue.Topology {
 	return &kueue.Topology{
 		TypeMeta:   kueueKind("Topology"),

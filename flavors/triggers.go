@@ -24,12 +24,13 @@ const batchFor = 200 * time.Millisecond
 
 type requestQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-// requestPass always asks under one key, so that passes never overlap.
+// requestPass schedules a pass of the flavor controller over the whole cluster. It always uses the same key, so that
+// passes never overlap.
 func requestPass(queue requestQueue) {
 	queue.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: "cluster"}}, batchFor)
 }
 
-// passWhen requests a pass when an object comes, goes, or changes in a way that matters.
+// passWhen returns a handler that requests a pass when an object is created or deleted, or when changed is true for an update.
 func passWhen[T client.Object](changed func(before, after T) bool) handler.EventHandler {
 	return handler.Funcs{
 		CreateFunc: func(_ context.Context, _ event.CreateEvent, queue requestQueue) { requestPass(queue) },
@@ -43,20 +44,26 @@ func passWhen[T client.Object](changed func(before, after T) bool) handler.Event
 	}
 }
 
+// nodeChanged reports whether a node changed in anything that the flavor controller reads or writes. A heartbeat does not count.
 func nodeChanged(before, after *corev1.Node) bool {
-	return !maps.Equal(before.Labels, after.Labels) || hasTaint(before.Spec.Taints, keys.TaintGPU) != hasTaint(after.Spec.Taints, keys.TaintGPU) ||
-		slices.ContainsFunc([]string{keys.Problem, keys.Applied, keys.Claimable}, func(key string) bool { return before.Annotations[key] != after.Annotations[key] }) ||
+	annotationChanged := func(key string) bool { return before.Annotations[key] != after.Annotations[key] }
+	return !maps.Equal(before.Labels, after.Labels) ||
+		hasTaint(before.Spec.Taints, keys.TaintGPU) != hasTaint(after.Spec.Taints, keys.TaintGPU) ||
+		slices.ContainsFunc([]string{keys.Problem, keys.Applied, keys.Claimable}, annotationChanged) ||
 		Usable(before) != Usable(after) || frozen(before) != frozen(after) ||
 		!maps.EqualFunc(before.Status.Capacity, after.Status.Capacity, resource.Quantity.Equal) ||
 		!maps.EqualFunc(before.Status.Allocatable, after.Status.Allocatable, resource.Quantity.Equal)
 }
 
-// queueChanged ignores the counts in a queue's status, which change with every workload.
+// queueChanged reports whether a ClusterQueue changed in a way that needs a pass. It ignores the counts in the status,
+// which change with every workload.
 func queueChanged(before, after *kueue.ClusterQueue) bool {
-	return before.Generation != after.Generation || Managed(before) != Managed(after) || !maps.Equal(before.Annotations, after.Annotations) ||
-		(Managed(after) || optsIn(after)) && (statusIsCurrent(before) != statusIsCurrent(after) || !reservedFlavors(before).Equal(reservedFlavors(after)))
+	return before.Generation != after.Generation || Managed(before) != Managed(after) ||
+		!maps.Equal(before.Annotations, after.Annotations) ||
+		(Managed(after) || optsIn(after)) &&
+			(statusIsCurrent(before) != statusIsCurrent(after) || !reservedFlavors(before).Equal(reservedFlavors(after)))
 }
 
-func versionChanged(before, after client.Object) bool {
+func resourceVersionChanged(before, after client.Object) bool {
 	return before.GetResourceVersion() != after.GetResourceVersion()
 }

@@ -9,26 +9,28 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
-// change is one write. It creates if from is nil and deletes if to is nil.
-// from points into the planned Cluster, and to may share memory with it.
+// change is one write to an object: a create if from is nil, a delete if to is nil, and otherwise a patch. from points
+// into the Cluster that was read, and to may share memory with it.
 type change[T any] struct{ from, to *T }
 
-// plan holds the writes that are safe now, in the order in which to make them.
-// Retiring a flavor takes several plans, each a step further.
-type plan struct {
+// writes holds the changes that are safe to make now, in the order in which to make them. Retiring a flavor takes
+// several passes, each of which goes one step further.
+type writes struct {
 	topologies []change[kueue.Topology]
 	flavors    []change[kueue.ResourceFlavor]
-	nodes      []marking
+	nodes      []nodeUpdate
 	queues     []change[kueue.ClusterQueue]
-	retired    []change[kueue.ResourceFlavor]
+	// retired deletes the flavors that no node and no queue uses any more.
+	retired []change[kueue.ResourceFlavor]
 	// problems says, by node name, why a node has no flavor or no quota.
 	problems map[string]string
 }
 
-func (p plan) empty() bool {
-	return len(p.topologies)+len(p.flavors)+len(p.nodes)+len(p.queues)+len(p.retired) == 0
+func (w writes) empty() bool {
+	return len(w.topologies)+len(w.flavors)+len(w.nodes)+len(w.queues)+len(w.retired) == 0
 }
 
+// planner works out the writes that bring flavors, queues and node labels in line with the nodes. It does no I/O.
 type planner struct {
 	settings  settings.Settings
 	inspector *inspect.Inspector
@@ -39,17 +41,18 @@ func newPlanner(s settings.Settings) *planner {
 	return &planner{settings: s, inspector: inspect.New(s), excluded: s.Excluded()}
 }
 
-// plan takes time in proportion to the nodes, and does not change the cluster.
-func (p *planner) plan(c Cluster) plan {
-	next := plan{problems: map[string]string{}}
+// nextWrites compares the cluster with what it should be, and returns the writes to make next. It does not change c,
+// and takes time in proportion to the number of nodes.
+func (p *planner) nextWrites(c Cluster) writes {
+	next := writes{problems: map[string]string{}}
 	topology, missing := chooseTopology(c)
 	if missing {
 		next.topologies = append(next.topologies, change[kueue.Topology]{to: newTopology(topology)})
 	}
 
-	members := p.read(c.Nodes, inspect.SortSlices(c.Slices))
+	members := p.inspectNodes(c.Nodes, inspect.SortSlices(c.Slices))
 	groups := assign(members, c.Flavors)
-	next.queues = p.planQueues(groups, c.Queues)
+	next.queues = p.queueWrites(groups, c.Queues)
 	named := namedBy(c.Queues, func(*kueue.ClusterQueue) bool { return true })
 
 	for _, g := range groups {
@@ -64,8 +67,8 @@ func (p *planner) plan(c Cluster) plan {
 		}
 	}
 	for _, m := range members {
-		if wanted := p.marksOf(m); !m.frozen && !wanted.areOn(m.node) {
-			next.nodes = append(next.nodes, marking{m.node, wanted})
+		if wanted := p.metadataFor(m); !m.frozen && !wanted.isOn(m.node) {
+			next.nodes = append(next.nodes, nodeUpdate{m.node, wanted})
 		}
 		if problem := m.problem(); problem != "" {
 			next.problems[m.node.Name] = problem
