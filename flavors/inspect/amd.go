@@ -14,6 +14,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
+// amd describes AMD's GPUs, as its device plugin, node labeller and DRA driver present them.
 var amd = register(vendor{
 	name: kaiwo.AMD, resource: "amd.com/gpu",
 	brands: []string{"amd", "instinct", "radeon", "pro"},
@@ -25,7 +26,7 @@ var amd = register(vendor{
 		rest, ok := strings.CutPrefix(string(name), "amd.com/")
 		return ok && (rest == "gpu" || isPassthrough(name) || layoutName.MatchString(rest))
 	},
-	announces: func(key, value string) bool {
+	isPresenceLabel: func(key, value string) bool {
 		switch key {
 		case "feature.node.kubernetes.io/amd-gpu", "feature.node.kubernetes.io/amd-vgpu", "amd.com/gpu":
 			return value == "true"
@@ -33,26 +34,30 @@ var amd = register(vendor{
 		return strings.HasPrefix(key, amdPrefix) || strings.HasPrefix(key, amdBetaPrefix)
 	},
 	read: readAMD,
-	dra:  draDriver{name: amdDriver, classes: []string{amdDriver}, read: readPublishedAMD},
+	dra:  draDriver{name: amdDriver, classes: []string{amdDriver}, read: readAMDDRADevice},
 })
 
+// isPassthrough reports whether a resource stands for AMD GPUs that are given to virtual machines.
 func isPassthrough(name corev1.ResourceName) bool {
 	return name == "amd.com/gpu_vf" || name == "amd.com/gpu_pf"
 }
 
+// amdMode returns the compute mode in a resource name, such as CPX for amd.com/cpx_nps4, or "" if the name has none.
 func (o offer) amdMode() settings.ComputeMode {
 	return modeOf(strings.TrimPrefix(string(o.resource), "amd.com/"))
 }
 
-// amdNode is what the labels say of a node's GPUs before their layout is worked out.
+// amdNode holds what the labels say of a node's AMD GPUs, before it is known how they are partitioned.
 type amdNode struct {
 	labels amdLabels
 	model  settings.AMDModel
-	// gpus is the number before partitioning, or 0 if no label says.
+	// gpus is the number of GPUs before partitioning, or 0 if no label says.
 	gpus int64
 }
 
-func readAMD(e evidence) ([]Devices, error) {
+// readAMD works out a node's AMD devices from the node labeller's labels and the device plugin's resources. It returns
+// an error if the two disagree, as they do for a while after a re-partition.
+func readAMD(e nodeInfo) ([]Devices, error) {
 	labels, offers := amdLabels(e.labels), e.offers
 	if strings.HasSuffix(labels.plain("mode"), "passthrough") ||
 		slices.ContainsFunc(offers, func(o offer) bool { return isPassthrough(o.resource) }) {
@@ -69,21 +74,21 @@ func readAMD(e evidence) ([]Devices, error) {
 	}
 	n := amdNode{labels: labels, model: model, gpus: gpus}
 	if sizes := labels.values("vram"); len(sizes) > 1 {
-		return n.mixed(offers, sizes)
+		return n.readMixed(offers, sizes)
 	}
-	current := e.current()
-	if len(current) != 1 {
+	activeOffers := e.activeOffers()
+	if len(activeOffers) != 1 {
 		return nil, amdInconsistent("one type of device", offers...)
 	}
-	devices, err := n.uniform(current[0])
+	devices, err := n.readUniform(activeOffers[0])
 	if err != nil {
 		return nil, err
 	}
 	return []Devices{devices}, nil
 }
 
-// uniform reads a node whose GPUs are all in one mode.
-func (n amdNode) uniform(o offer) (Devices, error) {
+// readUniform reads a node whose GPUs are all in one compute mode.
+func (n amdNode) readUniform(o offer) (Devices, error) {
 	perGPU, err := n.perGPU(o)
 	if err != nil {
 		return Devices{}, err
@@ -93,7 +98,8 @@ func (n amdNode) uniform(o offer) (Devices, error) {
 		return Devices{}, err
 	}
 	count := cmp.Or(n.gpus, divideUp(o.capacity, perGPU)) * perGPU
-	// A few missing devices are a fault. No more partitions than GPUs is a plugin that has not seen the split.
+	// A few missing devices are a hardware fault, and are tolerated. But a partitioned node that offers no more devices
+	// than it has GPUs has a device plugin that has not seen the split.
 	if o.capacity > count || perGPU > 1 && o.capacity <= n.gpus ||
 		!n.agrees(o.amdMode(), perGPU) || !n.agrees(n.labels.mode(), perGPU) {
 		return Devices{}, amdInconsistent(n.describe(count, perGPU), o)
@@ -101,7 +107,9 @@ func (n amdNode) uniform(o offer) (Devices, error) {
 	return n.devices(o, gib, perGPU, count), nil
 }
 
-// perGPU returns the devices per GPU, from the best evidence there is. Memory alone is never enough.
+// perGPU returns the number of devices into which each GPU is split. It tries the most reliable source first: compute
+// units, then the mode's name, then the counts in the labels. A device's memory alone never decides that a GPU is
+// split.
 func (n amdNode) perGPU(o offer) (int64, error) {
 	catalogued := n.model.VRAMGiB > 0
 	if catalogued && len(n.model.Partitions) == 0 {
@@ -136,6 +144,8 @@ func (n amdNode) partitionsIn(mode settings.ComputeMode) int64 {
 	return n.model.Partitions[mode]
 }
 
+// agrees reports whether a compute mode is consistent with the number of devices per GPU. No mode is consistent with
+// any number, and a mode that the catalogue lacks with any split.
 func (n amdNode) agrees(mode settings.ComputeMode, perGPU int64) bool {
 	if known := n.partitionsIn(mode); known > 0 {
 		return known == perGPU
@@ -143,7 +153,8 @@ func (n amdNode) agrees(mode settings.ComputeMode, perGPU int64) bool {
 	return mode == "" || perGPU > 1
 }
 
-// holdsWholeGPU allows for memory that the driver reserves; the largest partition has half.
+// holdsWholeGPU reports whether a device of this size is a whole GPU. The threshold is three quarters, because the
+// driver reserves some memory and the largest partition has half.
 func (n amdNode) holdsWholeGPU(gib int64) bool { return 4*gib > 3*n.model.VRAMGiB }
 
 // size returns the GiB of one device.
@@ -164,8 +175,8 @@ func (n amdNode) size(perGPU int64) (int64, error) {
 	return gib, err
 }
 
-// mixed reads a node whose GPUs are in several modes, each under a resource name of its own.
-func (n amdNode) mixed(offers []offer, sizes []string) ([]Devices, error) {
+// readMixed reads a node whose GPUs are in several compute modes, each under a resource name of its own.
+func (n amdNode) readMixed(offers []offer, sizes []string) ([]Devices, error) {
 	var all []Devices
 	var gpus int64
 	for _, o := range offers {
@@ -175,7 +186,8 @@ func (n amdNode) mixed(offers []offer, sizes []string) ([]Devices, error) {
 		}
 		if perGPU == 0 || n.model.VRAMGiB == 0 {
 			return nil, fmt.Errorf("the node has devices of several sizes and %s does not say which it stands for; "+
-				"set the device plugin's resource_naming_strategy to mixed, and list the modes of %s in the setting models.amd if Kaiwo lacks them",
+				"set the device plugin's resource_naming_strategy to mixed, "+
+				"and list the modes of %s in the setting models.amd if Kaiwo lacks them",
 				o.resource, n.model.Name)
 		}
 		gib, labelled := n.sizeAmong(sizes, perGPU)
@@ -192,10 +204,11 @@ func (n amdNode) mixed(offers []offer, sizes []string) ([]Devices, error) {
 	return all, nil
 }
 
-// sizeAmong returns the labelled size that fits a mode and its count, or 0 if none does.
+// sizeAmong finds, among the sizes in the labels, the one of a GPU that is split perGPU ways. It returns that size and
+// the number of such devices, or zeros if no size fits.
 func (n amdNode) sizeAmong(sizes []string, perGPU int64) (gib, count int64) {
 	for _, size := range sizes {
-		// Three quarters of an even share is what an MI300A's partition gets.
+		// Accept down to three quarters of an even split, which is what an MI300A's partition gets.
 		if gib, err := parseVRAM(size); err == nil && 4*gib*perGPU >= 3*n.model.VRAMGiB && gib <= divideUp(n.model.VRAMGiB, perGPU) {
 			return gib, n.labels.count("vram", size)
 		}
@@ -214,6 +227,7 @@ func (n amdNode) devices(o offer, gib, perGPU, count int64) Devices {
 	}
 }
 
+// describe puts the devices that the labels imply into words, for an error message.
 func (n amdNode) describe(count, perGPU int64) string {
 	cards := divideUp(count/perGPU, max(1, n.model.GPUsPerCard))
 	text := fmt.Sprintf("%d devices on %d %s cards", count, cards, n.model.Name)
@@ -223,6 +237,7 @@ func (n amdNode) describe(count, perGPU int64) string {
 	return text
 }
 
+// amdInconsistent returns the error for a node whose AMD labels and resources disagree.
 func amdInconsistent(labelled string, offers ...offer) error {
 	return inconsistent(labelled, offers, "restart AMD's node labeller and device plugin on it")
 }

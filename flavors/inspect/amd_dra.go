@@ -11,8 +11,10 @@ import (
 
 const amdDriver = "gpu.amd.com"
 
-func readPublishedAMD(p published, e evidence) (d vram.Device, integrated bool) {
-	// The attributes say what the labeller's labels would. Older drivers give a card's number for its id.
+// readAMDDRADevice describes one device that AMD's DRA driver publishes. It never reports an integrated GPU.
+func readAMDDRADevice(p publishedDevice, e nodeInfo) (d vram.Device, integrated bool) {
+	// Turn the attributes into the node labeller's labels, to look the model up in the same way. Older drivers put the
+	// card's number where the device id should be, so the product name is the fallback.
 	labels, catalogue := amdLabels{amdPrefix + "product-name": p.text("productName")}, amdModels(e.added)
 	if p.text("type") == "amdgpu" {
 		labels[amdPrefix+"cu-count"] = strconv.FormatInt(p.capacity("computeUnits"), 10)
@@ -21,7 +23,10 @@ func readPublishedAMD(p published, e evidence) (d vram.Device, integrated bool) 
 	if !known {
 		model = labels.modelByName(catalogue)
 	}
-	d = vram.Device{Vendor: kaiwo.AMD, Class: amdDriver, Model: cmp.Or(model.Name, e.stated.model), Kind: kaiwo.Whole, GiB: cmp.Or(p.gib(), e.stated.gib), PerGPU: 1}
+	d = vram.Device{
+		Vendor: kaiwo.AMD, Class: amdDriver, Model: cmp.Or(model.Name, e.stated.model), Kind: kaiwo.Whole,
+		GiB: cmp.Or(p.gib(), e.stated.gib), PerGPU: 1,
+	}
 	if p.text("type") == "amdgpu-partition" {
 		d.Kind, d.PerGPU = kaiwo.Partitioned, cmp.Or(model.Partitions[modeOf(p.text("partitionProfile"))], partsOf(model.VRAMGiB, d.GiB))
 		if d.PerGPU > 1 && model.Name != mi300a {

@@ -8,13 +8,13 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 )
 
-// ErrNoAMDGPUs says that nothing on a node speaks of an AMD GPU.
+// ErrNoAMDGPUs is returned for a node that has no label or resource of an AMD GPU.
 var ErrNoAMDGPUs = errors.New("the node has no AMD GPUs")
 
 // AMDGPUs returns a node's model and how many such GPUs it has before partitioning.
 // Neither changes with the layout, so they can be read while the node's shape cannot.
 func (in *Inspector) AMDGPUs(node *corev1.Node) (settings.AMDModel, int64, error) {
-	if !amd.leftTraces(node) {
+	if !amd.hasSignsOn(node) {
 		return settings.AMDModel{}, 0, ErrNoAMDGPUs
 	}
 	model, gpus, err := amdLabels(node.Labels).model(amdModels(in.added))

@@ -18,33 +18,35 @@ const (
 )
 
 var (
-	// A layout is spelt alike in the partition label and in resource names.
+	// layoutName matches a layout such as cpx_nps4, which is spelt the same in the partition label and in resource names.
 	layoutName = regexp.MustCompile(`^([sdtqc]px)_nps\d$`)
 	nameToken  = regexp.MustCompile(`[a-z0-9]+`)
 	brandWords = []string{"amd", "instinct", "radeon", "pro", "graphics", "oam", "mcm", "vf", "hf"}
 )
 
-// amdLabels are a node's labels, read as AMD's node labeller writes them.
+// amdLabels are a node's labels, read as AMD's node labeller writes them. For a property such as vram, it writes the
+// plain label amd.com/gpu.vram=192G if all devices agree, and count labels such as beta.amd.com/gpu.vram.192G=8.
 type amdLabels map[string]string
 
-// plain returns the value of a kind on which all devices agree. Old labellers write only the beta key.
-func (l amdLabels) plain(kind string) string {
-	return cmp.Or(l[amdPrefix+kind], l[amdBetaPrefix+kind])
+// plain returns the value of a property on which all devices agree, or "". Old labellers write only the beta key.
+func (l amdLabels) plain(property string) string {
+	return cmp.Or(l[amdPrefix+property], l[amdBetaPrefix+property])
 }
 
-// count returns how many devices have a value, or 0 if no label says.
-func (l amdLabels) count(kind, value string) int64 {
-	key := kind + "." + value
+// count returns how many devices have this value of a property, or 0 if no label says.
+func (l amdLabels) count(property, value string) int64 {
+	key := property + "." + value
 	// The beta key comes first: the other is written only while devices differ, and never removed.
 	return positive(cmp.Or(l[amdBetaPrefix+key], l[amdPrefix+key]))
 }
 
-// values returns the values of a kind in order. A plain key overrules the count keys, which may be left over.
-func (l amdLabels) values(kind string) []string {
-	if value := l.plain(kind); value != "" {
+// values returns the sorted values that a property has among the node's devices. A plain label overrules the count
+// labels, which may be left over from an earlier layout.
+func (l amdLabels) values(property string) []string {
+	if value := l.plain(property); value != "" {
 		return []string{value}
 	}
-	prefix := amdPrefix + kind + "."
+	prefix := amdPrefix + property + "."
 	found := map[string]bool{}
 	for key := range l {
 		if value, ok := strings.CutPrefix(strings.TrimPrefix(key, "beta."), prefix); ok {
@@ -63,7 +65,7 @@ func (l amdLabels) mode() settings.ComputeMode {
 	return modeOf(l.layout())
 }
 
-// modeOf returns CPX for cpx_nps4, and nothing for what is no layout.
+// modeOf returns the compute mode of a layout, such as CPX for cpx_nps4. It returns "" if the text is not a layout.
 func modeOf(layout string) settings.ComputeMode {
 	if !layoutName.MatchString(layout) {
 		return ""
@@ -75,13 +77,13 @@ func parseVRAM(value string) (int64, error) {
 	return parseGiB(amdPrefix+"vram", value)
 }
 
-// productTokens returns mi300x for AMD_Instinct_MI300X_OAM.
+// productTokens returns the words of the product name that identify the model, such as mi300x for AMD_Instinct_MI300X_OAM.
 func (l amdLabels) productTokens() []string {
 	tokens := nameToken.FindAllString(strings.ToLower(l.plain("product-name")), -1)
 	return slices.DeleteFunc(tokens, func(token string) bool { return slices.Contains(brandWords, token) })
 }
 
-// model returns the node's one model and how many such GPUs it has, or 0 if no label says.
+// model returns the model of the node's GPUs and their number, which is 0 if no label says. A node with two models is an error.
 func (l amdLabels) model(catalogue []settings.AMDModel) (model settings.AMDModel, gpus int64, err error) {
 	ids := l.values("device-id")
 	if len(ids) == 0 {
@@ -109,13 +111,14 @@ func (l amdLabels) model(catalogue []settings.AMDModel) (model settings.AMDModel
 	return model, gpus, nil
 }
 
+// modelByID looks a PCI device id up in the catalogue. Where models share an id, the compute units or the product name decide.
 func (l amdLabels) modelByID(catalogue []settings.AMDModel, id string) (best settings.AMDModel, known bool) {
 	computeUnits := positive(l.plain("cu-count"))
 	for _, model := range catalogue {
 		if !slices.Contains(model.DeviceIDs, id) {
 			continue
 		}
-		// An entry that says nothing of compute units is not in doubt because of them.
+		// An entry that gives no compute units matches any number of them.
 		if model.ComputeUnits == 0 || model.ComputeUnits == computeUnits {
 			return model, true
 		}
@@ -126,8 +129,8 @@ func (l amdLabels) modelByID(catalogue []settings.AMDModel, id string) (best set
 	return best, known
 }
 
-// modelByName is the fallback, as product names are unreliable: an MI325X calls itself MI325.
-// A product that the catalogue lacks comes back with a name and no facts.
+// modelByName looks the product name up in the catalogue. It is only a fallback, because product names are unreliable:
+// an MI325X calls itself MI325. For a product that the catalogue lacks, it returns a model with only a name.
 func (l amdLabels) modelByName(catalogue []settings.AMDModel) settings.AMDModel {
 	tokens := l.productTokens()
 	for _, suffix := range []string{"", "x"} {

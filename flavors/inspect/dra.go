@@ -11,22 +11,23 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
-// draDriver is a vendor's driver for Dynamic Resource Allocation.
+// draDriver describes a vendor's driver for Dynamic Resource Allocation (DRA).
 type draDriver struct {
 	name string
 	// classes are the DeviceClasses that it installs.
 	classes []string
-	// read describes one device, and may leave its model or size zero. The class is empty if no claim of ours could get the device.
-	read func(published, evidence) (device vram.Device, integrated bool)
+	// read describes one device of a ResourceSlice, and reports whether it is an integrated GPU. It may leave the model
+	// or size zero. It leaves the class empty if no ResourceClaim that Kaiwo makes could get the device.
+	read func(publishedDevice, nodeInfo) (device vram.Device, integrated bool)
 }
 
 const (
-	// quotaSuffix makes of a DeviceClass the resource under which Kueue is to count its devices.
+	// quotaSuffix is appended to a DeviceClass to name the resource under which Kueue counts its devices.
 	quotaSuffix    = "/dra"
 	templatePrefix = "kaiwo-"
 )
 
-// DeviceClasses lists those of every vendor's DRA driver.
+// DeviceClasses lists the DeviceClasses of every vendor's DRA driver.
 func DeviceClasses() []string {
 	var classes []string
 	for _, v := range vendors {
@@ -35,12 +36,12 @@ func DeviceClasses() []string {
 	return classes
 }
 
-// QuotaName is the resource that stands for the devices of a class, in quota and wherever Kaiwo counts them.
+// QuotaName returns the resource name that stands for the devices of a DeviceClass, in quota and wherever Kaiwo counts them.
 func QuotaName(class string) corev1.ResourceName {
 	return corev1.ResourceName(class + quotaSuffix)
 }
 
-// ClassOf is the reverse of QuotaName. It returns nothing for any other resource.
+// ClassOf returns the DeviceClass for a resource name that QuotaName made, and "" for any other resource.
 func ClassOf(name corev1.ResourceName) string {
 	if class, found := strings.CutSuffix(string(name), quotaSuffix); found && vendorOfClass(class) != nil {
 		return class
@@ -61,12 +62,13 @@ func DriverOf(name kaiwo.Vendor) string {
 	return vendorNamed(name).dra.name
 }
 
-// TemplateName names the ResourceClaimTemplate for so many devices. Pods that claim the same share one.
+// TemplateName returns the name of the ResourceClaimTemplate for count devices of a class. Pods that claim the same
+// devices share one template.
 func TemplateName(class string, count int64) string {
 	return fmt.Sprintf("%s%d-%s", templatePrefix, count, class)
 }
 
-// ParseTemplateName is the reverse of TemplateName. The count is zero for any other name.
+// ParseTemplateName returns the class and count in a name that TemplateName made. The count is zero for any other name.
 func ParseTemplateName(name string) (class string, count int64) {
 	number, class, _ := strings.Cut(strings.TrimPrefix(name, templatePrefix), "-")
 	if count = positive(number); vendorOfClass(class) == nil || name != TemplateName(class, count) {

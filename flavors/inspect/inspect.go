@@ -1,4 +1,5 @@
-// Package inspect reads a Node's hardware from its labels and capacity. It does no I/O.
+// Package inspect works out a Node's GPUs and other hardware from its labels, its capacity and its ResourceSlices. It
+// does no I/O. Each GPU vendor is described by one file; see vendor.go.
 package inspect
 
 import (
@@ -24,10 +25,10 @@ type Shape struct {
 	Devices []Devices
 }
 
-// Devices are those of one type in a node.
+// Devices is one type of device in a node, and how many of it there are.
 type Devices struct {
 	vram.Device
-	// Count is the hardware's: 64 where only 63 show.
+	// Count is the number that the hardware has, even if a fault hides some: it is 64 where only 63 show.
 	Count int64
 }
 
@@ -54,60 +55,67 @@ func (in *Inspector) Catalogue() vram.Catalogue {
 	return catalogue
 }
 
-// Node returns a node's shape, or a sentence on why it cannot be read and what to do about it.
+// Node returns the shape of a node whose GPUs, if any, come from a device plugin. An error is a sentence that says why
+// the node cannot be read and what to do about it.
 func (in *Inspector) Node(node *corev1.Node) (Shape, error) {
-	shape, e, err := in.host(node)
+	shape, e, err := in.readHost(node)
 	if err != nil {
 		return Shape{}, err
 	}
 	var found, absent []*vendor
 	for _, v := range vendors {
-		if e.offers = v.offered(node); len(e.offers) == 0 {
+		e.offers = v.offered(node)
+		if len(e.offers) == 0 {
 			absent = append(absent, v)
 		} else if devices, problem := v.read(e); len(devices) > 0 || problem != nil {
 			found, shape.Devices, err = append(found, v), devices, problem
 		}
 	}
 	if len(found) > 1 {
-		return Shape{}, fmt.Errorf("the node offers both %s and %s GPUs, and a flavor has one vendor; run only one device plugin on it", found[0].name, found[1].name)
+		return Shape{}, fmt.Errorf("the node offers both %s and %s GPUs, and a flavor has one vendor; run only one device plugin on it",
+			found[0].name, found[1].name)
 	}
-	// Devices on offer count for more than a label, which may be about the chip that drives the console.
+	// If the node offers no GPUs, let each vendor whose labels it has say what is wrong. Labels are not checked
+	// otherwise, because they may be about the chip that drives the console.
 	for _, v := range absent {
-		if len(found) == 0 && err == nil && v.leftTraces(node) {
+		if len(found) == 0 && err == nil && v.hasSignsOn(node) {
 			e.offers = nil
 			_, err = v.read(e)
 		}
 	}
-	if err = cmp.Or(err, complete(shape.Devices)); err != nil {
+	if err = cmp.Or(err, checkModelAndSize(shape.Devices)); err != nil {
 		return Shape{}, err
 	}
 	slices.SortFunc(shape.Devices, func(a, b Devices) int { return cmp.Compare(a.Resource, b.Resource) })
 	return shape, nil
 }
 
-// host reads what does not depend on the vendor.
-func (in *Inspector) host(node *corev1.Node) (Shape, evidence, error) {
+// readHost reads what does not depend on a GPU vendor: CPU, memory, and the labels in which an admin states the hardware.
+func (in *Inspector) readHost(node *corev1.Node) (Shape, nodeInfo, error) {
 	shape := Shape{CPU: node.Status.Capacity.Cpu().DeepCopy(), Memory: node.Status.Capacity.Memory().DeepCopy()}
-	stated, err := statementOn(node.Labels)
+	stated, err := readStatedHardware(node.Labels)
 	if !plausible(shape.CPU) || !plausible(shape.Memory) {
 		err = errors.New("the node reports no plausible CPU or memory capacity; check that its kubelet is running")
 	}
-	return shape, evidence{labels: node.Labels, stated: stated, added: in.added}, err
+	return shape, nodeInfo{labels: node.Labels, stated: stated, added: in.added}, err
 }
 
-// plausible has an upper bound because a Quantity far beyond it does not survive being written and read.
+// plausible reports whether a CPU or memory capacity can be real. It has an upper bound because a Quantity far beyond
+// that does not survive being written and read.
 func plausible(capacity resource.Quantity) bool {
 	return capacity.Sign() > 0 && capacity.AsApproximateFloat64() < 1<<53
 }
 
-// complete asks the admin for what a vendor could not find out.
-func complete(devices []Devices) error {
+// checkModelAndSize returns an error, which asks the admin to state it, if a device's model or size could not be found out.
+func checkModelAndSize(devices []Devices) error {
 	for _, d := range devices {
 		switch {
 		case len(validation.IsDNS1123Label(d.Model)) > 0:
-			return fmt.Errorf("no label says which model the node's %s are; start the vendor's labeller on it, or set the labels %s and %s", d.Resource, keys.StatedModel, keys.StatedVRAM)
+			return fmt.Errorf("no label says which model the node's %s are; start the vendor's labeller on it, or set the labels %s and %s",
+				d.Resource, keys.StatedModel, keys.StatedVRAM)
 		case d.GiB <= 0:
-			return fmt.Errorf("no label gives the size of the node's %s devices, nor does the catalogue; set the label %s, such as 24Gi", d.Model, keys.StatedVRAM)
+			return fmt.Errorf("no label gives the size of the node's %s devices, nor does the catalogue; set the label %s, such as 24Gi",
+				d.Model, keys.StatedVRAM)
 		}
 	}
 	return nil

@@ -39,6 +39,7 @@ var (
 	cpu    = fleet.CPU("n")
 )
 
+// summary prints a shape's devices as "count resource: model kind size 1/devices-per-GPU".
 func summary(shape inspect.Shape) string {
 	var parts []string
 	for _, d := range shape.Devices {
@@ -54,15 +55,18 @@ func summary(shape inspect.Shape) string {
 	return strings.Join(parts, "; ")
 }
 
+// unknownID gives the node's AMD GPUs a device id that the catalogue lacks.
 func unknownID(b fleet.Builder) fleet.Builder {
 	return b.Label(plain+"device-id", "7fff").Label(beta+"device-id.7fff", "8")
 }
 
+// cases maps a test's name to a node, and to the summary or the error that reading it should give.
 type cases = map[string]struct {
 	node fleet.Builder
 	want string
 }
 
+// stating adds the labels with which an admin states a node's hardware, written as "model=H100 vram=80Gi".
 func stating(b fleet.Builder, facts string) fleet.Builder {
 	return b.Labels(keys.Prefix+"stated.gpu.", facts)
 }
@@ -84,20 +88,24 @@ var readable = cases{
 	"MI325X":                      {fleet.MI325X("n"), "8 amd.com/gpu: mi325x whole 256Gi 1/1"},
 	"DPX":                         {mi300x.Split(2), "16 amd.com/gpu: mi300x partitioned 96Gi 1/2"},
 
-	"a GPU off the bus":        {mi300x.Resource(fleet.GPU, "7"), wholeMI300X},
-	"nothing allocatable":      {mi300x.Allocatable(fleet.GPU, "0"), wholeMI300X},
-	"whole under a mixed name": {mi300x.Allocatable(fleet.GPU, "0").Resource("amd.com/spx_nps1", "8"), "8 amd.com/spx_nps1: mi300x whole 192Gi 1/1"},
-	"MI300A is not divided":    {fleet.MI300A("n").Split(6).Label(plain+"vram", "16G"), "48 amd.com/gpu: mi300a partitioned 16Gi 1/6"},
-	"beta labels only":         {cpu.Label(beta+"device-id", "74a1").Label(beta+"vram", "192G").Resource(fleet.GPU, "8"), wholeMI300X},
-	"vram of the whole card":   {cpx.WithoutLabels("vram").Label(beta+"vram", "192G").Label(beta+"vram.192G", "8"), splitMI300X},
-	"left-over count keys":     {mi300x.Label(plain+"vram.24G", "24").Label(plain+"vram.192G", "5"), wholeMI300X},
-	"no vram label":            {cpx.WithoutLabels("vram"), splitMI300X},
-	"no cu-count":              {cpx.WithoutLabels("cu-count"), splitMI300X},
-	"a size set by hand":       {mi300x.Label(plain+"vram", "192GB"), wholeMI300X},
-	"a name without its X":     {fleet.MI325X("n").WithoutLabels("device-id"), "8 amd.com/gpu: mi325x whole 256Gi 1/1"},
-	"a generic product name":   {mi300x.Label(plain+"product-name", "AMD_Radeon_Graphics"), wholeMI300X},
-	"an unknown product":       {unknownID(mi300x).Label(plain+"product-name", "AMD_Radeon_RX_9070_XT"), "8 amd.com/gpu: rx-9070-xt whole 192Gi 1/1"},
-	"an Intel console chip":    {mi300x.Label("intel.feature.node.kubernetes.io/gpu", "true"), wholeMI300X},
+	"a GPU off the bus":   {mi300x.Resource(fleet.GPU, "7"), wholeMI300X},
+	"nothing allocatable": {mi300x.Allocatable(fleet.GPU, "0"), wholeMI300X},
+	"whole under a mixed name": {
+		mi300x.Allocatable(fleet.GPU, "0").Resource("amd.com/spx_nps1", "8"), "8 amd.com/spx_nps1: mi300x whole 192Gi 1/1",
+	},
+	"MI300A is not divided":  {fleet.MI300A("n").Split(6).Label(plain+"vram", "16G"), "48 amd.com/gpu: mi300a partitioned 16Gi 1/6"},
+	"beta labels only":       {cpu.Label(beta+"device-id", "74a1").Label(beta+"vram", "192G").Resource(fleet.GPU, "8"), wholeMI300X},
+	"vram of the whole card": {cpx.WithoutLabels("vram").Label(beta+"vram", "192G").Label(beta+"vram.192G", "8"), splitMI300X},
+	"left-over count keys":   {mi300x.Label(plain+"vram.24G", "24").Label(plain+"vram.192G", "5"), wholeMI300X},
+	"no vram label":          {cpx.WithoutLabels("vram"), splitMI300X},
+	"no cu-count":            {cpx.WithoutLabels("cu-count"), splitMI300X},
+	"a size set by hand":     {mi300x.Label(plain+"vram", "192GB"), wholeMI300X},
+	"a name without its X":   {fleet.MI325X("n").WithoutLabels("device-id"), "8 amd.com/gpu: mi325x whole 256Gi 1/1"},
+	"a generic product name": {mi300x.Label(plain+"product-name", "AMD_Radeon_Graphics"), wholeMI300X},
+	"an unknown product": {
+		unknownID(mi300x).Label(plain+"product-name", "AMD_Radeon_RX_9070_XT"), "8 amd.com/gpu: rx-9070-xt whole 192Gi 1/1",
+	},
+	"an Intel console chip": {mi300x.Label("intel.feature.node.kubernetes.io/gpu", "true"), wholeMI300X},
 	"the partition label's other spelling": {
 		cpu.Label(plain+"device-id", "74a1").Label("amd.com/compute-memory-partition", "cpx_nps4").Resource(fleet.GPU, "63"), splitMI300X,
 	},
@@ -124,7 +132,9 @@ func expectShapes(t *testing.T, all cases) {
 
 func TestUnreadableNode(t *testing.T) {
 	expectProblems(t, cases{
-		"stale labels and name":  {fleet.MI300XStale("n"), "describe 8 devices on 8 mi300x cards, but it offers 63 amd.com/spx_nps1; restart"},
+		"stale labels and name": {
+			fleet.MI300XStale("n"), "describe 8 devices on 8 mi300x cards, but it offers 63 amd.com/spx_nps1; restart",
+		},
 		"stale labels":           {mi300x.Resource(fleet.GPU, "64"), "inconsistent"},
 		"stale plugin":           {cpx.Resource(fleet.GPU, "8"), "inconsistent"},
 		"stale resource name":    {cpx.Resource(fleet.GPU, "0").Resource("amd.com/spx_nps1", "64"), "inconsistent"},
@@ -140,11 +150,14 @@ func TestUnreadableNode(t *testing.T) {
 		"no size":                {mi300x.Label(plain+"vram", "lots"), `"lots", which is no size`},
 		"a split MI300A's size":  {fleet.MI300A("n").Split(6).WithoutLabels("vram"), "no size for its mi300a"},
 		"vram alone":             {cpx.WithoutLabels("cu-count", "beta."), "do not say whether"},
-		"two models":             {mi300x.WithoutLabels("device-id").Label(plain+"device-id.74a1", "4").Label(plain+"device-id.740f", "4"), "both mi210 and mi300x"},
-		"two vendors":            {mi300x.Resource("nvidia.com/gpu", "1"), "both amd and nvidia"},
-		"a stated size":          {cpu.Label(keys.StatedVRAM, "24"), `stated.gpu.vram is "24", which is no size`},
-		"a stated kind":          {cpu.Label(keys.StatedKind, "half"), "use whole, partitioned or shared"},
-		"no kubelet":             {cpu.CPUs("0"), "kubelet"},
+		"two models": {
+			mi300x.WithoutLabels("device-id").Label(plain+"device-id.74a1", "4").Label(plain+"device-id.740f", "4"),
+			"both mi210 and mi300x",
+		},
+		"two vendors":   {mi300x.Resource("nvidia.com/gpu", "1"), "both amd and nvidia"},
+		"a stated size": {cpu.Label(keys.StatedVRAM, "24"), `stated.gpu.vram is "24", which is no size`},
+		"a stated kind": {cpu.Label(keys.StatedKind, "half"), "use whole, partitioned or shared"},
+		"no kubelet":    {cpu.CPUs("0"), "kubelet"},
 	})
 }
 
@@ -163,7 +176,13 @@ func expectProblems(t *testing.T, all cases) {
 func TestSettingsAddToTheCatalogue(t *testing.T) {
 	s := settings.Default()
 	s.Models.AMD = []settings.AMDModel{
-		{Name: "mi400", DeviceIDs: []string{"7fff"}, VRAMGiB: 432, ComputeUnits: 304, Partitions: map[settings.ComputeMode]int64{settings.CPX: 8}},
+		{
+			Name:         "mi400",
+			DeviceIDs:    []string{"7fff"},
+			VRAMGiB:      432,
+			ComputeUnits: 304,
+			Partitions:   map[settings.ComputeMode]int64{settings.CPX: 8},
+		},
 		{Name: "renamed", DeviceIDs: []string{"740f"}, VRAMGiB: 64},
 	}
 	inspector := inspect.New(s)
@@ -228,7 +247,8 @@ func TestDamagedNodeGivesASoundShapeOrAnError(t *testing.T) {
 			t.Fatalf("%q names no fix", err)
 		}
 		for _, d := range shape.Devices {
-			if min(d.GiB, d.PerGPU, d.Count) <= 0 || d.Vendor == kaiwo.AMD && d.Count%d.PerGPU != 0 || len(validation.IsDNS1123Label(d.Model)) > 0 {
+			if min(d.GiB, d.PerGPU, d.Count) <= 0 || d.Vendor == kaiwo.AMD && d.Count%d.PerGPU != 0 ||
+				len(validation.IsDNS1123Label(d.Model)) > 0 {
 				t.Fatalf("unsound shape %s", summary(shape))
 			}
 		}
@@ -240,8 +260,11 @@ func TestAVendorTakesOneFile(t *testing.T) {
 	g.Expect(settings.Parse([]byte("defaultGpuVendor: acme"), inspect.Vendors())).Error().NotTo(HaveOccurred())
 	pod := &unstructured.Unstructured{}
 	g.Expect(pod.UnmarshalJSON([]byte(`{"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "a"}]}, "metadata": {
-		"labels": {"kueue.x-k8s.io/queue-name": "kaiwo"}, "annotations": {"kaiwo.silogen.ai/gpu-resources": "{models: Acme Z1, totalVram: 100Gi}"}}}`))).To(Succeed())
-	node := cpu.Label("acme.example/model", "z1").Resource("acme.example/card", "4").Taint("acme.example/card", "", corev1.TaintEffectNoSchedule)
+		"labels": {"kueue.x-k8s.io/queue-name": "kaiwo"},
+		"annotations": {"kaiwo.silogen.ai/gpu-resources": "{models: Acme Z1, totalVram: 100Gi}"}}}`))).To(Succeed())
+	node := cpu.Label("acme.example/model", "z1").Resource("acme.example/card", "4").
+		Taint("acme.example/card", "", corev1.TaintEffectNoSchedule)
 	g.Expect(webhooks.Expand(offline.Snapshot(node), pod, nil)).To(HaveField("Result.Refusal", BeNil()))
-	g.Expect(pod.MarshalJSON()).To(And(ContainSubstring(`"limits":{"acme.example/card":"2"}`), ContainSubstring(`"key":"acme.example/card"`)))
+	g.Expect(pod.MarshalJSON()).
+		To(And(ContainSubstring(`"limits":{"acme.example/card":"2"}`), ContainSubstring(`"key":"acme.example/card"`)))
 }

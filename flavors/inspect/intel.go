@@ -21,6 +21,7 @@ const (
 	i915, xe    = "i915", "xe"
 )
 
+// This registers Intel's GPUs, as its device plugin, Node Feature Discovery and its DRA driver present them.
 var _ = register(vendor{
 	name: kaiwo.Intel, resource: intelPrefix + i915,
 	ambiguous: []corev1.ResourceName{intelPrefix + i915, intelPrefix + xe},
@@ -29,18 +30,20 @@ var _ = register(vendor{
 		return namesOf(slices.Concat(added.Intel, intelCatalogue), func(model settings.IntelModel) string { return model.Name })
 	},
 	isGPU: isIntelGPU,
-	// The monitoring resources grant every device. The rest served a scheduler that is gone.
-	withholds: func(name corev1.ResourceName) bool {
+	// Intel's other resources get no quota: those for monitoring grant every device, and the rest served a scheduler
+	// that no longer exists.
+	isWithheld: func(name corev1.ResourceName) bool {
 		return strings.HasPrefix(string(name), intelPrefix) && !isIntelGPU(name)
 	},
-	announces: func(key, _ string) bool { return strings.HasPrefix(key, intelPrefix) },
-	read:      readIntel,
-	dra:       draDriver{name: intelDriver, classes: []string{intelDriver}, read: readPublishedIntel},
+	isPresenceLabel: func(key, _ string) bool { return strings.HasPrefix(key, intelPrefix) },
+	read:            readIntel,
+	dra:             draDriver{name: intelDriver, classes: []string{intelDriver}, read: readIntelDRADevice},
 })
 
 var intelBrands = []string{"intel", "data", "center", "gpu", "arc", "pro"}
 
-// intelCatalogue has sizes rounded up, such as 14248 MiB for a Flex 170. A Flex 140 card is two such GPUs.
+// intelCatalogue holds the Intel models that Kaiwo knows without any setting. Sizes are rounded up, such as 14248 MiB
+// to 14 GiB for a Flex 170. A Flex 140 card has two of the GPUs listed here.
 var intelCatalogue = []settings.IntelModel{
 	{Name: "flex140", DeviceIDs: []string{"56c1"}, VRAMGiB: 5, Driver: i915},
 	{Name: "flex170", DeviceIDs: []string{"56c0"}, VRAMGiB: 14, Driver: i915},
@@ -53,11 +56,14 @@ var intelCatalogue = []settings.IntelModel{
 	{Name: "b60", DeviceIDs: []string{"e211"}, VRAMGiB: 24, Driver: xe},
 }
 
-// integratedFamilies gives the driver by the first half of a PCI id, which a generation of processors shares.
+// integratedFamilies recognises integrated GPUs, and gives their kernel driver. The key is the first half of the PCI
+// device id, which a generation of processors shares.
 var integratedFamilies = map[string]string{
-	"19": i915, "59": i915, "3e": i915, "9b": i915, "8a": i915, "9a": i915, "4c": i915, "46": i915, "a7": i915, "7d": i915, "64": xe, "b0": xe,
+	"19": i915, "59": i915, "3e": i915, "9b": i915, "8a": i915, "9a": i915, "4c": i915, "46": i915,
+	"a7": i915, "7d": i915, "64": xe, "b0": xe,
 }
 
+// intelIDLabel matches Node Feature Discovery's labels for Intel GPUs. Its first two groups are the PCI class and the device id.
 var intelIDLabel = regexp.MustCompile(`^gpu\.intel\.com/device-id\.(03[08]0)-([0-9a-f]{4})\.(present|count)$`)
 
 func isIntelGPU(name corev1.ResourceName) bool {
@@ -74,7 +80,8 @@ type intelChip struct {
 	functions int64
 }
 
-func readIntel(e evidence) ([]Devices, error) {
+// readIntel works out a node's Intel devices. It ignores integrated GPUs, so a node that has only those counts as a CPU node.
+func readIntel(e nodeInfo) ([]Devices, error) {
 	chips := intelChipsOf(e)
 	discrete := slices.DeleteFunc(slices.Clone(chips), func(chip intelChip) bool { return chip.integrated })
 	switch {
@@ -86,18 +93,18 @@ func readIntel(e evidence) ([]Devices, error) {
 		return e.asStated(kaiwo.Intel)
 	}
 	var all []Devices
-	for _, o := range e.current() {
-		// A lone model may be on either driver.
-		behind := slices.DeleteFunc(slices.Clone(chips), func(chip intelChip) bool {
+	for _, o := range e.activeOffers() {
+		// Find the chips that this resource may stand for. If the node has only one model, that may be on either driver.
+		candidates := slices.DeleteFunc(slices.Clone(chips), func(chip intelChip) bool {
 			return len(chips) > 1 && chip.Driver != "" && intelPrefix+chip.Driver != string(o.resource)
 		})
-		if len(behind) == 0 || behind[0].integrated {
+		if len(candidates) == 0 || candidates[0].integrated {
 			continue
 		}
-		if err := checkIntelAlone(behind, o, e.stated); err != nil {
+		if err := checkOneIntelModel(candidates, o, e.stated); err != nil {
 			return nil, err
 		}
-		all = append(all, behind[0].devices(o, e.stated))
+		all = append(all, candidates[0].devices(o, e.stated))
 	}
 	if len(all) == 0 {
 		return nil, offersNone("Intel")
@@ -105,18 +112,22 @@ func readIntel(e evidence) ([]Devices, error) {
 	return all, nil
 }
 
-// checkIntelAlone makes sure that a resource stands for one model. The labels count a chip even if the plugin hides it.
-func checkIntelAlone(behind []intelChip, o offer, stated statement) error {
-	if len(behind) == 1 || stated.kind != "" {
+// checkOneIntelModel returns an error if a resource may stand for more than one model. The labels list a chip even if
+// the device plugin hides it, so a discrete GPU beside an integrated one passes if the capacity fits the discrete one
+// alone.
+func checkOneIntelModel(candidates []intelChip, o offer, stated statedHardware) error {
+	if len(candidates) == 1 || stated.kind != "" {
 		return nil
 	}
-	if own := behind[0].functions; behind[1].integrated && own > 0 && o.capacity%own == 0 && o.capacity%(own+1) != 0 {
+	if own := candidates[0].functions; candidates[1].integrated && own > 0 && o.capacity%own == 0 && o.capacity%(own+1) != 0 {
 		return nil
 	}
-	return unusable("the node's %s may be either of two GPUs, %s and %s; hide one with the device plugin's -deny-ids, and then set the label %s",
-		o.resource, behind[0].DeviceIDs[0], behind[1].DeviceIDs[0], keys.StatedKind)
+	return unusable("the node's %s may be either of two GPUs, %s and %s; hide one with the device plugin's -deny-ids, "+
+		"and then set the label %s",
+		o.resource, candidates[0].DeviceIDs[0], candidates[1].DeviceIDs[0], keys.StatedKind)
 }
 
+// intelChipOf looks a PCI device id up in the catalogue, and else among the integrated families.
 func intelChipOf(id string, catalogue []settings.IntelModel) intelChip {
 	chip := intelChip{IntelModel: settings.IntelModel{Driver: integratedFamilies[id[:min(len(id), 2)]]}}
 	chip.integrated = chip.Driver != ""
@@ -127,8 +138,8 @@ func intelChipOf(id string, catalogue []settings.IntelModel) intelChip {
 	return chip
 }
 
-// intelChipsOf lists discrete GPUs before integrated ones.
-func intelChipsOf(e evidence) []intelChip {
+// intelChipsOf lists the models of GPU that the node's labels name, discrete ones before integrated ones.
+func intelChipsOf(e nodeInfo) []intelChip {
 	catalogue := slices.Concat(e.added.Intel, intelCatalogue)
 	classOf, inClass := map[string]string{}, map[string]int64{}
 	for key, value := range e.labels {
@@ -142,7 +153,8 @@ func intelChipsOf(e evidence) []intelChip {
 	var discrete, integrated []intelChip
 	for _, id := range slices.Sorted(maps.Keys(classOf)) {
 		chip := intelChipOf(id, catalogue)
-		if chip.class = classOf[id]; chip.integrated {
+		chip.class = classOf[id]
+		if chip.integrated {
 			integrated = append(integrated, chip)
 			inClass[chip.class]--
 		} else if !slices.ContainsFunc(discrete, func(other intelChip) bool { return other.Name != "" && other.Name == chip.Name }) {
@@ -150,7 +162,8 @@ func intelChipsOf(e evidence) []intelChip {
 		}
 	}
 	product := strings.ToLower(strings.ReplaceAll(e.labels[intelPrefix+"product"], "_", ""))
-	if i := slices.IndexFunc(catalogue, func(model settings.IntelModel) bool { return model.Name == product }); i >= 0 && len(discrete) == 0 {
+	i := slices.IndexFunc(catalogue, func(model settings.IntelModel) bool { return model.Name == product })
+	if i >= 0 && len(discrete) == 0 {
 		discrete = []intelChip{{IntelModel: catalogue[i]}}
 	}
 	if len(discrete) == 1 {
@@ -159,11 +172,13 @@ func intelChipsOf(e evidence) []intelChip {
 	return append(discrete, integrated...)
 }
 
-// devices infers the kind, which no label gives. Sharing multiplies what the plugin offers.
-// With SR-IOV it offers the functions and withholds their parents, which the labels still count.
-func (c intelChip) devices(o offer, stated statement) Devices {
+// devices describes the devices that a resource offers of this chip. No label says whether they are whole, partitioned
+// or shared, so that is inferred from the counts. With sharing, the plugin offers more devices than the labels count.
+// With SR-IOV it offers the virtual functions but not their parent GPUs, which the labels still count.
+func (c intelChip) devices(o offer, stated statedHardware) Devices {
 	kind, perGPU := kaiwo.Whole, int64(1)
-	switch parents := c.functions - o.capacity; {
+	parents := c.functions - o.capacity
+	switch {
 	case c.functions > 0 && parents < 0:
 		kind, perGPU = kaiwo.Shared, divideUp(o.capacity, c.functions)
 	case parents > 0 && o.capacity >= 2*parents:
@@ -171,7 +186,8 @@ func (c intelChip) devices(o offer, stated statement) Devices {
 	}
 	gib := c.VRAMGiB
 	if stated.kind != "" && stated.kind != kind {
-		if kind, perGPU = stated.kind, 1; kind == kaiwo.Partitioned {
+		kind, perGPU = stated.kind, 1
+		if kind == kaiwo.Partitioned {
 			gib, perGPU = 0, max(1, c.VRAMGiB/max(stated.gib, 1))
 		}
 	} else if kind == kaiwo.Partitioned {
@@ -183,7 +199,8 @@ func (c intelChip) devices(o offer, stated statement) Devices {
 	}}
 }
 
-func readPublishedIntel(p published, e evidence) (d vram.Device, integrated bool) {
+// readIntelDRADevice describes one device that Intel's DRA driver publishes, and reports whether it is an integrated GPU.
+func readIntelDRADevice(p publishedDevice, e nodeInfo) (d vram.Device, integrated bool) {
 	catalogue := slices.Concat(e.added.Intel, intelCatalogue)
 	chip := intelChipOf(strings.TrimPrefix(strings.ToLower(p.text("pciId")), "0x"), catalogue)
 	if named, _ := vram.ModelName(p.text("model"), intelBrands); chip.Name == "" && named != "unknown" {
@@ -192,8 +209,11 @@ func readPublishedIntel(p published, e evidence) (d vram.Device, integrated bool
 			chip.VRAMGiB = catalogue[i].VRAMGiB
 		}
 	}
-	d = vram.Device{Vendor: kaiwo.Intel, Class: intelDriver, Model: cmp.Or(e.stated.model, chip.Name), Kind: kaiwo.Whole, GiB: cmp.Or(p.gib(), e.stated.gib), PerGPU: 1}
-	// Drivers before 0.11 give no type, and the largest function has half of a GPU.
+	d = vram.Device{
+		Vendor: kaiwo.Intel, Class: intelDriver, Model: cmp.Or(e.stated.model, chip.Name), Kind: kaiwo.Whole,
+		GiB: cmp.Or(p.gib(), e.stated.gib), PerGPU: 1,
+	}
+	// Drivers before 0.11 give no type, so guess from the size: the largest virtual function has half of a GPU.
 	guessedPart := e.stated.kind == kaiwo.Partitioned || e.stated.kind == "" && d.GiB > 0 && 4*d.GiB <= 3*chip.VRAMGiB
 	if typ := p.text("type"); typ == "vf" || typ == "" && guessedPart {
 		d.Kind, d.PerGPU = kaiwo.Partitioned, partsOf(chip.VRAMGiB, d.GiB)

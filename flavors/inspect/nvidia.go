@@ -25,6 +25,7 @@ const (
 	migClass     = "mig.nvidia.com"
 )
 
+// nvidia describes NVIDIA's GPUs, as its device plugin, GPU Feature Discovery and its DRA driver present them.
 var nvidia = register(vendor{
 	name: kaiwo.NVIDIA, resource: nvidiaGPU,
 	ambiguous: []corev1.ResourceName{nvidiaGPU},
@@ -32,16 +33,16 @@ var nvidia = register(vendor{
 	models: func(settings.Models) []string {
 		return namesOf(nvidiaCards, func(card NVIDIACard) string { return card.Model })
 	},
-	// Network cards share the domain.
+	// Not every nvidia.com resource is a GPU: network cards use the domain too.
 	isGPU: func(name corev1.ResourceName) bool {
 		return name == nvidiaGPU || name == nvidiaGPU+sharedSuffix || strings.HasPrefix(string(name), migPrefix)
 	},
-	// GPUs for virtual machines go by their product, in capitals.
-	withholds: func(name corev1.ResourceName) bool {
+	// The resource for a GPU that is given to virtual machines is named after the product, in capitals.
+	isWithheld: func(name corev1.ResourceName) bool {
 		product, own := strings.CutPrefix(string(name), nvidiaPrefix)
 		return own && product != strings.ToLower(product)
 	},
-	announces: func(key, value string) bool {
+	isPresenceLabel: func(key, value string) bool {
 		switch key {
 		case nvidiaGPU + ".product", nvidiaGPU + ".count", nvidiaGPU + ".memory", gkeAccelerator:
 			return true
@@ -54,18 +55,21 @@ var nvidia = register(vendor{
 		return value == "nvidia" && (strings.HasSuffix(key, "-gpu-manufacturer") || key == "kubernetes.azure.com/accelerator")
 	},
 	read: readNVIDIA,
-	dra:  draDriver{name: nvidiaDriver, classes: []string{nvidiaDriver, migClass}, read: readPublishedNVIDIA},
+	dra:  draDriver{name: nvidiaDriver, classes: []string{nvidiaDriver, migClass}, read: readNVIDIADRADevice},
 })
 
 var (
 	nvidiaBrands = []string{"nvidia", "tesla", "geforce", "grid", "pro"}
-	// A vGPU profile ends in its memory and its class, as in GRID-V100DX-8Q.
+	// vgpuProfile matches the product name of a vGPU, which ends in its memory and its class, as in GRID-V100DX-8Q.
 	vgpuProfile = regexp.MustCompile(`^(.+?)(D|DX|X|XM|L)?(-\d)?-\d+[ABCQ]$`)
 )
 
-func readNVIDIA(e evidence) ([]Devices, error) {
+// readNVIDIA works out a node's NVIDIA devices from the labels of GPU Feature Discovery, or from a cloud's labels if
+// those are missing.
+func readNVIDIA(e nodeInfo) ([]Devices, error) {
 	labels := gfdLabels(e.labels)
-	switch product := labels.of(nvidiaGPU, "product"); {
+	product := labels.of(nvidiaGPU, "product")
+	switch {
 	case strings.HasPrefix(labels.of(nvidiaGPU, "workload.config"), "vm-"):
 		return nil, passedThrough("NVIDIA")
 	case strings.HasSuffix(product, "-MIG-INVALID"):
@@ -82,8 +86,9 @@ func readNVIDIA(e evidence) ([]Devices, error) {
 	return labels.read(e)
 }
 
-// readPublishedNVIDIA leaves out the type vfio, which has a class of its own.
-func readPublishedNVIDIA(p published, e evidence) (d vram.Device, integrated bool) {
+// readNVIDIADRADevice describes one device that NVIDIA's DRA driver publishes. It gives no class to a device of the
+// type vfio, which is in a DeviceClass of its own, so that the caller skips it.
+func readNVIDIADRADevice(p publishedDevice, e nodeInfo) (d vram.Device, integrated bool) {
 	d = vram.Device{Vendor: kaiwo.NVIDIA, Kind: kaiwo.Whole, GiB: cmp.Or(p.gib(), e.stated.gib), PerGPU: 1}
 	switch p.text("type") {
 	case "gpu":
@@ -101,22 +106,24 @@ func readPublishedNVIDIA(p published, e evidence) (d vram.Device, integrated boo
 // gfdLabels are a node's labels, read as GPU Feature Discovery writes them: each resource has a set under its own name.
 type gfdLabels map[string]string
 
+// of returns one label of a resource, such as nvidia.com/gpu.memory.
 func (l gfdLabels) of(resource, fact string) string {
 	return l[resource+"."+fact]
 }
 
+// allInMIG reports whether every GPU of the node is in MIG mode, which the labels show as zero replicas of nvidia.com/gpu.
 func (l gfdLabels) allInMIG() bool {
 	return l.of(nvidiaGPU, "replicas") == "0"
 }
 
-// product splits a label such as NVIDIA-A100-SXM4-40GB-MIG-1g.5gb-SHARED.
+// product splits a product label such as NVIDIA-A100-SXM4-40GB-MIG-1g.5gb-SHARED into the card and the MIG profile, if any.
 func (l gfdLabels) product() (card, migProfile string) {
 	card, migProfile, _ = strings.Cut(strings.TrimSuffix(l.of(nvidiaGPU, "product"), "-SHARED"), "-MIG-")
 	return card, migProfile
 }
 
 // read takes the types of device from the labels, and checks that the node offers just those.
-func (l gfdLabels) read(e evidence) ([]Devices, error) {
+func (l gfdLabels) read(e nodeInfo) ([]Devices, error) {
 	var names []string
 	for key := range l {
 		if name, counted := strings.CutSuffix(key, ".count"); counted && strings.HasPrefix(name, migPrefix) {
@@ -128,7 +135,7 @@ func (l gfdLabels) read(e evidence) ([]Devices, error) {
 	if !l.allInMIG() {
 		names = append(names, nvidiaGPU)
 	}
-	offers := e.current()
+	offers := e.activeOffers()
 	all := make([]Devices, len(names))
 	agree := len(offers) == len(names)
 	for i, name := range names {
@@ -137,11 +144,12 @@ func (l gfdLabels) read(e evidence) ([]Devices, error) {
 		if at >= 0 {
 			replicas := max(positive(l.of(name, "replicas")), 1)
 			if d.Count == 0 || name == nvidiaGPU && sliced {
-				// The label counts the sliced cards too.
+				// Take the count from the capacity: the label is missing, or counts the cards that are in MIG mode too.
 				d.Count = divideUp(offers[at].capacity, replicas) * replicas
 			}
 			d.Resource = offers[at].resource
-			// A few missing devices are a fault. No more than there are GPUs is a plugin that has not seen the split.
+			// A few missing devices are a hardware fault, and are tolerated. But a split node that offers no more
+			// devices than it has GPUs has a device plugin that has not seen the split.
 			stale := name == nvidiaGPU && d.Count > offers[at].capacity && d.PerGPU > 1 && offers[at].capacity <= d.Count/d.PerGPU
 			agree = agree && offers[at].capacity <= d.Count && !stale && (replicas > 1 || string(d.Resource) == name)
 		}
@@ -155,10 +163,13 @@ func (l gfdLabels) read(e evidence) ([]Devices, error) {
 	return all, nil
 }
 
-// devices describes what the labels under one resource name say.
-func (l gfdLabels) devices(name string, stated statement) Devices {
+// devices returns the devices that the labels of one resource name describe.
+func (l gfdLabels) devices(name string, stated statedHardware) Devices {
 	card, mib := l.card(), positive(l.of(name, "memory"))
-	d := Devices{Count: positive(l.of(name, "count")), Device: vram.Device{Vendor: kaiwo.NVIDIA, Model: card.Model, Kind: kaiwo.Whole, Resource: corev1.ResourceName(name), PerGPU: 1}}
+	d := Devices{
+		Count:  positive(l.of(name, "count")),
+		Device: vram.Device{Vendor: kaiwo.NVIDIA, Model: card.Model, Kind: kaiwo.Whole, Resource: corev1.ResourceName(name), PerGPU: 1},
+	}
 	_, profile := l.product()
 	if own, sliced := strings.CutPrefix(name, migPrefix); sliced {
 		profile = own
@@ -167,8 +178,9 @@ func (l gfdLabels) devices(name string, stated statement) Devices {
 	case profile != "":
 		slice := card.Slice(profile)
 		d.Kind, d.PerGPU, d.Isolated, mib = kaiwo.Partitioned, slice.PerGPU, true, cmp.Or(mib, slice.MiB)
-	case l.isGuest():
-		// The driver reserves some memory, and the largest fraction has half. In doubt it is a fraction.
+	case l.isVGPU():
+		// A vGPU with over three quarters of the card's memory is the whole card, since the driver reserves some and
+		// the largest fraction has half. If the card is unknown, assume a fraction.
 		guess := kaiwo.Partitioned
 		if card.MiB > 0 && 4*mib > 3*card.MiB {
 			guess = kaiwo.Whole
@@ -182,7 +194,8 @@ func (l gfdLabels) devices(name string, stated statement) Devices {
 	return d.shared(cmp.Or(mib, stated.gib*1024), positive(l.of(name, "replicas")), l.of(name, "sharing-strategy") == "mps")
 }
 
-// shared gives devices their size, and multiplies them if each is shared. MPS caps a share's memory; time-slicing does not.
+// shared returns the devices with their size set from mib. If each is shared as several replicas, it returns the shares
+// instead. MPS caps a share's memory; time-slicing does not.
 func (d Devices) shared(mib, replicas int64, mps bool) Devices {
 	if replicas > 1 {
 		d.Kind, d.Count, d.PerGPU, d.Isolated, d.Unreserved = kaiwo.Shared, d.Count*replicas, d.PerGPU*replicas, false, !mps
@@ -194,14 +207,16 @@ func (d Devices) shared(mib, replicas int64, mps bool) Devices {
 	return d
 }
 
-func (l gfdLabels) isGuest() bool {
+// isVGPU reports whether the node is a virtual machine whose GPUs are vGPUs.
+func (l gfdLabels) isVGPU() bool {
 	return l[nvidiaPrefix+"vgpu.present"] == "true" || l[nvidiaPrefix+"vgpu.host-driver-version"] != ""
 }
 
+// card looks up the physical card behind the node's devices.
 func (l gfdLabels) card() NVIDIACard {
 	product, profile := l.product()
-	if match := vgpuProfile.FindStringSubmatch(product); match != nil && l.isGuest() {
-		// D stands for the card with double the memory.
+	if match := vgpuProfile.FindStringSubmatch(product); match != nil && l.isVGPU() {
+		// D stands for the card with double the memory, so pick the model's largest size, and otherwise its smallest.
 		if strings.HasPrefix(match[2], "D") {
 			return nvidiaCardOf(match[1], math.MaxInt32)
 		}

@@ -14,12 +14,13 @@ const (
 	gkeAccelerator = gkePrefix + "accelerator"
 )
 
-// karpenterPrefixes start the labels name, count and, on AWS, memory.
+// karpenterPrefixes are the prefixes of Karpenter's GPU labels in each cloud. They are followed by name, count and, on AWS, memory.
 var karpenterPrefixes = []string{"karpenter.k8s.aws/instance-gpu-", "eks.amazonaws.com/instance-gpu-", "karpenter.azure.com/sku-gpu-"}
 
-// readCloudNVIDIA reads a node without GPU Feature Discovery.
-func readCloudNVIDIA(e evidence) ([]Devices, error) {
-	offers := e.current()
+// readCloudNVIDIA reads a node without GPU Feature Discovery, from the labels of GKE or Karpenter, or else from what
+// the admin has stated.
+func readCloudNVIDIA(e nodeInfo) ([]Devices, error) {
+	offers := e.activeOffers()
 	if len(offers) > 1 || offers[0].resource != nvidiaGPU && e.stated.kind == "" {
 		return nil, inconsistent("no MIG or shared devices", offers, "start NVIDIA's GPU Feature Discovery on it")
 	}
@@ -38,11 +39,15 @@ func readCloudNVIDIA(e evidence) ([]Devices, error) {
 	return stated, err
 }
 
-func readGKE(e evidence, product string, o offer) Devices {
+// readGKE reads a node's devices from GKE's labels, which also tell of MIG and sharing.
+func readGKE(e nodeInfo, product string, o offer) Devices {
 	// GKE names a size only where it is not the smallest.
 	card := nvidiaCardOf(product, 1)
 	replicas := max(positive(e.labels[gkePrefix+"max-shared-clients-per-gpu"]), 1)
-	d := Devices{Count: divideUp(o.capacity, replicas), Device: vram.Device{Vendor: kaiwo.NVIDIA, Model: card.Model, Kind: kaiwo.Whole, Resource: o.resource, PerGPU: 1}}
+	d := Devices{
+		Count:  divideUp(o.capacity, replicas),
+		Device: vram.Device{Vendor: kaiwo.NVIDIA, Model: card.Model, Kind: kaiwo.Whole, Resource: o.resource, PerGPU: 1},
+	}
 	mib := card.MiB
 	if profile := e.labels[gkePrefix+"gpu-partition-size"]; profile != "" {
 		slice := card.Slice(profile)
@@ -53,22 +58,29 @@ func readGKE(e evidence, product string, o offer) Devices {
 	return d
 }
 
-// readKarpenter has labels of the instance type, which know nothing of how the device plugin offers its GPUs.
-func readKarpenter(e evidence, prefix string, o offer) ([]Devices, error) {
+// readKarpenter reads a node's devices from Karpenter's labels. Those describe the instance type, and not how the
+// device plugin offers its GPUs, so if there are more devices than GPUs the admin has to state their kind.
+func readKarpenter(e nodeInfo, prefix string, o offer) ([]Devices, error) {
 	mib, count := positive(e.labels[prefix+"memory"]), e.labels[prefix+"count"]
 	card := nvidiaCardOf(e.labels[prefix+"name"], mib)
 	gpus := positive(count)
-	d := Devices{Count: max(gpus, o.capacity), Device: vram.Device{Vendor: kaiwo.NVIDIA, Model: card.Model, Kind: kaiwo.Whole, Resource: o.resource, PerGPU: 1}}
-	switch split := gpus > 0 && o.capacity > gpus; {
+	d := Devices{
+		Count:  max(gpus, o.capacity),
+		Device: vram.Device{Vendor: kaiwo.NVIDIA, Model: card.Model, Kind: kaiwo.Whole, Resource: o.resource, PerGPU: 1},
+	}
+	split := gpus > 0 && o.capacity > gpus
+	switch {
 	case split && e.stated.kind == "":
-		return nil, inconsistent(fmt.Sprintf("%d GPUs", gpus), []offer{o}, "start NVIDIA's GPU Feature Discovery on it, or set the label "+keys.StatedKind)
+		return nil, inconsistent(fmt.Sprintf("%d GPUs", gpus), []offer{o},
+			"start NVIDIA's GPU Feature Discovery on it, or set the label "+keys.StatedKind)
 	case split:
 		d.Kind, d.PerGPU, d.GiB = e.stated.kind, divideUp(o.capacity, gpus), e.stated.gib
-		if d.Isolated, d.Unreserved = d.Kind == kaiwo.Partitioned, d.Kind == kaiwo.Shared; d.Isolated {
+		d.Isolated, d.Unreserved = d.Kind == kaiwo.Partitioned, d.Kind == kaiwo.Shared
+		if d.Isolated {
 			return []Devices{d}, nil
 		}
 	case count == "0":
-		// An instance with a fraction of a GPU.
+		// A count of 0 stands for an instance with a fraction of a GPU.
 		d.Kind, d.PerGPU = kaiwo.Partitioned, max(1, card.MiB/max(mib, 1))
 	}
 	d.GiB = cmp.Or(gibOf(mib), e.stated.gib, gibOf(card.MiB))

@@ -17,6 +17,7 @@ var (
 	karpenter = fleet.KarpenterL4("n")
 )
 
+// guest returns a virtual machine with one vGPU.
 func guest(product string, mib int64) fleet.Builder {
 	return fleet.NVIDIA("n", product, mib, 1).Labels(gfd, "vgpu.present=true vgpu.host-driver-version=550.90.05 mig.capable=true")
 }
@@ -31,41 +32,72 @@ var readableNVIDIA = cases{
 	"GKE":          {gke, "7 nvidia.com/gpu: a100 partitioned 5Gi 1/7 isolated"},
 	"Karpenter":    {karpenter, "1 nvidia.com/gpu: l4 whole 23Gi 1/1"},
 
-	"time-sliced, renamed": {fleet.L40SMPS("n").Label(gfd+"gpu.sharing-strategy", "time-slicing"), "8 nvidia.com/gpu.shared: l40s shared 45Gi 1/4 unreserved"},
+	"time-sliced, renamed": {
+		fleet.L40SMPS("n").Label(gfd+"gpu.sharing-strategy", "time-slicing"), "8 nvidia.com/gpu.shared: l40s shared 45Gi 1/4 unreserved",
+	},
 	"MPS under the usual name": {
-		fleet.L40S("n").Labels(gfd, "gpu.product=NVIDIA-L40S-SHARED gpu.replicas=2 gpu.sharing-strategy=mps").Resource(fleet.NVIDIAGPU, "4"),
+		fleet.L40S("n").Labels(gfd, "gpu.product=NVIDIA-L40S-SHARED gpu.replicas=2 gpu.sharing-strategy=mps").
+			Resource(fleet.NVIDIAGPU, "4"),
 		"4 nvidia.com/gpu: l40s shared 23Gi 1/2",
 	},
 	"shared slices": {
-		fleet.A100Single("n").Labels(gfd, "gpu.product=A100-SXM4-40GB-MIG-1g.5gb-SHARED gpu.replicas=2 gpu.sharing-strategy=time-slicing").Resource(fleet.NVIDIAGPU, "112"),
+		fleet.A100Single("n").Labels(gfd, "gpu.product=A100-SXM4-40GB-MIG-1g.5gb-SHARED gpu.replicas=2 gpu.sharing-strategy=time-slicing").
+			Resource(fleet.NVIDIAGPU, "112"),
 		"112 nvidia.com/gpu: a100 shared 5Gi 1/14 unreserved",
 	},
 	"some cards sliced": {
-		h100.Labels(gfd, "mig.strategy=mixed mig-1g.10gb.me.count=2 mig-1g.10gb.me.memory=9984").Resource(fleet.NVIDIAGPU, "6").Resource(gfd+"mig-1g.10gb.me", "2"),
+		h100.Labels(gfd, "mig.strategy=mixed mig-1g.10gb.me.count=2 mig-1g.10gb.me.memory=9984").
+			Resource(fleet.NVIDIAGPU, "6").Resource(gfd+"mig-1g.10gb.me", "2"),
 		"6 nvidia.com/gpu: h100 whole 80Gi 1/1; 2 nvidia.com/mig-1g.10gb.me: h100 partitioned 10Gi 1/7 isolated",
 	},
-	"a slice smaller than its name": {fleet.NVIDIA("n", "NVIDIA-H100-NVL-MIG-1g.12gb", 11008, 7), "7 nvidia.com/gpu: h100-nvl partitioned 11Gi 1/7 isolated"},
-	"one profile, two counts":       {fleet.NVIDIA("n", "NVIDIA-A100-PCIE-40GB-MIG-1g.10gb", 9984, 4), "4 nvidia.com/gpu: a100 partitioned 10Gi 1/4 isolated"},
-	"a name given up":               {fleet.L40SMPS("n").Resource(fleet.NVIDIAGPU, "2").Allocatable(fleet.NVIDIAGPU, "0"), "8 nvidia.com/gpu.shared: l40s shared 12Gi 1/4"},
-	"a GPU off the bus":             {h100.Resource(fleet.NVIDIAGPU, "7"), "8 nvidia.com/gpu: h100 whole 80Gi 1/1"},
-	"a plugin that restarts":        {h100.Allocatable(fleet.NVIDIAGPU, "0"), "8 nvidia.com/gpu: h100 whole 80Gi 1/1"},
-	"no memory label":               {h100.WithoutLabels("gpu.memory"), "8 nvidia.com/gpu: h100 whole 80Gi 1/1"},
-	"an old driver":                 {fleet.NVIDIA("n", "A100-PCIE-40GB", 40536, 2), "2 nvidia.com/gpu: a100 whole 40Gi 1/1"},
-	"a product not catalogued":      {fleet.NVIDIA("n", "NVIDIA-GeForce-RTX-4090", 24564, 1), "1 nvidia.com/gpu: rtx-4090 whole 24Gi 1/1"},
-	"an integrated GPU beside":      {h100.Label("gpu.intel.com/device-id.0300-a7a0.present", "true").Resource(fleet.I915, "1"), "8 nvidia.com/gpu: h100 whole 80Gi 1/1"},
+	"a slice smaller than its name": {
+		fleet.NVIDIA("n", "NVIDIA-H100-NVL-MIG-1g.12gb", 11008, 7), "7 nvidia.com/gpu: h100-nvl partitioned 11Gi 1/7 isolated",
+	},
+	"one profile, two counts": {
+		fleet.NVIDIA("n", "NVIDIA-A100-PCIE-40GB-MIG-1g.10gb", 9984, 4), "4 nvidia.com/gpu: a100 partitioned 10Gi 1/4 isolated",
+	},
+	"a name given up": {
+		fleet.L40SMPS("n").Resource(fleet.NVIDIAGPU, "2").Allocatable(fleet.NVIDIAGPU, "0"),
+		"8 nvidia.com/gpu.shared: l40s shared 12Gi 1/4",
+	},
+	"a GPU off the bus":        {h100.Resource(fleet.NVIDIAGPU, "7"), "8 nvidia.com/gpu: h100 whole 80Gi 1/1"},
+	"a plugin that restarts":   {h100.Allocatable(fleet.NVIDIAGPU, "0"), "8 nvidia.com/gpu: h100 whole 80Gi 1/1"},
+	"no memory label":          {h100.WithoutLabels("gpu.memory"), "8 nvidia.com/gpu: h100 whole 80Gi 1/1"},
+	"an old driver":            {fleet.NVIDIA("n", "A100-PCIE-40GB", 40536, 2), "2 nvidia.com/gpu: a100 whole 40Gi 1/1"},
+	"a product not catalogued": {fleet.NVIDIA("n", "NVIDIA-GeForce-RTX-4090", 24564, 1), "1 nvidia.com/gpu: rtx-4090 whole 24Gi 1/1"},
+	"an integrated GPU beside": {
+		h100.Label("gpu.intel.com/device-id.0300-a7a0.present", "true").Resource(fleet.I915, "1"), "8 nvidia.com/gpu: h100 whole 80Gi 1/1",
+	},
 
-	"a vGPU with all of a card":  {guest("NVIDIA-A10-24Q", 24512), "1 nvidia.com/gpu: a10 whole 24Gi 1/1"},
-	"a vGPU with half":           {guest("GRID-V100-8C", 8192), "1 nvidia.com/gpu: v100 partitioned 8Gi 1/2"},
-	"a vGPU of the larger card":  {guest("GRID-V100DX-16Q", 16384), "1 nvidia.com/gpu: v100 partitioned 16Gi 1/2"},
-	"a vGPU of an unknown card":  {guest("NVIDIA-A16-16Q", 16384), "1 nvidia.com/gpu: a16 partitioned 16Gi 1/1"},
-	"a vGPU stated to be whole":  {stating(guest("NVIDIA-A16-16Q", 16384), "kind=whole"), "1 nvidia.com/gpu: a16 whole 16Gi 1/1"},
-	"GKE, with a size":           {gke.WithoutLabels("partition").Label("cloud.google.com/gke-accelerator", "nvidia-h100-mega-80gb"), "7 nvidia.com/gpu: h100 whole 80Gi 1/1"},
-	"GKE, time-sharing":          {gke.Labels("cloud.google.com/gke-", "gpu-sharing-strategy=time-sharing max-shared-clients-per-gpu=3").Resource(fleet.NVIDIAGPU, "21"), "21 nvidia.com/gpu: a100 shared 5Gi 1/21 unreserved"},
-	"Karpenter, a fraction":      {karpenter.Labels("karpenter.k8s.aws/instance-gpu-", "count=0 memory=2861"), "1 nvidia.com/gpu: l4 partitioned 3Gi 1/8"},
-	"Karpenter, stated shared":   {stating(karpenter, "kind=shared").Resource(fleet.NVIDIAGPU, "4"), "4 nvidia.com/gpu: l4 shared 23Gi 1/4 unreserved"},
-	"Karpenter on Azure":         {cpu.Labels("karpenter.azure.com/sku-gpu-", "name=T4 count=1").Resource(fleet.NVIDIAGPU, "1"), "1 nvidia.com/gpu: t4 whole 15Gi 1/1"},
-	"stated slices":              {stating(cpu, "model=H100 vram=10Gi kind=partitioned").Resource(fleet.NVIDIAGPU, "7"), "7 nvidia.com/gpu: h100 partitioned 10Gi 1/1 isolated"},
-	"nothing but the statement":  {stating(cpu, "model=H200 vram=141Gi").Resource(fleet.NVIDIAGPU, "8"), "8 nvidia.com/gpu: h200 whole 141Gi 1/1"},
+	"a vGPU with all of a card": {guest("NVIDIA-A10-24Q", 24512), "1 nvidia.com/gpu: a10 whole 24Gi 1/1"},
+	"a vGPU with half":          {guest("GRID-V100-8C", 8192), "1 nvidia.com/gpu: v100 partitioned 8Gi 1/2"},
+	"a vGPU of the larger card": {guest("GRID-V100DX-16Q", 16384), "1 nvidia.com/gpu: v100 partitioned 16Gi 1/2"},
+	"a vGPU of an unknown card": {guest("NVIDIA-A16-16Q", 16384), "1 nvidia.com/gpu: a16 partitioned 16Gi 1/1"},
+	"a vGPU stated to be whole": {stating(guest("NVIDIA-A16-16Q", 16384), "kind=whole"), "1 nvidia.com/gpu: a16 whole 16Gi 1/1"},
+	"GKE, with a size": {
+		gke.WithoutLabels("partition").Label("cloud.google.com/gke-accelerator", "nvidia-h100-mega-80gb"),
+		"7 nvidia.com/gpu: h100 whole 80Gi 1/1",
+	},
+	"GKE, time-sharing": {
+		gke.Labels("cloud.google.com/gke-", "gpu-sharing-strategy=time-sharing max-shared-clients-per-gpu=3").
+			Resource(fleet.NVIDIAGPU, "21"), "21 nvidia.com/gpu: a100 shared 5Gi 1/21 unreserved",
+	},
+	"Karpenter, a fraction": {
+		karpenter.Labels("karpenter.k8s.aws/instance-gpu-", "count=0 memory=2861"), "1 nvidia.com/gpu: l4 partitioned 3Gi 1/8",
+	},
+	"Karpenter, stated shared": {
+		stating(karpenter, "kind=shared").Resource(fleet.NVIDIAGPU, "4"), "4 nvidia.com/gpu: l4 shared 23Gi 1/4 unreserved",
+	},
+	"Karpenter on Azure": {
+		cpu.Labels("karpenter.azure.com/sku-gpu-", "name=T4 count=1").Resource(fleet.NVIDIAGPU, "1"), "1 nvidia.com/gpu: t4 whole 15Gi 1/1",
+	},
+	"stated slices": {
+		stating(cpu, "model=H100 vram=10Gi kind=partitioned").Resource(fleet.NVIDIAGPU, "7"),
+		"7 nvidia.com/gpu: h100 partitioned 10Gi 1/1 isolated",
+	},
+	"nothing but the statement": {
+		stating(cpu, "model=H200 vram=141Gi").Resource(fleet.NVIDIAGPU, "8"), "8 nvidia.com/gpu: h200 whole 141Gi 1/1",
+	},
 	"discovery wins over clouds": {h100.Label("cloud.google.com/gke-accelerator", "nvidia-l4"), "8 nvidia.com/gpu: h100 whole 80Gi 1/1"},
 }
 
@@ -83,8 +115,10 @@ func TestNVIDIA(t *testing.T) {
 		"a stale plugin":           {fleet.A100Single("n").Resource(fleet.NVIDIAGPU, "8"), "inconsistent"},
 		"a plugin that hides none": {fleet.T4TimeSliced("n").Resource(fleet.NVIDIAGPU, "4"), "inconsistent"},
 		"half of a mixed node":     {h100Mixed.Resource(gfd+"mig-2g.20gb", "0"), "inconsistent"},
-		"a model of two sizes":     {cpu.Label("karpenter.azure.com/sku-gpu-name", "A100").Resource(fleet.NVIDIAGPU, "1"), "stated.gpu.vram"},
-		"split behind Karpenter":   {karpenter.Resource(fleet.NVIDIAGPU, "4"), "stated.gpu.kind"},
+		"a model of two sizes": {
+			cpu.Label("karpenter.azure.com/sku-gpu-name", "A100").Resource(fleet.NVIDIAGPU, "1"), "stated.gpu.vram",
+		},
+		"split behind Karpenter": {karpenter.Resource(fleet.NVIDIAGPU, "4"), "stated.gpu.kind"},
 	})
 }
 

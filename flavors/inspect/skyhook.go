@@ -7,21 +7,23 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Skyhook has been renamed NodeWright. An upgrade copies a node's keys, and the old copy goes stale.
+// Skyhook is NVIDIA's operator for tuning nodes, and has been renamed NodeWright. An upgrade copies a node's labels and
+// annotations to the new prefix, and the old copy goes stale.
 const (
 	skyhookPrefix    = "skyhook.nvidia.com"
 	nodewrightPrefix = "nodewright.nvidia.com"
 	tuningComplete   = "complete"
 )
 
-// Tuning is the name of a Skyhook or NodeWright resource, or empty for none.
+// Tuning is the name of a Skyhook or NodeWright resource that work needs on its nodes, or empty for none.
 type Tuning string
 
+// key returns the key of the node label that holds the tuning's status.
 func (t Tuning) key(prefix string) string {
 	return prefix + "/status_" + string(t)
 }
 
-// On reads a node's labels.
+// On reports, from a node's labels, whether the tuning applies to the node and whether it is complete there.
 func (t Tuning) On(labels map[string]string) (selected, complete bool) {
 	status, selected := labels[t.key(nodewrightPrefix)]
 	if !selected {
@@ -30,7 +32,8 @@ func (t Tuning) On(labels map[string]string) (selected, complete bool) {
 	return selected, status == tuningComplete
 }
 
-// Alternatives are sets of requirements, of which a node meets one if the tuning is complete on it.
+// Alternatives returns the node requirements for the tuning, as one set for each of the two label prefixes. The tuning
+// is complete on a node that meets either set.
 func (t Tuning) Alternatives() [][]corev1.NodeSelectorRequirement {
 	if t == "" {
 		return nil
@@ -44,7 +47,8 @@ func (t Tuning) Alternatives() [][]corev1.NodeSelectorRequirement {
 	}
 }
 
-// SkyhookHold names the marker with which Skyhook or NodeWright holds a node, if there is one.
+// SkyhookHold returns the label, annotation or taint which shows that Skyhook or NodeWright is working on the node, or
+// "" if there is none.
 func SkyhookHold(node *corev1.Node) string {
 	var markers []string
 	for _, prefix := range []string{skyhookPrefix, nodewrightPrefix} {
@@ -52,11 +56,12 @@ func SkyhookHold(node *corev1.Node) string {
 			key := Tuning(resource).key(nodewrightPrefix)
 			return prefix == skyhookPrefix && (node.Labels[key] != "" || node.Annotations[key] != "")
 		}
-		for _, marks := range []map[string]string{node.Labels, node.Annotations} {
-			for key, value := range marks {
+		for _, metadata := range []map[string]string{node.Labels, node.Annotations} {
+			for key, value := range metadata {
 				name, theirs := strings.CutPrefix(key, prefix+"/")
 				kind, resource, _ := strings.Cut(name, "_")
-				if theirs && !stale(resource) && (kind == "cordon" || kind == "runtimeRequiredCordon" || kind == "status" && value == "in_progress") {
+				if theirs && !stale(resource) &&
+					(kind == "cordon" || kind == "runtimeRequiredCordon" || kind == "status" && value == "in_progress") {
 					markers = append(markers, key+"="+value)
 				}
 			}

@@ -11,32 +11,34 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 )
 
-// vendor is all that Kaiwo knows of one maker of GPUs. Each has a file that registers it.
+// vendor is all that Kaiwo knows of one maker of GPUs. To add a vendor, add a file that calls register.
 type vendor struct {
 	name kaiwo.Vendor
-	// resource is the device plugin's usual one. By convention it is also the key of the vendor's taint.
+	// resource is the device plugin's usual resource name. By convention it is also the key of the vendor's taint.
 	resource corev1.ResourceName
-	// ambiguous are the resources under which whole GPUs, partitions and shares may all come.
+	// ambiguous are the resource names that may stand for whole GPUs, partitions or shares.
 	ambiguous []corev1.ResourceName
 	// brands are the words in a product's name that do not say which model it is.
 	brands []string
-	// models lists the catalogue's values of the model label.
+	// models lists the vendor's models as values of the model label, including those that the settings add.
 	models func(added settings.Models) []string
 	// isGPU reports whether a resource is one of the vendor's GPUs.
 	isGPU func(corev1.ResourceName) bool
 	// withholds, if set, reports whether a resource reaches GPUs in some other way, and so must get no quota.
-	withholds func(corev1.ResourceName) bool
-	// announces reports whether a node label says that such a GPU is present.
-	announces func(key, value string) bool
-	// read may leave a model or a size zero, for the admin to state. It returns
-	// neither devices nor an error if the node's GPUs are none to offer.
-	read func(evidence) ([]Devices, error)
-	// dra is zero if it has no such driver.
+	isWithheld func(corev1.ResourceName) bool
+	// isPresenceLabel reports whether a node label says that one of the vendor's GPUs is present.
+	isPresenceLabel func(key, value string) bool
+	// read works out the vendor's devices on a node. It may leave a model or a size zero, for the admin to state. It
+	// returns neither devices nor an error if the node has only GPUs that are not for workloads, such as integrated
+	// ones.
+	read func(nodeInfo) ([]Devices, error)
+	// dra describes the vendor's DRA driver. It is zero if there is none.
 	dra draDriver
 }
 
 var vendors []*vendor
 
+// register adds a vendor, and keeps the list sorted by name.
 func register(v vendor) *vendor {
 	vendors = append(vendors, &v)
 	slices.SortFunc(vendors, func(a, b *vendor) int { return cmp.Compare(a.name, b.name) })
@@ -57,6 +59,7 @@ func VendorOf(name corev1.ResourceName) (kaiwo.Vendor, bool) {
 	return "", false
 }
 
+// vendorWhere returns the first vendor that passes the test, or nil.
 func vendorWhere(test func(*vendor) bool) *vendor {
 	if i := slices.IndexFunc(vendors, test); i >= 0 {
 		return vendors[i]
@@ -69,7 +72,7 @@ func ResourceOf(name kaiwo.Vendor) corev1.ResourceName {
 	return vendorNamed(name).resource
 }
 
-// vendorNamed returns a blank for an unknown name.
+// vendorNamed returns the vendor of that name, or an empty vendor if there is none.
 func vendorNamed(name kaiwo.Vendor) *vendor {
 	return cmp.Or(vendorWhere(func(v *vendor) bool { return v.name == name }), &vendor{})
 }
@@ -81,10 +84,11 @@ func Ambiguous(name corev1.ResourceName) bool {
 
 // Withheld reports whether a resource is for monitoring GPUs or for giving them to virtual machines.
 func Withheld(name corev1.ResourceName) bool {
-	return slices.ContainsFunc(vendors, func(v *vendor) bool { return v.withholds != nil && v.withholds(name) })
+	return slices.ContainsFunc(vendors, func(v *vendor) bool { return v.isWithheld != nil && v.isWithheld(name) })
 }
 
-// offered lists the vendor's resources by name, without those that linger on a Node at zero.
+// offered lists the vendor's GPU resources on a node, sorted by name. It skips those with zero capacity, which linger
+// on a Node after a plugin stops serving them.
 func (v *vendor) offered(node *corev1.Node) []offer {
 	var offers []offer
 	for name, capacity := range node.Status.Capacity {
@@ -99,14 +103,15 @@ func (v *vendor) offered(node *corev1.Node) []offer {
 	return offers
 }
 
-func (v *vendor) leftTraces(node *corev1.Node) bool {
+// hasSignsOn reports whether the node has any label or resource of the vendor's GPUs, even a resource with zero capacity.
+func (v *vendor) hasSignsOn(node *corev1.Node) bool {
 	for name := range node.Status.Capacity {
 		if v.isGPU(name) {
 			return true
 		}
 	}
 	for key, value := range node.Labels {
-		if v.announces(key, value) {
+		if v.isPresenceLabel(key, value) {
 			return true
 		}
 	}

@@ -11,11 +11,11 @@ import (
 // This is all that a new vendor takes. TestAVendorTakesOneFile shows that the rest of Kaiwo follows.
 var _ = register(vendor{
 	name: "acme", resource: "acme.example/card",
-	brands:    []string{"acme"},
-	models:    func(settings.Models) []string { return []string{"z1"} },
-	isGPU:     func(name corev1.ResourceName) bool { return name == "acme.example/card" },
-	announces: func(key, _ string) bool { return key == "acme.example/model" },
-	read: func(e evidence) ([]Devices, error) {
+	brands:          []string{"acme"},
+	models:          func(settings.Models) []string { return []string{"z1"} },
+	isGPU:           func(name corev1.ResourceName) bool { return name == "acme.example/card" },
+	isPresenceLabel: func(key, _ string) bool { return key == "acme.example/model" },
+	read: func(e nodeInfo) ([]Devices, error) {
 		if len(e.offers) == 0 {
 			return nil, offersNone("Acme")
 		}

@@ -16,38 +16,42 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
-// evidence is what a vendor reads a node from.
-type evidence struct {
+// nodeInfo is everything from which a vendor's read function works out a node's devices.
+type nodeInfo struct {
 	labels map[string]string
+	// offers are the node's GPU resources of that one vendor.
 	offers []offer
-	stated statement
-	added  settings.Models
+	stated statedHardware
+	// added are the models that the settings add to the built-in catalogues.
+	added settings.Models
 }
 
-// offer is a GPU resource with its capacity.
+// offer is a GPU resource that a device plugin advertises on a node.
 type offer struct {
 	resource corev1.ResourceName
 	capacity int64
-	usable   bool
+	// usable is set if any of the capacity is allocatable.
+	usable bool
 }
 
-// current leaves out names that the plugin has given up, which keep their capacity for some minutes.
-func (e evidence) current() []offer {
+// activeOffers returns the offers that are allocatable, or all of them if none is. This leaves out a resource name that
+// the device plugin has stopped serving, which keeps its capacity for some minutes.
+func (e nodeInfo) activeOffers() []offer {
 	if usable := slices.DeleteFunc(slices.Clone(e.offers), func(o offer) bool { return !o.usable }); len(usable) > 0 {
 		return usable
 	}
 	return e.offers
 }
 
-// statement is what an admin says of a node's devices. It wins over the catalogue
-// and over guesses, and never over a vendor's label, which follows a re-partition.
-type statement struct {
+// statedHardware is what an admin says of a node's devices with the stated.gpu labels. It wins over the catalogue and
+// over guesses. It never wins over a vendor's label, because only that follows a re-partition.
+type statedHardware struct {
 	model string
 	gib   int64
 	kind  kaiwo.DeviceKind
 }
 
-func statementOn(labels map[string]string) (s statement, err error) {
+func readStatedHardware(labels map[string]string) (s statedHardware, err error) {
 	s.model = strings.NewReplacer("_", "-", ".", "-").Replace(strings.ToLower(labels[keys.StatedModel]))
 	if size := labels[keys.StatedVRAM]; size != "" {
 		if s.gib, err = parseGiB(keys.StatedVRAM, size); err != nil {
@@ -61,21 +65,24 @@ func statementOn(labels map[string]string) (s statement, err error) {
 	return s, nil
 }
 
-// asStated reads a node of which the vendor's labels say nothing.
-func (e evidence) asStated(vendor kaiwo.Vendor) ([]Devices, error) {
-	offers := e.current()
+// asStated returns the devices that the admin has stated, for a node of which the vendor's labels say nothing.
+func (e nodeInfo) asStated(vendor kaiwo.Vendor) ([]Devices, error) {
+	offers := e.activeOffers()
 	if len(offers) > 1 {
 		return nil, inconsistent("one type of device", offers, "start the vendor's labeller on it")
 	}
 	kind := cmp.Or(e.stated.kind, kaiwo.Whole)
 	return []Devices{{Count: offers[0].capacity, Device: vram.Device{
-		Vendor: vendor, Model: e.stated.model, Kind: kind, Resource: offers[0].resource, GiB: e.stated.gib, PerGPU: 1, Unreserved: kind == kaiwo.Shared,
+		Vendor: vendor, Model: e.stated.model, Kind: kind, Resource: offers[0].resource, GiB: e.stated.gib,
+		PerGPU: 1, Unreserved: kind == kaiwo.Shared,
 	}}}, nil
 }
 
-// AMD's G is a GiB. The other spellings are set by hand and mean the same.
+// sizeLabel matches a size in GiB in a label. AMD's labeller writes G for GiB; the other spellings are set by hand and
+// mean the same.
 var sizeLabel = regexp.MustCompile(`^(?i)([1-9]\d{0,4})(g|gb|gi|gib)$`)
 
+// parseGiB reads the value of a size label. The key is only for the error message.
 func parseGiB(key, value string) (int64, error) {
 	match := sizeLabel.FindStringSubmatch(value)
 	if match == nil {
@@ -84,7 +91,7 @@ func parseGiB(key, value string) (int64, error) {
 	return strconv.ParseInt(match[1], 10, 64)
 }
 
-// positive reads a count or a size in MiB, and anything else as 0.
+// positive parses a count or a size in MiB. It returns 0 for anything else, including numbers of 2^20 and above.
 func positive(text string) int64 {
 	n, err := strconv.ParseUint(text, 10, 20)
 	if err != nil {
@@ -97,7 +104,7 @@ func divideUp(n, by int64) int64 { return (n + by - 1) / by }
 
 func gibOf(mib int64) int64 { return divideUp(mib, 1024) }
 
-// partsOf is how many parts of one size make a whole of another, or 1 if either is unknown.
+// partsOf returns how many times part goes into whole, rounded to the nearest number. It returns 1 if either is unknown.
 func partsOf(whole, part int64) int64 {
 	if part == 0 {
 		return 1
