@@ -17,7 +17,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
 )
 
-// Expansion is what became of an object's request.
+// Expansion is the outcome of expanding an object, which means turning its GPU request into resources, affinity and tolerations.
 type Expansion struct {
 	// Result is the solver's answer. It is nil if there was nothing to solve.
 	Result *vram.Result
@@ -26,8 +26,8 @@ type Expansion struct {
 	Warnings []string
 }
 
-// Expand writes the choice for an object's request into the object. On an update,
-// stored is the object as it was; else it is nil. An error means that the request is malformed.
+// Expand solves the GPU requests in an object's annotations, and writes the chosen devices into its pod templates. On
+// an update, stored is the object as it was, and otherwise nil. An error means that the request is malformed.
 func Expand(snapshot *inventory.Snapshot, object, stored *unstructured.Unstructured) (Expansion, error) {
 	k, known := kindOf(object.GroupVersionKind())
 	if !known {
@@ -37,19 +37,20 @@ func Expand(snapshot *inventory.Snapshot, object, stored *unstructured.Unstructu
 	if err := a.read(stored); err != nil {
 		return Expansion{}, err
 	}
-	if stored == nil && !slices.ContainsFunc(a.found, func(t *template) bool { return t.requested }) {
+	if stored == nil && !slices.ContainsFunc(a.podTemplates, func(t *template) bool { return t.requested }) {
 		return Expansion{}, nil
 	}
 	if err := a.expand(stored != nil); err != nil || a.Denied {
 		return a.Expansion, err
 	}
-	for _, t := range a.found {
-		if k.fixed && t.stored != nil && t.pod.Annotations[keys.GPUChoice] != t.stored.Annotations[keys.GPUChoice] {
-			return Expansion{}, field.Forbidden(annotationAt(nil), fmt.Sprintf("the GPUs of a %s cannot change; delete it and create it again", k.name))
+	for _, t := range a.podTemplates {
+		if k.immutable && t.stored != nil && t.pod.Annotations[keys.GPUChoice] != t.stored.Annotations[keys.GPUChoice] {
+			return Expansion{}, field.Forbidden(annotationAt(nil),
+				fmt.Sprintf("the GPUs of a %s cannot change; delete it and create it again", k.name))
 		}
 		err := t.writeBack()
 		if err == nil && t.ray != 0 {
-			err = t.tellRay()
+			err = t.setRayGPUs()
 		}
 		if err != nil {
 			return Expansion{}, err
@@ -58,37 +59,41 @@ func Expand(snapshot *inventory.Snapshot, object, stored *unstructured.Unstructu
 	return a.Expansion, nil
 }
 
+// annotated holds the state of one call to Expand.
 type annotated struct {
 	kind
 	Expansion
 
-	snapshot *inventory.Snapshot
-	object   *unstructured.Unstructured
-	found    []*template
+	snapshot     *inventory.Snapshot
+	object       *unstructured.Unstructured
+	podTemplates []*template
 }
 
+// read finds and decodes the object's pod templates, each with its request and with its stored version, if any.
 func (a *annotated) read(stored *unstructured.Unstructured) error {
-	var storedSites []site
+	var storedTemplates []rawTemplate
 	if stored != nil {
-		storedSites = a.sites(stored)
+		storedTemplates = a.rawTemplates(stored)
 	}
-	for _, s := range a.sites(a.object) {
-		t, err := readTemplate(s, storedSites, a.snapshot.Catalogue())
+	for _, s := range a.rawTemplates(a.object) {
+		t, err := readTemplate(s, storedTemplates, a.snapshot.Catalogue())
 		if err != nil {
 			return err
 		}
-		a.found = append(a.found, t)
+		a.podTemplates = append(a.podTemplates, t)
 	}
 	_, asks, _ := unstructured.NestedFieldNoCopy(a.object.Object, "metadata", "annotations", keys.GPUResources)
-	if asks && !slices.ContainsFunc(a.found, func(t *template) bool { return t.requested }) {
-		return field.Forbidden(annotationAt(nil), fmt.Sprintf("this %s has no pod template at %s to give GPUs to", a.name, a.templates[0].path))
+	if asks && !slices.ContainsFunc(a.podTemplates, func(t *template) bool { return t.requested }) {
+		return field.Forbidden(annotationAt(nil),
+			fmt.Sprintf("this %s has no pod template at %s to give GPUs to", a.name, a.templates[0].path))
 	}
 	return nil
 }
 
+// expand updates each decoded template. One whose request is unchanged keeps its choice, and the others are solved together.
 func (a *annotated) expand(updating bool) error {
 	var unsolved []*template
-	for _, t := range a.found {
+	for _, t := range a.podTemplates {
 		if kept, err := t.keepOrClear(updating); err != nil {
 			return err
 		} else if kept || !t.requested {
@@ -97,7 +102,8 @@ func (a *annotated) expand(updating bool) error {
 		if devices, _ := inventory.Requests(&t.pod.Spec); len(devices) > 0 {
 			a.warn("the request replaces the pod's own %v", slices.Sorted(maps.Keys(devices)))
 		}
-		if a.Result = (&vram.Result{}); t.request.WantsGPUs() {
+		a.Result = &vram.Result{}
+		if t.request.WantsGPUs() {
 			unsolved = append(unsolved, t)
 		} else {
 			expand.ApplyNone(t.pod)
@@ -109,6 +115,8 @@ func (a *annotated) expand(updating bool) error {
 	return a.solve(unsolved)
 }
 
+// solve chooses devices for the templates and applies them. It denies the object if any template gets no choice, and
+// warns if the object will have to wait.
 func (a *annotated) solve(templates []*template) error {
 	parts := make([]inventory.Part, len(templates))
 	for i, t := range templates {
@@ -116,11 +124,13 @@ func (a *annotated) solve(templates []*template) error {
 		if target.LocalQueue == "" {
 			a.warn("this %s has no %s label, so it bypasses quota", a.name, keys.KueueQueue)
 		}
-		replicas := int32(min(t.replicas(t.site), math.MaxInt32))
-		parts[i] = inventory.Part{Demand: expand.Demand(&t.pod.Spec, t.request, replicas, a.gang && target.LocalQueue != ""), Target: target}
+		replicas := int32(min(t.replicas(t.rawTemplate), math.MaxInt32))
+		gang := a.gang && target.LocalQueue != ""
+		parts[i] = inventory.Part{Demand: expand.Demand(&t.pod.Spec, t.request, replicas, gang), Target: target}
 	}
 	solution := a.snapshot.SolveAll(parts)
-	if a.Result, a.Denied = &solution.Result, slices.Contains(solution.Choices, nil); a.Denied {
+	a.Result, a.Denied = &solution.Result, slices.Contains(solution.Choices, nil)
+	if a.Denied {
 		return nil
 	}
 	if solution.Refusal != nil {
@@ -140,15 +150,17 @@ func (a *annotated) solve(templates []*template) error {
 	return nil
 }
 
-// target takes the outermost queue label, as Kueue does.
+// target returns where a template's pods are to run: their namespace, queue and topology. If several levels of the
+// object have a queue label, the outermost counts, as in Kueue.
 func (a *annotated) target(t *template) inventory.Target {
 	target := inventory.Target{Namespace: a.object.GetNamespace(), Pod: &t.pod.Spec, Topology: inventory.TopologyOf(t.pod.Annotations)}
-	holders := t.way
-	if a.unqueued {
+	holders := t.chain
+	if a.ownLabelsIgnored {
 		holders = holders[1:]
 	}
 	for _, holder := range holders {
-		if target.LocalQueue, _, _ = unstructured.NestedString(holder.mapping, "metadata", "labels", keys.KueueQueue); target.LocalQueue != "" {
+		target.LocalQueue, _, _ = unstructured.NestedString(holder.mapping, "metadata", "labels", keys.KueueQueue)
+		if target.LocalQueue != "" {
 			target.ClusterQueue, _ = a.snapshot.ClusterQueueOf(target.Namespace, target.LocalQueue)
 			return target
 		}
@@ -160,6 +172,7 @@ func (a *annotated) target(t *template) inventory.Target {
 	return target
 }
 
+// warn adds a warning for the client, unless it is there already.
 func (a *annotated) warn(format string, args ...any) {
 	if warning := "kaiwo: " + fmt.Sprintf(format, args...); !slices.Contains(a.Warnings, warning) {
 		a.Warnings = append(a.Warnings, warning)

@@ -21,7 +21,7 @@ var (
 	onlyBig  = offline.Snapshot(fleet.MI300X("big"))
 )
 
-// The fields called future are unknown to our Go types.
+// deployment has fields called future, which our Go types do not know.
 const deployment = `
 apiVersion: apps/v1
 kind: Deployment
@@ -38,6 +38,7 @@ spec:
       - {name: logs}
 `
 
+// object decodes a manifest and annotates it with the request.
 func object(tb testing.TB, manifest, request string) *unstructured.Unstructured {
 	tb.Helper()
 	o := &unstructured.Unstructured{}
@@ -51,6 +52,7 @@ func object(tb testing.TB, manifest, request string) *unstructured.Unstructured 
 	return requesting(o, request)
 }
 
+// requesting returns a copy of the object whose only annotation is the request, or with none if that is empty.
 func requesting(o *unstructured.Unstructured, request string) *unstructured.Unstructured {
 	o = o.DeepCopy()
 	o.SetAnnotations(nil)
@@ -60,6 +62,7 @@ func requesting(o *unstructured.Unstructured, request string) *unstructured.Unst
 	return o
 }
 
+// admit returns an expanded copy of the object, and fails the test if it is refused.
 func admit(t *testing.T, snapshot *inventory.Snapshot, sent, stored *unstructured.Unstructured) *unstructured.Unstructured {
 	t.Helper()
 	sent = sent.DeepCopy()
@@ -87,8 +90,10 @@ func TestUpdates(t *testing.T) {
 		"a changed request without ours":      {requesting(plain, "{count: 3, container: logs}"), stored, changed},
 		"a removed request":                   {requesting(stored, ""), stored, plain},
 		"another choice for the same request": {admit(t, onlyBig, manifest, nil), stored, stored},
-		"a template with an earlier tuning":   {requesting(admit(t, onlyBig, requesting(plain, "{count: 3, tuning: fast}"), nil), "count: 3"), untuned, untuned},
-		"a rollback to the earlier template":  {stored, changed, stored},
+		"a template with an earlier tuning": {
+			requesting(admit(t, onlyBig, requesting(plain, "{count: 3, tuning: fast}"), nil), "count: 3"), untuned, untuned,
+		},
+		"a rollback to the earlier template": {stored, changed, stored},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := admit(t, onlyBig, c.sent, c.stored)
@@ -123,23 +128,35 @@ func TestOnlyOurFieldsAreTouched(t *testing.T) {
 	}
 }
 
-func TestVerdicts(t *testing.T) {
+func TestWarningsDenialsAndErrors(t *testing.T) {
 	job := func(labels, spec string) string {
-		return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {labels: {%s}}, spec: {%s template: {spec: {containers: [{name: main}]}}}}`, labels, spec)
+		return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {labels: {%s}}, `+
+			`spec: {%s template: {spec: {containers: [{name: main}]}}}}`, labels, spec)
 	}
 	const queued = "kueue.x-k8s.io/queue-name: kaiwo"
 	for name, c := range map[string]struct{ manifest, request, want string }{
-		"no queue":              {job("", ""), "count: 1", "warning kaiwo: this Job has no kueue.x-k8s.io/queue-name label, so it bypasses quota"},
-		"a count that waits":    {job(queued, ""), "count: 9", "warning kaiwo: it will wait, because it cannot run as things stand (TooFewDevices)"},
-		"vRAM that cannot":      {job(queued, ""), "totalVram: 2Ti", "denied TooFewDevices"},
-		"a gang of two flavors": {job(queued, "parallelism: 2,"), "count: 8", "warning kaiwo: it will wait, because it cannot run as things stand (TooFewNodes)"},
-		"few completions":       {job(queued, "parallelism: 9, completions: 1,"), "count: 8", "fine"},
-		"an absent queue":       {job("kueue.x-k8s.io/queue-name: typo", ""), "totalVram: 8Gi", "denied QueueNotFound"},
-		"an absent container":   {job(queued, ""), "container: mian", `error metadata.annotations[kaiwo.silogen.ai/gpu-resources].container: Invalid value: "mian": must name one of the pod's containers [main]`},
-		"no containers":         {`{apiVersion: batch/v1, kind: Job}`, "count: 1", "error metadata.annotations"},
+		"no queue": {
+			job("", ""), "count: 1", "warning kaiwo: this Job has no kueue.x-k8s.io/queue-name label, so it bypasses quota",
+		},
+		"a count that waits": {
+			job(queued, ""), "count: 9", "warning kaiwo: it will wait, because it cannot run as things stand (TooFewDevices)",
+		},
+		"vRAM that cannot": {job(queued, ""), "totalVram: 2Ti", "denied TooFewDevices"},
+		"a gang of two flavors": {
+			job(queued, "parallelism: 2,"), "count: 8", "warning kaiwo: it will wait, because it cannot run as things stand (TooFewNodes)",
+		},
+		"few completions": {job(queued, "parallelism: 9, completions: 1,"), "count: 8", "fine"},
+		"an absent queue": {job("kueue.x-k8s.io/queue-name: typo", ""), "totalVram: 8Gi", "denied QueueNotFound"},
+		"an absent container": {
+			job(queued, ""), "container: mian",
+			`error metadata.annotations[kaiwo.silogen.ai/gpu-resources].container: Invalid value: "mian": ` +
+				`must name one of the pod's containers [main]`,
+		},
+		"no containers": {`{apiVersion: batch/v1, kind: Job}`, "count: 1", "error metadata.annotations"},
 	} {
 		got := "fine"
-		switch expansion, err := Expand(twoSizes, object(t, c.manifest, c.request), nil); {
+		expansion, err := Expand(twoSizes, object(t, c.manifest, c.request), nil)
+		switch {
 		case err != nil:
 			got = "error " + err.Error()
 		case expansion.Denied:
@@ -160,7 +177,8 @@ func TestKindsWithSeveralTemplates(t *testing.T) {
 		queued   = "metadata: {labels: {kueue.x-k8s.io/queue-name: kaiwo}}"
 	)
 	ray := func(kind, field, groups string) string {
-		return fmt.Sprintf("{apiVersion: ray.io/v1, kind: %s, %s, spec: {%s: {headGroupSpec: {template: %s}, workerGroupSpecs: [%s]}}}", kind, queued, field, pod, groups)
+		return fmt.Sprintf("{apiVersion: ray.io/v1, kind: %s, %s, spec: {%s: {headGroupSpec: {template: %s}, workerGroupSpecs: [%s]}}}",
+			kind, queued, field, pod, groups)
 	}
 	group := func(name, fields string) string {
 		return fmt.Sprintf("{groupName: %s, %s template: %s},", name, fields, pod)
@@ -171,15 +189,40 @@ func TestKindsWithSeveralTemplates(t *testing.T) {
 		// want has, for each template, its devices and their size, and any num-gpus.
 		want string
 	}{
-		"the head gets none":         {twoSizes, ray("RayJob", "rayClusterSpec", group("a", "")), "totalVram: 230Gi", "2×128Gi, none/0"},
-		"groups agree":               {offline.Snapshot(fleet.MI300A("a").GPUs(2), fleet.MI300X("b")), ray("RayJob", "rayClusterSpec", group("a", "")+group("b", "")), "totalVram: 230Gi", "2×192Gi, 2×192Gi, none/0"},
-		"or differ if they must":     {twoSizes, ray("RayService", "rayClusterConfig", group("a", "replicas: 4,")+strings.Replace(group("b", "numOfHosts: 4,"), "{spec: {", "{spec: {nodeSelector: {kubernetes.io/hostname: big}, ", 1)), "totalVram: 230Gi", "2×128Gi, 2×192Gi, none/0"},
-		"too many together":          {onlyBig, ray("RayJob", "rayClusterSpec", group("a", "replicas: 3,")+group("b", "replicas: 3,")), "totalVram: 230Gi", "denied"},
-		"a group's own request":      {twoSizes, ray("RayJob", "rayClusterSpec", group("a", "")+"{groupName: b, template: "+fmt.Sprintf(ownCount, 0)+"}"), "count: 1", "1×128Gi, none, none/0"},
-		"a name that KubeRay misses": {offline.Snapshot(fleet.MI300XMixed("m")), ray("RayJob", "rayClusterSpec", group("a", "")+group("b", "rayStartParams: {num-gpus: '1'},")), "{count: 2, partitioned: true}", "2×24Gi/2, 2×24Gi/1, none/0"},
-		"a JobSet":                   {twoSizes, fmt.Sprintf("{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, %s, spec: {replicatedJobs: [{name: a, replicas: 2, template: {spec: {parallelism: 2, template: %s}}}]}}", queued, pod), "totalVram: 380Gi", "2×192Gi"},
-		"a LeaderWorkerSet":          {twoSizes, fmt.Sprintf("{apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, %s, spec: {leaderWorkerTemplate: {size: 4, leaderTemplate: %s, workerTemplate: %[2]s}}}", queued, pod), "totalVram: 230Gi", "2×128Gi, 2×128Gi"},
-		"a PyTorchJob":               {twoSizes, fmt.Sprintf("{apiVersion: kubeflow.org/v1, kind: PyTorchJob, %s, spec: {pytorchReplicaSpecs: {Master: {template: %s}, Worker: {replicas: 2, template: %s}}}}", queued, fmt.Sprintf(ownCount, 1), pod), "count: 4", "4×128Gi, 1×128Gi"},
+		"the head gets none": {twoSizes, ray("RayJob", "rayClusterSpec", group("a", "")), "totalVram: 230Gi", "2×128Gi, none/0"},
+		"groups agree": {
+			offline.Snapshot(fleet.MI300A("a").GPUs(2), fleet.MI300X("b")),
+			ray("RayJob", "rayClusterSpec", group("a", "")+group("b", "")), "totalVram: 230Gi", "2×192Gi, 2×192Gi, none/0",
+		},
+		"or differ if they must": {
+			twoSizes, ray("RayService", "rayClusterConfig", group("a", "replicas: 4,")+strings.Replace(group("b", "numOfHosts: 4,"),
+				"{spec: {", "{spec: {nodeSelector: {kubernetes.io/hostname: big}, ", 1)), "totalVram: 230Gi", "2×128Gi, 2×192Gi, none/0",
+		},
+		"too many together": {
+			onlyBig, ray("RayJob", "rayClusterSpec", group("a", "replicas: 3,")+group("b", "replicas: 3,")), "totalVram: 230Gi", "denied",
+		},
+		"a group's own request": {
+			twoSizes, ray("RayJob", "rayClusterSpec", group("a", "")+"{groupName: b, template: "+fmt.Sprintf(ownCount, 0)+"}"),
+			"count: 1", "1×128Gi, none, none/0",
+		},
+		"a name that KubeRay misses": {
+			offline.Snapshot(fleet.MI300XMixed("m")), ray("RayJob", "rayClusterSpec", group("a", "")+group("b",
+				"rayStartParams: {num-gpus: '1'},")), "{count: 2, partitioned: true}", "2×24Gi/2, 2×24Gi/1, none/0",
+		},
+		"a JobSet": {
+			twoSizes, fmt.Sprintf("{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, %s, spec: {replicatedJobs: [{name: a, "+
+				"replicas: 2, template: {spec: {parallelism: 2, template: %s}}}]}}", queued, pod), "totalVram: 380Gi", "2×192Gi",
+		},
+		"a LeaderWorkerSet": {
+			twoSizes, fmt.Sprintf("{apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, %s, spec: "+
+				"{leaderWorkerTemplate: {size: 4, leaderTemplate: %s, workerTemplate: %[2]s}}}", queued, pod),
+			"totalVram: 230Gi", "2×128Gi, 2×128Gi",
+		},
+		"a PyTorchJob": {
+			twoSizes, fmt.Sprintf("{apiVersion: kubeflow.org/v1, kind: PyTorchJob, %s, spec: {pytorchReplicaSpecs: {Master: "+
+				"{template: %s}, Worker: {replicas: 2, template: %s}}}}", queued, fmt.Sprintf(ownCount, 1), pod),
+			"count: 4", "4×128Gi, 1×128Gi",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := object(t, c.manifest, c.request)
@@ -201,11 +244,12 @@ func TestKindsWithSeveralTemplates(t *testing.T) {
 	}
 }
 
+// describeTemplates prints the devices of each pod template as count×size, followed by /num-gpus for a Ray group that has it.
 func describeTemplates(t *testing.T, o *unstructured.Unstructured) string {
 	t.Helper()
 	k, _ := kindOf(o.GroupVersionKind())
 	var parts []string
-	for _, s := range k.sites(o) {
+	for _, s := range k.rawTemplates(o) {
 		pod, err := s.decode()
 		if err != nil {
 			t.Fatal(err)

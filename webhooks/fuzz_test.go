@@ -14,7 +14,8 @@ func FuzzHandler(f *testing.F) {
 		deployment,
 		"{apiVersion: v1, kind: Pod, spec: " + pod + "}",
 		"{apiVersion: batch/v1, kind: Job, spec: {parallelism: 2, template: {spec: " + pod + "}}}",
-		"{apiVersion: ray.io/v1, kind: RayCluster, spec: {headGroupSpec: {template: {spec: " + pod + "}}, workerGroupSpecs: [{replicas: 2, template: {spec: " + pod + "}}]}}",
+		"{apiVersion: ray.io/v1, kind: RayCluster, spec: {headGroupSpec: {template: {spec: " + pod +
+			"}}, workerGroupSpecs: [{replicas: 2, template: {spec: " + pod + "}}]}}",
 	} {
 		expanded := object(f, manifest, "totalVram: 230Gi")
 		if _, err := Expand(twoSizes, expanded, nil); err != nil {
@@ -37,7 +38,8 @@ func FuzzHandler(f *testing.F) {
 			request.Operation, request.OldObject.Raw = admissionv1.Update, stored
 		}
 		response := handler.Handle(t.Context(), request)
-		if !response.Allowed && (response.Result.Message == "" || response.Result.Code >= http.StatusInternalServerError || len(response.Patches) > 0) {
+		if !response.Allowed &&
+			(response.Result.Message == "" || response.Result.Code >= http.StatusInternalServerError || len(response.Patches) > 0) {
 			t.Errorf("not a clear refusal: %+v", response)
 		}
 	})

@@ -8,62 +8,82 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// kind is a row of the table of what the webhook expands. It needs no Go type of the kind.
+// kind describes one kind of workload that the webhook expands. It finds pod templates by their paths, so it needs no
+// Go type of the kind.
 type kind struct {
 	group, version, name, resource string
 
-	templates []place
+	templates []templateField
 	// gang is set if Kueue admits the replicas of a template together.
 	gang bool
-	// fixed is set if the templates cannot be changed.
-	fixed bool
-	// unqueued is set if Kueue does not see the object's own labels, only those of what it makes.
-	unqueued bool
+	// immutable is set if the templates cannot be changed.
+	immutable bool
+	// ownLabelsIgnored is set if Kueue does not look at the object's own labels, but only at those of the objects that it makes.
+	ownLabelsIgnored bool
 }
 
-// place is where a kind has pod templates.
-type place struct {
-	path     path
-	replicas func(site) int64
+// templateField says where a kind has a pod template, or a list of them.
+type templateField struct {
+	path path
+	// replicas returns the number of pods that are made from the template.
+	replicas func(rawTemplate) int64
 	ray      rayRole
 }
 
+// rayRole says whether a template is that of Ray workers or of a Ray head. It is zero for other kinds.
 type rayRole int
 
 const (
 	rayWorker rayRole = iota + 1
-	// A rayHead takes no request but one on its own template.
+	// rayHead ignores a request on the enclosing object, and takes only one on its own template.
 	rayHead
 )
 
+// kinds is the table of what the webhook expands. To support another kind, add a row.
 var kinds = []kind{
-	{version: "v1", name: "Pod", resource: "pods", templates: []place{{path: self, replicas: one}}, fixed: true},
-	{group: "batch", version: "v1", name: "Job", resource: "jobs", templates: []place{{path: "spec.template", replicas: parallelism}}, gang: true, fixed: true},
-	{group: "batch", version: "v1", name: "CronJob", resource: "cronjobs", templates: []place{{path: "spec.jobTemplate.spec.template", replicas: parallelism}}, gang: true, unqueued: true},
-	{group: "apps", version: "v1", name: "Deployment", resource: "deployments", templates: []place{{path: "spec.template", replicas: replicas}}},
-	{group: "apps", version: "v1", name: "StatefulSet", resource: "statefulsets", templates: []place{{path: "spec.template", replicas: replicas}}, gang: true},
+	{version: "v1", name: "Pod", resource: "pods", templates: []templateField{{path: self, replicas: one}}, immutable: true},
+	{group: "batch", version: "v1", name: "Job", resource: "jobs", gang: true, immutable: true, templates: []templateField{
+		{path: "spec.template", replicas: parallelism},
+	}},
+	{group: "batch", version: "v1", name: "CronJob", resource: "cronjobs", gang: true, ownLabelsIgnored: true, templates: []templateField{
+		{path: "spec.jobTemplate.spec.template", replicas: parallelism},
+	}},
+	{group: "apps", version: "v1", name: "Deployment", resource: "deployments", templates: []templateField{
+		{path: "spec.template", replicas: replicas},
+	}},
+	{group: "apps", version: "v1", name: "StatefulSet", resource: "statefulsets", gang: true, templates: []templateField{
+		{path: "spec.template", replicas: replicas},
+	}},
 
 	{group: "ray.io", version: "v1", name: "RayCluster", resource: "rayclusters", templates: rayCluster("spec"), gang: true},
 	{group: "ray.io", version: "v1", name: "RayJob", resource: "rayjobs", templates: rayCluster("spec.rayClusterSpec"), gang: true},
-	{group: "ray.io", version: "v1", name: "RayService", resource: "rayservices", templates: rayCluster("spec.rayClusterConfig"), gang: true},
+	{
+		group: "ray.io", version: "v1", name: "RayService", resource: "rayservices",
+		templates: rayCluster("spec.rayClusterConfig"), gang: true,
+	},
 
-	{group: "jobset.x-k8s.io", version: "v1alpha2", name: "JobSet", resource: "jobsets", gang: true, fixed: true, templates: []place{
-		{path: "spec.replicatedJobs.*.template.spec.template", replicas: func(s site) int64 { return number(s.ancestor(3), "replicas", 1) * parallelism(s) }},
-	}},
-	// The figures are for one group, since Kueue admits the groups one by one.
-	{group: "leaderworkerset.x-k8s.io", version: "v1", name: "LeaderWorkerSet", resource: "leaderworkersets", gang: true, templates: []place{
-		{path: "spec.leaderWorkerTemplate.workerTemplate", replicas: groupWorkers},
-		{path: "spec.leaderWorkerTemplate.leaderTemplate", replicas: one},
-	}},
-	{group: "kubeflow.org", version: "v1", name: "PyTorchJob", resource: "pytorchjobs", gang: true, templates: []place{
+	{
+		group: "jobset.x-k8s.io", version: "v1alpha2", name: "JobSet", resource: "jobsets", gang: true, immutable: true,
+		templates: []templateField{{path: "spec.replicatedJobs.*.template.spec.template", replicas: replicatedJobPods}},
+	},
+	// The replicas are those of one group, since Kueue admits the groups one by one.
+	{
+		group: "leaderworkerset.x-k8s.io", version: "v1", name: "LeaderWorkerSet", resource: "leaderworkersets", gang: true,
+		templates: []templateField{
+			{path: "spec.leaderWorkerTemplate.workerTemplate", replicas: groupWorkers},
+			{path: "spec.leaderWorkerTemplate.leaderTemplate", replicas: one},
+		},
+	},
+	{group: "kubeflow.org", version: "v1", name: "PyTorchJob", resource: "pytorchjobs", gang: true, templates: []templateField{
 		{path: "spec.pytorchReplicaSpecs.Worker.template", replicas: replicas},
 		{path: "spec.pytorchReplicaSpecs.Master.template", replicas: replicas},
 	}},
 }
 
-func rayCluster(spec path) []place {
-	return []place{
-		{path: spec + ".workerGroupSpecs.*.template", ray: rayWorker, replicas: func(s site) int64 { return replicas(s) * number(s.ancestor(1), "numOfHosts", 1) }},
+// rayCluster returns the template fields of the Ray cluster spec at the path.
+func rayCluster(spec path) []templateField {
+	return []templateField{
+		{path: spec + ".workerGroupSpecs.*.template", ray: rayWorker, replicas: rayWorkers},
 		{path: spec + ".headGroupSpec.template", ray: rayHead, replicas: one},
 	}
 }
@@ -77,20 +97,32 @@ func kindOf(gvk schema.GroupVersionKind) (kind, bool) {
 	return kind{}, false
 }
 
-func one(site) int64 {
+func one(rawTemplate) int64 {
 	return 1
 }
 
-func replicas(s site) int64 {
+func replicas(s rawTemplate) int64 {
 	return number(s.ancestor(1), "replicas", 1)
 }
 
-func parallelism(s site) int64 {
+// parallelism counts the pods that a Job runs at once.
+func parallelism(s rawTemplate) int64 {
 	return min(number(s.ancestor(1), "parallelism", 1), number(s.ancestor(1), "completions", math.MaxInt32))
 }
 
-// groupWorkers counts the leader too, unless that has a template of its own.
-func groupWorkers(s site) int64 {
+// replicatedJobPods counts the pods of all the Jobs that one entry of a JobSet makes.
+func replicatedJobPods(s rawTemplate) int64 {
+	return number(s.ancestor(3), "replicas", 1) * parallelism(s)
+}
+
+// rayWorkers counts the pods of a Ray worker group, in which a replica may have several hosts.
+func rayWorkers(s rawTemplate) int64 {
+	return replicas(s) * number(s.ancestor(1), "numOfHosts", 1)
+}
+
+// groupWorkers counts the pods that one group of a LeaderWorkerSet makes from the worker template. That includes the
+// leader, unless it has a template of its own.
+func groupWorkers(s rawTemplate) int64 {
 	size := number(s.ancestor(1), "size", 1)
 	if s.ancestor(1)["leaderTemplate"] != nil {
 		return max(size-1, 0)
@@ -98,7 +130,8 @@ func groupWorkers(s site) int64 {
 	return size
 }
 
-// number is at most MaxInt32, so that two multiply without overflow.
+// number reads an integer field, or returns fallback if it is missing. It clamps the value to 0..MaxInt32, so that two
+// multiply without overflow.
 func number(object map[string]any, field string, fallback int64) int64 {
 	if value, found, _ := unstructured.NestedInt64(object, field); found {
 		return min(max(value, 0), math.MaxInt32)

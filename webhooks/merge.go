@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// carryOver makes to a raw JSON value the change that turned before into after.
-// Those two went through our Go types; raw may have fields that the types lack, and keeps them.
-func carryOver(raw, before, after any) any {
+// mergeChange applies the difference between before and after to the JSON value raw, and returns the result. before and
+// after went through our Go types, which drop fields that they do not know. raw still has those fields, and keeps them.
+func mergeChange(raw, before, after any) any {
 	if sameJSON(before, after) {
 		return raw
 	}
@@ -17,24 +17,25 @@ func carryOver(raw, before, after any) any {
 	case map[string]any:
 		rawMap, _ := raw.(map[string]any)
 		afterMap, _ := after.(map[string]any)
-		return carryOverMap(rawMap, before, afterMap)
+		return mergeMapChange(rawMap, before, afterMap)
 	case []any:
 		rawList, _ := raw.([]any)
 		if afterList, _ := after.([]any); len(afterList) > 0 && len(rawList) == len(before) {
-			return carryOverList(rawList, before, afterList)
+			return mergeListChange(rawList, before, afterList)
 		}
 	case nil:
 		// Our types leave out an empty mapping, though raw may hold unknown fields in it.
 		rawMap, _ := raw.(map[string]any)
 		if afterMap, ok := after.(map[string]any); ok {
-			return carryOverMap(rawMap, nil, afterMap)
+			return mergeMapChange(rawMap, nil, afterMap)
 		}
 	}
 	return after
 }
 
-// carryOverMap changes raw in place, if there is one.
-func carryOverMap(raw, before, after map[string]any) map[string]any {
+// mergeMapChange is mergeChange for a mapping. It changes raw in place unless that is nil, and removes keys whose value
+// becomes empty.
+func mergeMapChange(raw, before, after map[string]any) map[string]any {
 	if raw == nil {
 		raw = map[string]any{}
 	}
@@ -42,7 +43,7 @@ func carryOverMap(raw, before, after map[string]any) map[string]any {
 		if sameJSON(before[key], after[key]) {
 			continue
 		}
-		raw[key] = carryOver(raw[key], before[key], after[key])
+		raw[key] = mergeChange(raw[key], before[key], after[key])
 		if mapping, isMap := raw[key].(map[string]any); raw[key] == nil || isMap && len(mapping) == 0 {
 			delete(raw, key)
 		}
@@ -50,19 +51,21 @@ func carryOverMap(raw, before, after map[string]any) map[string]any {
 	return raw
 }
 
-func carryOverList(raw, before, after []any) []any {
+// mergeListChange is mergeChange for a list. An item that stayed or only moved keeps its raw form.
+func mergeListChange(raw, before, after []any) []any {
 	find := func(list []any, item any) int {
 		return slices.IndexFunc(list, func(other any) bool { return sameJSON(other, item) })
 	}
 	merged := make([]any, len(after))
 	for i, item := range after {
-		switch moved := find(before, item); {
+		moved := find(before, item)
+		switch {
 		case i < len(before) && sameJSON(before[i], item):
 			merged[i] = raw[i]
 		case moved >= 0:
 			merged[i] = raw[moved]
 		case len(before) == len(after) && find(after, before[i]) < 0:
-			merged[i] = carryOver(raw[i], before[i], item) // Edited in place.
+			merged[i] = mergeChange(raw[i], before[i], item) // Edited in place.
 		default:
 			merged[i] = item
 		}
@@ -70,7 +73,8 @@ func carryOverList(raw, before, after []any) []any {
 	return merged
 }
 
-// writable has the fields of a template that expansion changes, since converting the rest costs more than solving.
+// writable holds only the fields of a pod template that expansion changes. Converting a whole template to JSON values
+// would cost more than solving.
 type writable struct {
 	Metadata struct {
 		Labels      map[string]string `json:"labels,omitempty"`
@@ -104,6 +108,7 @@ func writableOf(template *corev1.PodTemplateSpec) *writable {
 	w.Metadata.Labels, w.Metadata.Annotations = template.Labels, template.Annotations
 	w.Spec.Containers, w.Spec.InitContainers = containers(spec.Containers), containers(spec.InitContainers)
 	w.Spec.ResourceClaims = spec.ResourceClaims
-	w.Spec.Affinity, w.Spec.Tolerations, w.Spec.NodeSelector, w.Spec.SchedulingGates = spec.Affinity, spec.Tolerations, spec.NodeSelector, spec.SchedulingGates
+	w.Spec.Affinity, w.Spec.Tolerations = spec.Affinity, spec.Tolerations
+	w.Spec.NodeSelector, w.Spec.SchedulingGates = spec.NodeSelector, spec.SchedulingGates
 	return w
 }

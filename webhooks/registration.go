@@ -10,9 +10,9 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
-// Registrations says, for each kind, which requests the API server sends to the
-// Handler. The webhook fails closed, so whatever is sent is blocked while Kaiwo is
-// down: these conditions let everything pass that it has no need to see.
+// Registrations returns one mutating webhook for each kind, with the conditions under which the API server calls the
+// Handler. The webhook fails closed, so whatever is sent to it is blocked while Kaiwo is down. The conditions therefore
+// let everything pass that it has no need to see.
 func Registrations() []admissionv1.MutatingWebhook {
 	webhooks := make([]admissionv1.MutatingWebhook, len(kinds))
 	for i, k := range kinds {
@@ -24,13 +24,17 @@ func Registrations() []admissionv1.MutatingWebhook {
 		if k.templates[0].path != self {
 			operations = append(operations, admissionv1.Update)
 			conditions[0].Expression += " || oldObject != null && " + k.hasRequest("oldObject")
-			conditions = append(conditions, admissionv1.MatchCondition{Name: "changes-the-request-or-what-was-added", Expression: k.changesOurs()})
+			conditions = append(conditions, admissionv1.MatchCondition{
+				Name: "changes-the-request-or-what-was-added", Expression: k.changesExpansion(),
+			})
 		}
 		webhooks[i] = admissionv1.MutatingWebhook{
 			Name: k.resource + ".expand.kaiwo.silogen.ai",
 			Rules: []admissionv1.RuleWithOperations{{
 				Operations: operations,
-				Rule:       admissionv1.Rule{APIGroups: []string{k.group}, APIVersions: []string{k.version}, Resources: []string{k.resource}},
+				Rule: admissionv1.Rule{
+					APIGroups: []string{k.group}, APIVersions: []string{k.version}, Resources: []string{k.resource},
+				},
 			}},
 			MatchConditions: conditions,
 		}
@@ -38,16 +42,19 @@ func Registrations() []admissionv1.MutatingWebhook {
 	return webhooks
 }
 
-// The methods below write CEL. Their argument is object or oldObject.
+// The functions below build the CEL of the match conditions. Their argument object is "object" or "oldObject".
 
+// hasRequest returns CEL that is true if the object has the request annotation at any level.
 func (k kind) hasRequest(object string) string {
 	return celAnyAnnotated(object, k.holders(), keys.GPUResources)
 }
 
+// requests returns CEL for the list of the object's request annotations.
 func (k kind) requests(object string) string {
 	return fmt.Sprintf("%s.map(holder, %s)", celList(object, k.holders()), celAnnotation("holder", keys.GPUResources))
 }
 
+// holders returns the paths at which an object of this kind may have the request annotation.
 func (k kind) holders() []path {
 	var holders []path
 	for _, template := range k.paths() {
@@ -57,6 +64,7 @@ func (k kind) holders() []path {
 	return slices.Compact(holders)
 }
 
+// paths returns the paths of the kind's pod templates.
 func (k kind) paths() []path {
 	paths := make([]path, len(k.templates))
 	for i, template := range k.templates {
@@ -65,26 +73,32 @@ func (k kind) paths() []path {
 	return paths
 }
 
+// notInherited returns CEL that is false when a controller creates the object from a template that was already
+// expanded, as a Job does with its Pods.
 func (k kind) notInherited() string {
-	return fmt.Sprintf("oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)) || !%s",
+	return fmt.Sprintf(
+		"oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)) || !%s",
 		celAnyAnnotated("object", k.paths(), keys.GPUChoice))
 }
 
-// changesOurs is false for Kueue's edits, which add and remove selectors and tolerations of its own.
-func (k kind) changesOurs() string {
+// changesExpansion returns CEL that is true for a create, and for an update that changes the request or a field that
+// expansion writes. It is false for Kueue's edits, which add and remove selectors and tolerations of its own.
+func (k kind) changesExpansion() string {
 	added := func(object string) string {
 		containers := func(list string) string {
 			return fmt.Sprintf("dyn(t.?spec.?%s.orValue([]).map(c, [c.?name, c.?resources]))", list)
 		}
-		// A client replaces the list of tolerations whole, so one of ours stands for all.
+		// A client replaces the list of tolerations whole, so it is enough to look for one of ours.
 		ourTolerations := fmt.Sprintf("dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == '%s'))", keys.TaintGPU)
 		return fmt.Sprintf("%s.map(t, [dyn(%s), dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), %s, %s, %s])",
-			celList(object, k.paths()), celAnnotation("t", keys.GPUChoice), containers("containers"), containers("initContainers"), ourTolerations)
+			celList(object, k.paths()), celAnnotation("t", keys.GPUChoice), containers("containers"),
+			containers("initContainers"), ourTolerations)
 	}
-	return fmt.Sprintf("oldObject == null || %s != %s || %s != %s", k.requests("object"), k.requests("oldObject"), added("object"), added("oldObject"))
+	return fmt.Sprintf("oldObject == null || %s != %s || %s != %s",
+		k.requests("object"), k.requests("oldObject"), added("object"), added("oldObject"))
 }
 
-// celList lists what is at the paths, each as an optional.
+// celList returns CEL for a list of the values at the paths, each as an optional.
 func celList(object string, paths []path) string {
 	reach := func(from string, p string) string {
 		if p == "" {
@@ -103,7 +117,8 @@ func celList(object string, paths []path) string {
 	return "(" + strings.Join(lists, " + ") + ")"
 }
 
-// celAnyAnnotated builds no list where a path has none, as the API server runs it for every Pod.
+// celAnyAnnotated returns CEL that is true if the value at any of the paths has the annotation. It builds a list only
+// for a path that goes through one, because the API server evaluates this for every Pod.
 func celAnyAnnotated(object string, paths []path, key string) string {
 	tests := make([]string, len(paths))
 	for i, p := range paths {
@@ -116,6 +131,7 @@ func celAnyAnnotated(object string, paths []path, key string) string {
 	return "(" + strings.Join(tests, " || ") + ")"
 }
 
+// celAnnotation returns CEL for the optional value of an annotation.
 func celAnnotation(holder, key string) string {
 	return fmt.Sprintf("%s.?metadata.?annotations[?'%s']", holder, key)
 }

@@ -16,18 +16,21 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
 )
 
-// template is a site while it is being expanded.
+// template is one pod template while it is being expanded, in its raw and its decoded forms.
 type template struct {
-	site
+	rawTemplate
 
-	// sent stays as it came, and pod is changed. On an update, stored is the site as it was, if it was there.
+	// sent is the template as the client sent it, and pod is the copy that expansion changes. On an update, stored is
+	// the template as it was before, or nil if it is new.
 	sent, pod, stored *corev1.PodTemplateSpec
 	request           vram.Request
-	requested         bool
+	// requested is set if a request annotation applies to the template.
+	requested bool
 }
 
-func readTemplate(s site, storedSites []site, catalogue vram.Catalogue) (t *template, err error) {
-	t = &template{site: s}
+// readTemplate decodes a pod template, reads its request, and finds its earlier version among storedTemplates.
+func readTemplate(s rawTemplate, storedTemplates []rawTemplate, catalogue vram.Catalogue) (t *template, err error) {
+	t = &template{rawTemplate: s}
 	where, err := t.readRequest(catalogue)
 	if err != nil {
 		return nil, err
@@ -39,15 +42,15 @@ func readTemplate(s site, storedSites []site, catalogue vram.Catalogue) (t *temp
 	if _, err := expand.Container(&t.pod.Spec, t.request.Container); t.requested && err != nil {
 		return nil, field.Invalid(where.Child("container"), t.request.Container, err.Error())
 	}
-	if i := slices.IndexFunc(storedSites, func(stored site) bool { return stored.id == s.id }); i >= 0 {
-		t.stored, err = storedSites[i].decode()
+	if i := slices.IndexFunc(storedTemplates, func(stored rawTemplate) bool { return stored.id == s.id }); i >= 0 {
+		t.stored, err = storedTemplates[i].decode()
 	}
 	return t, err
 }
 
-// readRequest reads the innermost annotation, and says where that is.
+// readRequest parses the request annotation that is nearest to the template, and returns its path for error messages.
 func (t *template) readRequest(catalogue vram.Catalogue) (*field.Path, error) {
-	holders := t.way
+	holders := t.chain
 	if t.ray == rayHead {
 		holders = holders[len(holders)-1:]
 	}
@@ -68,40 +71,42 @@ func (t *template) readRequest(catalogue vram.Catalogue) (*field.Path, error) {
 	return nil, nil
 }
 
+// annotationAt returns the path of the request annotation on the object at holder. A nil holder is the top level.
 func annotationAt(holder *field.Path) *field.Path {
 	return holder.Child("metadata", "annotations").Key(keys.GPUResources)
 }
 
-// keepOrClear applies the choice that an update keeps, so that nothing rolls while the
-// request is unchanged. Without one it takes out whatever an earlier choice added.
+// keepOrClear applies the earlier choice again if an update leaves the request unchanged, so that no pods roll, and
+// reports whether it did. Otherwise it removes whatever an earlier choice added.
 func (t *template) keepOrClear(updating bool) (kept bool, err error) {
-	var standing expand.Record
-	// The record that was sent comes second: it is the one that `kubectl rollout undo` brings back.
+	var keptRecord expand.Record
+	// Prefer the stored choice. The one that was sent counts too, because `kubectl rollout undo` brings an older one back.
 	for _, source := range []*corev1.PodTemplateSpec{t.stored, t.sent} {
 		if record, found := expand.RecordOf(source); updating && !kept && found && record.Answers(t.request) {
-			standing, kept = record, true
+			keptRecord, kept = record, true
 		}
 	}
 	if sent, found := expand.RecordOf(t.sent); found {
-		if !kept || !sent.Answers(t.request) || !vram.SameDevices(sent.Choice, standing.Choice) {
+		if !kept || !sent.Answers(t.request) || !vram.SameDevices(sent.Choice, keptRecord.Choice) {
 			expand.Remove(t.pod, sent)
 		}
 	} else if stored, found := expand.RecordOf(t.stored); found && !kept && expand.Binds(t.pod, stored) {
 		expand.Remove(t.pod, stored)
 	}
 	if kept {
-		t.keepAdmission()
-		return true, expand.Apply(t.pod, standing)
+		t.restoreKueueFields()
+		return true, expand.Apply(t.pod, keptRecord)
 	}
 	delete(t.pod.Annotations, keys.GPUChoice)
 	return false, nil
 }
 
-// keepAdmission puts back what Kueue added when it admitted the template, if a client has replaced it
-// whole, as kubectl does with a list of Ray groups. KubeRay would start a second cluster, outside the quota.
-func (t *template) keepAdmission() {
-	const kueues = "kueue.x-k8s.io/"
-	if _, recorded := t.sent.Annotations[keys.GPUChoice]; recorded || t.stored == nil || t.stored.Labels[kueues+"podset"] == "" {
+// restoreKueueFields puts back the labels, annotations, selectors and gates that Kueue added on admission, if a client
+// has replaced the template whole, as kubectl does with a list of Ray groups. Without them KubeRay would start a second
+// cluster, outside the quota.
+func (t *template) restoreKueueFields() {
+	const kueuePrefix = "kueue.x-k8s.io/"
+	if _, recorded := t.sent.Annotations[keys.GPUChoice]; recorded || t.stored == nil || t.stored.Labels[kueuePrefix+"podset"] == "" {
 		return
 	}
 	carry := func(to *map[string]string, from map[string]string, prefix string) {
@@ -111,16 +116,17 @@ func (t *template) keepAdmission() {
 			}
 		}
 	}
-	carry(&t.pod.Labels, t.stored.Labels, kueues)
-	carry(&t.pod.Annotations, t.stored.Annotations, kueues)
+	carry(&t.pod.Labels, t.stored.Labels, kueuePrefix)
+	carry(&t.pod.Annotations, t.stored.Annotations, kueuePrefix)
 	carry(&t.pod.Spec.NodeSelector, t.stored.Spec.NodeSelector, keys.Prefix)
 	for _, gate := range t.stored.Spec.SchedulingGates {
-		if strings.HasPrefix(gate.Name, kueues) && !slices.Contains(t.pod.Spec.SchedulingGates, gate) {
+		if strings.HasPrefix(gate.Name, kueuePrefix) && !slices.Contains(t.pod.Spec.SchedulingGates, gate) {
 			t.pod.Spec.SchedulingGates = append(t.pod.Spec.SchedulingGates, gate)
 		}
 	}
 }
 
+// writeBack copies the changes to the decoded template into the raw object, and leaves all other fields as they are.
 func (t *template) writeBack() error {
 	before, err := runtime.DefaultUnstructuredConverter.ToUnstructured(writableOf(t.sent))
 	if err != nil {
@@ -130,12 +136,12 @@ func (t *template) writeBack() error {
 	if err != nil {
 		return err
 	}
-	carryOverMap(t.ancestor(0), before, after)
+	mergeMapChange(t.ancestor(0), before, after)
 	return nil
 }
 
-// tellRay sets how many GPUs a Ray node has where KubeRay would get it wrong, and keeps a user's own value.
-func (t *template) tellRay() error {
+// setRayGPUs sets num-gpus in a Ray group's rayStartParams where KubeRay would get it wrong. It keeps a value that the user set.
+func (t *template) setRayGPUs() error {
 	const params = "rayStartParams"
 	valueFor := func(pod *corev1.PodTemplateSpec) string {
 		if record, found := expand.RecordOf(pod); found {
@@ -145,7 +151,7 @@ func (t *template) tellRay() error {
 	}
 	group, wanted := t.ancestor(1), valueFor(t.pod)
 	if devices, _ := inventory.Requests(&t.pod.Spec); t.ray == rayHead && len(devices) == 0 {
-		// Or on a GPU node it would take the host's GPUs for its own.
+		// Otherwise a head that lands on a GPU node would take the host's GPUs for its own.
 		wanted = "0"
 	}
 	if group[params] == nil {

@@ -1,4 +1,5 @@
-// Package claims keeps the ResourceClaimTemplates that expanded pods name, since admission must have no side effects.
+// Package claims holds the controller that creates and deletes the DRA ResourceClaimTemplates which expanded pods name.
+// The webhook cannot make them itself, because admission must have no side effects.
 package claims
 
 import (
@@ -29,28 +30,31 @@ import (
 
 // +kubebuilder:rbac:groups=resource.k8s.io,resources=resourceclaimtemplates,verbs=list;watch;create;delete
 
-// byTemplate indexes pods and Kueue's Workloads, which need a template before they have pods.
+// byTemplate is the cache index of pods and Kueue Workloads by the templates that they name. Workloads count because
+// Kueue needs the template before there are any pods.
 const byTemplate = "claims.template"
 
-// linger keeps an unused template for the Workload that is about to come, as from a new child or a replaced pod.
-const linger = 20 * time.Second
+// unusedGracePeriod is how long an unused template is kept, for a Workload that is about to come, as from a new child
+// or a replaced pod.
+const unusedGracePeriod = 20 * time.Second
 
-// Keeper makes and deletes the templates.
+// Keeper is the controller that creates a ResourceClaimTemplate while a pod or a Workload names it, and deletes it afterwards.
 type Keeper struct {
 	client   client.Client
 	recorder events.EventRecorder
-	// mayRelease is the admin's leave to change Workloads, which Kueue made.
-	mayRelease bool
+	// mayPatchWorkloads is the setting releaseEarlyWorkloads. Workloads belong to Kueue, so the Keeper changes them
+	// only if the admin allows it.
+	mayPatchWorkloads bool
 
-	// mutex keeps a deletion from overtaking Prepare.
+	// mutex guards unusedSince, and is held during a deletion so that one cannot remove a template that Prepare has just ensured.
 	mutex       sync.Mutex
 	unusedSince map[types.NamespacedName]time.Time
 }
 
-// NewKeeper returns a Keeper that has yet to be set up.
+// NewKeeper returns a Keeper. It does not watch anything until Setup is called.
 func NewKeeper(mgr ctrl.Manager, s settings.Settings) *Keeper {
 	return &Keeper{
-		client: mgr.GetClient(), recorder: mgr.GetEventRecorder("kaiwo"), mayRelease: s.ReleaseEarlyWorkloads,
+		client: mgr.GetClient(), recorder: mgr.GetEventRecorder("kaiwo"), mayPatchWorkloads: s.ReleaseEarlyWorkloads,
 		unusedSince: map[types.NamespacedName]time.Time{},
 	}
 }
@@ -69,14 +73,14 @@ func (k *Keeper) Setup(ctx context.Context, mgr ctrl.Manager) error {
 	return errors.Join(
 		mgr.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, byTemplate, templatesOf),
 		mgr.GetFieldIndexer().IndexField(ctx, &kueue.Workload{}, byTemplate, templatesOf),
-		mgr.GetFieldIndexer().IndexField(ctx, &kueue.Workload{}, missedBy, missedTemplates),
+		mgr.GetFieldIndexer().IndexField(ctx, &kueue.Workload{}, byMissedTemplate, missedTemplates),
 		ctrl.NewControllerManagedBy(mgr).Named("claim-templates").
 			For(&resourcev1.ResourceClaimTemplate{}).Watches(&corev1.Pod{}, enqueue).Watches(&kueue.Workload{}, enqueue).
 			Complete(k),
 	)
 }
 
-// templatesOf lists those of ours that a pod or a Workload needs, until it has finished.
+// templatesOf lists Kaiwo's ResourceClaimTemplates that a pod or a Workload names. It lists none for one that has finished.
 func templatesOf(user client.Object) []string {
 	var pods []*corev1.PodSpec
 	switch o := user.(type) {
@@ -94,6 +98,7 @@ func templatesOf(user client.Object) []string {
 	return templatesIn(pods)
 }
 
+// templatesIn lists Kaiwo's ResourceClaimTemplates that the pod specs name.
 func templatesIn(pods []*corev1.PodSpec) []string {
 	var names []string
 	for _, pod := range pods {
@@ -106,11 +111,11 @@ func templatesIn(pods []*corev1.PodSpec) []string {
 	return names
 }
 
-// Prepare makes the templates of pods that are about to be submitted, so that Kueue finds them at its first look.
+// Prepare creates the templates of pods that are about to be submitted, so that Kueue finds them when it first looks.
 func (k *Keeper) Prepare(ctx context.Context, namespace string, pods []*corev1.PodSpec) error {
 	for _, name := range templatesIn(pods) {
 		template := types.NamespacedName{Namespace: namespace, Name: name}
-		k.resetClock(template)
+		k.resetGracePeriod(template)
 		if err := k.create(ctx, template); err != nil {
 			return fmt.Errorf("making the ResourceClaimTemplate %s: %w", name, err)
 		}
@@ -118,7 +123,8 @@ func (k *Keeper) Prepare(ctx context.Context, namespace string, pods []*corev1.P
 	return nil
 }
 
-// Reconcile makes a template that is needed, and deletes one of ours that is not. Whoever comes too late has it made again.
+// Reconcile creates a template that is needed, and deletes one of Kaiwo's that is not. If a pod or Workload comes after
+// the deletion, the template is created again.
 func (k *Keeper) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 	if _, count := inspect.ParseTemplateName(request.Name); count == 0 {
 		return ctrl.Result{}, nil
@@ -130,28 +136,32 @@ func (k *Keeper) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Resu
 	)
 	users := []client.ListOption{client.InNamespace(request.Namespace), client.MatchingFields{byTemplate: request.Name}, client.Limit(1)}
 	missing := k.client.Get(ctx, request.NamespacedName, &template)
-	if err := errors.Join(client.IgnoreNotFound(missing), k.client.List(ctx, &pods, users...), k.client.List(ctx, &workloads, users...)); err != nil {
+	err := errors.Join(client.IgnoreNotFound(missing), k.client.List(ctx, &pods, users...), k.client.List(ctx, &workloads, users...))
+	if err != nil {
 		return ctrl.Result{}, err
 	}
 	needed := len(pods.Items)+len(workloads.Items) > 0
 	if !needed && flavors.Managed(&template) {
-		return k.retire(ctx, &template)
+		return k.deleteAfterGracePeriod(ctx, &template)
 	}
-	switch k.resetClock(request.NamespacedName); {
+	k.resetGracePeriod(request.NamespacedName)
+	switch {
 	case !needed:
 		return ctrl.Result{}, nil
 	case missing != nil:
 		return ctrl.Result{}, k.create(ctx, request.NamespacedName)
 	}
-	return ctrl.Result{}, k.tendEarlyWorkloads(ctx, request.NamespacedName)
+	return ctrl.Result{}, k.handleBlockedWorkloads(ctx, request.NamespacedName)
 }
 
-func (k *Keeper) resetClock(template types.NamespacedName) {
+// resetGracePeriod forgets since when a template has been unused.
+func (k *Keeper) resetGracePeriod(template types.NamespacedName) {
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
 	delete(k.unusedSince, template)
 }
 
+// create creates the template that the name describes. It is no error if that exists, or if the namespace is being deleted.
 func (k *Keeper) create(ctx context.Context, template types.NamespacedName) error {
 	class, count := inspect.ParseTemplateName(template.Name)
 	err := k.client.Create(ctx, newTemplate(template.Namespace, class, count))
@@ -161,21 +171,22 @@ func (k *Keeper) create(ctx context.Context, template types.NamespacedName) erro
 	return client.IgnoreAlreadyExists(err)
 }
 
-// retire deletes a template once it has lingered.
-func (k *Keeper) retire(ctx context.Context, template *resourcev1.ResourceClaimTemplate) (ctrl.Result, error) {
+// deleteAfterGracePeriod deletes a template that has been unused for unusedGracePeriod, and otherwise asks to be called again then.
+func (k *Keeper) deleteAfterGracePeriod(ctx context.Context, template *resourcev1.ResourceClaimTemplate) (ctrl.Result, error) {
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
 	name := client.ObjectKeyFromObject(template)
 	if k.unusedSince[name].IsZero() {
 		k.unusedSince[name] = time.Now()
 	}
-	if left := linger - time.Since(k.unusedSince[name]); left > 0 {
+	if left := unusedGracePeriod - time.Since(k.unusedSince[name]); left > 0 {
 		return ctrl.Result{RequeueAfter: left}, nil
 	}
 	return ctrl.Result{}, client.IgnoreNotFound(k.client.Delete(ctx, template, client.Preconditions{UID: &template.UID}))
 }
 
-// newTemplate has no selector, since Kueue refuses those. The pod's affinity picks the devices.
+// newTemplate returns the ResourceClaimTemplate for count devices of a class. It has no device selector, since Kueue
+// refuses those; the pod's node affinity picks the devices instead.
 func newTemplate(namespace, class string, count int64) *resourcev1.ResourceClaimTemplate {
 	ours := map[string]string{keys.ManagedBy: keys.Kaiwo}
 	return &resourcev1.ResourceClaimTemplate{
@@ -183,8 +194,10 @@ func newTemplate(namespace, class string, count int64) *resourcev1.ResourceClaim
 		Spec: resourcev1.ResourceClaimTemplateSpec{
 			ObjectMeta: metav1.ObjectMeta{Labels: ours},
 			Spec: resourcev1.ResourceClaimSpec{Devices: resourcev1.DeviceClaim{Requests: []resourcev1.DeviceRequest{{
-				Name:    "gpus",
-				Exactly: &resourcev1.ExactDeviceRequest{DeviceClassName: class, AllocationMode: resourcev1.DeviceAllocationModeExactCount, Count: count},
+				Name: "gpus",
+				Exactly: &resourcev1.ExactDeviceRequest{
+					DeviceClassName: class, AllocationMode: resourcev1.DeviceAllocationModeExactCount, Count: count,
+				},
 			}}}},
 		},
 	}

@@ -6,16 +6,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-func terms(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
-	if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil || spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+// requiredTerms returns the terms of the pod's required node affinity, and not copies of them.
+func requiredTerms(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
+	if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil ||
+		spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
 		return nil
 	}
 	return spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
 }
 
-// requireNodes adds the requirements to every term, because terms are ORed.
+// requireNodes adds the requirements to the pod's required node affinity. They go into every term, because terms are ORed.
 func requireNodes(spec *corev1.PodSpec, requirements []corev1.NodeSelectorRequirement) {
-	if existing := terms(spec); len(existing) > 0 {
+	if existing := requiredTerms(spec); len(existing) > 0 {
 		for i := range existing {
 			// An empty term matches no node, and would match many once it had ours.
 			if !isEmpty(existing[i]) {
@@ -35,14 +37,17 @@ func requireNodes(spec *corev1.PodSpec, requirements []corev1.NodeSelectorRequir
 	}
 }
 
-// requireAny makes of each term one for every alternative, unless it has one already.
+// requireAny makes the pod require one of several sets of requirements. Terms are ORed, so it replaces each term with
+// one copy for each alternative, unless the term has an alternative already. The pod must have a required node
+// affinity.
 func requireAny(spec *corev1.PodSpec, alternatives [][]corev1.NodeSelectorRequirement) {
 	if len(alternatives) == 0 {
 		return
 	}
 	var multiplied []corev1.NodeSelectorTerm
-	for _, term := range terms(spec) {
-		if isEmpty(term) || slices.ContainsFunc(alternatives, func(wanted []corev1.NodeSelectorRequirement) bool { return hasAll(term, wanted) }) {
+	for _, term := range requiredTerms(spec) {
+		inTerm := func(wanted []corev1.NodeSelectorRequirement) bool { return hasAll(term, wanted) }
+		if isEmpty(term) || slices.ContainsFunc(alternatives, inTerm) {
 			multiplied = append(multiplied, term)
 			continue
 		}
@@ -56,12 +61,14 @@ func requireAny(spec *corev1.PodSpec, alternatives [][]corev1.NodeSelectorRequir
 }
 
 func hasAll(term corev1.NodeSelectorTerm, requirements []corev1.NodeSelectorRequirement) bool {
-	return !slices.ContainsFunc(requirements, func(wanted corev1.NodeSelectorRequirement) bool { return !contains(term.MatchExpressions, wanted) })
+	return !slices.ContainsFunc(requirements, func(wanted corev1.NodeSelectorRequirement) bool {
+		return !contains(term.MatchExpressions, wanted)
+	})
 }
 
-// keepFirst takes out the terms that requireAny made for all alternatives but the first.
-func keepFirst(spec *corev1.PodSpec, alternatives [][]corev1.NodeSelectorRequirement) {
-	kept := slices.DeleteFunc(slices.Clone(terms(spec)), func(term corev1.NodeSelectorTerm) bool {
+// keepFirstAlternative removes the copies of each term that requireAny made for all alternatives but the first.
+func keepFirstAlternative(spec *corev1.PodSpec, alternatives [][]corev1.NodeSelectorRequirement) {
+	kept := slices.DeleteFunc(slices.Clone(requiredTerms(spec)), func(term corev1.NodeSelectorTerm) bool {
 		return slices.IndexFunc(alternatives, func(wanted []corev1.NodeSelectorRequirement) bool { return hasAll(term, wanted) }) > 0
 	})
 	if len(kept) > 0 {
@@ -69,20 +76,20 @@ func keepFirst(spec *corev1.PodSpec, alternatives [][]corev1.NodeSelectorRequire
 	}
 }
 
-// releaseNodes undoes requireNodes.
-func releaseNodes(spec *corev1.PodSpec, requirements []corev1.NodeSelectorRequirement) {
-	existing, unbound := terms(spec), false
+// removeRequirements undoes requireNodes: it removes the requirements from every term.
+func removeRequirements(spec *corev1.PodSpec, requirements []corev1.NodeSelectorRequirement) {
+	isOurs := func(requirement corev1.NodeSelectorRequirement) bool { return contains(requirements, requirement) }
+	existing, unbound := requiredTerms(spec), false
 	for i := range existing {
 		wasEmpty := isEmpty(existing[i])
-		existing[i].MatchExpressions = slices.DeleteFunc(existing[i].MatchExpressions, func(requirement corev1.NodeSelectorRequirement) bool {
-			return contains(requirements, requirement)
-		})
+		existing[i].MatchExpressions = slices.DeleteFunc(existing[i].MatchExpressions, isOurs)
 		unbound = unbound || !wasEmpty && isEmpty(existing[i])
 	}
 	if !unbound {
 		return
 	}
-	// A term that held only ours allows any node without them.
+	// A term that held only our requirements should now allow every node. An empty term allows none, so remove the
+	// required affinity altogether.
 	nodeAffinity := spec.Affinity.NodeAffinity
 	nodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = nil
 	if len(nodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution) == 0 {

@@ -11,10 +11,11 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
-// claimName is that of our claim within a pod.
+// claimName is the name of Kaiwo's entry in a pod's resourceClaims.
 const claimName = "kaiwo-gpus"
 
-func request(container *corev1.Container, choice kaiwo.Choice) {
+// addResourceRequest gives the container the chosen devices as a request and a limit of the device plugin's resource.
+func addResourceRequest(container *corev1.Container, choice kaiwo.Choice) {
 	for _, list := range []*corev1.ResourceList{&container.Resources.Requests, &container.Resources.Limits} {
 		if *list == nil {
 			*list = corev1.ResourceList{}
@@ -23,10 +24,13 @@ func request(container *corev1.Container, choice kaiwo.Choice) {
 	}
 }
 
-// claim names a template that need not exist yet. The controller in the package claims makes it.
-func claim(spec *corev1.PodSpec, container *corev1.Container, choice kaiwo.Choice) {
+// addResourceClaim gives the container the chosen devices through DRA. The ResourceClaimTemplate that it names need not
+// exist yet: the controller in the package claims makes it.
+func addResourceClaim(spec *corev1.PodSpec, container *corev1.Container, choice kaiwo.Choice) {
 	template := inspect.TemplateName(choice.DeviceClass, int64(choice.Count))
-	spec.ResourceClaims = slices.Insert(spec.ResourceClaims, 0, corev1.PodResourceClaim{Name: claimName, ResourceClaimTemplateName: &template})
+	spec.ResourceClaims = slices.Insert(spec.ResourceClaims, 0, corev1.PodResourceClaim{
+		Name: claimName, ResourceClaimTemplateName: &template,
+	})
 	container.Resources.Claims = slices.Insert(container.Resources.Claims, 0, corev1.ResourceClaim{Name: claimName})
 }
 
@@ -41,6 +45,7 @@ func RemoveDevices(spec *corev1.PodSpec) {
 	}
 }
 
+// removeClaims removes Kaiwo's resource claim from the pod and from all its containers.
 func removeClaims(spec *corev1.PodSpec) {
 	spec.ResourceClaims = slices.DeleteFunc(spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.Name == claimName })
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {

@@ -1,4 +1,5 @@
-// Package expand writes a choice into a pod template, and takes it out again. It is pure.
+// Package expand writes the solver's choice of GPUs into a pod template, as resources, node affinity and tolerations,
+// and takes it out again. It does no I/O.
 package expand
 
 import (
@@ -13,11 +14,12 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
-// Container finds the workload container: the one named, else the first.
+// Container returns the container that gets the GPUs: the one with the name, or the first if the name is empty.
 func Container(spec *corev1.PodSpec, name string) (*corev1.Container, error) {
 	names := make([]string, len(spec.Containers))
 	for i := range spec.Containers {
-		if names[i] = spec.Containers[i].Name; name == "" || name == names[i] {
+		names[i] = spec.Containers[i].Name
+		if name == "" || name == names[i] {
 			return &spec.Containers[i], nil
 		}
 	}
@@ -34,9 +36,9 @@ func Apply(template *corev1.PodTemplateSpec, record Record) error {
 	}
 	RemoveDevices(spec)
 	if record.DeviceClass == "" {
-		request(container, record.Choice)
+		addResourceRequest(container, record.Choice)
 	} else {
-		claim(spec, container, record.Choice)
+		addResourceClaim(spec, container, record.Choice)
 	}
 	requireNodes(spec, record.Affinity)
 	requireAny(spec, record.alternatives())
@@ -51,9 +53,12 @@ func ApplyNone(template *corev1.PodTemplateSpec) {
 	metav1.SetMetaDataAnnotation(&template.ObjectMeta, keys.GPUChoice, keys.None)
 }
 
-// Binds says whether a template still has the record's affinity, and so was not sent afresh.
+// Binds reports whether a template still has the node affinity that Apply added for the record. It does not if a client
+// has sent the template afresh from its manifest.
 func Binds(template *corev1.PodTemplateSpec, record Record) bool {
-	return slices.ContainsFunc(terms(&template.Spec), func(term corev1.NodeSelectorTerm) bool { return hasAll(term, record.Affinity) })
+	return slices.ContainsFunc(requiredTerms(&template.Spec), func(term corev1.NodeSelectorTerm) bool {
+		return hasAll(term, record.Affinity)
+	})
 }
 
 // Remove takes out what Apply added for the record, as far as it is still there.
@@ -76,9 +81,9 @@ func Remove(template *corev1.PodTemplateSpec, record Record) {
 		return slices.Contains(record.Had.Affinity, requirement.Key)
 	}
 	if alternatives := record.alternatives(); len(alternatives) > 0 && !slices.ContainsFunc(alternatives[0], had) {
-		keepFirst(spec, alternatives)
+		keepFirstAlternative(spec, alternatives)
 	}
-	releaseNodes(spec, slices.DeleteFunc(slices.Concat(record.Affinity, slices.Concat(record.alternatives()...)), had))
+	removeRequirements(spec, slices.DeleteFunc(slices.Concat(record.Affinity, slices.Concat(record.alternatives()...)), had))
 }
 
 func equal[T any](a, b T) bool {

@@ -29,32 +29,38 @@ var choice = kaiwo.Choice{
 	Affinity: []corev1.NodeSelectorRequirement{in(keys.NodeVendor, "amd"), in(keys.NodePartitioned, "true")},
 }
 
+// drawTemplate generates a pod template whose containers request some of the resources, with random tolerations and node affinity.
 func drawTemplate(t *rapid.T, resources ...corev1.ResourceName) *corev1.PodTemplateSpec {
 	container := rapid.Custom(func(t *rapid.T) corev1.Container {
 		list := rapid.MapOf(rapid.SampledFrom(resources), rapid.Just(resource.MustParse("4")))
 		return corev1.Container{Resources: corev1.ResourceRequirements{Requests: list.Draw(t, "requests"), Limits: list.Draw(t, "limits")}}
 	})
+	toleration := rapid.SampledFrom(append(flavors.Tolerations(kaiwo.AMD, kaiwo.Whole, false), corev1.Toleration{Key: "team"}))
 	template := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{
 		Containers:     rapid.SliceOfN(container, 1, 3).Draw(t, "containers"),
 		InitContainers: rapid.SliceOfN(container, 0, 2).Draw(t, "initContainers"),
-		Tolerations: rapid.SliceOfN(rapid.SampledFrom(append(flavors.Tolerations(kaiwo.AMD, kaiwo.Whole, false), corev1.Toleration{Key: "team"})), 0, 2).
-			Draw(t, "tolerations"),
+		Tolerations:    rapid.SliceOfN(toleration, 0, 2).Draw(t, "tolerations"),
 	}}
 	if rapid.Bool().Draw(t, "has a claim of its own") {
 		template.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "nic", ResourceClaimName: new("nic")}}
 		template.Spec.Containers[0].Resources.Claims = []corev1.ResourceClaim{{Name: "nic"}}
 	}
-	requirement := rapid.SampledFrom([]corev1.NodeSelectorRequirement{in("zone", "a"), in("rack", "a"), in(keys.NodeVendor, "amd"), in(keys.NodeVendor, "a")})
+	requirement := rapid.SampledFrom([]corev1.NodeSelectorRequirement{
+		in("zone", "a"), in("rack", "a"), in(keys.NodeVendor, "amd"), in(keys.NodeVendor, "a"),
+	})
 	var selector corev1.NodeSelector
 	for _, expressions := range rapid.SliceOfN(rapid.SliceOfN(requirement, 0, 2), 0, 3).Draw(t, "terms") {
 		selector.NodeSelectorTerms = append(selector.NodeSelectorTerms, corev1.NodeSelectorTerm{MatchExpressions: expressions})
 	}
 	if len(selector.NodeSelectorTerms) > 0 {
-		template.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &selector}}
+		template.Spec.Affinity = &corev1.Affinity{
+			NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &selector},
+		}
 	}
 	return template
 }
 
+// expanded returns a copy of the template with a random variant of choice applied, and the record that is read back from it.
 func expanded(t *rapid.T, template *corev1.PodTemplateSpec) (*corev1.PodTemplateSpec, Record) {
 	result, tuning := template.DeepCopy(), rapid.SampledFrom([]string{"", "fast"}).Draw(t, "tuning")
 	choice := choice
@@ -95,13 +101,16 @@ func TestBothTheUsersAffinityAndOursBind(t *testing.T) {
 				labels[key] = rapid.SampledFrom([]string{"a", "amd", "true"}).Draw(t, key)
 			}
 			const older, newer = "skyhook.nvidia.com/status_fast", "nodewright.nvidia.com/status_fast"
-			maps.Copy(labels, rapid.MapOf(rapid.SampledFrom([]string{older, newer}), rapid.SampledFrom([]string{"complete", "erroring"})).Draw(t, "statuses"))
+			maps.Copy(labels, rapid.MapOf(rapid.SampledFrom([]string{older, newer}), rapid.SampledFrom([]string{"complete", "erroring"})).
+				Draw(t, "statuses"))
 			tuned := record.Request.Tuning == "" || labels[newer] == "complete" || labels[newer] == "" && labels[older] == "complete"
 			allows := func(template *corev1.PodTemplateSpec) bool {
-				allowed, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: template.Spec}).Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: labels}})
+				allowed, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: template.Spec}).
+					Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: labels}})
 				return allowed
 			}
-			if want := allows(template) && tuned && labels[keys.NodeVendor] == "amd" && labels[keys.NodePartitioned] == "true"; allows(result) != want {
+			want := allows(template) && tuned && labels[keys.NodeVendor] == "amd" && labels[keys.NodePartitioned] == "true"
+			if allows(result) != want {
 				t.Fatalf("node %v allowed: want %t", labels, want)
 			}
 		}
@@ -113,7 +122,7 @@ func TestRemoveUndoesApply(t *testing.T) {
 		template := drawTemplate(t, "cpu", "amd.com/nic")
 		result, record := expanded(t, template)
 		Remove(result, record)
-		if len(record.Had.Affinity) > 0 && len(terms(&template.Spec)) > 1 {
+		if len(record.Had.Affinity) > 0 && len(requiredTerms(&template.Spec)) > 1 {
 			// What one term had of ours stays in all of them.
 			result.Spec.Affinity = template.Spec.Affinity
 		}
@@ -125,11 +134,15 @@ func TestRemoveUndoesApply(t *testing.T) {
 
 // Objects in clusters carry this text. It must keep its meaning, and be written back as it is or their pods roll.
 func TestAStoredRecordIsWrittenBackUnchanged(t *testing.T) {
-	const stored = `{"vendor":"amd","kind":"whole","resource":"amd.com/gpu","count":2,"vramPerGpu":"128Gi","waste":"26Gi","flavors":["a"],` +
+	const stored = `{"vendor":"amd","kind":"whole","resource":"amd.com/gpu","count":2,"vramPerGpu":"128Gi","waste":"26Gi",` +
+		`"flavors":["a"],` +
 		`"affinity":[{"key":"k","operator":"In","values":["v"]}],"defaults":{"cpu":"8"},` +
-		`"request":{"kind":"whole","vendor":"amd","count":2,"totalBytes":9,"minBytes":1,"models":["m"],"allowedCounts":[2],"container":"c"},` +
+		`"request":{"kind":"whole","vendor":"amd","count":2,"totalBytes":9,"minBytes":1,"models":["m"],` +
+		`"allowedCounts":[2],"container":"c"},` +
 		`"had":{"affinity":["k"],"tolerations":["t"]}}`
-	record, found := RecordOf(&corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{keys.GPUChoice: stored}}})
+	record, found := RecordOf(&corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{keys.GPUChoice: stored}},
+	})
 	if !found || record.encode() != stored {
 		t.Errorf("got %s", record.encode())
 	}

@@ -13,30 +13,30 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
-// Record is the value of the choice annotation. Stored objects carry it, so
-// fields may be added to it but never changed.
+// Record is what expansion notes on a pod template, as JSON in the annotation keys.GPUChoice, so that it can later keep
+// or undo the choice. Stored objects carry it, so fields may be added to it but never changed.
 type Record struct {
 	kaiwo.Choice
 
 	// Request is what was solved. While it stays the same, so does the choice.
 	Request vram.Request `json:"request"`
-	// Had is what the template had by itself of what the choice adds. It stays when the rest is taken out.
+	// Had lists what the choice would add but the user had already written. Remove leaves those in place.
 	Had had `json:"had,omitzero"`
 }
 
-// had names affinity requirements and tolerations by key.
+// had lists the affinity requirements and tolerations that a template had before expansion, by their keys.
 type had struct {
 	Affinity    []string `json:"affinity,omitempty"`
 	Tolerations []string `json:"tolerations,omitempty"`
 }
 
-// NewRecord notes a choice for a template that has not been expanded.
+// NewRecord returns the record of a choice, for a template that has not been expanded yet.
 func NewRecord(template *corev1.PodTemplateSpec, request vram.Request, choice kaiwo.Choice) Record {
-	// Scaling must not change the template.
+	// Leave out the replicas, because scaling must not change the template.
 	choice.Replicas = 0
 	record := Record{Choice: choice, Request: request}
 	for _, requirement := range slices.Concat(choice.Affinity, slices.Concat(record.alternatives()...)) {
-		for _, term := range terms(&template.Spec) {
+		for _, term := range requiredTerms(&template.Spec) {
 			if contains(term.MatchExpressions, requirement) {
 				record.Had.Affinity = append(record.Had.Affinity, requirement.Key)
 				break
@@ -51,14 +51,16 @@ func NewRecord(template *corev1.PodTemplateSpec, request vram.Request, choice ka
 	return record
 }
 
-// RecordOf reads the record of a template, which may be nil. One that cannot be read counts as none.
+// RecordOf reads the record on a template, and reports whether there is one. The template may be nil. A record that is
+// damaged counts as none.
 func RecordOf(template *corev1.PodTemplateSpec) (Record, bool) {
 	if template == nil {
 		return Record{}, false
 	}
 	text, found := template.Annotations[keys.GPUChoice]
 	var record Record
-	if !found || json.Unmarshal([]byte(text), &record) != nil || record.Count < 1 || !isGPU(record.Resource) || record.DeviceClass != inspect.ClassOf(record.Resource) {
+	if !found || json.Unmarshal([]byte(text), &record) != nil || record.Count < 1 || !isGPU(record.Resource) ||
+		record.DeviceClass != inspect.ClassOf(record.Resource) {
 		return Record{}, false
 	}
 	return record, true
@@ -74,6 +76,7 @@ func (r Record) encode() string {
 	return string(text)
 }
 
+// tolerations returns the tolerations that a pod needs to reach the chosen devices.
 func (r Record) tolerations() []corev1.Toleration {
 	namesFlavor := slices.ContainsFunc(r.Affinity, func(requirement corev1.NodeSelectorRequirement) bool {
 		return requirement.Key == keys.NodePool && requirement.Operator == corev1.NodeSelectorOpIn
@@ -81,7 +84,8 @@ func (r Record) tolerations() []corev1.Toleration {
 	return flavors.Tolerations(r.Vendor, r.Kind, namesFlavor)
 }
 
-// alternatives are requirements of which a node must meet one set.
+// alternatives returns the sets of node requirements for the request's tuning, of which a node must meet one. It is
+// empty without a tuning.
 func (r Record) alternatives() [][]corev1.NodeSelectorRequirement {
 	return inspect.Tuning(r.Request.Tuning).Alternatives()
 }
