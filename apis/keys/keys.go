@@ -4,8 +4,8 @@ package keys
 // Prefix starts every key that Kaiwo owns.
 const Prefix = "kaiwo.silogen.ai/"
 
-// The descriptive labels. Every inspected node and generated flavor has all
-// seven, because Kueue ignores affinity on a key that a flavor lacks.
+// These labels describe a node's hardware, and NodePool names its flavor. Every inspected node and generated flavor has
+// all seven, because Kueue ignores affinity on a key that a flavor lacks.
 const (
 	NodePool        = Prefix + "node.pool"
 	NodeType        = Prefix + "node.type"
@@ -16,13 +16,13 @@ const (
 	NodeShared      = Prefix + "node.gpu.shared"
 )
 
-// Values of the descriptive labels.
+// These are values of the labels above.
 const (
 	TypeGPU     = "gpu"
 	TypeCPUOnly = "cpu-only"
-	// None stands where a label does not apply.
+	// None is the value of a label that does not apply, such as the vendor of a node without GPUs.
 	None = "none"
-	// Mixed stands where a node's device types disagree.
+	// Mixed is the value of a label in which a node's device types differ.
 	Mixed = "mixed"
 )
 
@@ -33,7 +33,7 @@ const (
 	StatedKind  = Prefix + "stated.gpu.kind"
 )
 
-// The levels of the generated Topology above the hostname.
+// These node labels are the levels above the hostname in the Kueue Topology that Kaiwo makes.
 const (
 	TopologyBlock = Prefix + "topology.block"
 	TopologyRack  = Prefix + "topology.rack"
@@ -45,7 +45,7 @@ const (
 	TaintGPU = Prefix + "gpu"
 	// TaintPartitioned is on partitioned flavors, never on nodes, so that a plain GPU request gets no slice.
 	TaintPartitioned = Prefix + "partitioned"
-	// TaintShared does the same for shares.
+	// TaintShared is on shared flavors, so that a plain GPU request gets no share of a GPU.
 	TaintShared = Prefix + "shared"
 )
 
@@ -57,7 +57,7 @@ const (
 	GPUChoice = Prefix + "gpu-choice"
 )
 
-// Labels on the children and pods of a KaiwoJob or KaiwoService.
+// Labels on the pods of a KaiwoJob or KaiwoService, and on its child: the Job, Deployment, RayJob or RayService that runs it.
 const (
 	User  = Prefix + "user"
 	Name  = Prefix + "name"
@@ -67,9 +67,9 @@ const (
 
 // Annotations on the child of a KaiwoJob or KaiwoService, which say what it was made from.
 const (
-	// SpecHash covers the fields that shape the pods.
+	// SpecHash is a hash of the fields that shape the pods.
 	SpecHash = Prefix + "spec-hash"
-	// Revision covers the whole spec, the labels and the annotations.
+	// Revision is a hash of the whole spec, the labels and the annotations.
 	Revision = Prefix + "revision"
 )
 
@@ -81,7 +81,7 @@ const (
 
 // Annotations on nodes and generated flavors.
 const (
-	// Shape records, on a flavor, the hardware of the node that founded it.
+	// Shape records, on a flavor, the hardware of the node for which the flavor was made.
 	Shape = Prefix + "shape"
 	// Problem says why a node cannot be read, or why the default queue does not cover a flavor.
 	Problem = Prefix + "problem"
@@ -105,7 +105,7 @@ const (
 	Plan = Prefix + "partitioning.plan"
 	// PolicyPrefix starts the value of that label where it names a PartitioningPolicy.
 	PolicyPrefix = "policy_"
-	// Hold is an annotation that says whether the cordon is Kaiwo's, and how far the work has come.
+	// Hold is an annotation that says whether the node's cordon is Kaiwo's, and how far the re-partitioning has come.
 	Hold = Prefix + "partitioning.hold"
 	// Frozen is an annotation that keeps the node's labels and flavor as they are.
 	Frozen = Prefix + "labels-frozen"
@@ -116,9 +116,9 @@ const (
 
 // Annotations with which an admin's ClusterQueue has its quota follow the nodes.
 const (
-	// QuotaShare is a percentage of every flavor.
+	// QuotaShare asks for a percentage of every flavor's quota, such as 25%.
 	QuotaShare = Prefix + "quota-share"
-	// QuotaFlavors narrows that to some flavors.
+	// QuotaFlavors limits the share to the flavors that it lists.
 	QuotaFlavors = Prefix + "quota-flavors"
 	// QuotaApplied is Kaiwo's record of the share that is in force.
 	QuotaApplied = Prefix + "quota-applied"

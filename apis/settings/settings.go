@@ -1,4 +1,4 @@
-// Package settings is the operator's optional configuration file.
+// Package settings defines, parses and checks the operator's optional configuration file.
 package settings
 
 import (
@@ -14,7 +14,7 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 )
 
-// VRAMPolicy ranks the pools that could run a request.
+// VRAMPolicy says how to rank the pools (types of device in a flavor) that could run a request.
 type VRAMPolicy string
 
 const (
@@ -38,13 +38,14 @@ type Settings struct {
 	DefaultImage string `json:"defaultImage"`
 	// DefaultRayImage is for Ray containers without an image.
 	DefaultRayImage string `json:"defaultRayImage"`
-	// Topology names the node labels to copy into block and rack.
+	// Topology names the node labels whose values Kaiwo copies into its own block and rack labels.
 	Topology Topology `json:"topology,omitzero"`
 	// CPUSpillOver lets work without GPUs use GPU flavors.
 	CPUSpillOver bool `json:"cpuSpillOver"`
 	// TaintGPUNodes keeps every pod that does not tolerate keys.TaintGPU off GPU nodes.
 	TaintGPUNodes bool `json:"taintGpuNodes"`
-	// ReleaseEarlyWorkloads lets Kaiwo clear Requeued=False from a Workload that Kueue saw before its claim template.
+	// ReleaseEarlyWorkloads lets Kaiwo clear the condition Requeued=False from a Kueue Workload that was created before
+	// its DRA ResourceClaimTemplate. Kueue may otherwise never try that Workload again.
 	ReleaseEarlyWorkloads bool `json:"releaseEarlyWorkloads"`
 	// ExcludeNodes are label selectors as kubectl takes them. A node that matches any is left out.
 	ExcludeNodes []string `json:"excludeNodes,omitempty"`
@@ -68,7 +69,7 @@ type DCM struct {
 	Namespaces []string `json:"namespaces,omitempty"`
 }
 
-// Topology names the node labels that say where a node stands.
+// Topology names the node labels that say in which block and rack a node is.
 type Topology struct {
 	BlockLabel string `json:"blockLabel,omitempty"`
 	RackLabel  string `json:"rackLabel,omitempty"`
@@ -80,7 +81,7 @@ type Models struct {
 	Intel []IntelModel `json:"intel,omitempty"`
 }
 
-// IntelModel describes an Intel GPU, of which no label gives the size.
+// IntelModel describes an Intel GPU. Kaiwo needs such an entry because no node label gives an Intel GPU's memory.
 type IntelModel struct {
 	// Name is the value of the model label, such as flex170.
 	Name string `json:"name"`

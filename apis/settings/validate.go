@@ -26,21 +26,25 @@ var (
 
 const maxVRAMGiB = 100_000
 
+// problems collects what is wrong with the settings, so that all of it is reported at once.
 type problems []error
 
+// require records a problem unless ok. The message names the field, its value and the fix.
 func (p *problems) require(ok bool, field string, value any, fix string) {
 	if !ok {
 		*p = append(*p, fmt.Errorf("%s is %#v: %s", field, value, fix))
 	}
 }
 
+// validate returns an error for each field whose value is not allowed.
 func (s Settings) validate(vendors []kaiwo.Vendor) []error {
 	var p problems
 	// The queue's name is also a label value on every workload, hence the length.
 	const nameFix = "use up to 63 lower-case letters, digits, '-' and '.', such as kaiwo"
 	p.require(isName(s.DefaultQueue), "defaultQueue", s.DefaultQueue, nameFix)
 	p.require(s.DefaultCohort == "" || isName(s.DefaultCohort), "defaultCohort", s.DefaultCohort, nameFix)
-	p.require(slices.Contains(vendors, s.DefaultGPUVendor), "defaultGpuVendor", s.DefaultGPUVendor, "use one of "+strings.ReplaceAll(strings.Trim(fmt.Sprint(vendors), "[]"), " ", ", "))
+	vendorList := strings.ReplaceAll(strings.Trim(fmt.Sprint(vendors), "[]"), " ", ", ")
+	p.require(slices.Contains(vendors, s.DefaultGPUVendor), "defaultGpuVendor", s.DefaultGPUVendor, "use one of "+vendorList)
 	p.require(s.VRAMPolicy == RoomFirst || s.VRAMPolicy == LeastWaste, "vramPolicy", s.VRAMPolicy, "use RoomFirst or LeastWaste")
 
 	const imageFix = "name an image, such as " + defaultImage
@@ -58,7 +62,8 @@ func (s Settings) validate(vendors []kaiwo.Vendor) []error {
 		if err == nil {
 			requirements, _ := selector.Requirements()
 			p.require(!slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return isWrittenByKaiwo(r.Key()) }),
-				fmt.Sprintf("excludeNodes[%d]", i), text, "select by labels that Kaiwo does not write, since a node that is left out loses those")
+				fmt.Sprintf("excludeNodes[%d]", i), text,
+				"select by labels that Kaiwo does not write, since a node that is left out loses those")
 		}
 	}
 	p.requireNamespaces("dcm.namespaces", s.DCM.Namespaces, "AMD", "kube-amd-gpu")
@@ -68,8 +73,9 @@ func (s Settings) validate(vendors []kaiwo.Vendor) []error {
 	}
 	for i, model := range s.Models.Intel {
 		path := fmt.Sprintf("models.intel[%d].", i)
-		p.requireIdentity(path, model.Name, model.DeviceIDs, "gpu.intel.com/device-id")
-		p.require(model.VRAMGiB >= 0 && model.VRAMGiB < maxVRAMGiB, path+"vramGiB", model.VRAMGiB, "give the memory of one GPU in GiB, or 0 for an integrated one")
+		p.requireNameAndIDs(path, model.Name, model.DeviceIDs, "gpu.intel.com/device-id")
+		p.require(model.VRAMGiB >= 0 && model.VRAMGiB < maxVRAMGiB, path+"vramGiB", model.VRAMGiB,
+			"give the memory of one GPU in GiB, or 0 for an integrated one")
 		p.require(model.Driver == "i915" || model.Driver == "xe", path+"driver", model.Driver, "use i915 or xe")
 	}
 	return p
@@ -78,11 +84,13 @@ func (s Settings) validate(vendors []kaiwo.Vendor) []error {
 func (p *problems) requireNamespaces(path string, names []string, brand, example string) {
 	p.require(len(names) > 0, path, "", "list the namespaces of "+brand+"'s DaemonSets, or leave the field out")
 	for i, name := range names {
-		p.require(len(validation.IsDNS1123Label(name)) == 0, fmt.Sprintf("%s[%d]", path, i), name, "use the name of one namespace, such as "+example)
+		p.require(len(validation.IsDNS1123Label(name)) == 0, fmt.Sprintf("%s[%d]", path, i), name,
+			"use the name of one namespace, such as "+example)
 	}
 }
 
-func (p *problems) requireIdentity(path, name string, ids []string, idLabel string) {
+// requireNameAndIDs checks the name and the PCI device ids of a GPU model.
+func (p *problems) requireNameAndIDs(path, name string, ids []string, idLabel string) {
 	p.require(modelName.MatchString(name) && len(name) <= validation.LabelValueMaxLength, path+"name", name,
 		"use up to 63 lower-case letters and digits, joined by '-', such as mi300x")
 	p.require(len(ids) > 0, path+"deviceIds", "", "list the values of the node label "+idLabel)
@@ -93,7 +101,7 @@ func (p *problems) requireIdentity(path, name string, ids []string, idLabel stri
 }
 
 func (m AMDModel) validate(p *problems, path string) {
-	p.requireIdentity(path, m.Name, m.DeviceIDs, "amd.com/gpu.device-id")
+	p.requireNameAndIDs(path, m.Name, m.DeviceIDs, "amd.com/gpu.device-id")
 	p.require(m.VRAMGiB > 0 && m.VRAMGiB < maxVRAMGiB, path+"vramGiB", m.VRAMGiB, "give the memory of one GPU in GiB, such as 192")
 	p.require(m.ComputeUnits > 0 || m.ComputeUnits == 0 && len(m.Partitions) == 0, path+"computeUnits", m.ComputeUnits,
 		"give the compute units of a whole GPU, such as 304, so that a partition can be told from it")
@@ -105,14 +113,17 @@ func (m AMDModel) validate(p *problems, path string) {
 	}
 }
 
+// isName reports whether the text can be both an object's name and a label value.
 func isName(name string) bool {
 	return len(validation.IsDNS1123Subdomain(name)) == 0 && len(name) <= validation.LabelValueMaxLength
 }
 
+// isSourceLabel reports whether a topology level may be copied from the label with this key. An empty key means no label.
 func isSourceLabel(key string) bool {
 	return key == "" || len(validation.IsQualifiedName(key)) == 0 && !isWrittenByKaiwo(key)
 }
 
+// isWrittenByKaiwo reports whether Kaiwo itself sets the node label with this key.
 func isWrittenByKaiwo(key string) bool {
 	return strings.HasPrefix(key, keys.Prefix+"node.") || key == keys.TopologyBlock || key == keys.TopologyRack
 }
@@ -142,14 +153,15 @@ func explainType(err error) error {
 	return fmt.Errorf("%s must be %s", mismatch.Field, wanted)
 }
 
-// explainUnknown adds the fields that may stand where an unknown one does.
+// explainUnknown adds, to the error for an unknown field, the names of the fields that are allowed in its place.
 func explainUnknown(err error) error {
 	var unknown strictjson.FieldError
 	if !errors.As(err, &unknown) {
 		return err
 	}
 	parent := reflect.TypeFor[Settings]()
-	switch path := unknown.FieldPath(); {
+	path := unknown.FieldPath()
+	switch {
 	case strings.HasPrefix(path, "topology."):
 		parent = reflect.TypeFor[Topology]()
 	case strings.HasPrefix(path, "dcm."):

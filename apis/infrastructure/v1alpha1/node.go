@@ -6,7 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// NodePartitioning is one node's part of a plan or of a policy, which makes it. Delete a failed one to try again.
+// NodePartitioning is the work of giving one node a new GPU layout. A PartitioningPlan or a PartitioningPolicy
+// creates it. Delete a failed one to try again.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -22,7 +23,7 @@ type NodePartitioning struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// spec is copied from the plan, and no longer changes once the node has started.
+	// spec is copied from the plan or policy, and no longer changes once the node has started.
 	Spec NodeSpec `json:"spec"`
 
 	// status says how far the node has come, and what it waits for.
@@ -30,13 +31,13 @@ type NodePartitioning struct {
 	Status NodeStatus `json:"status,omitempty"`
 }
 
-// NodeSpec is what a plan wants of one node.
+// NodeSpec is what a plan or a policy wants of one node.
 type NodeSpec struct {
-	// planRef names the plan, unless a policy made this.
+	// planRef names the PartitioningPlan that created this object. It is unset if a policy did.
 	// +optional
 	PlanRef Reference `json:"planRef,omitzero"`
 
-	// policyRef names the policy. The change is then withdrawn if the node has work on it.
+	// policyRef names the PartitioningPolicy that created this object. A policy's change is withdrawn if the node has work on it.
 	// +optional
 	PolicyRef *Reference `json:"policyRef,omitempty"`
 
@@ -47,11 +48,11 @@ type NodeSpec struct {
 	// +optional
 	NodeUID types.UID `json:"nodeUID,omitempty"`
 
-	// desiredHash identifies what the profile asks for.
+	// desiredHash is a hash of the layout that the profile asks for.
 	// +optional
 	DesiredHash string `json:"desiredHash,omitempty"`
 
-	// dryRun touches nothing.
+	// dryRun leaves the node as it is, and only shows in the status what would happen.
 	// +optional
 	DryRun bool `json:"dryRun,omitempty"`
 
@@ -70,7 +71,7 @@ type NodeSpec struct {
 	OnFailure OnFailure `json:"onFailure,omitempty"`
 }
 
-// NodePhase is where a node stands.
+// NodePhase is the step that the re-partitioning of a node has reached.
 type NodePhase string
 
 // The phases of a node, in order.
@@ -118,19 +119,19 @@ type NodeStatus struct {
 	// +optional
 	Since *metav1.MicroTime `json:"since,omitempty"`
 
-	// completionTime is when it came to its end.
+	// completionTime is when the work on the node ended.
 	// +optional
 	CompletionTime *metav1.MicroTime `json:"completionTime,omitempty"`
 
-	// currentHash is the desiredHash that the node was found or brought to have.
+	// currentHash is the desiredHash of the layout that the node has, whether it had that already or was given it.
 	// +optional
 	CurrentHash string `json:"currentHash,omitempty"`
 
-	// target is what the profile comes to on this node.
+	// target is the profile resolved for this node: which partition manager applies it, and the layout that results.
 	// +optional
 	Target *Target `json:"target,omitempty"`
 
-	// devices are those that the node is expected to have afterwards, where that can be foreseen.
+	// devices are those that the node is expected to have afterwards, where that can be predicted.
 	// +optional
 	// +listType=atomic
 	Devices []Devices `json:"devices,omitempty"`
@@ -139,22 +140,22 @@ type NodeStatus struct {
 	// +optional
 	Previous *ProfileSpec `json:"previous,omitempty"`
 
-	// evictions names the first pods that a dry run would evict, or a drain has yet to.
+	// evictions names the first few pods that a dry run would evict, or that a drain has yet to evict.
 	// +optional
 	// +listType=atomic
 	Evictions []string `json:"evictions,omitempty"`
 
-	// blockers says, for the first pods that hold the drain up, why.
+	// blockers names the first few pods that hold up the drain, each with the reason.
 	// +optional
 	// +listType=atomic
 	Blockers []string `json:"blockers,omitempty"`
 
-	// warnings are what preflight found amiss but no reason to stop.
+	// warnings are problems that the checks before the drain found, but that do not stop the work.
 	// +optional
 	// +listType=atomic
 	Warnings []string `json:"warnings,omitempty"`
 
-	// survivors are the vendor's pods that saw the old layout, and must be replaced.
+	// survivors are the UIDs of the vendor's pods that started under the old layout, and so must be replaced.
 	// +optional
 	// +listType=atomic
 	Survivors []types.UID `json:"survivors,omitempty"`
@@ -170,9 +171,10 @@ type NodeStatus struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 }
 
-// Target is what a profile comes to on one node.
+// Target is a profile resolved for one node: which partition manager applies it, and the layout that results.
 type Target struct {
-	// driver is dcm, the default, or mig.
+	// driver says which kind of partition manager applies the layout: dcm, the default, for AMD's Device Config
+	// Manager, or mig for NVIDIA's MIG manager.
 	// +optional
 	Driver string `json:"driver,omitempty"`
 
@@ -200,12 +202,13 @@ type Target struct {
 	// +optional
 	MayReboot bool `json:"mayReboot,omitempty"`
 
-	// nvidia is what else the driver mig needs.
+	// nvidia holds the further details for an NVIDIA node.
 	// +optional
 	NVIDIA *NVIDIATarget `json:"nvidia,omitempty"`
 }
 
-// NVIDIATarget is what an NVIDIA node must come to. Counts are left out if the node does not tell how many GPUs it has.
+// NVIDIATarget is what an NVIDIA node must look like afterwards. Counts are left out if the node does not tell how many
+// GPUs it has.
 type NVIDIATarget struct {
 	// cards are the node's GPUs.
 	Cards NVIDIACards `json:"cards"`
@@ -225,19 +228,19 @@ type NVIDIATarget struct {
 
 // NVIDIACards are a node's GPUs before slicing.
 type NVIDIACards struct {
-	// product is such as NVIDIA-H100-80GB-HBM3.
+	// product is the product name, such as NVIDIA-H100-80GB-HBM3.
 	Product string `json:"product"`
-	// mib is the memory of one, or 0 if unknown.
+	// mib is the memory of one GPU in MiB, or 0 if unknown.
 	MiB int64 `json:"mib"`
-	// count is 0 if unknown.
+	// count is the number of GPUs, or 0 if unknown.
 	Count int64 `json:"count"`
 }
 
 // GPUGroup is a number of GPUs in one mode.
 type GPUGroup struct {
-	// mode is such as CPX/NPS4, whole, or 2x1g.10gb 1x3g.40gb.
+	// mode says how these GPUs are partitioned, such as CPX/NPS4, whole, or 2x1g.10gb 1x3g.40gb.
 	Mode string `json:"mode"`
-	// gpus is the number before partitioning.
+	// gpus is the number of GPUs, counted before partitioning.
 	GPUs int64 `json:"gpus"`
 	// devicesPerGPU is how many devices each becomes.
 	DevicesPerGPU int64 `json:"devicesPerGPU"`

@@ -115,12 +115,12 @@ type Rule struct {
 
 // Reference names a cluster-wide object.
 type Reference struct {
-	// name is the object's.
+	// name is the name of the object.
 	// +kubebuilder:validation:MinLength=1
 	Name string `json:"name"`
 }
 
-// Patience says how long each step of a node may take.
+// Patience holds the time limits for re-partitioning one node: those of the drain, and those of the steps after it.
 type Patience struct {
 	// drain says how pods leave the node.
 	// +optional
@@ -140,7 +140,8 @@ type Drain struct {
 	// +kubebuilder:default="0s"
 	WaitForCompletion Duration `json:"waitForCompletion,omitempty"`
 
-	// timeout is how long the drain may take after that. Then the node is given back.
+	// timeout is how long the drain may take after waitForCompletion. If it takes longer, the node is returned to
+	// service unchanged.
 	// +optional
 	// +kubebuilder:default="15m"
 	Timeout Duration `json:"timeout,omitempty"`
@@ -153,23 +154,23 @@ type Drain struct {
 
 // Timeouts bound the steps after the drain.
 type Timeouts struct {
-	// apply is for the partition manager's result. DCM retries for 30 minutes.
+	// apply is how long to wait for the partition manager's result. AMD's Device Config Manager retries for 30 minutes.
 	// +optional
 	// +kubebuilder:default="35m"
 	Apply Duration `json:"apply,omitempty"`
 
-	// operator is for the vendor's pods to be ready.
+	// operator is how long to wait for the vendor's pods to be ready.
 	// +optional
 	// +kubebuilder:default="10m"
 	Operator Duration `json:"operator,omitempty"`
 
-	// verify is for the node to offer the expected devices.
+	// verify is how long to wait for the node to offer the expected devices.
 	// +optional
 	// +kubebuilder:default="5m"
 	Verify Duration `json:"verify,omitempty"`
 }
 
-// PlanPhase is where a plan stands.
+// PlanPhase sums up the progress of a plan.
 type PlanPhase string
 
 // The phases of a plan.

@@ -32,7 +32,8 @@ type PolicySpec struct {
 	// those that a plan or an older policy selects, are left alone.
 	Selector metav1.LabelSelector `json:"selector"`
 
-	// profiles are the layouts to choose from. List the whole one too, or nodes are never joined again.
+	// profiles are the layouts to choose from. Include a profile for whole GPUs, or a node that was split is never made
+	// whole again.
 	// +listType=atomic
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=16
@@ -81,12 +82,12 @@ type PolicyProfile struct {
 	// profileRef names a PartitioningProfile.
 	ProfileRef Reference `json:"profileRef"`
 
-	// minNodes keep the profile whatever the demand.
+	// minNodes is how many nodes keep the profile whatever the demand.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	MinNodes int32 `json:"minNodes,omitempty"`
 
-	// maxNodes is unlimited if it is left out.
+	// maxNodes is the most nodes that may have the profile. It is unlimited if it is left out.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	MaxNodes *int32 `json:"maxNodes,omitempty"`

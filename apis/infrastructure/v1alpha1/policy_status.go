@@ -7,7 +7,7 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 )
 
-// PolicyPhase is where a policy stands.
+// PolicyPhase says whether a policy is at work.
 type PolicyPhase string
 
 // The phases of a policy.
@@ -25,7 +25,7 @@ type PolicyStatus struct {
 	// +optional
 	Phase PolicyPhase `json:"phase,omitempty"`
 
-	// nodes is how many the policy may change.
+	// nodes is the number of nodes that the policy may change.
 	// +optional
 	Nodes int32 `json:"nodes"`
 
@@ -34,7 +34,7 @@ type PolicyStatus struct {
 	// +listType=atomic
 	Profiles []ProfileCount `json:"profiles,omitempty"`
 
-	// decisions are those under way and the last that ended, the oldest first.
+	// decisions are the changes that are under way and the most recent ones that have ended, the oldest first.
 	// +optional
 	// +listType=atomic
 	Decisions []Decision `json:"decisions,omitempty"`
@@ -48,7 +48,8 @@ type PolicyStatus struct {
 	// +optional
 	ConsecutiveFailures int32 `json:"consecutiveFailures,omitempty"`
 
-	// prospects tell the solver which devices the nodes could be given.
+	// prospects list the layouts that the policy could give its nodes. Kaiwo uses them to let work wait for devices
+	// that do not exist yet.
 	// +optional
 	// +listType=atomic
 	Prospects []Prospect `json:"prospects,omitempty"`
@@ -66,9 +67,9 @@ type PolicyStatus struct {
 
 // ProfileCount is how many nodes have a profile.
 type ProfileCount struct {
-	// name is the PartitioningProfile's.
+	// name is the name of the PartitioningProfile.
 	Name string `json:"name"`
-	// nodes have it, or are getting it.
+	// nodes is the number of nodes that have the profile, or are getting it.
 	Nodes int32 `json:"nodes"`
 }
 
@@ -76,14 +77,14 @@ type ProfileCount struct {
 type Change struct {
 	// node is the node's name.
 	Node string `json:"node"`
-	// from is empty if the node has none of the policy's profiles.
+	// from names the node's present profile. It is empty if the node has none of the policy's profiles.
 	// +optional
 	From string `json:"from,omitempty"`
 	// to names the new profile.
 	To string `json:"to"`
 	// reason is Demand, MinNodes, MaxNodes or Retry.
 	Reason string `json:"reason"`
-	// message says for which work, or for which bound.
+	// message names the waiting work, or the bound, that calls for the change.
 	Message string `json:"message"`
 }
 
@@ -100,11 +101,11 @@ const (
 	OutcomeDismissed Outcome = "Dismissed"
 )
 
-// Decision is a change that the policy has made up its mind to. It is saved before it is acted on.
+// Decision is a change that the policy has decided to make. It is saved before it is acted on.
 type Decision struct {
 	Change `json:",inline"`
 
-	// id counts the policy's decisions, and ends the name of the NodePartitioning.
+	// id is the decision's sequence number, which also ends the name of its NodePartitioning.
 	ID int64 `json:"id"`
 	// time is when it was made.
 	Time metav1.Time `json:"time"`
@@ -113,9 +114,9 @@ type Decision struct {
 	Outcome Outcome `json:"outcome,omitempty"`
 }
 
-// Prospect is a set of alike nodes with the layouts that they could be given.
+// Prospect is a set of nodes with the same hardware, and the layouts that the policy could give them.
 type Prospect struct {
-	// nodes are names.
+	// nodes are the names of the nodes.
 	// +listType=atomic
 	Nodes []string `json:"nodes"`
 	// layouts has one for each profile that suits the nodes.
@@ -123,22 +124,22 @@ type Prospect struct {
 	Layouts []Layout `json:"layouts"`
 }
 
-// Layout is what a profile makes of a node.
+// Layout is the devices that a node would have under one profile.
 type Layout struct {
 	// profile names the PartitioningProfile.
 	Profile string `json:"profile"`
-	// maxNodes is the most that could have it at once, given the bounds of all profiles.
+	// maxNodes is the most nodes that could have the profile at once, given the bounds of all profiles.
 	MaxNodes int32 `json:"maxNodes"`
 	// devices are those of one node.
 	// +listType=atomic
 	Devices []Devices `json:"devices"`
 }
 
-// Devices are those of one type in a node.
+// Devices is one type of device in a node, and how many of it there are.
 type Devices struct {
-	// vendor made them.
+	// vendor is the maker of the GPU, such as amd.
 	Vendor kaiwo.Vendor `json:"vendor"`
-	// model is such as mi300x.
+	// model is the GPU's model, such as mi300x.
 	Model string `json:"model"`
 	// kind is whole, partitioned or shared.
 	Kind kaiwo.DeviceKind `json:"kind"`
@@ -147,16 +148,16 @@ type Devices struct {
 	// count is how many the node has.
 	// +kubebuilder:validation:Minimum=1
 	Count int64 `json:"count"`
-	// vramGiB is the size of one.
+	// vramGiB is the memory of one device.
 	// +kubebuilder:validation:Minimum=1
 	VRAMGiB int64 `json:"vramGiB"`
-	// perGpu is how many one whole GPU makes.
+	// perGpu is the number of such devices into which one whole GPU is split.
 	// +kubebuilder:validation:Minimum=1
 	PerGPU int64 `json:"perGpu"`
-	// isolated devices do not add up, as with MIG.
+	// isolated is true if a process can use only one such device, as with MIG, so that their memory does not add up.
 	// +optional
 	Isolated bool `json:"isolated,omitempty"`
-	// unreserved shares are promised no memory.
+	// unreserved is true for shares of a GPU that are promised none of its memory, as with time-slicing.
 	// +optional
 	Unreserved bool `json:"unreserved,omitempty"`
 }

@@ -60,8 +60,8 @@ type ProfileSpec struct {
 	// +optional
 	TargetSelector *metav1.LabelSelector `json:"targetSelector,omitempty"`
 
-	// expectedResources must equal the node's allocatable afterwards. Without
-	// them Kaiwo expects what the layout implies, or 63 devices for 64.
+	// expectedResources must equal the node's allocatable afterwards. Without them Kaiwo expects what the layout
+	// implies, and also accepts 63 devices where that is 64.
 	// +optional
 	ExpectedResources corev1.ResourceList `json:"expectedResources,omitempty"`
 }
@@ -71,7 +71,8 @@ func (s ProfileSpec) Named() string {
 	return string(cmp.Or(s.ProfileName, s.DCMProfileName))
 }
 
-// ConfigName must be a label value, since a label tells the vendor's agent to apply it.
+// ConfigName names a configuration in a vendor's ConfigMap. It must be a valid label value, since a node label tells
+// the vendor's agent to apply it.
 //
 // +kubebuilder:validation:MaxLength=63
 // +kubebuilder:validation:Pattern=`^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`

@@ -78,7 +78,7 @@ type GPUResources struct {
 
 // Choice is the solver's answer to a request: a resource name, a count and an affinity.
 type Choice struct {
-	// vendor made the devices.
+	// vendor is the maker of the devices, such as amd.
 	Vendor Vendor `json:"vendor"`
 
 	// kind is whole, partitioned or shared.
@@ -99,7 +99,7 @@ type Choice struct {
 	// +optional
 	Replicas int32 `json:"replicas,omitempty"`
 
-	// vramPerGpu is the size of a device; of the smallest, if several sizes would do.
+	// vramPerGpu is the memory of one device. If several sizes would do, it is the smallest.
 	// +optional
 	VRAMPerGPU string `json:"vramPerGpu,omitempty"`
 

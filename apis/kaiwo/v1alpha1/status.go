@@ -5,7 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// State is where a workload stands in its life.
+// State is the stage of its life that a workload has reached.
 type State string
 
 // The states of a workload.
@@ -68,30 +68,30 @@ type WorkloadStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// gpu is what the request was solved to.
+	// gpu describes the devices that Kaiwo chose for the request.
 	// +optional
 	GPU *Choice `json:"gpu,omitempty"`
 
-	// moves counts how often the workload went to another choice while it waited.
+	// moves counts how often Kaiwo switched the workload to other devices while it waited.
 	// +optional
 	Moves int32 `json:"moves,omitempty"`
 
-	// child is the object that runs the workload.
+	// child identifies the Job, Deployment, RayJob or RayService that runs the workload.
 	// +optional
 	Child *ChildStatus `json:"child,omitempty"`
 }
 
-// ChildStatus identifies a workload's child. With it, a child that was never
-// made is told from one that ran and was cleaned up.
+// ChildStatus identifies the Job, Deployment, RayJob or RayService that was made for a workload. With it, Kaiwo can
+// tell a child that was never made from one that ran and was cleaned up.
 type ChildStatus struct {
-	// uid is the child's.
+	// uid is the UID of the child.
 	UID types.UID `json:"uid"`
 
-	// runningSince is when it last began to run. The workload's duration counts from then.
+	// runningSince is when the child last began to run. The workload's spec.duration counts from then.
 	// +optional
 	RunningSince *metav1.Time `json:"runningSince,omitempty"`
 
-	// disrupted is when the cluster last evicted one of its pods. If it fails soon after, it is made again.
+	// disrupted is when the cluster last evicted one of the child's pods. If the child fails soon after, it is made again.
 	// +optional
 	Disrupted *metav1.Time `json:"disrupted,omitempty"`
 

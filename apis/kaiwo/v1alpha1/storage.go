@@ -21,22 +21,22 @@ type Storage struct {
 	// +kubebuilder:validation:Enum=ReadWriteOnce;ReadOnlyMany;ReadWriteMany;ReadWriteOncePod
 	AccessMode corev1.PersistentVolumeAccessMode `json:"accessMode,omitempty"`
 
-	// data is the claim <name>-data, mounted at /workload by default.
+	// data is the PersistentVolumeClaim <name>-data, mounted at /workload by default.
 	// +optional
 	Data *DataVolume `json:"data,omitempty"`
 
-	// huggingFace is the claim <name>-hf, mounted at /hf_cache by default. HF_HOME points to it.
+	// huggingFace is the PersistentVolumeClaim <name>-hf, mounted at /hf_cache by default. HF_HOME points to it.
 	// +optional
 	HuggingFace *HuggingFaceVolume `json:"huggingFace,omitempty"`
 }
 
 // Volume is a PersistentVolumeClaim and where it is mounted.
 type Volume struct {
-	// mountPath is in every container.
+	// mountPath is where the volume is mounted in every container.
 	// +optional
 	MountPath string `json:"mountPath,omitempty"`
 
-	// storageSize is such as 100Gi.
+	// storageSize is the size of the volume, such as 100Gi.
 	// +optional
 	StorageSize *intstr.IntOrString `json:"storageSize,omitempty"`
 }
@@ -63,7 +63,7 @@ type HuggingFaceVolume struct {
 
 // SecretVolume mounts a Secret in every container.
 type SecretVolume struct {
-	// name is the volume's.
+	// name is the name of the volume in the pod.
 	Name string `json:"name"`
 
 	// secretName names the Secret.
@@ -77,6 +77,6 @@ type SecretVolume struct {
 	// +optional
 	SubPath string `json:"subPath,omitempty"`
 
-	// mountPath is where it appears.
+	// mountPath is where the Secret is mounted.
 	MountPath string `json:"mountPath"`
 }

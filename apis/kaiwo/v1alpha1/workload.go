@@ -51,12 +51,13 @@ type WorkloadSpec struct {
 	// +optional
 	PreferredTopologyLabel string `json:"preferredTopologyLabel,omitempty"`
 
-	// requiredTopologyLabel waits until it is possible. It wins over preferredTopologyLabel.
+	// requiredTopologyLabel keeps the GPU pods within one domain of this level, and waits until that is possible. It
+	// wins over preferredTopologyLabel.
 	// +optional
 	RequiredTopologyLabel string `json:"requiredTopologyLabel,omitempty"`
 
-	// duration is how long the workload is safe for. After running this long it
-	// is ended if that lets GPU work start that waits in its queue.
+	// duration is how long the workload may run before Kaiwo may end it. Kaiwo ends it only if that lets GPU work that
+	// waits in its queue start.
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=24
@@ -76,8 +77,8 @@ type WorkloadSpec struct {
 	// +listType=atomic
 	SecretVolumes []SecretVolume `json:"secretVolumes,omitempty"`
 
-	// resources fills what a container lacks, key by key. Below that, the workload
-	// container gets 4 CPU and 32Gi per whole GPU, or 2 CPU and 16Gi without GPUs.
+	// resources supplies the requests and limits that a container lacks, key by key. Where neither gives any, the
+	// workload container gets 4 CPU and 32Gi per whole GPU, or 2 CPU and 16Gi without GPUs.
 	// +optional
 	Resources *corev1.ResourceRequirements `json:"resources,omitempty"`
 
