@@ -15,28 +15,31 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
 
-// Host is one node, which starts and stops containers as its kubelet would.
+// Host is one simulated node. It starts and stops the vendor's simulated containers as its kubelet would.
 type Host struct {
+	// Live talks to the API server. Cache holds the Nodes, and the Pods and ConfigMaps of the vendor's namespace.
 	Live  client.Client
 	Cache cache.Cache
 	Name  string
 
 	woken chan struct{}
-	// containers are by DaemonSet, and belong to the goroutine that calls Sync.
-	containers map[string]*started
+	// containers holds the running containers by the name of their DaemonSet. Only the goroutine that calls Sync uses it.
+	containers map[string]*runningContainer
 
 	mutex sync.Mutex
 	node  *corev1.Node
 }
 
-// Container is what a pod does. Without Play it cannot start.
+// Container is the simulated behaviour of one pod.
 type Container struct {
+	// Play is the container's process. Its context ends when the container is stopped. If it is nil, the container cannot start.
 	Play func(context.Context)
 	// Stopped, if set, is called once Play has returned.
 	Stopped func(context.Context)
 }
 
-type started struct {
+// runningContainer is a Container that was started for one pod.
+type runningContainer struct {
 	Container
 
 	pod    types.UID
@@ -44,19 +47,20 @@ type started struct {
 	done   sync.WaitGroup
 }
 
-// Locked guards what a machine shares with its containers.
+// Locked runs access under the host's lock, which guards the state that a Machine shares with its containers.
 func (h *Host) Locked(access func()) {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	access()
 }
 
-// Latest returns the cached node.
+// Latest returns the newest version of the Node that the simulator has seen.
 func (h *Host) Latest() (node *corev1.Node) {
 	h.Locked(func() { node = h.node })
 	return node
 }
 
+// observe stores a new version of the Node, shows both versions to compare, and wakes the host.
 func (h *Host) observe(node *corev1.Node, compare func(before, after *corev1.Node)) {
 	h.Locked(func() {
 		compare(h.node, node)
@@ -65,7 +69,7 @@ func (h *Host) observe(node *corev1.Node, compare func(before, after *corev1.Nod
 	h.Wake()
 }
 
-// Wake has the machine's Sync called.
+// Wake asks for the Machine's Sync to be called soon. It does not block.
 func (h *Host) Wake() {
 	select {
 	case h.woken <- struct{}{}:
@@ -73,6 +77,7 @@ func (h *Host) Wake() {
 	}
 }
 
+// run calls sync with the node's live DaemonSet pods each time the host is woken, until the context ends.
 func (h *Host) run(ctx context.Context, sync func(context.Context, map[string]*corev1.Pod) error) {
 	for ctx.Err() == nil {
 		h.Persist(ctx, func() error {
@@ -99,7 +104,8 @@ func (h *Host) run(ctx context.Context, sync func(context.Context, map[string]*c
 	}
 }
 
-// SyncContainer keeps one container running for a DaemonSet's pod, which may be nil.
+// SyncContainer keeps one container running for the pod of the DaemonSet named set. It stops the container if the pod
+// is nil or was replaced, and calls create for a new pod. Once the container runs, it lets the pod become Ready.
 func (h *Host) SyncContainer(ctx context.Context, set string, pod *corev1.Pod, create func(*corev1.Pod) Container) error {
 	if c := h.containers[set]; c != nil && (pod == nil || pod.UID != c.pod) {
 		h.Stop(ctx, set)
@@ -108,7 +114,7 @@ func (h *Host) SyncContainer(ctx context.Context, set string, pod *corev1.Pod, c
 		return nil
 	}
 	if h.containers[set] == nil {
-		c := &started{Container: create(pod), pod: pod.UID}
+		c := &runningContainer{Container: create(pod), pod: pod.UID}
 		if c.Play == nil {
 			return nil
 		}
@@ -116,7 +122,8 @@ func (h *Host) SyncContainer(ctx context.Context, set string, pod *corev1.Pod, c
 		c.cancel, h.containers[set] = cancel, c
 		c.done.Go(func() { c.Play(life) })
 	}
-	// Until kwok has marked the pod as waiting, that write could land after its next and leave the pod unready.
+	// Removing the annotation lets kwok make the pod Ready. Do so only after kwok has marked the pod as waiting, or
+	// that write could land after the next one and leave the pod unready.
 	if _, held := pod.Annotations[sandbox.StuckAnnotation]; !held || len(pod.Status.ContainerStatuses) == 0 {
 		return nil
 	}
@@ -137,7 +144,7 @@ func (h *Host) Stop(ctx context.Context, set string) {
 	}
 }
 
-// Reboot ends every container, and has the pods replaced.
+// Reboot stops every container and deletes the pods, so that their DaemonSets replace them.
 func (h *Host) Reboot(ctx context.Context, pods map[string]*corev1.Pod) error {
 	for set := range h.containers {
 		h.Stop(ctx, set)

@@ -13,6 +13,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
 
+// install creates the namespace and, once it has its default ServiceAccount, the objects in it.
 func install(ctx context.Context, c client.Client, namespace string, objects []client.Object) error {
 	if err := c.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}); client.IgnoreAlreadyExists(err) != nil {
 		return err
@@ -33,7 +34,8 @@ func install(ctx context.Context, c client.Client, namespace string, objects []c
 	return nil
 }
 
-// DaemonSet runs on the nodes whose nodeLabel is true.
+// DaemonSet returns a DaemonSet for the nodes on which nodeLabel is "true". Its pods stay unready until the simulator
+// starts their container.
 func DaemonSet(name, nodeLabel string, labels map[string]string, containers ...corev1.Container) *appsv1.DaemonSet {
 	return &appsv1.DaemonSet{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
@@ -42,16 +44,18 @@ func DaemonSet(name, nodeLabel string, labels map[string]string, containers ...c
 			Template: corev1.PodTemplateSpec{
 				ObjectMeta: metav1.ObjectMeta{
 					Labels: labels,
-					// The simulator removes this once it plays the container, so no pod is Ready before.
+					// The simulator removes this once it runs the container, so no pod is Ready before.
 					Annotations: map[string]string{sandbox.StuckAnnotation: "ContainerCreating"},
 				},
-				Spec: corev1.PodSpec{NodeSelector: map[string]string{nodeLabel: "true"}, PriorityClassName: "system-node-critical", Containers: containers},
+				Spec: corev1.PodSpec{
+					NodeSelector: map[string]string{nodeLabel: "true"}, PriorityClassName: "system-node-critical", Containers: containers,
+				},
 			},
 		},
 	}
 }
 
-// Mount gives a DaemonSet's last container a ConfigMap.
+// Mount mounts a ConfigMap at folder in a DaemonSet's last container.
 func Mount(set *appsv1.DaemonSet, volume, configMap, folder string) {
 	pod := &set.Spec.Template.Spec
 	pod.Containers[len(pod.Containers)-1].VolumeMounts = []corev1.VolumeMount{{Name: volume, MountPath: folder}}

@@ -17,7 +17,7 @@ func (h *Host) Reference() *corev1.Node {
 	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: h.Name}}
 }
 
-// WithNode reads the node from the API server and uses it, until that works.
+// WithNode reads the Node from the API server and passes it to use. It repeats both until they succeed.
 func (h *Host) WithNode(ctx context.Context, use func(*corev1.Node) error) {
 	h.Persist(ctx, func() error {
 		node := h.Reference()
@@ -28,7 +28,9 @@ func (h *Host) WithNode(ctx context.Context, use func(*corev1.Node) error) {
 	})
 }
 
-// DevicePlugin offers devices as the kubelet does: a name that is gone stays, with zero, and none is allocatable once the plugin ends.
+// DevicePlugin returns a container that advertises the devices in the Node's status, as the kubelet does for a device
+// plugin. A resource that is no longer offered stays with a count of zero, and nothing is allocatable once the plugin
+// stops.
 func (h *Host) DevicePlugin(isGPU func(corev1.ResourceName) bool, devices map[corev1.ResourceName]int64) Container {
 	offer := func(ctx context.Context, devices map[corev1.ResourceName]int64, fields ...string) {
 		h.WithNode(ctx, func(node *corev1.Node) error {
@@ -56,7 +58,7 @@ func (h *Host) DevicePlugin(isGPU func(corev1.ResourceName) bool, devices map[co
 	}
 }
 
-// Pods names the node's pods that match, until their containers have ended.
+// Pods lists, as namespace/name, the node's pods that match and have not finished. Terminating pods count.
 func (h *Host) Pods(ctx context.Context, matches func(*corev1.Pod) bool) []string {
 	var pods corev1.PodList
 	h.Persist(ctx, func() error { return h.Live.List(ctx, &pods, client.MatchingFields{"spec.nodeName": h.Name}) })
@@ -69,7 +71,7 @@ func (h *Host) Pods(ctx context.Context, matches func(*corev1.Pod) bool) []strin
 	return names
 }
 
-// GPUPods names the pods that hold a GPU.
+// GPUPods lists the node's pods that request a GPU or have a resource claim.
 func (h *Host) GPUPods(ctx context.Context, isGPU func(corev1.ResourceName) bool) []string {
 	return h.Pods(ctx, func(pod *corev1.Pod) bool {
 		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
@@ -87,7 +89,7 @@ func finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
-// MetadataPatch sets labels or annotations, and removes those that are nil.
+// MetadataPatch returns a patch that sets entries in the field "labels" or "annotations", and removes those whose value is nil.
 func MetadataPatch(field string, entries map[string]any) client.Patch {
 	return mergePatch(map[string]any{"metadata": map[string]any{field: entries}})
 }

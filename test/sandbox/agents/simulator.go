@@ -1,5 +1,5 @@
-// Package agents plays the containers of a GPU vendor's DaemonSets in a sandbox.
-// The DaemonSets are real, so taints, drains and node selectors act on their pods.
+// Package agents simulates the containers of a GPU vendor's DaemonSets in a sandbox cluster. The DaemonSets are real,
+// so taints, drains and node selectors act on their pods. The packages amd and nvidia supply each vendor's behaviour.
 package agents
 
 import (
@@ -15,24 +15,26 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
-// Stack is one vendor's agents. R is its record of what has happened on a node.
+// Stack describes one vendor's agents: the objects to install, and how to simulate a node. R is the type in which the
+// simulation records what has happened on a node, for tests to check.
 type Stack[R any] struct {
 	Namespace string
 	Objects   []client.Object
-	// Adopt returns nil for a node that is not the vendor's.
+	// Adopt returns the simulation of a new node, or nil if the node has none of the vendor's GPUs.
 	Adopt func(*Host) Machine[R]
 }
 
-// Machine is a node's GPUs, and the vendor's containers on it.
+// Machine simulates one node's GPUs, and the vendor's containers on it.
 type Machine[R any] interface {
-	// Observe is given every version of the node, with the host locked.
+	// Observe is called for every new version of the Node, with the host locked.
 	Observe(before, after *corev1.Node)
-	// Sync is given the node's live pods, by DaemonSet, whenever something has changed.
+	// Sync is called with the node's live pods, by the name of their DaemonSet, whenever something has changed.
 	Sync(ctx context.Context, pods map[string]*corev1.Pod) error
+	// Record returns what has happened on the node so far.
 	Record() R
 }
 
-// Simulator plays a Stack on every node that it adopts.
+// Simulator runs a vendor's simulated containers on every node that its Stack adopts.
 type Simulator[R any] struct {
 	stack   Stack[R]
 	live    client.Client
@@ -41,16 +43,17 @@ type Simulator[R any] struct {
 	running sync.WaitGroup
 
 	mutex sync.Mutex
-	nodes map[string]*adopted[R]
+	nodes map[string]*simulatedNode[R]
 }
 
-type adopted[R any] struct {
+// simulatedNode is a node that the Stack has adopted. Calling powerOff ends its containers.
+type simulatedNode[R any] struct {
 	host     *Host
 	machine  Machine[R]
 	powerOff context.CancelFunc
 }
 
-// Start installs a stack and plays it until Stop. The context bounds only the start.
+// Start installs a stack and simulates it until Stop. The context bounds only the start.
 func Start[R any](ctx context.Context, config *rest.Config, stack Stack[R]) (*Simulator[R], error) {
 	live, err := client.New(config, client.Options{})
 	if err != nil {
@@ -64,7 +67,7 @@ func Start[R any](ctx context.Context, config *rest.Config, stack Stack[R]) (*Si
 		return nil, err
 	}
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	s := &Simulator[R]{stack: stack, live: live, cache: watched, cancel: cancel, nodes: map[string]*adopted[R]{}}
+	s := &Simulator[R]{stack: stack, live: live, cache: watched, cancel: cancel, nodes: map[string]*simulatedNode[R]{}}
 	if err := s.watch(life); err != nil {
 		cancel()
 		return nil, err
@@ -95,7 +98,7 @@ func (s *Simulator[R]) Record(node string) (record R) {
 	return record
 }
 
-func (s *Simulator[R]) node(name string) *adopted[R] {
+func (s *Simulator[R]) node(name string) *simulatedNode[R] {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	return s.nodes[name]
@@ -118,6 +121,7 @@ func (s *Simulator[R]) watch(ctx context.Context) error {
 	return nil
 }
 
+// changed handles a new or updated object: it adopts a new Node, and otherwise wakes the hosts that the object concerns.
 func (s *Simulator[R]) changed(ctx context.Context, object any) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -127,10 +131,13 @@ func (s *Simulator[R]) changed(ctx context.Context, object any) {
 			a.host.observe(object, a.machine.Observe)
 			return
 		}
-		host := &Host{Live: s.live, Cache: s.cache, Name: object.Name, node: object, woken: make(chan struct{}, 1), containers: map[string]*started{}}
+		host := &Host{
+			Live: s.live, Cache: s.cache, Name: object.Name, node: object, woken: make(chan struct{}, 1),
+			containers: map[string]*runningContainer{},
+		}
 		if machine := s.stack.Adopt(host); machine != nil {
 			life, powerOff := context.WithCancel(ctx)
-			s.nodes[object.Name] = &adopted[R]{host, machine, powerOff}
+			s.nodes[object.Name] = &simulatedNode[R]{host, machine, powerOff}
 			s.running.Go(func() { host.run(life, machine.Sync) })
 		}
 	case *corev1.Pod:
@@ -144,6 +151,7 @@ func (s *Simulator[R]) changed(ctx context.Context, object any) {
 	}
 }
 
+// deleted powers off a deleted Node, and treats any other deletion as a change.
 func (s *Simulator[R]) deleted(ctx context.Context, object any) {
 	if missed, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
 		object = missed.Obj

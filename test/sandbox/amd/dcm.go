@@ -19,26 +19,28 @@ const (
 	StateLabel = "dcm.amd.com/gpu-config-profile-state"
 )
 
-// attemptsPerRun is one a minute for half an hour in the real DCM.
+// attemptsPerRun is how often DCM tries a profile before it gives up. The real one tries once a minute for half an hour.
 const attemptsPerRun = 30
 
-// dcm is the container of one pod of the Device Config Manager.
+// dcm simulates the container of one pod of AMD's Device Config Manager (DCM), which partitions the GPUs when a node
+// label names a profile.
 type dcm struct {
 	*machine
 	pod       string
 	configMap client.ObjectKey
-	// triggers holds one profile. As in the real DCM, a second is dropped.
+	// triggers holds at most one profile that waits to be applied. As in the real DCM, a second one is dropped.
 	triggers chan string
-	// previous is the profile of the last run, which belongs to the goroutine of run.
+	// previous is the profile of the last run. Only the goroutine of run uses it.
 	previous string
-	// announced is the latest content of the ConfigMap, and version counts its changes.
-	announced string
-	version   int
-	// file is the content that has reached the pod, under the host's lock.
+	// latestContent is the latest content of the ConfigMap, and version counts its changes.
+	latestContent string
+	version       int
+	// file is the content that has reached the pod's volume, and mountedVersion is its version. The host's lock guards both.
 	file           string
 	mountedVersion int
 }
 
+// configManager returns the DCM container for a new pod.
 func (m *machine) configManager(pod *corev1.Pod) agents.Container {
 	if m.Has(DCMNeverStarts) {
 		return agents.Container{}
@@ -53,8 +55,9 @@ func (m *machine) configManager(pod *corev1.Pod) agents.Container {
 	return agents.Container{Play: d.run, Stopped: func(context.Context) { m.dcm = nil }}
 }
 
-// passTriggers records each setting of the profile label, and tells DCM if it runs.
-func (m *machine) passTriggers(ctx context.Context) {
+// deliverTriggers handles each time that the profile label was set: it records whether the node was drained and
+// tainted, and passes the profile to DCM if that is running.
+func (m *machine) deliverTriggers(ctx context.Context) {
 	var relabelled []*corev1.Node
 	m.Locked(func() { relabelled, m.relabelled = m.relabelled, nil })
 	for _, node := range relabelled {
@@ -70,17 +73,18 @@ func (m *machine) passTriggers(ctx context.Context) {
 	}
 }
 
-// followConfigMap mounts the first version at once and later ones after a lag. Each runs the labelled profile.
+// followConfigMap copies DCM's ConfigMap into the pod's volume as the kubelet would: the first version at once, and
+// later ones after a lag. Each new version makes DCM apply the profile in the node's label again.
 func (d *dcm) followConfigMap(ctx context.Context) error {
 	var config corev1.ConfigMap
 	if err := d.Cache.Get(ctx, d.configMap, &config); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	content := config.Data[ConfigKey]
-	if d.version > 0 && content == d.announced {
+	if d.version > 0 && content == d.latestContent {
 		return nil
 	}
-	d.announced = content
+	d.latestContent = content
 	d.version++
 	version := d.version
 	mount := func() {
@@ -99,6 +103,7 @@ func (d *dcm) followConfigMap(ctx context.Context) error {
 	return nil
 }
 
+// trigger asks for a run with the profile, unless one is waiting already.
 func (d *dcm) trigger(profile string) {
 	if profile == "" {
 		return
@@ -109,6 +114,7 @@ func (d *dcm) trigger(profile string) {
 	}
 }
 
+// run is the container's process. It applies each triggered profile in turn.
 func (d *dcm) run(ctx context.Context) {
 	if d.generation() != GenerationA {
 		d.writeState(ctx, "")
@@ -124,7 +130,8 @@ func (d *dcm) run(ctx context.Context) {
 	}
 }
 
-// apply is one run. A new trigger ends it only between attempts.
+// apply makes one run: it attempts the profile until there is a final outcome, and reports that. A new trigger ends a
+// run only between attempts.
 func (d *dcm) apply(ctx context.Context, profile string) {
 	d.Locked(func() { d.record.Runs = append(d.record.Runs, profile) })
 	waiting := stateFailure
@@ -156,6 +163,7 @@ func (d *dcm) apply(ctx context.Context, profile string) {
 	}
 }
 
+// attempt tries once to put the GPUs in the profile's modes.
 func (d *dcm) attempt(ctx context.Context, profile string) outcome {
 	var file string
 	d.Locked(func() { file = d.file })

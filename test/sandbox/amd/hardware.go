@@ -8,25 +8,27 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// mode is how one GPU is partitioned, such as the compute mode CPX with the memory mode NPS4.
 type mode struct{ compute, memory string }
 
 var whole = mode{"SPX", "NPS1"}
 
-// name is the mode as resources and labels spell it.
+// name returns the mode as resources and labels spell it, such as cpx_nps4.
 func (m mode) name() string { return strings.ToLower(m.compute + "_" + m.memory) }
 
-var eighths = map[string]int64{"SPX": 1, "DPX": 2, "QPX": 4, "CPX": 8}
+var upToEightWays = map[string]int64{"SPX": 1, "DPX": 2, "QPX": 4, "CPX": 8}
 
 // partitionsByDeviceID gives the devices that a GPU becomes in each compute mode. Other models cannot be split.
 var partitionsByDeviceID = map[string]map[string]int64{
 	"74a0": {"SPX": 1, "CPX": 6},
 	"74a2": {"SPX": 1, "DPX": 2, "CPX": 4},
-	"74a1": eighths, "74a9": eighths, "74a5": eighths, "75a0": eighths, "75a3": eighths,
+	"74a1": upToEightWays, "74a9": upToEightWays, "74a5": upToEightWays, "75a0": upToEightWays, "75a3": upToEightWays,
 }
 
+// memoryModes lists the memory modes that work with each compute mode.
 var memoryModes = map[string][]string{"SPX": {"NPS1"}, "DPX": {"NPS1", "NPS2"}, "QPX": {"NPS1", "NPS4"}, "CPX": {"NPS1", "NPS4"}}
 
-// hardware is a node's GPUs as the driver sees them, whatever the Node says.
+// hardware is the true state of a node's GPUs, as the kernel driver sees it. The Node's labels and resources may lag behind it.
 type hardware struct {
 	deviceID          string
 	gib, computeUnits int64
@@ -34,7 +36,8 @@ type hardware struct {
 	modes []mode
 }
 
-// readHardware takes a new node's word for its GPUs, which must all be in one mode.
+// readHardware derives the hardware from the labels and capacity of a new Node, whose GPUs must all be in one mode. It
+// returns false if the Node does not describe AMD GPUs.
 func readHardware(node *corev1.Node) (hardware, bool) {
 	number := func(label string) int64 {
 		n, _ := strconv.ParseInt(strings.TrimSuffix(node.Labels[label], "G"), 10, 64) // Zero is checked below.
@@ -75,13 +78,15 @@ func (h hardware) supports(m mode) bool {
 	return partitionsByDeviceID[h.deviceID][m.compute] > 0 && slices.Contains(memoryModes[m.compute], m.memory)
 }
 
+// partitions returns the number of devices that one GPU becomes in the mode.
 func (h hardware) partitions(m mode) int64 {
 	return max(1, partitionsByDeviceID[h.deviceID][m.compute])
 }
 
+// uniform reports whether all GPUs are in the same mode.
 func (h hardware) uniform() bool { return len(slices.Compact(slices.Clone(h.modes))) == 1 }
 
-// devices counts what the driver shows in each mode.
+// devices counts the devices that the driver shows in each mode. With oneShort, one partition of the last GPU is missing.
 func (h hardware) devices(oneShort bool) map[mode]int64 {
 	counts := map[mode]int64{}
 	for _, m := range h.modes {

@@ -51,10 +51,10 @@ type Options struct {
 	PluginToleratesTaint bool
 }
 
-// Simulator plays AMD's containers on every node that has NodeLabel.
+// Simulator runs simulations of AMD's containers on every node that has NodeLabel.
 type Simulator = agents.Simulator[Record]
 
-// Start installs AMD's stack and plays it until Stop. The context bounds only the start.
+// Start installs AMD's DaemonSets and simulates their containers until Stop. The context bounds only the start.
 func Start(ctx context.Context, config *rest.Config, options Options) (*Simulator, error) {
 	profiles := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: ConfigMap}, Data: map[string]string{ConfigKey: defaultConfig}}
 	return agents.Start(ctx, config, agents.Stack[Record]{
@@ -66,7 +66,9 @@ func Start(ctx context.Context, config *rest.Config, options Options) (*Simulato
 func dcmDaemonSet() *appsv1.DaemonSet {
 	set := daemonSet(DCM, corev1.Container{Name: "device-config-manager-container", Image: "rocm/device-config-manager"})
 	set.Spec.Template.Labels["app.kubernetes.io/name"] = "device-config-manager"
-	set.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Key: Taint, Operator: corev1.TolerationOpEqual, Value: "up", Effect: corev1.TaintEffectNoExecute}}
+	set.Spec.Template.Spec.Tolerations = []corev1.Toleration{
+		{Key: Taint, Operator: corev1.TolerationOpEqual, Value: "up", Effect: corev1.TaintEffectNoExecute},
+	}
 	agents.Mount(set, configVolume, ConfigMap, "/etc/config-manager/")
 	return set
 }
@@ -78,7 +80,9 @@ func pluginDaemonSet(options Options) *appsv1.DaemonSet {
 	}
 	set := daemonSet(Plugin, corev1.Container{Name: "device-plugin", Image: "rocm/k8s-device-plugin", Args: []string{naming}})
 	if options.PluginToleratesTaint {
-		set.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Key: Taint, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute}}
+		set.Spec.Template.Spec.Tolerations = []corev1.Toleration{
+			{Key: Taint, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute},
+		}
 	}
 	return set
 }
@@ -88,7 +92,9 @@ func labellerDaemonSet(options Options) *appsv1.DaemonSet {
 	if options.PartitionLabel {
 		args = append(args, partitionLabelArg)
 	}
-	return daemonSet(Labeller, corev1.Container{Name: "node-labeller-container", Image: "rocm/k8s-device-plugin:labeller-latest", Args: args})
+	return daemonSet(Labeller, corev1.Container{
+		Name: "node-labeller-container", Image: "rocm/k8s-device-plugin:labeller-latest", Args: args,
+	})
 }
 
 func daemonSet(name string, container corev1.Container) *appsv1.DaemonSet {

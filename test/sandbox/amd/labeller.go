@@ -17,7 +17,8 @@ const (
 	partitionLabel = plainPrefix + "compute-memory-partition"
 )
 
-// labeller returns the labeller's container. It writes only the labels that a layout can change.
+// labeller returns the container of AMD's node labeller, which labels the Node once, with the GPUs as they were when it
+// started. It writes only the labels that a change of layout can affect.
 func (m *machine) labeller(pod *corev1.Pod) agents.Container {
 	gpus := m.hardware()
 	counts := map[string]map[string]int64{"vram": {}, "cu-count": {}, "simd-count": {}}
@@ -36,7 +37,8 @@ func (m *machine) labeller(pod *corev1.Pod) agents.Container {
 			return
 		}
 		m.WithNode(ctx, func(node *corev1.Node) error {
-			// Old counts are found through the plain beta key, so those of a mixed layout are never removed.
+			// Like the real labeller, find the old count label through the plain beta label. A mixed layout has no
+			// plain label, so its count labels are never removed.
 			labels := map[string]any{partitionLabel: nil}
 			for kind := range counts {
 				labels[plainPrefix+kind], labels[betaPrefix+kind] = nil, nil
@@ -50,7 +52,7 @@ func (m *machine) labeller(pod *corev1.Pod) agents.Container {
 	}}
 }
 
-// countedLabels spells out how many devices have each value of each kind.
+// countedLabels returns the labeller's labels. counts gives, for each property such as vram, how many devices have each value.
 func countedLabels(counts map[string]map[string]int64) map[string]any {
 	labels := map[string]any{}
 	for kind, values := range counts {

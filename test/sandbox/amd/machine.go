@@ -10,7 +10,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 )
 
-// Record is what has happened on a node.
+// Record is what has happened on a simulated node, for tests to check.
 type Record struct {
 	// Modes has the true mode of each GPU, such as CPX/NPS4.
 	Modes []string
@@ -24,20 +24,21 @@ type Record struct {
 	TriggeredUntainted bool
 }
 
-// machine is one node: its GPUs, and the containers that run on it.
+// machine simulates one node: its GPUs, and AMD's containers on it.
 type machine struct {
 	*agents.Host
 
-	// dcm is nil unless it runs, and belongs to the goroutine of Sync.
+	// dcm is the running DCM container, or nil. Only the goroutine of Sync uses it.
 	dcm *dcm
 
-	// These are under the host's lock.
+	// The host's lock guards the fields below.
 	gpus   hardware
 	record Record
-	// relabelled has the node as it was at each setting of the profile label that DCM has yet to hear of.
+	// relabelled holds the Node as it was each time that its profile label was set, until deliverTriggers handles it.
 	relabelled []*corev1.Node
 }
 
+// adopt returns the simulation of a node, or nil if it is not an AMD GPU node.
 func adopt(host *agents.Host) agents.Machine[Record] {
 	gpus, known := readHardware(host.Latest())
 	if !known || host.Latest().Labels[NodeLabel] != "true" {
@@ -59,19 +60,21 @@ func (m *machine) Record() (record Record) {
 	return record
 }
 
-// Observe notices a label that is removed and set again.
+// Observe notes each time that the profile label gets a new value. It sees every version of the Node, so it also
+// notices a label that is removed and set again.
 func (m *machine) Observe(before, after *corev1.Node) {
 	if profile := after.Labels[ProfileLabel]; profile != "" && profile != before.Labels[ProfileLabel] {
 		m.relabelled = append(m.relabelled, after)
 	}
 }
 
-// Sync starts the plugin and the labeller, which look at the GPUs then and never again.
+// Sync carries out a requested reboot, or else keeps a container running for each of AMD's pods. The device plugin and
+// the labeller look at the GPUs when they start, and never again.
 func (m *machine) Sync(ctx context.Context, pods map[string]*corev1.Pod) error {
 	if _, wanted := m.Latest().Annotations[RebootAnnotation]; wanted {
 		return m.reboot(ctx, pods)
 	}
-	m.passTriggers(ctx)
+	m.deliverTriggers(ctx)
 	err := errors.Join(
 		m.SyncContainer(ctx, DCM, pods[DCM], m.configManager),
 		m.SyncContainer(ctx, Plugin, pods[Plugin], m.devicePlugin),
@@ -83,6 +86,7 @@ func (m *machine) Sync(ctx context.Context, pods map[string]*corev1.Pod) error {
 	return m.dcm.followConfigMap(ctx)
 }
 
+// reboot replaces AMD's pods, makes the GPUs whole, and removes the annotation that asked for the reboot.
 func (m *machine) reboot(ctx context.Context, pods map[string]*corev1.Pod) error {
 	if err := m.Reboot(ctx, pods); err != nil {
 		return err

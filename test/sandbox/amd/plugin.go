@@ -13,6 +13,8 @@ const (
 	singleResource corev1.ResourceName = resourcePrefix + "gpu"
 )
 
+// devicePlugin returns the container of AMD's device plugin, which offers the GPUs as they were when it started. It
+// cannot start on a node with GPUs in several modes unless it names resources by mode.
 func (m *machine) devicePlugin(pod *corev1.Pod) agents.Container {
 	gpus, mixedNaming := m.hardware(), slices.Contains(pod.Spec.Containers[0].Args, mixedNamingFlag)
 	if m.Has(PluginNeverStarts) || !mixedNaming && !gpus.uniform() {

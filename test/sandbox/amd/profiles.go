@@ -9,6 +9,7 @@ import (
 	strictjson "sigs.k8s.io/json"
 )
 
+// profile is one entry under gpu-config-profiles in DCM's configuration file.
 type profile struct {
 	SkippedGPUs struct {
 		IDs []int `json:"ids"`
@@ -44,6 +45,7 @@ func wantedModes(file, name string, present []mode, generation Generation) ([]mo
 	return modes, nil
 }
 
+// assign returns each GPU's mode under the profile. Its entries take the GPUs in order, and a skipped GPU keeps its present mode.
 func (p profile) assign(present []mode, generation Generation) ([]mode, error) {
 	skipped := p.SkippedGPUs.IDs
 	if slices.ContainsFunc(skipped, func(id int) bool { return id < 0 || id >= len(present) }) {
@@ -79,6 +81,7 @@ func (p profile) assign(present []mode, generation Generation) ([]mode, error) {
 	return modes, nil
 }
 
+// knownTo reports whether that generation of DCM accepts the mode's names.
 func (m mode) knownTo(generation Generation) bool {
 	return memoryModes[m.compute] != nil &&
 		(slices.Contains([]string{"NPS1", "NPS2", "NPS4"}, m.memory) || m.memory == "NPS8" && generation == GenerationC)

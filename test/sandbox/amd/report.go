@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// state is a value of StateLabel.
 type state string
 
 const (
@@ -17,6 +18,7 @@ const (
 	stateInProgress state = "in-progress"
 )
 
+// These are reasons of DCM's events.
 const (
 	partitioned    = "SuccessfullyPartitioned"
 	unchanged      = "RequestedPartitionConfigAlreadyExists"
@@ -30,6 +32,7 @@ type outcome struct{ reason, detail string }
 
 func (o outcome) succeeded() bool { return o.reason == partitioned || o.reason == unchanged }
 
+// eventMessage is the JSON that DCM puts in the message of an event.
 type eventMessage struct {
 	SelectedProfile, FinalStatus, Reason string
 	GPUStatus                            []gpuStatus
@@ -40,6 +43,7 @@ type gpuStatus struct {
 	PartitionType, Status, Message string
 }
 
+// report announces the final outcome of a run, in an event and in the state label.
 func (d *dcm) report(ctx context.Context, profile string, result outcome) {
 	d.sendEvent(ctx, profile, result)
 	if result.succeeded() {
@@ -49,6 +53,7 @@ func (d *dcm) report(ctx context.Context, profile string, result outcome) {
 	}
 }
 
+// sendEvent creates the event that DCM sends for an outcome, and records its reason.
 func (d *dcm) sendEvent(ctx context.Context, profile string, result outcome) {
 	message := eventMessage{SelectedProfile: profile, FinalStatus: "Failure", Reason: result.detail}
 	if result.succeeded() {
@@ -80,8 +85,8 @@ func (d *dcm) sendEvent(ctx context.Context, profile string, result outcome) {
 	d.Locked(func() { d.record.Reasons = append(d.record.Reasons, result.reason) })
 }
 
-// writeState sets the state label, or removes it for "". The real DCM retries with the Node that it first read,
-// so one conflict loses the write.
+// writeState sets the state label, or removes it for "". A conflict loses the write, as in the real DCM, which retries
+// with the Node that it first read.
 func (d *dcm) writeState(ctx context.Context, value state) {
 	if d.Has(LostStateWrite) {
 		return

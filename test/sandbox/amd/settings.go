@@ -4,7 +4,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 )
 
-// These annotations on a Node steer its simulation, and can be changed at any time.
+// A test controls the simulation of a node with these annotations on the Node. It can change them at any time.
 const (
 	// GenerationAnnotation is a Generation. The default is GenerationC.
 	GenerationAnnotation = "sandbox.kaiwo.silogen.ai/dcm-generation"
@@ -20,7 +20,7 @@ const (
 	MountDelayAnnotation = "sandbox.kaiwo.silogen.ai/mount-delay"
 )
 
-// Generation is one of the ways in which releases of DCM behave.
+// Generation selects which releases of AMD's Device Config Manager (DCM) to imitate, since they behave differently.
 type Generation string
 
 const (
@@ -32,6 +32,7 @@ const (
 	GenerationC Generation = "C"
 )
 
+// These are the faults that a test can inject on an AMD node with agents.SetFaults.
 const (
 	// StaleSuccess writes the previous run's success to the state label just after a new run has started.
 	StaleSuccess agents.Fault = "stale-success"
@@ -55,6 +56,7 @@ const (
 	DCMNeverStarts agents.Fault = "dcm-never-starts"
 )
 
+// generation returns the generation of DCM that the Node's annotation selects.
 func (m *machine) generation() Generation {
 	if chosen := Generation(m.Latest().Annotations[GenerationAnnotation]); chosen == GenerationA || chosen == GenerationB {
 		return chosen

@@ -12,11 +12,14 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 )
 
-var discovered = regexp.MustCompile(`^nvidia\.com/(gpu\.(product|memory|count|replicas|sharing-strategy)$|mig-|mig\.(strategy|capable)$|mps\.capable$)`)
+// discoveryLabel matches the keys of the labels that the simulated GPU Feature Discovery owns.
+var discoveryLabel = regexp.MustCompile(
+	`^nvidia\.com/(gpu\.(product|memory|count|replicas|sharing-strategy)$|mig-|mig\.(strategy|capable)$|mps\.capable$)`)
 
-// discovery takes its labels away when it ends.
+// discovery returns the container of GPU Feature Discovery, which labels the Node with the GPUs as they were when it
+// started, and removes its labels when it stops.
 func (m *machine) discovery(ctx context.Context, pod *corev1.Pod) agents.Container {
-	v, configured := m.look(ctx, pod)
+	v, configured := m.readPluginView(ctx, pod)
 	if !configured {
 		return agents.Container{}
 	}
@@ -24,7 +27,7 @@ func (m *machine) discovery(ctx context.Context, pod *corev1.Pod) agents.Contain
 		m.WithNode(ctx, func(node *corev1.Node) error {
 			labels := map[string]any{}
 			for key := range node.Labels {
-				if discovered.MatchString(key) {
+				if discoveryLabel.MatchString(key) {
 					labels[key] = nil
 				}
 			}
@@ -42,16 +45,21 @@ func (m *machine) discovery(ctx context.Context, pod *corev1.Pod) agents.Contain
 	}
 }
 
-func (v view) labels() map[string]any {
-	labels := map[string]any{prefix + "mig.capable": strconv.FormatBool(v.pciID != ""), prefix + "mps.capable": strconv.FormatBool(v.method == "mps")}
+// labels returns the labels that GPU Feature Discovery writes for these GPUs.
+func (v pluginView) labels() map[string]any {
+	labels := map[string]any{
+		prefix + "mig.capable": strconv.FormatBool(v.pciID != ""), prefix + "mps.capable": strconv.FormatBool(v.method == "mps"),
+	}
 	describe := func(resource, product string, mib, count, replicas int64) {
 		method := "none"
 		if replicas > 1 {
-			if method = v.method; !v.sharing.RenameByDefault {
+			method = v.method
+			if !v.sharing.RenameByDefault {
 				product += "-SHARED"
 			}
 		}
-		for fact, value := range map[string]any{"product": product, "memory": mib, "count": count, "replicas": replicas, "sharing-strategy": method} {
+		facts := map[string]any{"product": product, "memory": mib, "count": count, "replicas": replicas, "sharing-strategy": method}
+		for fact, value := range facts {
 			labels[resource+"."+fact] = fmt.Sprint(value)
 		}
 	}
@@ -67,7 +75,7 @@ func (v view) labels() map[string]any {
 	}
 	for profile, count := range v.instances {
 		resource := v.resourceOf(profile)
-		describe(resource, v.product+"-MIG-"+spelt(profile), v.slices[profile].mib, count, v.replicas(resource))
+		describe(resource, v.product+"-MIG-"+profileInName(profile), v.slices[profile].mib, count, v.replicas(resource))
 	}
 	return labels
 }

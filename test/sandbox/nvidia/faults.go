@@ -4,6 +4,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 )
 
+// These are the faults that a test can inject on an NVIDIA node with agents.SetFaults. The manager is the MIG manager.
 const (
 	// Busy keeps the GPUs in use, as a process on the host would, so the manager fails.
 	Busy agents.Fault = "busy"

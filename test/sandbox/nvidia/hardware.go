@@ -29,7 +29,7 @@ var cards = map[string]card{
 	"NVIDIA-H200": {"0x233510DE", map[string]struct{ mib, most int64 }{"1g.18gb": {16896, 7}}},
 }
 
-// hardware is a node's GPUs as the driver sees them, whatever the Node says.
+// hardware is the true state of a node's GPUs, as the kernel driver sees it. The Node's labels and resources may lag behind it.
 type hardware struct {
 	card
 
@@ -39,6 +39,7 @@ type hardware struct {
 	gpus []gpu
 }
 
+// gpu is the state of one GPU: whether it is in MIG mode, and how many slices of each profile it has.
 type gpu struct {
 	mig       bool
 	instances map[string]int64
@@ -48,11 +49,13 @@ func (g gpu) equals(other gpu) bool {
 	return g.mig == other.mig && maps.Equal(g.instances, other.instances)
 }
 
+// sameModes reports whether the same GPUs are in MIG mode in both lists, whatever their slices.
 func sameModes(a, b []gpu) bool {
 	return slices.EqualFunc(a, b, func(x, y gpu) bool { return x.mig == y.mig })
 }
 
-// readHardware takes a new node's word for its GPUs, which must be whole. Its config label may slice them at once.
+// readHardware derives the hardware from the labels of a new Node, whose GPUs must be whole, and reports whether it
+// could. To start with slices, give the Node a config label, which the manager applies at once.
 func readHardware(node *corev1.Node) (hardware, bool) {
 	product := strings.TrimSuffix(node.Labels[plainGPU+".product"], "-SHARED")
 	mib, mibErr := strconv.ParseInt(node.Labels[plainGPU+".memory"], 10, 64)
@@ -61,7 +64,7 @@ func readHardware(node *corev1.Node) (hardware, bool) {
 	return h, mibErr == nil && countErr == nil && count > 0 && !strings.Contains(product, "-MIG-")
 }
 
-// wanted returns the GPUs as a config would have them, and whether the file has that config.
+// wanted returns the GPUs as they would be under the named config in the MIG manager's file, and whether the file has that config.
 func (h hardware) wanted(file, name string) ([]gpu, bool) {
 	var parsed struct {
 		Configs map[string][]struct {
@@ -89,6 +92,7 @@ func (h hardware) wanted(file, name string) ([]gpu, bool) {
 	return gpus, true
 }
 
+// holds reports whether the card has room for the number of slices that each GPU is to have of each profile.
 func (h hardware) holds(gpus []gpu) bool {
 	for _, g := range gpus {
 		for profile, count := range g.instances {

@@ -49,11 +49,13 @@ const (
 //go:embed mig-configs.yaml
 var migConfigs string
 
+// sharingConfigs is the content of the device plugin's ConfigMap. SharingLabel selects one of its keys.
 var sharingConfigs = map[string]string{
-	"unshared":           "version: v1",
-	"time-sliced":        "{version: v1, sharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 4}]}}}",
-	"time-sliced-slices": "{version: v1, sharing: {timeSlicing: {renameByDefault: true, resources: [{name: nvidia.com/mig-1g.10gb, replicas: 2}]}}}",
-	"mps":                "{version: v1, sharing: {mps: {renameByDefault: true, resources: [{name: nvidia.com/gpu, replicas: 4}]}}}",
+	"unshared":    "version: v1",
+	"time-sliced": "{version: v1, sharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 4}]}}}",
+	"time-sliced-slices": "{version: v1, sharing: {timeSlicing: {renameByDefault: true, resources: [{name: nvidia.com/mig-1g.10gb, " +
+		"replicas: 2}]}}}",
+	"mps": "{version: v1, sharing: {mps: {renameByDefault: true, resources: [{name: nvidia.com/gpu, replicas: 4}]}}}",
 }
 
 // Options are what an admin chooses for the whole cluster. They take effect through the DaemonSets,
@@ -67,12 +69,13 @@ type Options struct {
 	OwnConfigs string
 }
 
-// Simulator plays NVIDIA's containers on every node that has DeployPlugin.
+// Simulator runs simulations of NVIDIA's containers on every node that has DeployPlugin.
 type Simulator = agents.Simulator[Record]
 
-// Start installs NVIDIA's stack and plays it until Stop. The context bounds only the start.
+// Start installs NVIDIA's DaemonSets and simulates their containers until Stop. The context bounds only the start.
 func Start(ctx context.Context, config *rest.Config, options Options) (*Simulator, error) {
-	manager := daemonSet(Manager, DeployManager, container(Manager, "k8s-mig-manager", "WITH_REBOOT", strconv.FormatBool(options.WithReboot)))
+	manager := daemonSet(Manager, DeployManager,
+		container(Manager, "k8s-mig-manager", "WITH_REBOOT", strconv.FormatBool(options.WithReboot)))
 	agents.Mount(manager, "mig-parted-config", cmp.Or(options.OwnConfigs, StaticConfigs), "/mig-parted-config")
 	objects := []client.Object{
 		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: StaticConfigs}, Data: map[string]string{ConfigKey: migConfigs}},
@@ -91,15 +94,22 @@ func Start(ctx context.Context, config *rest.Config, options Options) (*Simulato
 
 func daemonSet(name, nodeLabel string, containers ...corev1.Container) *appsv1.DaemonSet {
 	set := agents.DaemonSet(name, nodeLabel, map[string]string{"app": name}, containers...)
-	set.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Key: plainGPU, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}}
+	set.Spec.Template.Spec.Tolerations = []corev1.Toleration{
+		{Key: plainGPU, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
+	}
 	return set
 }
 
 func container(name, image, variable, value string) corev1.Container {
-	return corev1.Container{Name: name, Image: "nvcr.io/nvidia/" + image, Env: []corev1.EnvVar{{Name: "NVIDIA_VISIBLE_DEVICES", Value: "all"}, {Name: variable, Value: value}}}
+	return corev1.Container{
+		Name:  name,
+		Image: "nvcr.io/nvidia/" + image,
+		Env:   []corev1.EnvVar{{Name: "NVIDIA_VISIBLE_DEVICES", Value: "all"}, {Name: variable, Value: value}},
+	}
 }
 
-func variableOf(pod *corev1.Pod, name string) string {
+// envOf returns the value of an environment variable in the first of the pod's containers that sets it.
+func envOf(pod *corev1.Pod, name string) string {
 	for _, c := range pod.Spec.Containers {
 		if i := slices.IndexFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == name }); i >= 0 {
 			return c.Env[i].Value

@@ -11,7 +11,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 )
 
-// Record is what has happened on a node.
+// Record is what has happened on a simulated node, for tests to check.
 type Record struct {
 	// Runs has the config of each of the manager's runs.
 	Runs []string
@@ -27,22 +27,23 @@ type Record struct {
 	GuardRemoved bool
 }
 
-// machine is one node: its GPUs, and the containers that run on it.
+// machine simulates one node: its GPUs, and NVIDIA's containers on it.
 type machine struct {
 	*agents.Host
 
-	// These belong to the goroutine of Sync.
+	// Only the goroutine of Sync uses these: the running MIG manager, if any, and the last value of SharingLabel.
 	manager *manager
 	sharing string
 
-	// These are under the host's lock.
+	// The host's lock guards the fields below.
 	gpus      hardware
 	record    Record
 	triggered bool
-	// atReboot is the GPUs as a reboot that is due will leave them.
+	// atReboot is set while a reboot is due, and holds the GPUs as that will leave them.
 	atReboot []gpu
 }
 
+// adopt returns the simulation of a node, or nil if it is not an NVIDIA GPU node.
 func adopt(host *agents.Host) agents.Machine[Record] {
 	gpus, known := readHardware(host.Latest())
 	if !known || host.Latest().Labels[DeployPlugin] == "" {
@@ -61,6 +62,7 @@ func (m *machine) Record() (record Record) {
 	return record
 }
 
+// Observe notes when a MIG or sharing config is selected, and records whether the labels were changed at an unsafe moment.
 func (m *machine) Observe(before, after *corev1.Node) {
 	if before.Labels[ConfigLabel] != after.Labels[ConfigLabel] || before.Labels[SharingLabel] != after.Labels[SharingLabel] {
 		m.triggered = true
@@ -71,6 +73,8 @@ func (m *machine) Observe(before, after *corev1.Node) {
 	}
 }
 
+// Sync carries out a reboot that is due, or else keeps a container running for each of NVIDIA's pods and passes the
+// selected config to the MIG manager.
 func (m *machine) Sync(ctx context.Context, pods map[string]*corev1.Pod) error {
 	node := m.Latest()
 	var triggered bool
@@ -84,7 +88,7 @@ func (m *machine) Sync(ctx context.Context, pods map[string]*corev1.Pod) error {
 		return m.reboot(ctx, pods, atReboot)
 	}
 	if chosen := node.Labels[SharingLabel]; chosen != m.sharing {
-		// Their sidecars swap the file, and have them start over.
+		// The sidecars of the device plugin and of feature discovery swap the config file, and restart them.
 		m.sharing = chosen
 		m.Stop(ctx, Plugin)
 		m.Stop(ctx, Discovery)
@@ -100,6 +104,7 @@ func (m *machine) Sync(ctx context.Context, pods map[string]*corev1.Pod) error {
 	return err
 }
 
+// reboot replaces NVIDIA's pods, puts the GPUs in the given state, and records which other pods were on the node.
 func (m *machine) reboot(ctx context.Context, pods map[string]*corev1.Pod, gpus []gpu) error {
 	ended := m.Pods(ctx, func(pod *corev1.Pod) bool {
 		owner := metav1.GetControllerOf(pod)

@@ -17,33 +17,38 @@ const (
 	stateSuccess   = "success"
 	stateFailed    = "failed"
 
+	// paused is the value that the manager gives the deploy labels, to take the other agents off the node during a change.
 	paused = "paused-for-mig-change"
 )
 
-// manager is the container of one pod of the MIG manager.
+// manager simulates the container of one pod of NVIDIA's MIG manager, which slices the GPUs when a node label names a config.
 type manager struct {
 	*machine
 
 	configMap  string
 	withReboot bool
-	// selected is the label's last value, and triggers holds it until a run starts.
+	// selected is the last value of ConfigLabel, and triggers holds it until a run starts.
 	selected string
 	triggers chan string
 	// hasChanged is set by the first change that succeeds. From then on a failure leaves the agents paused.
 	hasChanged bool
 }
 
+// migManager returns the MIG manager's container for a new pod.
 func (m *machine) migManager(pod *corev1.Pod) agents.Container {
 	if m.Has(ManagerNeverStarts) {
 		return agents.Container{}
 	}
 	m.manager = &manager{
-		machine: m, configMap: pod.Spec.Volumes[0].ConfigMap.Name, withReboot: variableOf(pod, "WITH_REBOOT") == "true", triggers: make(chan string, 1),
+		machine:    m,
+		configMap:  pod.Spec.Volumes[0].ConfigMap.Name,
+		withReboot: envOf(pod, "WITH_REBOOT") == "true",
+		triggers:   make(chan string, 1),
 	}
 	return agents.Container{Play: m.manager.run, Stopped: func(context.Context) { m.manager = nil }}
 }
 
-// follow starts a run for a new value only. Of several that come during a run, the last counts.
+// follow asks for a run if the config label has a new value. Of several values that come during a run, only the last counts.
 func (g *manager) follow(config string) {
 	if config == "" || config == g.selected {
 		return
@@ -56,6 +61,7 @@ func (g *manager) follow(config string) {
 	g.triggers <- config
 }
 
+// run is the container's process. It applies each selected config in turn, and reports the result in the state label.
 func (g *manager) run(ctx context.Context) {
 	for {
 		select {
@@ -70,7 +76,8 @@ func (g *manager) run(ctx context.Context) {
 	}
 }
 
-// apply is one run, and returns its last state, or nothing if it leaves the state as it is.
+// apply makes one run: it pauses the other agents, slices the GPUs and resumes the agents. It returns the final value
+// for the state label, or "" to leave the label as it is.
 func (g *manager) apply(ctx context.Context, config string) string {
 	present := g.hardware()
 	wanted, known := present.wanted(g.configs(ctx), config)
@@ -90,7 +97,7 @@ func (g *manager) apply(ctx context.Context, config string) string {
 	if g.Has(StaleSuccess) {
 		g.label(ctx, stateSuccess, StateLabel)
 	}
-	if !until(ctx, func() bool { return !g.Has(StaleSuccess) }) {
+	if !waitUntil(ctx, func() bool { return !g.Has(StaleSuccess) }) {
 		return ""
 	}
 	g.label(ctx, statePending, StateLabel)
@@ -120,7 +127,8 @@ func (g *manager) apply(ctx context.Context, config string) string {
 	return stateSuccess
 }
 
-// configs lets a ConfigMap for the node stand in for the static one, as newer releases make one.
+// configs returns the manager's file of MIG configs. A ConfigMap for this node, which newer releases generate, takes
+// the place of the static one.
 func (g *manager) configs(ctx context.Context) string {
 	if text, found := g.file(ctx, g.Name+"-mig-config", ConfigKey); found && g.configMap == StaticConfigs {
 		return text
@@ -129,17 +137,18 @@ func (g *manager) configs(ctx context.Context) string {
 	return text
 }
 
+// awaitAgentsGone waits until the pods of the device plugin and of feature discovery have left the node.
 func (g *manager) awaitAgentsGone(ctx context.Context) bool {
 	isAgent := func(pod *corev1.Pod) bool { return pod.Labels["app"] == Plugin || pod.Labels["app"] == Discovery }
-	return until(ctx, func() bool { return len(g.Pods(ctx, isAgent)) == 0 })
+	return waitUntil(ctx, func() bool { return len(g.Pods(ctx, isAgent)) == 0 })
 }
 
-// until says whether the condition came true with the context still alive.
-func until(ctx context.Context, holds func() bool) bool {
+// waitUntil polls until the condition holds, and returns false if the context ends first.
+func waitUntil(ctx context.Context, holds func() bool) bool {
 	return wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (bool, error) { return holds(), nil }) == nil
 }
 
-// requestReboot leaves the GPUs in their new modes, without instances.
+// requestReboot schedules a reboot, after which the GPUs are in their new MIG modes but have no slices.
 func (g *manager) requestReboot(present, wanted []gpu) {
 	if g.Has(RebootNeverComes) {
 		return
@@ -155,7 +164,7 @@ func (g *manager) requestReboot(present, wanted []gpu) {
 	g.Wake()
 }
 
-// label leaves alone a DaemonSet that an admin has switched off.
+// label sets node labels to the value. It skips a label that is "false", with which an admin has switched a DaemonSet off.
 func (g *manager) label(ctx context.Context, value string, keys ...string) {
 	labels := map[string]any{}
 	for _, key := range keys {

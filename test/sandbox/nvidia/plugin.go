@@ -23,19 +23,23 @@ func isGPU(name corev1.ResourceName) bool {
 	return strings.HasPrefix(string(name), plainGPU) || strings.HasPrefix(string(name), slicePrefix)
 }
 
-// view is what the device plugin and feature discovery, which share their code, make of the GPUs.
-type view struct {
+// pluginView is the GPUs and the configuration as the device plugin and feature discovery see them. The real ones share
+// this code too.
+type pluginView struct {
 	hardware
 
+	// strategy is the MIG strategy: single, mixed or none.
 	strategy string
-	// method is time-slicing, mps or empty.
+	// method is the way of sharing: time-slicing, mps or empty.
 	method  string
 	sharing sharing
-	whole   int64
+	// whole counts the GPUs that are not in MIG mode.
+	whole int64
 	// instances counts the slices by profile.
 	instances map[string]int64
 }
 
+// sharing is the timeSlicing or mps section of the device plugin's config.
 type sharing struct {
 	RenameByDefault bool
 	Resources       []struct {
@@ -44,9 +48,10 @@ type sharing struct {
 	}
 }
 
-// look says whether the pod's sidecar finds the config that the node selects.
-func (m *machine) look(ctx context.Context, pod *corev1.Pod) (view, bool) {
-	v := view{hardware: m.hardware(), strategy: variableOf(pod, "MIG_STRATEGY"), instances: map[string]int64{}}
+// readPluginView returns what a starting pod sees. It returns false if the sharing config that the node selects is
+// missing or malformed.
+func (m *machine) readPluginView(ctx context.Context, pod *corev1.Pod) (pluginView, bool) {
+	v := pluginView{hardware: m.hardware(), strategy: envOf(pod, "MIG_STRATEGY"), instances: map[string]int64{}}
 	for _, g := range v.gpus {
 		if !g.mig {
 			v.whole++
@@ -57,7 +62,7 @@ func (m *machine) look(ctx context.Context, pod *corev1.Pod) (view, bool) {
 	}
 	name := m.sharing
 	if name == "" || m.Has(SharingIgnored) {
-		name = variableOf(pod, "DEFAULT_CONFIG")
+		name = envOf(pod, "DEFAULT_CONFIG")
 	}
 	text, found := m.file(ctx, pod.Spec.Volumes[0].ConfigMap.Name, name)
 	var config struct {
@@ -74,14 +79,17 @@ func (m *machine) look(ctx context.Context, pod *corev1.Pod) (view, bool) {
 	return v, true
 }
 
-func (v view) sliced() bool { return v.whole < int64(len(v.gpus)) }
+// sliced reports whether any GPU is in MIG mode.
+func (v pluginView) sliced() bool { return v.whole < int64(len(v.gpus)) }
 
-func (v view) invalid() bool {
+// invalid reports whether the layout breaks the single strategy, which needs the same one profile on every GPU.
+func (v pluginView) invalid() bool {
 	empty := slices.ContainsFunc(v.gpus, func(g gpu) bool { return g.mig && len(g.instances) == 0 })
 	return v.strategy == single && v.sliced() && (v.whole > 0 || empty || len(v.instances) > 1)
 }
 
-func (v view) replicas(resource string) int64 {
+// replicas returns the number of shares that each device of the resource is offered as.
+func (v pluginView) replicas(resource string) int64 {
 	for _, shared := range v.sharing.Resources {
 		if shared.Name == resource {
 			return shared.Replicas
@@ -90,17 +98,21 @@ func (v view) replicas(resource string) int64 {
 	return 1
 }
 
-func (v view) resourceOf(profile string) string {
+// resourceOf returns the resource name under which slices of a MIG profile are offered.
+func (v pluginView) resourceOf(profile string) string {
 	if v.strategy == single {
 		return plainGPU
 	}
-	return slicePrefix + spelt(profile)
+	return slicePrefix + profileInName(profile)
 }
 
-func spelt(profile string) string { return strings.ReplaceAll(profile, "+", ".") }
+// profileInName returns a MIG profile as resource names and labels spell it, such as 1g.10gb.me for 1g.10gb+me.
+func profileInName(profile string) string { return strings.ReplaceAll(profile, "+", ".") }
 
+// devicePlugin returns the container of NVIDIA's device plugin, which offers the GPUs as they were when it started. It
+// cannot start with an invalid layout, or with MPS on MIG slices.
 func (m *machine) devicePlugin(ctx context.Context, pod *corev1.Pod) agents.Container {
-	v, configured := m.look(ctx, pod)
+	v, configured := m.readPluginView(ctx, pod)
 	if !configured || v.invalid() || v.sliced() && v.method == "mps" || m.Has(PluginNeverStarts) {
 		return agents.Container{}
 	}

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// These annotations on a Node steer its simulation, and can be changed at any time.
+// A test controls the simulation of a node with these annotations on the Node. It can change them at any time.
 const (
 	// FaultsAnnotation lists Faults, with commas between them.
 	FaultsAnnotation = "sandbox.kaiwo.silogen.ai/faults"
@@ -20,7 +20,7 @@ const (
 	PublishDelayAnnotation = "sandbox.kaiwo.silogen.ai/publish-delay"
 )
 
-// Fault is something that goes wrong on a node.
+// Fault names a failure that a test can inject on a node. Each vendor's package defines its own.
 type Fault string
 
 // SetFaults replaces the faults in a Node's annotations.
@@ -38,7 +38,7 @@ func (h *Host) Has(fault Fault) bool {
 	return slices.Contains(strings.Split(listed, ","), string(fault))
 }
 
-// Delay reads an annotation with a time such as 0s or 2m. The default is a second.
+// Delay returns the duration in one of the Node's annotations, such as 0s or 2m. The default is a second.
 func (h *Host) Delay(annotation string) time.Duration {
 	if delay, err := time.ParseDuration(h.Latest().Annotations[annotation]); err == nil {
 		return delay
@@ -46,7 +46,7 @@ func (h *Host) Delay(annotation string) time.Duration {
 	return time.Second
 }
 
-// Pause says whether the time has passed with the context still alive.
+// Pause sleeps for the duration or until the context ends, and reports whether the context is still alive.
 func Pause(ctx context.Context, duration time.Duration) bool {
 	select {
 	case <-ctx.Done():
