@@ -1,4 +1,5 @@
-// Package fleet builds Nodes as the kubelet and the vendors' labellers and device plugins leave them.
+// Package fleet builds Nodes and ResourceSlices for tests, as the kubelet and the vendors' labellers, device plugins
+// and DRA drivers would leave them.
 package fleet
 
 import (
@@ -12,7 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Builder describes a Node. Every wrapper returns a copy, so one Builder can be the base of several.
+// Builder describes a Node for a test. Start from a function such as CPU or MI300X, chain changes, and call Node. Every
+// method returns a copy, so one Builder can be the base of several.
 type Builder struct {
 	name  string
 	gpu   hardware
@@ -20,13 +22,14 @@ type Builder struct {
 	edits []func(*corev1.Node)
 }
 
-// hardware is what the labeller reports of one device.
+// hardware is what AMD's node labeller reports of one device.
 type hardware struct {
 	deviceID, product string
 	gib, computeUnits int64
 	perGPU            int64
 }
 
+// with returns a copy that makes one more edit to the finished Node.
 func (b Builder) with(edit func(*corev1.Node)) Builder {
 	b.edits = append(slices.Clip(b.edits), edit)
 	return b
@@ -49,7 +52,7 @@ func (b Builder) Resource(name corev1.ResourceName, quantity string) Builder {
 	return b.with(func(n *corev1.Node) { n.Status.Capacity[name] = resource.MustParse(quantity) }).Allocatable(name, quantity)
 }
 
-// Allocatable sets what is usable of a resource and leaves its capacity, as a sick GPU does.
+// Allocatable sets what is usable of a resource and leaves its capacity, as an unhealthy GPU does.
 func (b Builder) Allocatable(name corev1.ResourceName, quantity string) Builder {
 	return b.with(func(n *corev1.Node) { n.Status.Allocatable[name] = resource.MustParse(quantity) })
 }
@@ -126,6 +129,7 @@ func (b Builder) Node() *corev1.Node {
 	return node
 }
 
+// addGPUs gives the Node the capacity of an AMD GPU node, and the labels that AMD's node labeller would write.
 func (b Builder) addGPUs(node *corev1.Node) {
 	devices := b.gpus * b.gpu.perGPU
 	node.Status.Capacity[corev1.ResourceCPU] = resource.MustParse("128")

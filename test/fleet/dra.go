@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Slice describes a node's ResourceSlice. Every wrapper returns a copy.
+// Slice builds a node's DRA ResourceSlice for a test. Every method returns a copy.
 type Slice struct {
 	resourcev1.ResourceSlice
 }
@@ -19,7 +19,9 @@ func Published(node, driver string) Slice {
 	return Slice{resourcev1.ResourceSlice{
 		TypeMeta:   metav1.TypeMeta{APIVersion: resourcev1.SchemeGroupVersion.String(), Kind: "ResourceSlice"},
 		ObjectMeta: metav1.ObjectMeta{Name: node + "-" + driver},
-		Spec:       resourcev1.ResourceSliceSpec{Driver: driver, NodeName: &node, Pool: resourcev1.ResourcePool{Name: node, Generation: 1, ResourceSliceCount: 1}},
+		Spec: resourcev1.ResourceSliceSpec{
+			Driver: driver, NodeName: &node, Pool: resourcev1.ResourcePool{Name: node, Generation: 1, ResourceSliceCount: 1},
+		},
 	}}
 }
 
@@ -41,24 +43,26 @@ func (s Slice) With(count int, memory, attributes string) Slice {
 	return s
 }
 
-// Part makes it one of a pool's slices in some generation.
+// Part makes this one of several slices of a pool: the pool has the given generation, and consists of that many slices.
 func (s Slice) Part(generation, of int64) Slice {
 	s.Name = fmt.Sprint(s.Name, "-", generation, "-", len(s.Spec.Devices))
 	s.Spec.Pool.Generation, s.Spec.Pool.ResourceSliceCount = generation, of
 	return s
 }
 
-// PublishedB60s are Intel Arc Pro B60s of 24480Mi.
+// PublishedB60s returns a slice with Intel Arc Pro B60s of 24480Mi each.
 func PublishedB60s(node string, count int) Slice {
-	return Published(node, "gpu.intel.com").With(count, "24480Mi", "type=gpu, model=B60, family=Arc Pro B-Series, pciId=0xe211, driver=xe, health=Healthy")
+	return Published(node, "gpu.intel.com").
+		With(count, "24480Mi", "type=gpu, model=B60, family=Arc Pro B-Series, pciId=0xe211, driver=xe, health=Healthy")
 }
 
-// PublishedMI300Xs are whole.
+// PublishedMI300Xs returns a slice with whole AMD MI300Xs.
 func PublishedMI300Xs(node string, count int) Slice {
-	return Published(node, "gpu.amd.com").With(count, "196592Mi", "type=amdgpu, productName=AMD_Instinct_MI300X_OAM, partitionProfile=spx_nps1")
+	return Published(node, "gpu.amd.com").
+		With(count, "196592Mi", "type=amdgpu, productName=AMD_Instinct_MI300X_OAM, partitionProfile=spx_nps1")
 }
 
-// PublishedMIG are slices of 1g.5gb on A100s.
+// PublishedMIG returns a ResourceSlice with MIG devices of the profile 1g.5gb on NVIDIA A100s.
 func PublishedMIG(node string, count int) Slice {
 	return Published(node, "gpu.nvidia.com").With(count, "4864Mi", "type=mig, productName=NVIDIA A100-PCIE-40GB, profile=1g.5gb")
 }

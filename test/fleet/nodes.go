@@ -5,9 +5,12 @@ import corev1 "k8s.io/api/core/v1"
 // GPU is the resource that AMD's device plugin offers by default.
 const GPU corev1.ResourceName = "amd.com/gpu"
 
-// gpuNode has 8 GPUs, 128 CPUs and 1536Gi.
+// gpuNode returns a node with 8 AMD GPUs, 128 CPUs and 1536Gi. The functions below each return a node with the hardware
+// that they describe.
 func gpuNode(name, deviceID, product string, gib, computeUnits int64) Builder {
-	return Builder{name: name, gpus: 8, gpu: hardware{deviceID: deviceID, product: product, gib: gib, computeUnits: computeUnits, perGPU: 1}}
+	return Builder{
+		name: name, gpus: 8, gpu: hardware{deviceID: deviceID, product: product, gib: gib, computeUnits: computeUnits, perGPU: 1},
+	}
 }
 
 // Split partitions each GPU into n devices.

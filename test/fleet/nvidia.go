@@ -9,21 +9,23 @@ import (
 // NVIDIAGPU is the resource that NVIDIA's device plugin offers by default.
 const NVIDIAGPU corev1.ResourceName = "nvidia.com/gpu"
 
-// labelled adds labels, written as key=value under one prefix, to a node of 128 CPUs and 1536Gi.
+// labelled returns a node of 128 CPUs and 1536Gi with the labels, which are written as key=value under one prefix.
 func labelled(name, prefix, labels string) Builder {
 	return CPU(name).CPUs("128").Memory("1536Gi").Labels(prefix, labels)
 }
 
-// NVIDIA has whole GPUs, labelled by GPU Feature Discovery.
+// NVIDIA returns a node with whole GPUs, labelled by GPU Feature Discovery.
 func NVIDIA(name, product string, mib, gpus int64) Builder {
 	return labelled(name, "nvidia.com/", fmt.Sprintf(
-		"gpu.present=true gpu.product=%s gpu.memory=%d gpu.count=%d gpu.replicas=1 gpu.sharing-strategy=none mig.capable=false mig.strategy=single",
+		"gpu.present=true gpu.product=%s gpu.memory=%d gpu.count=%d gpu.replicas=1 gpu.sharing-strategy=none "+
+			"mig.capable=false mig.strategy=single",
 		product, mib, gpus)).Resource(NVIDIAGPU, decimal(gpus))
 }
 
 // H100 has 8 whole GPUs of 81559 MiB.
 func H100(name string) Builder {
-	return NVIDIA(name, "NVIDIA-H100-80GB-HBM3", 81559, 8).Labels("nvidia.com/", "mig.capable=true mig.config=all-disabled mig.config.state=success")
+	return NVIDIA(name, "NVIDIA-H100-80GB-HBM3", 81559, 8).
+		Labels("nvidia.com/", "mig.capable=true mig.config=all-disabled mig.config.state=success")
 }
 
 // L4 has 2 GPUs of 23034 MiB.
@@ -43,12 +45,14 @@ func H100Mixed(name string) Builder {
 	return H100(name).Labels("nvidia.com/", `gpu.count=1 gpu.replicas=0 mig.strategy=mixed mig.config=all-balanced
 		mig-1g.10gb.count=2 mig-1g.10gb.memory=9984 mig-1g.10gb.replicas=1 mig-1g.10gb.product=NVIDIA-H100-80GB-HBM3-MIG-1g.10gb
 		mig-2g.20gb.count=1 mig-2g.20gb.memory=20096 mig-3g.40gb.count=1 mig-3g.40gb.memory=40320`).
-		Resource(NVIDIAGPU, "0").Resource("nvidia.com/mig-1g.10gb", "2").Resource("nvidia.com/mig-2g.20gb", "1").Resource("nvidia.com/mig-3g.40gb", "1")
+		Resource(NVIDIAGPU, "0").Resource("nvidia.com/mig-1g.10gb", "2").Resource("nvidia.com/mig-2g.20gb", "1").
+		Resource("nvidia.com/mig-3g.40gb", "1")
 }
 
 // T4TimeSliced has 4 GPUs in 4 shares each, under the usual resource name.
 func T4TimeSliced(name string) Builder {
-	return NVIDIA(name, "Tesla-T4-SHARED", 15360, 4).Labels("nvidia.com/", "gpu.replicas=4 gpu.sharing-strategy=time-slicing").Resource(NVIDIAGPU, "16")
+	return NVIDIA(name, "Tesla-T4-SHARED", 15360, 4).Labels("nvidia.com/", "gpu.replicas=4 gpu.sharing-strategy=time-slicing").
+		Resource(NVIDIAGPU, "16")
 }
 
 // L40SMPS has 2 GPUs in 4 shares each, as nvidia.com/gpu.shared.

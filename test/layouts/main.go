@@ -1,4 +1,5 @@
-// Command layouts replays small and large jobs through the solver and the planner, to compare a PartitioningPolicy with fixed layouts.
+// Command layouts is a benchmark that compares a PartitioningPolicy with fixed GPU layouts. It replays a mix of small
+// and large jobs through the solver and the partitioning planner, and reports how long they wait.
 package main
 
 import (
@@ -18,10 +19,13 @@ var strategyNames = []string{"Policy", "Fixed, best per job", "Fixed, best per G
 func main() {
 	plotFile := flag.String("plot", "bin/layouts.svg", "where to write the plot")
 	flag.Parse()
-	fmt.Printf("%d MI300X nodes, %.0f hours, %d seeds. Mean waits are in minutes.\n\n", nodes, horizon.Hours(), seeds)
+	fmt.Printf("%d MI300X nodes, %.0f hours, %d seeds. Mean waits are in minutes.\n\n", nodes, simulatedTime.Hours(), seeds)
 	fmt.Print("| Mix | Layout | Per job | Per GPU | Small jobs | Large jobs | Changes a day |\n|---|---|--:|--:|--:|--:|--:|\n")
-	chart := plot.Chart{Series: strategyNames[:3], Panels: []plot.Panel{{Title: "Mean wait per job, minutes"}, {Title: "Per GPU"}, {Title: "Of large jobs"}}}
-	var verdicts strings.Builder
+	chart := plot.Chart{
+		Series: strategyNames[:3],
+		Panels: []plot.Panel{{Title: "Mean wait per job, minutes"}, {Title: "Per GPU"}, {Title: "Of large jobs"}},
+	}
+	var conclusions strings.Builder
 	for _, target := range []struct {
 		mix
 		ratio float64
@@ -29,7 +33,7 @@ func main() {
 		c, groups := compare(target.mix), slices.Repeat([]plot.Group{{Name: target.name}}, len(chart.Panels))
 		for i, f := range []figures{c.policy, c.bestPerJob, c.bestPerGPU, c.wholeOnly} {
 			fmt.Printf("| %s | %s | %.3f | %.2f | %.2f | %.2f | %.0f |\n", target.name, strategyNames[i],
-				f.perJob.value(), f.perGPU.value(), f.small.value(), f.large.value(), float64(f.changes)/seeds/(horizon.Hours()/24))
+				f.perJob.value(), f.perGPU.value(), f.small.value(), f.large.value(), float64(f.changes)/seeds/(simulatedTime.Hours()/24))
 			for panel, m := range []mean{f.perJob, f.perGPU, f.large} {
 				groups[panel].Values = append(groups[panel].Values, m.value())
 			}
@@ -41,10 +45,10 @@ func main() {
 			ratio := policy.value() / fixed.value()
 			return fmt.Sprintf("%.2f, %s", ratio, map[bool]string{true: "met", false: "missed"}[ratio <= target.ratio])
 		}
-		fmt.Fprintf(&verdicts, "- %s, at most %.2f times the best fixed split. Per job: %s. Per GPU: %s.\n",
+		fmt.Fprintf(&conclusions, "- %s, at most %.2f times the best fixed split. Per job: %s. Per GPU: %s.\n",
 			target.name, target.ratio, judge(c.policy.perJob, c.bestPerJob.perJob), judge(c.policy.perGPU, c.bestPerGPU.perGPU))
 	}
-	fmt.Print("\n", verdicts.String())
+	fmt.Print("\n", conclusions.String())
 	if err := chart.Write(*plotFile); err != nil {
 		fmt.Fprintln(os.Stderr, "layouts:", err)
 		os.Exit(1)

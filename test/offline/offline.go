@@ -1,4 +1,4 @@
-// Package offline gives tests an inventory without a cluster.
+// Package offline builds the operator's view of a cluster from test nodes, with no API server.
 package offline
 
 import (
@@ -13,7 +13,7 @@ func Objects(nodes ...fleet.Builder) inventory.Objects {
 	return Claimable(nil, nodes...)
 }
 
-// Claimable is Objects for nodes of which some have a DRA driver.
+// Claimable is like Objects, for a cluster in which DRA drivers publish the given ResourceSlices.
 func Claimable(published []fleet.Slice, nodes ...fleet.Builder) inventory.Objects {
 	var cluster flavors.Cluster
 	for _, slice := range published {
@@ -26,7 +26,7 @@ func Claimable(published []fleet.Slice, nodes ...fleet.Builder) inventory.Object
 	return inventory.Objects{Cluster: cluster}
 }
 
-// Snapshot is that of an idle cluster of the nodes.
+// Snapshot returns the inventory's snapshot of an idle cluster of the nodes.
 func Snapshot(nodes ...fleet.Builder) *inventory.Snapshot {
 	return inventory.NewSnapshot(settings.Default(), Objects(nodes...))
 }

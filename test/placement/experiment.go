@@ -2,20 +2,22 @@ package main
 
 import "slices"
 
+// fullLoad is the load, in percent, at which jobs ask for all the fleet's GPU time.
 const fullLoad = 100
 
-// loads are in percent.
+// loads are the loads at which the policies are compared, in percent.
 var loads = []int{70, fullLoad, 130}
 
+// experiment says how many random job lists to replay at each load, and which part of each replay to measure.
 type experiment struct {
 	seeds    uint64
 	measured window
 }
 
-// sample has the figures of each seed.
+// sample holds the figures of several replays, one for each seed.
 type sample []figures
 
-// metric picks one figure.
+// metric picks one figure out of those of a replay.
 type metric func(figures) float64
 
 func waste(f figures) float64      { return f.waste }
@@ -42,17 +44,20 @@ func (s sample) extremes(of metric) (least, most float64) {
 	return least, most
 }
 
+// setting is one combination of a load and a policy.
 type setting struct {
 	load   int
 	policy string
 }
 
+// results holds the figures of every setting.
 type results map[setting]sample
 
-// tiedAlone names the control: RoomFirst with the untied jobs taken out, which shows the wait that tied jobs cause each other.
+// tiedAlone names the control run: RoomFirst with only the jobs that are tied to GPU models. It shows the wait that
+// those cause each other.
 const tiedAlone = "Tied jobs alone"
 
-// compare gives every policy the same jobs.
+// compare replays the same jobs under every policy, for each load and seed.
 func (e experiment) compare(f fleet, pods []pod) (results, error) {
 	all := results{}
 	record := func(key setting, jobs []job, p policy) error {

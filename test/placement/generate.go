@@ -5,7 +5,8 @@ import (
 	"math/rand/v2"
 )
 
-// generateTrace makes an AMD fleet and mostly small pods, of which a fifth is tied to a model in proportion to its GPUs.
+// generateTrace makes up a trace for when no real one is given: an AMD fleet and mostly small pods. In the tied list, a
+// fifth of the pods accept only one GPU model, which is drawn in proportion to its number of GPUs.
 func generateTrace() trace {
 	t := trace{fleet: newFleet(map[shape]int64{
 		{"mi210", 64, 4}: 16, {"mi250x", 64, 8}: 8, {"mi300a", 128, 4}: 16, {"mi300x", 192, 8}: 32, {"mi325x", 256, 8}: 8,
@@ -13,7 +14,8 @@ func generateTrace() trace {
 	random := rand.New(rand.NewPCG(0, 0))
 	for range 5000 {
 		p := pod{gpus: 1, milli: 1000, runtime: seconds(600 * math.Exp(1.5*random.NormFloat64()))}
-		switch kind := random.IntN(100); {
+		kind := random.IntN(100)
+		switch {
 		case kind < 5:
 			p.gpus = 2 << random.IntN(3)
 		case kind < 45:
@@ -21,7 +23,7 @@ func generateTrace() trace {
 		}
 		t.untied = append(t.untied, p)
 		if random.IntN(5) == 0 {
-			p.models = []string{t.fleet.able(p).draw(random).model}
+			p.models = []string{t.fleet.flavorsFor(p).draw(random).model}
 		}
 		t.tied = append(t.tied, p)
 	}

@@ -1,4 +1,6 @@
-// Command placement replays a trace through the solver and a model of Kueue, to compare ways of choosing a pool.
+// Command placement is a benchmark that compares ways of choosing GPUs for a job. It replays a trace of pods through
+// the solver and a model of Kueue, and reports waiting times and wasted vRAM. A job is called tied if it accepts only
+// certain GPU models.
 package main
 
 import (
@@ -17,6 +19,8 @@ func main() {
 	}
 }
 
+// benchmark replays the trace in dir, or a generated one if dir is empty, without and with ties. It prints the tables
+// and writes the plot.
 func benchmark(dir, plotFile string) (err error) {
 	var t trace
 	if dir == "" {

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// fewestForMean keeps a tie that only a few jobs have from counting as the worst.
+// fewestForMean is how many jobs must be tied to the same models for their mean wait to count towards worstTie.
 const fewestForMean = 20
 
 // window is the time that is measured: after the cluster has filled, and while jobs still arrive.
@@ -13,9 +13,11 @@ type window struct {
 	from, to seconds
 }
 
-// figures describe one replay. Shares are in percent and waits in minutes.
+// figures are the measurements of one replay. Waits are in minutes.
 type figures struct {
+	// waste is the percentage of the held vRAM that was not asked for, and allocation that of the GPU time that was held.
 	waste, allocation float64
+	// These are the waits of all jobs, of those that accept only certain GPU models, and of the others.
 	all, tied, untied waits
 	// worstTie is the longest mean wait of jobs that are tied to the same models.
 	worstTie float64
@@ -25,7 +27,8 @@ type waits struct {
 	mean, p95 float64
 }
 
-// measure follows every job that arrives in the window to its end, so that none drops out by waiting long.
+// measure computes the figures of a replay. It follows every job that arrives in the window to its end, so that none
+// drops out by waiting long.
 func measure(f fleet, jobs []job, runs []run, w window) figures {
 	var held, asked, busy, worstTie float64
 	byTie := map[string][]seconds{}
@@ -60,6 +63,7 @@ func measure(f fleet, jobs []job, runs []run, w window) figures {
 	}
 }
 
+// summarize returns the mean and the 95th percentile of the waits, in minutes. It sorts its argument.
 func summarize(each []seconds) waits {
 	if len(each) == 0 {
 		return waits{}

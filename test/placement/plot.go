@@ -6,7 +6,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/plot"
 )
 
-// chartOf has a row for each pod list.
+// chartOf returns the benchmark's chart, with one row for the jobs without ties to GPU models and one for those with.
 func chartOf(untied, tied results) plot.Chart {
 	chart := plot.Chart{Panels: []plot.Panel{
 		untied.panel("No ties: mean wait, minutes", meanWait),
@@ -22,6 +22,7 @@ func chartOf(untied, tied results) plot.Chart {
 	return chart
 }
 
+// panel returns a panel of one metric, with a bar for each policy at each load.
 func (r results) panel(title string, of metric) plot.Panel {
 	panel := plot.Panel{Title: title}
 	for _, load := range loads {

@@ -15,61 +15,66 @@ type slot struct {
 	count int64
 }
 
-// ticket is a job's place in the queue.
-type ticket struct {
-	job, turn, moves int
-	issued           seconds
+// pendingJob is a job that waits in the queue.
+type pendingJob struct {
+	// job is an index into the replay's jobs. A lower position is further ahead. moves counts the job's changes of choice.
+	job, position, moves int
+	queuedAt             seconds
 }
 
-// lane holds the waiting jobs that have the same choice and the same alternatives. What
-// stops its first job stops them all, so a pass over the queue costs nothing for the rest.
-type lane struct {
+// choiceGroup holds the waiting jobs that have the same choice and the same alternatives, in queue order. What stops
+// its first job stops them all, so a pass over the queue need not look at the rest.
+type choiceGroup struct {
 	key    string
 	choice kaiwo.Choice
-	// The choice gives one of own, and a move could give one of alternatives.
+	// own are the slots that the choice allows, and alternatives those that a move to another choice could give.
 	own, alternatives []slot
-	tickets           []ticket
+	pending           []pendingJob
 }
 
 // queue is one ClusterQueue's pending work.
 type queue struct {
-	// lanes are sorted by choice, the order in which the operator makes claims.
-	lanes []*lane
-	turns int
+	// groups are sorted by choice, which is the order in which the operator reserves devices for pending work.
+	groups []*choiceGroup
+	// pushed counts the jobs that were ever put in the queue.
+	pushed int
 }
 
-// push puts a job at the back.
-func (q *queue) push(t ticket, choice kaiwo.Choice, alternatives []slot, pools []vram.Pool) {
+// push puts a job at the back of the queue, in the group for its choice.
+func (q *queue) push(t pendingJob, choice kaiwo.Choice, alternatives []slot, pools []vram.Pool) {
 	key := fmt.Sprint(choice.Count, choice.Affinity, alternatives)
-	i, found := slices.BinarySearchFunc(q.lanes, key, func(l *lane, key string) int { return cmp.Compare(l.key, key) })
+	i, found := slices.BinarySearchFunc(q.groups, key, func(group *choiceGroup, key string) int { return cmp.Compare(group.key, key) })
 	if !found {
-		l := &lane{key: key, choice: choice, alternatives: alternatives}
+		group := &choiceGroup{key: key, choice: choice, alternatives: alternatives}
 		for pool := range pools {
 			if vram.Covers(choice, pools[pool]) {
-				l.own = append(l.own, slot{pool, int64(choice.Count)})
+				group.own = append(group.own, slot{pool, int64(choice.Count)})
 			}
 		}
-		q.lanes = slices.Insert(q.lanes, i, l)
+		q.groups = slices.Insert(q.groups, i, group)
 	}
-	q.turns++
-	t.turn = q.turns
-	q.lanes[i].tickets = append(q.lanes[i].tickets, t)
+	q.pushed++
+	t.position = q.pushed
+	q.groups[i].pending = append(q.groups[i].pending, t)
 }
 
-func (q *queue) pop(l *lane) ticket {
-	t := l.tickets[0]
-	if l.tickets = l.tickets[1:]; len(l.tickets) == 0 {
-		q.lanes = slices.DeleteFunc(q.lanes, func(other *lane) bool { return other == l })
+// pop takes the first job out of a group, and drops the group if that leaves it empty.
+func (q *queue) pop(group *choiceGroup) pendingJob {
+	t := group.pending[0]
+	group.pending = group.pending[1:]
+	if len(group.pending) == 0 {
+		q.groups = slices.DeleteFunc(q.groups, func(other *choiceGroup) bool { return other == group })
 	}
 	return t
 }
 
-// oldest returns the wanted lane whose first job is furthest ahead, or nil.
-func (q *queue) oldest(wanted func(*lane) bool) *lane {
-	var oldest *lane
-	for _, l := range q.lanes {
-		if (oldest == nil || l.tickets[0].turn < oldest.tickets[0].turn) && wanted(l) {
-			oldest = l
+// oldest returns, of the groups for which wanted is true, the one whose first job is furthest ahead. It returns nil if
+// there is none.
+func (q *queue) oldest(wanted func(*choiceGroup) bool) *choiceGroup {
+	var oldest *choiceGroup
+	for _, group := range q.groups {
+		if (oldest == nil || group.pending[0].position < oldest.pending[0].position) && wanted(group) {
+			oldest = group
 		}
 	}
 	return oldest

@@ -28,6 +28,7 @@ func mustReplay(t *testing.T, f fleet, jobs []job, p policy) []run {
 	return runs
 }
 
+// overload returns the generated fleet, and an hour of jobs at twice the load that it can carry.
 func overload(t *testing.T, seed uint64) (fleet, []job) {
 	t.Helper()
 	generated := generateTrace()
@@ -60,6 +61,7 @@ func TestEveryJobRunsOnceOnDevicesThatExistAndHoldIt(t *testing.T) {
 	}
 }
 
+// inUseAtStart counts the devices in use on the run's node when the run starts, including its own.
 func inUseAtStart(r run, runs []run) (devices int64) {
 	for _, other := range runs {
 		if other.pool == r.pool && other.node == r.node && other.start <= r.start && r.start < other.end {
@@ -103,7 +105,7 @@ func TestAWaitingJobMovesToThePoolThatFreesFirst(t *testing.T) {
 	}
 }
 
-func TestClaimsSpreadABurst(t *testing.T) {
+func TestReservationsSpreadABurst(t *testing.T) {
 	for _, r := range mustReplay(t, smallAndLarge, []job{jobOf(8, 0, 10), jobOf(8, 0, 10)}, roomFirst) {
 		if r.start != 1 || r.moves != 0 {
 			t.Errorf("%+v did not start at once", r)
@@ -113,7 +115,8 @@ func TestClaimsSpreadABurst(t *testing.T) {
 
 func TestFirstFitIgnoresWaste(t *testing.T) {
 	pools, demand := newFleet(map[shape]int64{{"small", 16, 2}: 1, {"large", 24, 2}: 1}).idlePools(), jobOf(20, 0, 1).demand
-	if first, ours := firstFit.solve(demand, pools).Choice.Waste, roomFirst.solve(demand, pools).Choice.Waste; first != "12Gi" || ours != "4Gi" {
+	first, ours := firstFit.solve(demand, pools).Choice.Waste, roomFirst.solve(demand, pools).Choice.Waste
+	if first != "12Gi" || ours != "4Gi" {
 		t.Errorf("first fit wastes %s and RoomFirst %s", first, ours)
 	}
 }
@@ -129,7 +132,9 @@ func TestImpossibleWorkIsAnError(t *testing.T) {
 
 func TestMeasure(t *testing.T) {
 	jobs := []job{jobOf(1, 0, 160), jobOf(24, 100, 100, "large"), jobOf(12, 100, 100)}
-	runs := []run{{slot: slot{0, 1}, end: 160}, {slot: slot{1, 1}, job: 1, start: 160, end: 260}, {slot: slot{0, 1}, job: 2, start: 280, end: 380}}
+	runs := []run{
+		{slot: slot{0, 1}, end: 160}, {slot: slot{1, 1}, job: 1, start: 160, end: 260}, {slot: slot{0, 1}, job: 2, start: 280, end: 380},
+	}
 	want := figures{waste: 25, allocation: 45, all: waits{2, 3}, tied: waits{1, 1}, untied: waits{3, 3}}
 	if diff := cmp.Diff(want, measure(smallAndLarge, jobs, runs, window{100, 300}), cmp.AllowUnexported(figures{}, waits{})); diff != "" {
 		t.Error(diff)

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// table is in Markdown.
+// table returns the results as a Markdown table. withTied adds the figures of the jobs that are tied to GPU models.
 func (r results) table(withTied bool) string {
 	header := []string{"Load", "Policy", "Wasted vRAM", "GPUs allocated", "Mean wait (range)", "p95 wait"}
 	if withTied {
@@ -28,8 +28,11 @@ func (r results) table(withTied bool) string {
 			}
 			line(cells)
 		}
-		if s := r[setting{load, tiedAlone}]; withTied {
-			line([]string{fmt.Sprintf("%d%%", load), tiedAlone, "", "", "", "", "", s.format(tiedMean), s.format(tiedP95), s.format(worstTie)})
+		if withTied {
+			s := r[setting{load, tiedAlone}]
+			line([]string{
+				fmt.Sprintf("%d%%", load), tiedAlone, "", "", "", "", "", s.format(tiedMean), s.format(tiedP95), s.format(worstTie),
+			})
 		}
 	}
 	return text.String()
@@ -39,20 +42,20 @@ func (s sample) format(of metric) string {
 	return fmt.Sprintf("%.1f", s.mean(of))
 }
 
-// targets says how RoomFirst does against its two targets.
+// targets returns a Markdown list that says whether RoomFirst meets its targets for waiting time and for waste.
 func (r results) targets() string {
 	ours, pinned, first := r[setting{fullLoad, roomFirst.name}], r[setting{fullLoad, leastWaste.name}], r[setting{fullLoad, firstFit.name}]
 	judge := func(other sample, of metric, meets func(ours, other float64) bool) string {
-		verdict, seeds := "missed", 0
+		outcome, seeds := "missed", 0
 		if meets(ours.mean(of), other.mean(of)) {
-			verdict = "met"
+			outcome = "met"
 		}
 		for seed := range ours {
 			if meets(of(ours[seed]), of(other[seed])) {
 				seeds++
 			}
 		}
-		return fmt.Sprintf("%s, %.2f against %.2f; it holds for %d of %d seeds.", verdict, ours.mean(of), other.mean(of), seeds, len(ours))
+		return fmt.Sprintf("%s, %.2f against %.2f; it holds for %d of %d seeds.", outcome, ours.mean(of), other.mean(of), seeds, len(ours))
 	}
 	return fmt.Sprintf("- At most half the mean wait of pinned LeastWaste at full load: %s\n- Less waste than first fit at full load: %s\n",
 		judge(pinned, meanWait, func(ours, other float64) bool { return ours <= other/2 }),

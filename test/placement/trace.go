@@ -18,20 +18,22 @@ const (
 	untiedFile = "openb_pod_list_default.csv"
 	tiedFile   = "openb_pod_list_gpuspec20.csv"
 
-	// fleetDivisor keeps a run short.
+	// fleetDivisor shrinks the trace's fleet, to keep a run short.
 	fleetDivisor = 10
 	mostGPUs     = 64
 )
 
-// assumedGiB stands in for the column that the trace lacks. G2 and G3 are undisclosed models, so theirs are guesses.
+// assumedGiB gives the memory of each GPU model, which the trace does not record. G2 and G3 are undisclosed models, so
+// theirs are guesses.
 var assumedGiB = map[string]int64{"p100": 16, "t4": 16, "v100m16": 16, "a10": 24, "v100m32": 32, "g2": 32, "g3": 80}
 
-// trace is a fleet, and the same pods without and with ties to models.
+// trace is the benchmark's input: a fleet, and the same pods twice. In tied, some of them accept only certain GPU models.
 type trace struct {
 	fleet        fleet
 	untied, tied []pod
 }
 
+// pod is one GPU pod of the trace.
 type pod struct {
 	gpus int64
 	// milli is how much of each GPU it uses, in thousandths.
@@ -40,6 +42,7 @@ type pod struct {
 	runtime seconds
 }
 
+// readTrace reads the trace's three CSV files from a folder.
 func readTrace(dir string) (t trace, err error) {
 	if t.fleet, err = readFleet(filepath.Join(dir, nodeFile)); err != nil {
 		return t, err
@@ -51,6 +54,7 @@ func readTrace(dir string) (t trace, err error) {
 	return t, err
 }
 
+// readFleet reads the node list, and keeps one in fleetDivisor of the GPU nodes of each shape, rounded up.
 func readFleet(path string) (fleet, error) {
 	nodes := map[shape]int64{}
 	err := readRows(path, []string{"gpu", "model"}, func(r row) error {
@@ -74,7 +78,7 @@ func readFleet(path string) (fleet, error) {
 	return newFleet(nodes), err
 }
 
-// readPods leaves out pods without GPUs, and those that never ran and so have no runtime.
+// readPods reads a pod list. It leaves out pods without GPUs, and those that never ran and so have no runtime.
 func readPods(path string) ([]pod, error) {
 	const latest = 1 << 40
 	var pods []pod
@@ -110,6 +114,7 @@ func (r row) number(column string, least, most int64) (int64, error) {
 	return n, nil
 }
 
+// readRows calls use for each row of a CSV file, whose header must have the columns. Errors name the file and the line.
 func readRows(path string, columns []string, use func(row) error) error {
 	content, err := os.ReadFile(path)
 	if err != nil {

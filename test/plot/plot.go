@@ -17,28 +17,28 @@ const (
 	barWidth, tallestBar    = 28, 160
 )
 
-// colors stay apart for colour-blind readers.
+// colors are those of the series, chosen so that colour-blind readers can tell them apart.
 var colors = []string{"#0072b2", "#e69f00", "#999999"}
 
-// Chart has up to three series, and its panels in rows of three.
+// Chart is a bar chart of up to three series, drawn as panels in rows of three.
 type Chart struct {
 	Series []string
 	Panels []Panel
 }
 
-// Panel has a scale of its own.
+// Panel is one plot in a Chart, with a title and a scale of its own.
 type Panel struct {
 	Title  string
 	Groups []Group
 }
 
-// Group has a bar for each series. Further values are left out.
+// Group is a cluster of bars, one for each series. Values beyond the number of series are left out.
 type Group struct {
 	Name   string
 	Values []float64
 }
 
-// Write makes the file's folder too.
+// Write saves the chart as an SVG file, and creates the file's folder if needed.
 func (c Chart) Write(file string) error {
 	width, height := columns*panelWidth, legendHeight+len(c.Panels)/columns*panelHeight
 	var svg strings.Builder
@@ -56,6 +56,7 @@ func (c Chart) Write(file string) error {
 	return errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, []byte(svg.String()+"</svg>\n"), 0o644))
 }
 
+// draw writes the panel with its top left corner at the given position.
 func (p Panel) draw(svg *strings.Builder, series, left, top int) {
 	const margin = 12
 	largest := 1.0
@@ -79,6 +80,7 @@ func rectangle(svg *strings.Builder, x, y, width, height int, color string) {
 	fmt.Fprintf(svg, `<rect x="%d" y="%d" width="%d" height="%d" fill="%s"/>`+"\n", x, y, width, height, color)
 }
 
+// centered writes text that is centred on x.
 func centered(svg *strings.Builder, x, y, size int, text string) {
 	fmt.Fprintf(svg, `<text x="%d" y="%d" font-size="%d" text-anchor="middle">%s</text>`+"\n", x, y, size, text)
 }

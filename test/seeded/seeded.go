@@ -1,4 +1,5 @@
-// Package seeded fixes the seed of the properties in any test that imports it. -rapid.seed=0 draws a new one.
+// Package seeded makes property tests repeatable: importing it fixes the seed of the library rapid. Pass -rapid.seed=0
+// to go test for a new random seed.
 package seeded
 
 import (
