@@ -8,6 +8,7 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 )
 
 // kindTaint is the taint for flavors with one kind of device. It keeps a plain GPU request from getting a partition or a share.
@@ -30,26 +31,12 @@ func (t kindTaint) isNeededBy(shape inspect.Shape) bool {
 // Tolerations returns the tolerations that a pod needs to reach devices of a vendor and kind. Set mixed for a pod that
 // is bound to a flavor with several device types, which may be tainted for its other devices too.
 func Tolerations(vendor kaiwo.Vendor, kind kaiwo.DeviceKind, mixed bool) []corev1.Toleration {
-	tolerations := []corev1.Toleration{tolerate(keys.TaintGPU), tolerate(string(inspect.ResourceOf(vendor)))}
-	for _, t := range kindTaints {
-		if mixed || t.kind == kind {
-			tolerations = append(tolerations, tolerate(t.key))
-		}
-	}
-	return tolerations
+	return podspec.Tolerations(vendor, kind, mixed)
 }
 
 // AnyKind returns the tolerations that let a pod onto partitioned and shared flavors.
 func AnyKind() []corev1.Toleration {
-	tolerations := make([]corev1.Toleration, len(kindTaints))
-	for i, t := range kindTaints {
-		tolerations[i] = tolerate(t.key)
-	}
-	return tolerations
-}
-
-func tolerate(key string) corev1.Toleration {
-	return corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}
+	return podspec.AnyKind()
 }
 
 func hasTaint(taints []corev1.Taint, key string) bool {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
 )
@@ -99,7 +100,7 @@ func (a *annotated) expand(updating bool) error {
 		} else if kept || !t.requested {
 			continue
 		}
-		if devices, _ := inventory.Requests(&t.pod.Spec); len(devices) > 0 {
+		if devices, _ := podspec.Requests(&t.pod.Spec); len(devices) > 0 {
 			a.warn("the request replaces the pod's own %v", slices.Sorted(maps.Keys(devices)))
 		}
 		a.Result = &vram.Result{}

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
-	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
 )
@@ -150,7 +150,7 @@ func (t *template) setRayGPUs() error {
 		return ""
 	}
 	group, wanted := t.ancestor(1), valueFor(t.pod)
-	if devices, _ := inventory.Requests(&t.pod.Spec); t.ray == rayHead && len(devices) == 0 {
+	if devices, _ := podspec.Requests(&t.pod.Spec); t.ray == rayHead && len(devices) == 0 {
 		// Otherwise a head that lands on a GPU node would take the host's GPUs for its own.
 		wanted = "0"
 	}

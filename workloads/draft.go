@@ -15,6 +15,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
 )
@@ -149,7 +150,7 @@ func (d *draft) render(choices []*kaiwo.Choice) (child, error) {
 			}
 			defaults, gpus, perReplica = choice.Defaults, gpus+int64(set.replicas)*int64(choice.Count), cmp.Or(perReplica, int64(choice.Count))
 			set.tellRay(expand.RayGPUsFor(choice))
-		} else if devices, _ := inventory.Requests(&set.template.Spec); set.role == head && len(devices) == 0 {
+		} else if devices, _ := podspec.Requests(&set.template.Spec); set.role == head && len(devices) == 0 {
 			// Or on a GPU node it would take the host's GPUs for its own.
 			set.tellRay("0")
 		}

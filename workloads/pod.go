@@ -10,9 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
-	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 )
 
 func scaffoldPod(pod *corev1.PodSpec, w *workload) {
@@ -50,9 +49,9 @@ func (d *draft) fillPod(set podSet, image string) {
 			fillResources(container, *d.spec.Resources, container == main)
 		}
 	}
-	if devices, _ := inventory.Requests(pod); !d.requestOf(set).WantsGPUs() && !anyUsualName(devices) {
+	if devices, _ := podspec.Requests(pod); !d.requestOf(set).WantsGPUs() && !anyUsualName(devices) {
 		// It can get no slice by mistake, and the cluster may have nothing but partitioned nodes.
-		pod.Tolerations = append(pod.Tolerations, flavors.AnyKind()...)
+		pod.Tolerations = append(pod.Tolerations, podspec.AnyKind()...)
 	}
 	if strings.TrimSpace(d.spec.Entrypoint) != "" && !d.onRay {
 		main.Command, main.Args = command(d.spec.Entrypoint), nil

@@ -14,6 +14,7 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
 )
@@ -110,12 +111,12 @@ func (d *draft) adoptOwnDevices(catalogue vram.Catalogue) field.ErrorList {
 func plainDevices(workers []podSet) (name corev1.ResourceName, count int32, plain bool) {
 	for _, set := range workers {
 		pod := &set.template.Spec
-		all, _ := inventory.Requests(pod)
+		all, _ := podspec.Requests(pod)
 		if len(all) == 0 {
 			continue
 		}
-		own, _ := inventory.Requests(&corev1.PodSpec{Containers: pod.Containers[:1]})
-		others, _ := inventory.Requests(&corev1.PodSpec{Containers: pod.Containers[1:], InitContainers: pod.InitContainers})
+		own, _ := podspec.Requests(&corev1.PodSpec{Containers: pod.Containers[:1]})
+		others, _ := podspec.Requests(&corev1.PodSpec{Containers: pod.Containers[1:], InitContainers: pod.InitContainers})
 		name = slices.Min(slices.Collect(maps.Keys(all)))
 		vendor, _ := inspect.VendorOf(name)
 		plain = len(workers) == 1 && len(all) == 1 && len(own) == 1 && len(others) == 0 && name == inspect.ResourceOf(vendor)

@@ -1,163 +1,153 @@
 // Package inventory keeps a snapshot of the cluster's pools, queues and use, and solves demands against it.
+//
+// This package watches the cluster and is the way in for everything else. The work is done in its internal packages: records reduces
+// objects to what matters, pools sorts the nodes, queueing models Kueue, solve answers demands, and whatif adds other GPU layouts.
 package inventory
 
 import (
-	"maps"
-	"sync"
+	"k8s.io/apimachinery/pkg/types"
 
-	corev1 "k8s.io/api/core/v1"
-	resourcev1 "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/cache"
-	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
-
-	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
-	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/queueing"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/solve"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/whatif"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
 // Snapshot is the cluster at one moment. It never changes, so any number of goroutines may read it.
 type Snapshot struct {
 	settings settings.Settings
-	facts    *facts
-	// future is built on first use, which most snapshots never have.
-	future func() *future
-
-	policy    vram.Policy
-	generated []*flavor
-	queues    map[string]*queue
-
-	waiting backlog
-	runs    map[string][]*workloadFacts
-	// hopefuls are the Workloads that wait, by ClusterQueue.
-	hopefuls map[string][]hopeful
+	solver   whatif.Solver
 }
 
-// facts holds each kind by name, or by namespace/name.
-type facts struct {
-	nodes       map[string]*nodeFacts
-	pods        map[string]*podFacts
-	namespaces  map[string]*namespaceFacts
-	flavors     map[string]*flavorFacts
-	topologies  map[string]*[]string
-	queues      map[string]*queueFacts
-	cohorts     map[string]*kueue.CohortSpec
-	localQueues map[string]*kueue.LocalQueueSpec
-	priorities  map[string]*int32
-	workloads   map[string]*workloadFacts
-	policies    map[string]*policyFacts
-	claims      map[string]*podFacts
-}
-
-func (f *facts) clone() *facts {
-	return &facts{
-		maps.Clone(f.nodes), maps.Clone(f.pods), maps.Clone(f.namespaces), maps.Clone(f.flavors), maps.Clone(f.topologies), maps.Clone(f.queues),
-		maps.Clone(f.cohorts), maps.Clone(f.localQueues), maps.Clone(f.priorities), maps.Clone(f.workloads), maps.Clone(f.policies), maps.Clone(f.claims),
-	}
-}
-
-// Objects is what a snapshot is made from where nothing is watched.
-type Objects struct {
-	flavors.Cluster
-
-	Pods        []corev1.Pod
-	Namespaces  []corev1.Namespace
-	Cohorts     []kueue.Cohort
-	LocalQueues []kueue.LocalQueue
-	Priorities  []kueue.WorkloadPriorityClass
-	Workloads   []kueue.Workload
-	Policies    []infra.PartitioningPolicy
-	Claims      []resourcev1.ResourceClaim
-}
-
-// NewSnapshot takes the objects as they are: only nodes with a generated flavor count.
+// NewSnapshot makes a snapshot of some objects, where nothing is watched. Only nodes that are labelled with a generated flavor count.
 func NewSnapshot(s settings.Settings, objects Objects) *Snapshot {
-	return build(s, policyOf(s), &facts{
-		policies:    digestAll(objects.Policies, factsOfPolicy),
-		claims:      digestAll(objects.Claims, factsOfClaim),
-		nodes:       digestAll(objects.Nodes, factsOfNode),
-		pods:        digestAll(objects.Pods, factsOfPod),
-		namespaces:  digestAll(objects.Namespaces, factsOfNamespace),
-		flavors:     digestAll(objects.Flavors, factsOfFlavor),
-		topologies:  digestAll(objects.Topologies, factsOfTopology),
-		queues:      digestAll(objects.Queues, factsOfQueue),
-		cohorts:     digestAll(objects.Cohorts, factsOfCohort),
-		localQueues: digestAll(objects.LocalQueues, factsOfLocalQueue),
-		priorities:  digestAll(objects.Priorities, factsOfPriority),
-		workloads:   digestAll(objects.Workloads, factsOfWorkload),
-	})
-}
-
-func digestAll[T, F any, P interface {
-	*T
-	metav1.Object
-}](objects []T, digest func(P) *F) map[string]*F {
-	all := make(map[string]*F, len(objects))
-	for i := range objects {
-		if facts := digest(&objects[i]); facts != nil {
-			all[cache.MetaObjectToName(P(&objects[i])).String()] = facts
-		}
+	set := &records.Set{}
+	for _, kind := range kinds {
+		kind.load(set, &objects)
 	}
-	return all
+	return newSnapshot(s, policyOf(s), set)
 }
 
 func policyOf(s settings.Settings) vram.Policy {
-	return vram.Policy{DefaultVendor: s.DefaultGPUVendor, Catalogue: inspect.New(s).Catalogue(), IgnoreRoom: s.VRAMPolicy == settings.LeastWaste}
+	return vram.Policy{
+		DefaultVendor: s.DefaultGPUVendor, Catalogue: inspect.New(s).Catalogue(), IgnoreRoom: s.VRAMPolicy == settings.LeastWaste,
+	}
 }
 
-func build(config settings.Settings, policy vram.Policy, f *facts) *Snapshot {
-	all, generated := buildFlavors(f)
-	s := &Snapshot{
-		settings:  config,
-		facts:     f,
-		policy:    policy,
-		generated: generated,
-		queues:    buildQueues(f, all, buildAccounts(f, all)),
-		waiting:   backlog{},
-		runs:      map[string][]*workloadFacts{},
-		hopefuls:  map[string][]hopeful{},
-	}
-	s.future = sync.OnceValue(s.foresee)
-	for _, workload := range f.workloads {
-		s.tally(s.waiting, workload, 1)
-		run := workload.run
-		if pod := f.pods[workload.namespace+"/"+workload.owner]; run == "" && pod != nil {
-			run = pod.run
-		}
-		if workload.holder == "" {
-			queue, _ := s.ClusterQueueOf(workload.namespace, workload.localQueue)
-			s.hopefuls[queue] = append(s.hopefuls[queue], hopeful{workload, run})
-		}
-		if run != "" {
-			s.runs[run] = append(s.runs[run], workload)
-		}
-	}
-	return s
+// newSnapshot does all the work that grows with the cluster, so that none is left for an admission request.
+func newSnapshot(s settings.Settings, policy vram.Policy, set *records.Set) *Snapshot {
+	present := solve.NewCluster(set, policy)
+	return &Snapshot{settings: s, solver: whatif.Solver{Present: present, Possible: whatif.NewPossible(s, present)}}
 }
 
-func (s *Snapshot) tally(waiting backlog, workload *workloadFacts, sign int64) {
-	if workload.holder != "" {
-		return
-	}
-	queue, _ := s.ClusterQueueOf(workload.namespace, workload.localQueue)
-	for _, wanted := range workload.wants {
-		waiting.add(queue, wanted.claim, sign)
-	}
+func (s *Snapshot) model() *queueing.Model {
+	return s.solver.Present.Model
+}
+
+// Without returns the snapshot as the KaiwoJob or KaiwoService with a run ID sees it, so that it does not stand in its own way.
+func (s *Snapshot) Without(run string) *Snapshot {
+	view := *s
+	view.solver.Present = s.solver.Present.Without(run)
+	return &view
+}
+
+// Solve finds the best choice among the pools that the target can reach. Its cost grows with pools and not with nodes, unless the pod
+// selects nodes itself.
+func (s *Snapshot) Solve(demand vram.Demand, target Target) vram.Result {
+	return s.solver.Solve(demand, target)
+}
+
+// Recheck says whether a choice that was made earlier still fits and has room.
+func (s *Snapshot) Recheck(demand vram.Demand, choice kaiwo.Choice, target Target) vram.Result {
+	return s.solver.Recheck(demand, choice, target)
+}
+
+// SolveAll solves the pod sets of one workload. Those with the same request get the same choice if they can.
+func (s *Snapshot) SolveAll(parts []Part) Solution {
+	return solve.All(s.solver, parts)
+}
+
+// RecheckAll says whether the choices made earlier, one for each pod set, still fit and have room.
+func (s *Snapshot) RecheckAll(parts []Part, choices []*kaiwo.Choice) Solution {
+	return solve.RecheckAll(s.solver, parts, choices)
+}
+
+// Better picks between the solutions of one workload in two queues, as the solver ranks pools. The first wins a tie.
+// What it returns lists the candidates of both.
+func (s *Snapshot) Better(first, second Solution) Solution {
+	return solve.BetterQueue(first, second, s.solver.Present.Policy)
 }
 
 // Catalogue has the known vendors and models.
 func (s *Snapshot) Catalogue() vram.Catalogue {
-	return s.policy.Catalogue
+	return s.solver.Present.Policy.Catalogue
 }
 
-// QueueHolding returns the ClusterQueue in which a run holds quota, if it holds any.
+// Stock counts the devices in each pool of the generated flavors, the smallest devices first.
+func (s *Snapshot) Stock() []PoolStatus {
+	return s.solver.Present.Pools.Statuses()
+}
+
+// HasQueue says whether a ClusterQueue exists.
+func (s *Snapshot) HasQueue(name string) bool {
+	return s.model().ByName[name] != nil
+}
+
+// ClusterQueueOf returns the name of the ClusterQueue behind a LocalQueue, and whether that LocalQueue exists.
+// One that does not is made on demand, for the ClusterQueue of the same name.
+func (s *Snapshot) ClusterQueueOf(namespace, localQueue string) (name string, exists bool) {
+	return s.model().ClusterQueueOf(namespace, localQueue)
+}
+
+// QueueHolding returns the ClusterQueue in which the KaiwoJob or KaiwoService with a run ID holds quota, if it holds any.
 func (s *Snapshot) QueueHolding(run string) string {
-	for _, workload := range s.runs[run] {
-		if workload.holder != "" {
-			return workload.holder
+	for _, workload := range s.model().WorkloadsOf(run) {
+		if workload.Admission != nil {
+			return workload.Admission.ClusterQueue
 		}
 	}
 	return ""
+}
+
+// Pending is a Kueue Workload that waits in a ClusterQueue.
+type Pending struct {
+	types.NamespacedName
+
+	// Starts is set if Kueue will admit it without anything else having to end.
+	Starts bool
+}
+
+// Line lists the Workloads that Kueue would try to admit through a ClusterQueue, in its order.
+func (s *Snapshot) Line(clusterQueue string) []Pending {
+	var line []Pending
+	for _, pending := range s.model().Line(s.model().ByName[clusterQueue]) {
+		line = append(line, Pending{types.NamespacedName{Namespace: pending.Namespace, Name: pending.Name}, s.model().Starts(pending)})
+	}
+	return line
+}
+
+// Victims picks, of the expendable run IDs, as few as would let a Workload start that waits for GPUs in a ClusterQueue, and that Kueue
+// has tried and found no room for. Earlier ones are picked first. The ending runs count as gone already.
+func (s *Snapshot) Victims(clusterQueue string, expendable, ending []string) []string {
+	return s.model().Victims(s.model().ByName[clusterQueue], expendable, ending)
+}
+
+// AnyWaits says whether any Workload that Kueue would try waits for GPUs.
+func (s *Snapshot) AnyWaits() bool {
+	for _, pending := range s.model().Pending {
+		if pending.WantsGPUs() {
+			return true
+		}
+	}
+	return false
+}
+
+// Outlook returns the input of a policy's planner. It takes the nodes that are being given new layouts, and the layouts that idle nodes
+// could be given.
+func (s *Snapshot) Outlook(incoming, options []Prospect) Outlook {
+	return whatif.NewPlannerInput(s.settings, s.solver.Present, incoming, options)
 }

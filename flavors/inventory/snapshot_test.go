@@ -88,7 +88,7 @@ func TestWhatATargetCanReach(t *testing.T) {
 		"a lending limit":   {queue: "team", queues: queue("team", shared, bigFlavor, "0") + queue("rich", shared, bigFlavor, "8, lendingLimit: 1"), want: "QuotaTooSmall"},
 		"a parent cohort":   {queue: "team", queues: queue("team", shared, bigFlavor, "0"), cohorts: "{metadata: {name: all}, spec: {parentName: top}}," + queue("top", "", bigFlavor, "2"), want: big},
 		"a cycle of cohorts": {
-			queue: "team", queues: queue("team", shared, bigFlavor, "2"), cohorts: "{metadata: {name: all}, spec: {parentName: top}}, {metadata: {name: top}, spec: {parentName: all}}", want: big,
+			queue: "team", queues: queue("team", shared, bigFlavor, "2"), cohorts: "{metadata: {name: all}, spec: {parentName: top}}, {metadata: {name: top}, spec: {parentName: all}}", want: big + "; QueueStopped",
 		},
 		"a flavor of all nodes": {queue: "team", queues: queue("team", open, "any", "9"), flavors: "{metadata: {name: any}}", want: "2 on any"},
 		"flavors of the admin's labels": {
@@ -150,5 +150,27 @@ func TestARestartingDevicePluginIsNoRefusal(t *testing.T) {
 	demand := vram.Demand{Request: vram.Request{Kind: kaiwo.Whole, Count: 8}, Host: vram.Amounts{"rdma/hca": 1}}
 	if got := summary(snapshot.Solve(demand, inventory.Target{LocalQueue: "kaiwo", ClusterQueue: "kaiwo", Pod: &corev1.PodSpec{}})); got != "8 on "+bigFlavor+"; NodesUnavailable" {
 		t.Error(got)
+	}
+}
+
+func TestARequiredLevelMustHoldTheGang(t *testing.T) {
+	at := func(name, block, rack string) fleet.Builder {
+		return fleet.MI300X(name).Label(keys.TopologyBlock, block).Label(keys.TopologyRack, rack)
+	}
+	snapshot := offline.Snapshot(at("a", "x", "1"), at("b", "x", "1"), at("c", "x", "2"), at("d", "y", "1"))
+	for topology, want := range map[inventory.Topology]string{
+		{Level: keys.TopologyBlock, Required: true}: "",
+		{Level: keys.TopologyRack}:                  "",
+		{Level: keys.TopologyRack, Required: true}:  "3 replicas of 8 GPUs need 3 nodes within one kaiwo.silogen.ai/topology.rack; " + bigFlavor + " has 2 (8 GPUs each). At most 2 replicas fit.",
+		{Level: "zone"}:                             "zone is no level of the queue's topology. The levels are kaiwo.silogen.ai/topology.block, kaiwo.silogen.ai/topology.rack, kubernetes.io/hostname.",
+	} {
+		var got string
+		if refusal := snapshot.Solve(vram.Demand{Request: vram.Request{Kind: kaiwo.Whole, Count: 8}, Replicas: 3, Gang: true},
+			inventory.Target{LocalQueue: "kaiwo", ClusterQueue: "kaiwo", Topology: topology, Pod: &corev1.PodSpec{}}).Refusal; refusal != nil {
+			got = refusal.Message
+		}
+		if got != want {
+			t.Errorf("%+v:\n got %s\nwant %s", topology, got, want)
+		}
 	}
 }

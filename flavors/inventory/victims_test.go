@@ -1,79 +1,147 @@
 package inventory_test
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
-	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	"github.com/kaiwo-scheduling/kaiwo/test/kueuetest"
 	"github.com/kaiwo-scheduling/kaiwo/test/offline"
-	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
-func TestVictimsAreTheFewestThatHelp(t *testing.T) {
-	for name, c := range map[string]struct{ pod, limits, run, ahead, expendable, ending, want string }{
-		"not for its own next pod":         {limits: "amd.com/gpu: 4", run: "a", expendable: "a"},
-		"but another for that":             {limits: "amd.com/gpu: 4", run: "a", expendable: "a b", want: "b"},
-		"not behind a strict queue's head": {limits: "amd.com/gpu: 4", ahead: "amd.com/gpu: 8", expendable: "a"},
-		"but for that head":                {limits: "amd.com/gpu: 4", ahead: "amd.com/gpu: 8", expendable: "a b c", want: "a b"},
-		"one is enough":                    {limits: "amd.com/gpu: 4", expendable: "a b c d", want: "a"},
-		"two on one node":                  {limits: "amd.com/gpu: 8", expendable: "a c d", want: "c d"},
-		"two on two nodes are no help":     {limits: "amd.com/gpu: 8", expendable: "a c"},
-		"one is on its way":                {limits: "amd.com/gpu: 8", expendable: "b c", ending: "a", want: "b"},
-		"enough are on their way":          {limits: "amd.com/gpu: 4", expendable: "b c", ending: "a"},
-		"the pod's selector binds":         {limits: "amd.com/gpu: 4", pod: "nodeSelector: {kubernetes.io/hostname: two},", expendable: "a c", want: "c"},
-		"it waits for something else":      {limits: "amd.com/gpu: 4, example.com/fpga: 1", expendable: "a"},
-		"it could never have the memory":   {limits: "amd.com/gpu: 4, memory: 9Ti", expendable: "a"},
-		"it wants no GPUs":                 {limits: "cpu: 1", expendable: "a"},
-	} {
-		objects := offline.Objects(fleet.MI300X("one"), fleet.MI300X("two"))
-		for run, node := range map[string]string{"a": "one", "b": "one", "c": "two", "d": "two"} {
-			labels := fmt.Sprintf("labels: {%s: %s}", keys.RunID, run)
-			objects.Pods = append(objects.Pods, decode[corev1.Pod](t, fmt.Sprintf("{metadata: {name: %s, %s}, spec: {nodeName: %s, containers: [{resources: {limits: {amd.com/gpu: 4}}}]}}", run, labels, node)))
-			admitted := decode[[]kueue.Workload](t, "["+holding("kaiwo", bigFlavor, 4)+"]")[0]
-			admitted.Name, admitted.Spec = run, decode[kueue.WorkloadSpec](t, "podSets: [{template: {metadata: {"+labels+"}}}]")
-			objects.Workloads = append(objects.Workloads, admitted)
-		}
-		const waiting = "{metadata: {name: %s}, spec: {queueName: kaiwo, priority: %d, podSets: [{count: 1, template: {metadata: {labels: {kaiwo.silogen.ai/run-id: %q}}, spec: {%s containers: [{resources: {limits: {%s}}}]}}}]}}"
-		objects.Workloads = append(objects.Workloads, decode[kueue.Workload](t, fmt.Sprintf(waiting, "waits", 0, c.run, c.pod, c.limits)))
-		if c.ahead != "" {
-			objects.Queues[0].Spec.QueueingStrategy = kueue.StrictFIFO
-			objects.Workloads = append(objects.Workloads, decode[kueue.Workload](t, fmt.Sprintf(waiting, "ahead", 1, "", "", c.ahead)))
-		}
+// fullCluster has two nodes, whose halves are held by the runs a and b on node one, and c and d on node two.
+func fullCluster(t *testing.T, pending ...kueuetest.Builder) inventory.Objects {
+	t.Helper()
+	objects := offline.Objects(fleet.MI300X("one"), fleet.MI300X("two"))
+	objects.Workloads = kueuetest.BuildAll(pending...)
+	for run, node := range map[string]string{"a": "one", "b": "one", "c": "two", "d": "two"} {
+		objects.Workloads = append(objects.Workloads, kueuetest.Workload(run, 1, 4).Run(run).Admitted("kaiwo", bigFlavor, node).Build())
+		pod := decode[corev1.Pod](t, "spec: {containers: [{resources: {limits: {amd.com/gpu: 4}}}]}")
+		pod.Namespace, pod.Name, pod.Spec.NodeName = "team", run, node
+		pod.Labels, pod.Annotations = map[string]string{keys.RunID: run}, map[string]string{kueue.WorkloadAnnotation: run}
+		objects.Pods = append(objects.Pods, pod)
+	}
+	return objects
+}
 
-		got := inventory.NewSnapshot(settings.Default(), objects).Victims("kaiwo", strings.Fields(c.expendable), strings.Fields(c.ending))
-		if !slices.Equal(got, strings.Fields(c.want)) {
-			t.Errorf("%s: got %v, want [%s]", name, got, c.want)
-		}
+func turnedAway(name string, gpus int32) kueuetest.Builder {
+	return kueuetest.Workload(name, 1, gpus).TurnedAway(kueuetest.NoRoom)
+}
+
+func TestVictimsAreTheFewestThatHelp(t *testing.T) {
+	half, whole := turnedAway("half", 4), turnedAway("whole", 8)
+	type work = []kueuetest.Builder
+	strict := func(o *inventory.Objects) { o.Queues[0].Spec.QueueingStrategy = kueue.StrictFIFO }
+	for name, c := range map[string]struct {
+		pending                  work
+		change                   func(*inventory.Objects)
+		expendable, ending, want string
+	}{
+		"one is enough":                    {pending: work{half}, expendable: "a b c d", want: "a"},
+		"two on one node":                  {pending: work{whole}, expendable: "a c d", want: "c d"},
+		"two on two nodes are no help":     {pending: work{whole}, expendable: "a c"},
+		"one is on its way":                {pending: work{whole}, expendable: "b c", ending: "a", want: "b"},
+		"enough are on their way":          {pending: work{half}, expendable: "b c", ending: "a"},
+		"one each for two waiters":         {pending: work{half, turnedAway("next", 4)}, expendable: "b c", ending: "a", want: "b"},
+		"not for its own next pod":         {pending: work{half.Run("a")}, expendable: "a"},
+		"but another for that":             {pending: work{half.Run("a")}, expendable: "a b", want: "b"},
+		"not behind a strict queue's head": {pending: work{half, whole.Priority(1)}, change: strict, expendable: "a"},
+		"but for that head":                {pending: work{half, whole.Priority(1)}, change: strict, expendable: "a b c", want: "a b"},
+		"the pod's selector binds":         {pending: work{half.Selecting(corev1.LabelHostname, "two")}, expendable: "a c", want: "c"},
+		"it waits for something else":      {pending: work{half.Request("example.com/fpga", "1")}, expendable: "a"},
+		"it could never have the memory":   {pending: work{half.Request("memory", "9Ti")}, expendable: "a"},
+		"it wants no GPUs":                 {pending: work{turnedAway("cpu", 0).Request("cpu", "1")}, expendable: "a"},
+		"Kueue has not tried it":           {pending: work{kueuetest.Workload("new", 1, 4)}, expendable: "a"},
+		"Kueue is preempting for it": {
+			pending: work{half.TurnedAway(kueuetest.NoRoom + ". Pending the preemption of 1 workload(s)")}, expendable: "a",
+		},
+		"work that Kueue has not tried would get the GPUs": {pending: work{half, kueuetest.Workload("new", 1, 4).Priority(1)}, expendable: "a"},
+		"a borrower in the cohort would get the GPUs": {
+			pending: work{half, turnedAway("owed", 4).In("team", "owner")}, expendable: "a",
+			change: func(o *inventory.Objects) {
+				// The default queue holds 16 GPUs on a quota of 12, so the owner of the other 4 is served first.
+				gpus := o.Queues[0].Spec.ResourceGroups[0].Flavors[0].Resources
+				gpus[slices.IndexFunc(gpus, func(q kueue.ResourceQuota) bool { return q.Name == fleet.GPU })].NominalQuota.Set(12)
+				owner := queue("owner", "namespaceSelector: {}, cohortName: kaiwo,", bigFlavor, "4")
+				o.Queues = append(o.Queues, decode[[]kueue.ClusterQueue](t, "["+owner+"]")...)
+			},
+		},
+		"an unqueued pod holds the node's CPU": {
+			pending: work{half.Request("cpu", "16")}, expendable: "a c", want: "c",
+			change: func(o *inventory.Objects) {
+				hog := "{metadata: {name: hog}, spec: {nodeName: one, containers: [{resources: {requests: {cpu: 120}}}]}}"
+				o.Pods = append(o.Pods, decode[corev1.Pod](t, hog))
+			},
+		},
+		"Kueue is evicting enough already": {
+			pending: work{half}, expendable: "a",
+			change: func(o *inventory.Objects) {
+				d := &o.Workloads[slices.IndexFunc(o.Workloads, func(w kueue.Workload) bool { return w.Name == "d" })]
+				d.Status.Conditions = append(d.Status.Conditions, metav1.Condition{Type: kueue.WorkloadEvicted, Status: metav1.ConditionTrue})
+			},
+		},
+		"the cohorts form a cycle": {
+			pending: work{half}, expendable: "a",
+			change: func(o *inventory.Objects) {
+				o.Cohorts = decode[[]kueue.Cohort](t, "[{metadata: {name: kaiwo}, spec: {parentName: top}}, {metadata: {name: top}, spec: {parentName: kaiwo}}]")
+			},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			objects := fullCluster(t, c.pending...)
+			if c.change != nil {
+				c.change(&objects)
+			}
+			got := inventory.NewSnapshot(settings.Default(), objects).Victims("kaiwo", strings.Fields(c.expendable), strings.Fields(c.ending))
+			if !slices.Equal(got, strings.Fields(c.want)) {
+				t.Errorf("got %v, want [%s]", got, c.want)
+			}
+		})
 	}
 }
 
-func TestARequiredLevelMustHoldTheGang(t *testing.T) {
-	at := func(name, block, rack string) fleet.Builder {
-		return fleet.MI300X(name).Label(keys.TopologyBlock, block).Label(keys.TopologyRack, rack)
+// Ending a lets the half start, but not the whole. So in a StrictFIFO queue a is a victim exactly if the half is the head.
+func TestVictimsAreOnlyForTheHeadInKueuesOrder(t *testing.T) {
+	half, whole := turnedAway("half", 4).In("team", "one").Created(1), turnedAway("whole", 8).In("team", "two").Created(2)
+	evicted := func(reason string) kueuetest.Builder {
+		return half.Condition(metav1.Condition{
+			Type: kueue.WorkloadEvicted, Status: metav1.ConditionTrue, Reason: reason, LastTransitionTime: metav1.Unix(3, 0),
+		})
 	}
-	snapshot := offline.Snapshot(at("a", "x", "1"), at("b", "x", "1"), at("c", "x", "2"), at("d", "y", "1"))
-	for topology, want := range map[inventory.Topology]string{
-		{Level: keys.TopologyBlock, Required: true}: "",
-		{Level: keys.TopologyRack}:                  "",
-		{Level: keys.TopologyRack, Required: true}:  "3 replicas of 8 GPUs need 3 nodes within one kaiwo.silogen.ai/topology.rack; " + bigFlavor + " has 2 (8 GPUs each). At most 2 replicas fit.",
-		{Level: "zone"}:                             "zone is no level of the queue's topology. The levels are kaiwo.silogen.ai/topology.block, kaiwo.silogen.ai/topology.rack, kubernetes.io/hostname.",
+	for name, c := range map[string]struct {
+		half kueuetest.Builder
+		// consumed is the recent usage of the half's LocalQueue and of the whole's, under admission fair sharing.
+		consumed [2]string
+		isHead   bool
+	}{
+		"the older":                           {half: half, isHead: true},
+		"preemption keeps its place":          {half: evicted(kueue.WorkloadEvictedByPreemption), isHead: true},
+		"pods that never got ready do not":    {half: evicted(kueue.WorkloadEvictedByPodsReadyTimeout)},
+		"nor does an admission check":         {half: evicted(kueue.WorkloadEvictedByAdmissionCheck)},
+		"less usage goes before priority":     {half: half.Priority(-1), consumed: [2]string{"cpu: 1", "cpu: 2"}, isHead: true},
+		"more usage goes behind":              {half: half.Priority(1), consumed: [2]string{"cpu: 2", "cpu: 1"}},
+		"the order depends on Kueue's config": {half: half, consumed: [2]string{"cpu: 1, amd.com/gpu: 2", "cpu: 9, amd.com/gpu: 1"}},
 	} {
-		var got string
-		if refusal := snapshot.Solve(vram.Demand{Request: vram.Request{Kind: kaiwo.Whole, Count: 8}, Replicas: 3, Gang: true},
-			inventory.Target{LocalQueue: "kaiwo", ClusterQueue: "kaiwo", Topology: topology, Pod: &corev1.PodSpec{}}).Refusal; refusal != nil {
-			got = refusal.Message
-		}
-		if got != want {
-			t.Errorf("%+v:\n got %s\nwant %s", topology, got, want)
-		}
+		t.Run(name, func(t *testing.T) {
+			objects := fullCluster(t, c.half, whole)
+			objects.Queues[0].Spec.QueueingStrategy = kueue.StrictFIFO
+			objects.Queues[0].Spec.AdmissionScope = &kueue.AdmissionScope{AdmissionMode: kueue.UsageBasedAdmissionFairSharing}
+			for i, local := range []string{"one", "two"} {
+				objects.LocalQueues = append(objects.LocalQueues, decode[kueue.LocalQueue](t, `{
+					metadata: {namespace: team, name: `+local+`}, spec: {clusterQueue: kaiwo},
+					status: {fairSharing: {admissionFairSharingStatus: {consumedResources: {`+c.consumed[i]+`}}}}}`))
+			}
+			if victims := inventory.NewSnapshot(settings.Default(), objects).Victims("kaiwo", []string{"a"}, nil); (len(victims) > 0) != c.isHead {
+				t.Errorf("the victims are %v", victims)
+			}
+		})
 	}
 }

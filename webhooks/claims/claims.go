@@ -25,7 +25,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
-	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 )
 
 // +kubebuilder:rbac:groups=resource.k8s.io,resources=resourceclaimtemplates,verbs=list;watch;create;delete
@@ -103,7 +103,7 @@ func templatesIn(pods []*corev1.PodSpec) []string {
 	var names []string
 	for _, pod := range pods {
 		for _, claim := range pod.ResourceClaims {
-			if _, count := inventory.Claimed(claim); count > 0 {
+			if _, count := podspec.Claimed(claim); count > 0 {
 				names = append(names, *claim.ResourceClaimTemplateName)
 			}
 		}

@@ -5,13 +5,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
 // Demand is what the solver needs to know of replicas of a pod.
 func Demand(spec *corev1.PodSpec, request vram.Request, replicas int32, gang bool) vram.Demand {
-	devices, host := inventory.Requests(spec)
+	devices, host := podspec.Requests(spec)
 	if !request.WantsGPUs() {
 		// Nothing will replace the pod's own devices.
 		maps.Copy(host, devices)

@@ -14,8 +14,7 @@ import (
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
-	"github.com/kaiwo-scheduling/kaiwo/flavors"
-	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	_ "github.com/kaiwo-scheduling/kaiwo/test/seeded"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
@@ -35,7 +34,7 @@ func drawTemplate(t *rapid.T, resources ...corev1.ResourceName) *corev1.PodTempl
 		list := rapid.MapOf(rapid.SampledFrom(resources), rapid.Just(resource.MustParse("4")))
 		return corev1.Container{Resources: corev1.ResourceRequirements{Requests: list.Draw(t, "requests"), Limits: list.Draw(t, "limits")}}
 	})
-	toleration := rapid.SampledFrom(append(flavors.Tolerations(kaiwo.AMD, kaiwo.Whole, false), corev1.Toleration{Key: "team"}))
+	toleration := rapid.SampledFrom(append(podspec.Tolerations(kaiwo.AMD, kaiwo.Whole, false), corev1.Toleration{Key: "team"}))
 	template := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{
 		Containers:     rapid.SliceOfN(container, 1, 3).Draw(t, "containers"),
 		InitContainers: rapid.SliceOfN(container, 0, 2).Draw(t, "initContainers"),
@@ -80,7 +79,7 @@ func expanded(t *rapid.T, template *corev1.PodTemplateSpec) (*corev1.PodTemplate
 func TestAReplicaHoldsExactlyTheCountHoweverOftenItIsExpanded(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		once, record := expanded(t, drawTemplate(t, "cpu", "amd.com/gpu", "amd.com/cpx_nps4", "nvidia.com/gpu", "amd.com/nic"))
-		devices, _ := inventory.Requests(&once.Spec)
+		devices, _ := podspec.Requests(&once.Spec)
 		if diff := cmp.Diff(corev1.ResourceList{record.Resource: resource.MustParse("4")}, devices); diff != "" {
 			t.Fatal(diff)
 		}

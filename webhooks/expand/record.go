@@ -8,8 +8,8 @@ import (
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
-	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
@@ -81,7 +81,7 @@ func (r Record) tolerations() []corev1.Toleration {
 	namesFlavor := slices.ContainsFunc(r.Affinity, func(requirement corev1.NodeSelectorRequirement) bool {
 		return requirement.Key == keys.NodePool && requirement.Operator == corev1.NodeSelectorOpIn
 	})
-	return flavors.Tolerations(r.Vendor, r.Kind, namesFlavor)
+	return podspec.Tolerations(r.Vendor, r.Kind, namesFlavor)
 }
 
 // alternatives returns the sets of node requirements for the request's tuning, of which a node must meet one. It is

@@ -1,4 +1,5 @@
-package inventory
+// Package podspec reads what a pod or a pod template asks of a node. It is pure, with no client, clock or I/O.
+package podspec
 
 import (
 	"maps"
@@ -12,7 +13,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
-// Requests sums what a pod or a template asks for, as GPUs and as everything else.
+// Requests sums what a pod or a template asks for, as GPU devices and as everything else. The devices are nil if there are none.
 func Requests(spec *corev1.PodSpec) (devices, host corev1.ResourceList) {
 	pod := corev1.Pod{Spec: corev1.PodSpec{
 		Containers:     withDefaultRequests(spec.Containers),
@@ -20,31 +21,31 @@ func Requests(spec *corev1.PodSpec) (devices, host corev1.ResourceList) {
 		Overhead:       spec.Overhead,
 		Resources:      spec.Resources,
 	}}
+	addDevices := func(name corev1.ResourceName, quantity resource.Quantity) {
+		if quantity.Sign() <= 0 {
+			return
+		}
+		if devices == nil {
+			devices = corev1.ResourceList{}
+		}
+		devices[name] = quantity
+	}
 	host = resourcehelper.PodRequests(&pod, resourcehelper.PodResourcesOptions{})
 	for name, quantity := range host {
-		if _, isGPU := inspect.VendorOf(name); !isGPU {
-			continue
-		}
-		delete(host, name)
-		if quantity.Sign() > 0 {
-			if devices == nil {
-				devices = corev1.ResourceList{}
-			}
-			devices[name] = quantity
+		if _, isGPU := inspect.VendorOf(name); isGPU {
+			delete(host, name)
+			addDevices(name, quantity)
 		}
 	}
 	for _, claim := range spec.ResourceClaims {
-		if name, count := Claimed(claim); count > 0 {
-			if devices == nil {
-				devices = corev1.ResourceList{}
-			}
-			devices[name] = *resource.NewQuantity(count, resource.DecimalSI)
-		}
+		name, count := Claimed(claim)
+		addDevices(name, *resource.NewQuantity(count, resource.DecimalSI))
 	}
 	return devices, host
 }
 
-// Claimed reads a pod's claim from one of our templates. The count is zero for any other.
+// Claimed returns the devices that a pod claims through one of Kaiwo's ResourceClaimTemplates, under the name that Kueue's quota
+// has for them. The count is zero for any other claim.
 func Claimed(claim corev1.PodResourceClaim) (name corev1.ResourceName, count int64) {
 	class, count := inspect.ParseTemplateName(ptr.Deref(claim.ResourceClaimTemplateName, ""))
 	return inspect.QuotaName(class), count
@@ -66,4 +67,17 @@ func withDefaultRequests(containers []corev1.Container) []corev1.Container {
 		defaulted[i].Resources.Requests, defaulted[i].RestartPolicy = requests, containers[i].RestartPolicy
 	}
 	return defaulted
+}
+
+// RequiredTerms returns the terms of a pod's required node affinity, of which a node must match one.
+func RequiredTerms(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
+	if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil {
+		return nil
+	}
+	return ptr.Deref(spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, corev1.NodeSelector{}).NodeSelectorTerms
+}
+
+// Finished says whether a pod has ended for good, and so holds nothing on its node.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

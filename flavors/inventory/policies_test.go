@@ -97,3 +97,22 @@ func TestWhatAPolicyCouldMake(t *testing.T) {
 		})
 	}
 }
+
+// The webhook solves inside an admission request, so nothing that grows with the nodes may be left for a snapshot's first use.
+func TestWaitingForAPolicyCostsNoMoreOnALargeCluster(t *testing.T) {
+	allocations := func(size int) float64 {
+		objects := offline.FullWithPolicy(size)
+		snapshots := []*inventory.Snapshot{inventory.NewSnapshot(settings.Default(), objects), inventory.NewSnapshot(settings.Default(), objects)}
+		demand := vram.Demand{Request: vram.Request{Kind: kaiwo.Partitioned, Count: 1}, Replicas: 1}
+		// AllocsPerRun calls its function twice for one run, and each call must have a snapshot that nobody has used.
+		return testing.AllocsPerRun(1, func() {
+			if got := summary(snapshots[0].Solve(demand, inDefaultQueue())); !strings.HasSuffix(got, "WaitingForPartitioning") {
+				t.Fatal(got)
+			}
+			snapshots = snapshots[1:]
+		})
+	}
+	if small, large := allocations(50), allocations(500); large > 1.2*small {
+		t.Errorf("%.0f allocations with 500 nodes, and %.0f with 50", large, small)
+	}
+}

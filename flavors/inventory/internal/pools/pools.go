@@ -1,0 +1,173 @@
+// Package pools sorts the nodes into the flavors that select them and the pools of devices that they offer, counts what is in use
+// on each, and says whether a pod may run there.
+package pools
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+// Cluster is the flavors of a cluster, with their nodes.
+type Cluster struct {
+	// Flavors has Kaiwo's and the admins' alike.
+	Flavors map[string]*Flavor
+	// Generated are those of Kaiwo's flavors that have nodes, in order of name.
+	Generated []*Flavor
+	// Nodes are those that belong to a generated flavor, by name.
+	Nodes map[string]*Node
+}
+
+// Flavor is a ResourceFlavor with the nodes that it selects.
+type Flavor struct {
+	*records.Flavor
+
+	// Levels are those of the flavor's topology, the widest first.
+	Levels []string
+	Nodes  []*Node
+	Pools  []*Pool
+	// Sources are the generated flavors that its nodes belong to. For a generated flavor, that is itself.
+	Sources map[string]bool
+}
+
+// Pool is one type of device in one flavor. Its vram.Pool has only the fields that depend on neither the queue nor the pod.
+type Pool struct {
+	vram.Pool
+
+	Groups []*Group
+	// AdminLabels are the labels of the pool's nodes that some admin's flavor selects by.
+	AdminLabels map[Label]bool
+}
+
+// Label is a node label with its value.
+type Label struct {
+	Key, Value string
+}
+
+// Build sorts the nodes of a set of records into flavors and pools.
+func Build(set *records.Set) *Cluster {
+	c := &Cluster{Flavors: make(map[string]*Flavor, len(set.Flavors)), Nodes: buildNodes(set)}
+	members := map[string][]*Node{}
+	for _, node := range c.Nodes {
+		members[node.Flavor] = append(members[node.Flavor], node)
+	}
+	sources, adminKeys := slices.Sorted(maps.Keys(members)), adminLabelKeys(set)
+
+	for name, record := range set.Flavors {
+		flavor := &Flavor{Flavor: record, Sources: map[string]bool{}}
+		c.Flavors[name] = flavor
+		if levels := set.Topologies[string(ptr.Deref(record.Spec.TopologyName, ""))]; levels != nil {
+			flavor.Levels = *levels
+		}
+		if record.Shape != nil {
+			flavor.add(record, members[name], adminKeys)
+			continue
+		}
+		for _, source := range sources {
+			selected := slices.DeleteFunc(slices.Clone(members[source]), func(node *Node) bool { return !flavor.Selects(node.Node) })
+			flavor.add(set.Flavors[source], selected, adminKeys)
+		}
+	}
+	for _, name := range sources {
+		c.Generated = append(c.Generated, c.Flavors[name])
+	}
+	return c
+}
+
+// adminLabelKeys lists the node labels by which the admins' own flavors select nodes.
+func adminLabelKeys(set *records.Set) []string {
+	var all []string
+	for _, flavor := range set.Flavors {
+		if flavor.Shape == nil {
+			all = slices.AppendSeq(all, maps.Keys(flavor.Spec.NodeLabels))
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// Selects says whether a node has all of the flavor's labels.
+func (f *Flavor) Selects(node *records.Node) bool {
+	return labels.ValidatedSetSelector(f.Spec.NodeLabels).Matches(labels.Set(node.Object.Labels))
+}
+
+// add takes in nodes of one generated flavor, the source. Their devices are read from that flavor and not from the nodes, so a
+// device plugin that restarts changes nothing.
+func (f *Flavor) add(source *records.Flavor, nodes []*Node, adminKeys []string) {
+	if len(nodes) == 0 {
+		return
+	}
+	f.Sources[source.Name], f.Nodes = true, append(f.Nodes, nodes...)
+	byTaints, adminLabels := map[string][]*Node{}, map[Label]bool{}
+	for _, node := range nodes {
+		var taints string
+		if len(node.Taints) > 0 {
+			taints = fmt.Sprint(node.Taints)
+		}
+		byTaints[taints] = append(byTaints[taints], node)
+		for _, key := range adminKeys {
+			if value, found := node.Object.Labels[key]; found {
+				adminLabels[Label{key, value}] = true
+			}
+		}
+	}
+
+	deviceTypes, mixedFlavor := source.Shape.Devices, ""
+	if len(deviceTypes) == 0 {
+		deviceTypes = []inspect.Devices{{}}
+	} else if len(deviceTypes) > 1 {
+		mixedFlavor = source.Name
+	}
+	var gpus float64
+	for _, devices := range deviceTypes {
+		gpus += float64(devices.Count) / float64(max(devices.PerGPU, 1))
+	}
+	for i, devices := range deviceTypes {
+		pool := f.poolOf(devices.Device, mixedFlavor)
+		maps.Copy(pool.AdminLabels, adminLabels)
+		for _, taints := range slices.Sorted(maps.Keys(byTaints)) {
+			group := newGroup(devices, gpus, byTaints[taints])
+			group.Repeated = i > 0
+			pool.Groups = append(pool.Groups, group)
+		}
+	}
+}
+
+// poolOf returns the flavor's pool of a device type, adding it if it is new.
+func (f *Flavor) poolOf(device vram.Device, mixedFlavor string) *Pool {
+	for _, pool := range f.Pools {
+		if pool.Device == device && pool.MixedFlavor == mixedFlavor {
+			return pool
+		}
+	}
+	pool := &Pool{
+		Pool:        vram.Pool{Flavor: f.Name, FlavorLabels: f.Spec.NodeLabels, Device: device, MixedFlavor: mixedFlavor},
+		AdminLabels: map[Label]bool{},
+	}
+	f.Pools = append(f.Pools, pool)
+	return pool
+}
+
+// Total sums a resource over all the flavor's nodes, in service or not.
+func (f *Flavor) Total(name corev1.ResourceName) int64 {
+	var devices, other int64
+	for _, pool := range f.Pools {
+		for _, group := range pool.Groups {
+			if group.Resource == name {
+				devices += group.Summary.Count * group.Summary.Devices
+			} else if !group.Repeated {
+				other = vram.Sum(other, records.Times(group.Summary.Allocatable[name], group.Summary.Count))
+			}
+		}
+	}
+	return cmp.Or(devices, other)
+}

@@ -1,0 +1,89 @@
+package records
+
+import (
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/utils/ptr"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+// Pod is a pod, or a ResourceClaim, that takes up part of a node.
+type Pod struct {
+	// Node is empty while the pod has none.
+	Node string
+	// Run is the run ID of the KaiwoJob or KaiwoService that the pod belongs to, if any.
+	Run string
+	// Workload is the namespace/name of the Kueue Workload that admitted the pod, if any.
+	Workload string
+	Requests vram.Amounts
+	// Terminating is set once the pod is being deleted.
+	Terminating bool
+}
+
+// OfPod returns the record of a pod, or nil if it has finished, or is somebody else's and has no node.
+func OfPod(pod *corev1.Pod) *Pod {
+	run := pod.Labels[keys.RunID]
+	if podspec.Finished(pod) || pod.Spec.NodeName == "" && run == "" {
+		return nil
+	}
+	record := &Pod{Node: pod.Spec.NodeName, Run: run, Requests: requestsOf(&pod.Spec), Terminating: pod.DeletionTimestamp != nil}
+	if name := pod.Annotations[kueue.WorkloadAnnotation]; name != "" {
+		record.Workload = pod.Namespace + "/" + name
+	}
+	return record
+}
+
+// requestsOf returns all that one pod takes of its node, including one of the node's pod slots.
+func requestsOf(spec *corev1.PodSpec) vram.Amounts {
+	devices, all := podspec.Requests(spec)
+	maps.Copy(all, devices)
+	requests := vram.AmountsOf(all)
+	requests[corev1.ResourcePods] = 1
+	return requests
+}
+
+// OfClaim returns the record of a ResourceClaim that holds GPUs, and nil for any other.
+// Claims from Kaiwo's own templates are left out, because their devices are counted through their pods.
+func OfClaim(claim *resourcev1.ResourceClaim) *Pod {
+	allocation := claim.Status.Allocation
+	if allocation == nil || allocation.NodeSelector == nil || flavors.Managed(claim) {
+		return nil
+	}
+	record := &Pod{Requests: vram.Amounts{}}
+	for _, term := range allocation.NodeSelector.NodeSelectorTerms {
+		if len(term.MatchFields) == 1 && len(term.MatchFields[0].Values) == 1 {
+			record.Node = term.MatchFields[0].Values[0]
+		}
+	}
+	for _, result := range allocation.Devices.Results {
+		if ptr.Deref(result.AdminAccess, false) {
+			continue
+		}
+		// An allocation names the driver and not the class. A node's devices are all of one class, so counting each does no harm.
+		for _, class := range inspect.ClassesOf(result.Driver) {
+			record.Requests[inspect.QuotaName(class)]++
+		}
+	}
+	if len(record.Requests) == 0 {
+		return nil
+	}
+	return record
+}
+
+// Namespace has the labels that a ClusterQueue's namespaceSelector is matched against.
+type Namespace struct {
+	Labels map[string]string
+}
+
+// OfNamespace returns the record of a namespace.
+func OfNamespace(namespace *corev1.Namespace) *Namespace {
+	return &Namespace{Labels: namespace.Labels}
+}

@@ -1,0 +1,148 @@
+package records
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+	"unique"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+// Workload is a Kueue Workload that holds quota, or that Kueue keeps in a queue.
+type Workload struct {
+	Namespace, Name, LocalQueue string
+	UID                         types.UID
+	// Owner is the name of the Job, Pod or other object that the Workload stands for.
+	Owner string
+	// Run is the run ID in the pod templates' labels, if any. Set.RunOf also finds that of a single pod.
+	Run      string
+	Priority int32
+	// QueuedAt is the time by which Kueue orders Workloads of one priority: their creation, unless an eviction has reset it.
+	Created, QueuedAt time.Time
+
+	PodSets []PodSet
+	// Shape is equal for Workloads whose pod sets need the same and may go to the same nodes.
+	Shape unique.Handle[string]
+
+	// Admission is nil while the Workload is pending.
+	Admission *Admission
+	// LastAttempt is what came of Kueue's last attempt to admit a pending Workload.
+	LastAttempt Attempt
+}
+
+// Admission is what an admitted Workload holds.
+type Admission struct {
+	ClusterQueue string
+	Quota        map[FlavorResource]int64
+	// Nodes are those that Kueue has booked for the pods. It does so only in a flavor whose topology ends at the hostname.
+	Nodes []Booking
+	// Leaving is set if the Workload is being evicted or deleted, so that all this is about to be free.
+	Leaving bool
+}
+
+// FlavorResource is the unit in which Kueue keeps quota: one resource in one flavor.
+type FlavorResource struct {
+	Flavor   string
+	Resource corev1.ResourceName
+}
+
+// Booking is a number of alike pods on one node.
+type Booking struct {
+	Hostname string
+	Pods     int64
+	// Requests are those of one pod.
+	Requests vram.Amounts
+}
+
+// OfWorkload returns the record of a Workload, or nil if it has finished or Kueue keeps it out of the queue.
+func OfWorkload(workload *kueue.Workload) *Workload {
+	admitted := workload.Status.Admission != nil
+	if meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadFinished) || !admitted && heldBack(workload) {
+		return nil
+	}
+	record := &Workload{
+		Namespace: workload.Namespace, Name: workload.Name, LocalQueue: string(workload.Spec.QueueName), UID: workload.UID,
+		Priority: ptr.Deref(workload.Spec.Priority, 0), Created: workload.CreationTimestamp.Time, QueuedAt: queuedAt(workload),
+	}
+	if owner := metav1.GetControllerOf(workload); owner != nil {
+		record.Owner = owner.Name
+	}
+	var shape []byte
+	for i := range workload.Spec.PodSets {
+		given := &workload.Spec.PodSets[i]
+		set := ofPodSet(given, &workload.Status)
+		record.Run, record.PodSets = cmp.Or(record.Run, given.Template.Labels[keys.RunID]), append(record.PodSets, set)
+		shape = fmt.Append(shape, set.Count, set.Charges, set.RequestsKey.Value(), set.PlacementKey.Value())
+	}
+	if admitted {
+		record.Admission = admissionOf(workload, record.PodSets)
+	} else {
+		record.Shape, record.LastAttempt = unique.Make(string(shape)), lastAttempt(workload)
+	}
+	return record
+}
+
+// WantsGPUs says whether any pod of the Workload asks for a GPU.
+func (w *Workload) WantsGPUs() bool {
+	return slices.ContainsFunc(w.PodSets, func(set PodSet) bool { return set.Count > 0 && len(set.Choices) > 0 })
+}
+
+func admissionOf(workload *kueue.Workload, sets []PodSet) *Admission {
+	admission := &Admission{
+		ClusterQueue: string(workload.Status.Admission.ClusterQueue),
+		Quota:        map[FlavorResource]int64{},
+		Leaving:      workload.DeletionTimestamp != nil || meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadEvicted),
+	}
+	for _, assignment := range workload.Status.Admission.PodSetAssignments {
+		var admitted, left int64
+		if i := slices.IndexFunc(workload.Spec.PodSets, func(set kueue.PodSet) bool { return set.Name == assignment.Name }); i >= 0 {
+			admitted, left = int64(ptr.Deref(assignment.Count, workload.Spec.PodSets[i].Count)), sets[i].Count
+			admission.Nodes = append(admission.Nodes, bookingsOf(assignment.TopologyAssignment, sets[i].Requests)...)
+		}
+		for name, quantity := range assignment.ResourceUsage {
+			key, amount := FlavorResource{string(assignment.Flavors[name]), name}, vram.AmountOf(name, quantity)
+			// Kueue takes back the quota of pods that have finished, without rewriting the admission. Their nodes stay booked.
+			if left < admitted {
+				amount = amount / admitted * left
+			}
+			admission.Quota[key] = vram.Sum(admission.Quota[key], amount)
+		}
+	}
+	return admission
+}
+
+// bookingsOf undoes the compression of a topology assignment. Kueue's own decoder would bring its feature gates along.
+func bookingsOf(assignment *kueue.TopologyAssignment, requests vram.Amounts) []Booking {
+	if assignment == nil {
+		return nil
+	}
+	level := slices.Index(assignment.Levels, corev1.LabelHostname)
+	var bookings []Booking
+	for _, slice := range assignment.Slices {
+		if level < 0 || level >= len(slice.ValuesPerLevel) {
+			continue
+		}
+		hosts := slice.ValuesPerLevel[level]
+		for i := range int(slice.DomainCount) {
+			booking := Booking{ptr.Deref(hosts.Universal, ""), int64(ptr.Deref(slice.PodCounts.Universal, 0)), requests}
+			if each := hosts.Individual; each != nil && i < len(each.Roots) {
+				booking.Hostname = ptr.Deref(each.Prefix, "") + each.Roots[i] + ptr.Deref(each.Suffix, "")
+			}
+			if i < len(slice.PodCounts.Individual) {
+				booking.Pods = int64(slice.PodCounts.Individual[i])
+			}
+			bookings = append(bookings, booking)
+		}
+	}
+	return bookings
+}

@@ -1,0 +1,54 @@
+package solve
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/pools"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/queueing"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+// excludeLosers adds to a choice's affinity what keeps Kueue off the queue's flavors that did not win. Without it the pod could hold
+// quota in a flavor whose nodes it cannot use, in two cases. An admin's flavor lacks Kaiwo's labels, so Kueue takes it as a match. And
+// a DRA flavor has no topology, so Kueue does not see that its nodes are too small.
+func excludeLosers(choice *kaiwo.Choice, queue *queueing.Queue) {
+	covered := func(pool *pools.Pool) bool { return vram.Covers(*choice, pool.Pool) }
+	// A flavor can be excluded only by a label that none of the winning nodes has.
+	onWinners := map[pools.Label]bool{}
+	var losers []*queueing.Flavor
+	for _, flavor := range queue.Flavors {
+		if slices.Contains(choice.Flavors, flavor.Name) {
+			for _, pool := range flavor.Pools {
+				if covered(pool) {
+					maps.Copy(onWinners, pool.AdminLabels)
+				}
+			}
+		} else if slices.Contains(flavor.Covers, choice.Resource) {
+			losers = append(losers, flavor)
+		}
+	}
+	excluded := map[string][]string{}
+	for _, loser := range losers {
+		if loser.Shape != nil {
+			if choice.DeviceClass != "" && slices.ContainsFunc(loser.Pools, covered) {
+				excluded[keys.NodePool] = append(excluded[keys.NodePool], loser.Name)
+			}
+			continue
+		}
+		for _, key := range slices.Sorted(maps.Keys(loser.Spec.NodeLabels)) {
+			if value := loser.Spec.NodeLabels[key]; !onWinners[pools.Label{Key: key, Value: value}] {
+				excluded[key] = append(excluded[key], value)
+				break
+			}
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(excluded)) {
+		values := slices.Compact(slices.Sorted(slices.Values(excluded[key])))
+		choice.Affinity = append(choice.Affinity, corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpNotIn, Values: values})
+	}
+}

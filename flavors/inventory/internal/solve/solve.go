@@ -1,0 +1,171 @@
+// Package solve answers GPU demands for a real cluster. It shows the pure solver in vram the pools as one pod in one queue sees them,
+// with the room that the model of Kueue leaves.
+package solve
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/pools"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/queueing"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+// Why a queue takes no work.
+const (
+	QueueNotFound         vram.Reason = "QueueNotFound"
+	QueueClosed           vram.Reason = "QueueClosed"
+	QueueStopped          vram.Reason = "QueueStopped"
+	PriorityClassNotFound vram.Reason = "PriorityClassNotFound"
+)
+
+// Target is where a demand's pods are sent.
+type Target struct {
+	Namespace string
+	// Both queues are empty for pods that bypass Kueue.
+	LocalQueue, ClusterQueue string
+	PriorityClass            string
+	Topology                 records.Topology
+	// Pod gives the selector, affinity and tolerations that the user wrote.
+	Pod *corev1.PodSpec
+}
+
+// Cluster is a cluster at one moment. It never changes, so any number of goroutines may use it.
+type Cluster struct {
+	Records *records.Set
+	Pools   *pools.Cluster
+	Model   *queueing.Model
+	Policy  vram.Policy
+
+	supply queueing.Supply
+	// summaries describe each group of nodes with that supply, as a pod without constraints on nodes sees it.
+	summaries map[*pools.Group][]vram.NodeGroup
+	reserved  []Reservation
+}
+
+// NewCluster does all the work that grows with the number of nodes and Workloads, so that solving does none of it.
+func NewCluster(set *records.Set, policy vram.Policy) Cluster {
+	c := Cluster{Records: set, Pools: pools.Build(set), Policy: policy, summaries: map[*pools.Group][]vram.NodeGroup{}}
+	c.Model = queueing.New(set, c.Pools)
+	c.supply = c.Model.Supply()
+	for _, flavor := range c.Pools.Flavors {
+		for _, pool := range flavor.Pools {
+			for _, group := range pool.Groups {
+				c.summaries[group] = []vram.NodeGroup{group.WithFree(c.supply.Used)}
+			}
+		}
+	}
+	return c
+}
+
+// Without returns the cluster as a KaiwoJob or KaiwoService sees it, in which its own pending Workloads take no room.
+func (c Cluster) Without(run string) Cluster {
+	c.supply = c.supply.Without(run)
+	return c
+}
+
+// Solve finds the best choice among the pools that the target can reach.
+func (c Cluster) Solve(demand vram.Demand, target Target) vram.Result {
+	result := c.answer(demand, target, func(demand vram.Demand, pools []vram.Pool) vram.Result { return vram.Solve(demand, pools, c.Policy) })
+	if queue := c.Model.ByName[target.ClusterQueue]; queue != nil && result.Refusal == nil && result.Choice != nil {
+		excludeLosers(result.Choice, queue)
+	}
+	return result
+}
+
+// Recheck says whether a choice that was made earlier still fits and has room.
+func (c Cluster) Recheck(demand vram.Demand, choice kaiwo.Choice, target Target) vram.Result {
+	return c.answer(demand, target, func(demand vram.Demand, pools []vram.Pool) vram.Result {
+		return vram.Recheck(demand, choice, pools, c.Policy)
+	})
+}
+
+// answer runs the solver on the pools that the target sees, and adds what is wrong with the target's queue.
+func (c Cluster) answer(demand vram.Demand, target Target, solve func(vram.Demand, []vram.Pool) vram.Result) vram.Result {
+	view := c.viewFor(demand, target)
+	if view.topology.Required && target.ClusterQueue != "" {
+		demand.Within = view.topology.Level
+	}
+	queue := c.Model.ByName[target.ClusterQueue]
+	var refusal *vram.Refusal
+	// Without nodes there is no default queue either, and the nodes are the thing to report.
+	if target.ClusterQueue != "" && len(c.Pools.Generated) > 0 {
+		refusal = c.refuse(queue, target)
+	}
+	var seen []vram.Pool
+	if queue != nil && refusal == nil {
+		seen = view.poolsIn(queue)
+	} else {
+		seen = view.allPools()
+	}
+	c.setAsideReserved(seen)
+
+	result := solve(demand, seen)
+	switch {
+	case refusal != nil:
+		result.Refusal, result.Shortage, result.Candidates = refusal, nil, nil
+		if demand.Request.TotalBytes > 0 {
+			result.Choice = nil
+		}
+	case queue != nil && result.Refusal == nil:
+		result.Shortage = c.shortageIn(queue, target, result.Shortage)
+	}
+	return result
+}
+
+// refuse says why the target's queue, which may be nil, could never take its work.
+func (c Cluster) refuse(queue *queueing.Queue, target Target) *vram.Refusal {
+	behind, _ := c.Model.ClusterQueueOf(target.Namespace, target.LocalQueue)
+	switch {
+	case queue == nil:
+		return refusalf(QueueNotFound, "There is no ClusterQueue %s; the cluster has %s.", target.ClusterQueue, someNames(c.Model.ByName))
+	case behind != queue.Name:
+		return refusalf(QueueClosed,
+			"LocalQueue %s in namespace %s leads to ClusterQueue %s, not %s. Use that one, or have the LocalQueue removed.",
+			target.LocalQueue, target.Namespace, behind, queue.Name)
+	case target.PriorityClass != "" && c.Records.Priorities[target.PriorityClass] == nil:
+		return refusalf(PriorityClassNotFound,
+			"There is no WorkloadPriorityClass %s; the cluster has %s.", target.PriorityClass, someNames(c.Records.Priorities))
+	case !c.Model.Admits(queue, target.Namespace):
+		return refusalf(QueueClosed, "The namespaceSelector of ClusterQueue %s does not admit namespace %s. Use another queue, or ask an admin.",
+			queue.Name, target.Namespace)
+	}
+	return nil
+}
+
+// shortageIn says why work would wait in a queue, given what the solver found lacking in the pools, if anything.
+func (c Cluster) shortageIn(queue *queueing.Queue, target Target, inPools *vram.Refusal) *vram.Refusal {
+	if stopped := c.Model.Stopped(queue, target.Namespace, target.LocalQueue); stopped != "" {
+		return &vram.Refusal{Reason: QueueStopped, Message: stopped}
+	}
+	var priority int32
+	if class := c.Records.Priorities[target.PriorityClass]; class != nil {
+		priority = class.Value
+	}
+	if inPools == nil && c.supply.Blocker(queue, priority) != nil {
+		return refusalf(vram.Queued, "There is room for it, but ClusterQueue %s admits nothing until the work at its head has started.", queue.Name)
+	}
+	return inPools
+}
+
+func refusalf(reason vram.Reason, format string, args ...any) *vram.Refusal {
+	return &vram.Refusal{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+func someNames[T any](objects map[string]T) string {
+	const shown = 10
+	names := slices.Sorted(maps.Keys(objects))
+	if len(names) == 0 {
+		return "none"
+	}
+	if len(names) > shown {
+		names = append(names[:shown], "…")
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,191 @@
+package whatif
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/pools"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/queueing"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/solve"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+// PlannerInput is what a policy's planner needs to know to pick layouts. It is for one goroutine.
+type PlannerInput struct {
+	// Places has each node with GPUs that is in service, or will be once its new devices are there.
+	Places map[string]*Place
+	// Options has an element for each layout that was asked about, which is nil if it has no devices or its node is unknown.
+	Options []*Place
+	// Waiting is the GPU work that Kueue would admit if there were room, in Kueue's order.
+	Waiting []Waiting
+	// Quota is what a queue could grant now in a flavor, if that had so many more nodes. It is empty if the queue does not list it.
+	Quota func(queue, flavor string, added int64) []Allowance
+}
+
+// Place is a node in one layout.
+type Place struct {
+	Flavor string
+	// Pools describe the flavor's devices, and have no nodes.
+	Pools []vram.Pool
+	// Free has the unused devices, and all that is allocatable of other resources. It may be shared, and must not be changed.
+	Free vram.Amounts
+
+	node *records.Node
+}
+
+// Allowance is quota that work must fit into. Allowances with the same Account are one pot, which several queues or flavors draw on.
+type Allowance struct {
+	Account string
+	Free    vram.Amounts
+}
+
+// planning is the cluster with all the layouts that a planner asked about.
+type planning struct {
+	set    *records.Set
+	pools  *pools.Cluster
+	queues *queueing.Queues
+	free   *queueing.FreeQuota
+	// totals are what each flavor's nodes in service have. They are summed here, because the queues' quotas lag behind the nodes.
+	totals map[string]vram.Amounts
+	// described remembers each flavor's Place.Pools.
+	described map[string][]vram.Pool
+}
+
+// NewPlannerInput takes the nodes that are being given new layouts, and the layouts that idle nodes could be given.
+func NewPlannerInput(s settings.Settings, present solve.Cluster, incoming, options []NodeLayout) PlannerInput {
+	b := newBuilder(s, present.Records)
+	inService := map[string]*records.Node{}
+	for name, node := range present.Records.Nodes {
+		if node.InService {
+			inService[name] = node
+		}
+	}
+	for _, layout := range incoming {
+		inService[layout.Node] = b.addNode(layout)
+	}
+	optional := make([]*records.Node, len(options))
+	for i, layout := range options {
+		if len(layout.Devices) > 0 {
+			optional[i] = b.addNode(layout)
+		}
+	}
+
+	p := &planning{set: b.Set, pools: pools.Build(b.Set), totals: map[string]vram.Amounts{}, described: map[string][]vram.Pool{}}
+	p.queues = queueing.NewQueues(b.Set, p.pools)
+	p.free = p.queues.FreeQuota()
+	input := PlannerInput{Places: map[string]*Place{}, Waiting: p.waiting(present.Model), Quota: p.quota}
+	for name, node := range inService {
+		place := p.placeOf(node)
+		if place == nil {
+			continue
+		}
+		input.Places[name] = place
+		p.addToTotal(place)
+		if current := present.Pools.Nodes[name]; current != nil && current.Node == node {
+			place.takeDevices(current.Uses)
+		}
+	}
+	input.Options = make([]*Place, len(options))
+	for i, node := range optional {
+		input.Options[i] = p.placeOf(node)
+	}
+	return input
+}
+
+// placeOf returns nil for a node that is unknown or has no GPUs.
+func (p *planning) placeOf(node *records.Node) *Place {
+	flavor := p.set.FlavorOf(node)
+	if flavor == nil || len(flavor.Shape.Devices) == 0 {
+		return nil
+	}
+	if p.described[flavor.Name] == nil {
+		for _, pool := range p.pools.Flavors[flavor.Name].Pools {
+			p.described[flavor.Name] = append(p.described[flavor.Name], pool.Pool)
+		}
+	}
+	return &Place{Flavor: flavor.Name, Pools: p.described[flavor.Name], Free: node.Allocatable, node: node}
+}
+
+// takeDevices subtracts the devices of the work that is staying on the node.
+func (p *Place) takeDevices(uses []pools.Use) {
+	used := vram.Amounts{}
+	for _, use := range uses {
+		if !use.Leaving {
+			use.AddTo(used)
+		}
+	}
+	for _, pool := range p.Pools {
+		if name := pool.Device.Resource; used[name] > 0 {
+			p.Free = maps.Clone(p.Free)
+			p.Free[name] = max(0, p.Free[name]-used[name])
+		}
+	}
+}
+
+func (p *planning) addToTotal(place *Place) {
+	if p.totals[place.Flavor] == nil {
+		p.totals[place.Flavor] = vram.Amounts{}
+	}
+	for name, amount := range place.Free {
+		p.totals[place.Flavor][name] = vram.Sum(p.totals[place.Flavor][name], amount)
+	}
+}
+
+// quota returns the queue's own allowance in a generated flavor and, if the queue is in a cohort, that of the whole cohort.
+func (p *planning) quota(queueName, generated string, added int64) []Allowance {
+	queue, flavor := p.queues.ByName[queueName], p.pools.Flavors[generated]
+	listed := p.listedFor(queue, flavor)
+	if listed == nil {
+		return nil
+	}
+	own, shared := vram.Amounts{}, vram.Amounts{}
+	// Kueue picks a flavor from each resource group separately, so for the resources of other groups the best flavor counts.
+	for _, other := range queue.Flavors {
+		for _, name := range other.Covers {
+			if !slices.Contains(listed.Covers, name) {
+				own[name], shared[name] = max(own[name], p.freeNow(queue, other, name).Queue), vram.Unlimited
+			}
+		}
+	}
+	perNode := flavor.Pools[0].Groups[0].Summary.Allocatable
+	for _, name := range listed.Covers {
+		free := p.freeNow(queue, listed, name)
+		if listed.Name == generated {
+			total := max(0, p.totals[generated][name]+added*perNode[name])
+			free = p.free.WithTotal(queue, records.FlavorResource{Flavor: generated, Resource: name}, total)
+		}
+		own[name], shared[name] = free.Queue, free.Cohort
+	}
+	allowances := []Allowance{{Account: queueName + "/" + listed.Name, Free: own}}
+	if cohort := queue.RootCohort(); cohort != "" {
+		allowances = append(allowances, Allowance{Account: "cohort/" + cohort + "/" + listed.Name, Free: shared})
+	}
+	return allowances
+}
+
+// listedFor returns the flavor through which a queue hands out the GPUs of a generated flavor's nodes, or nil. An admin's queue may
+// have several, and then it is the one with the most free.
+func (p *planning) listedFor(queue *queueing.Queue, generated *pools.Flavor) *queueing.Flavor {
+	var best *queueing.Flavor
+	devices := generated.Pools[0].Device.Resource
+	for _, listed := range queue.Flavors {
+		coversGPUs := slices.ContainsFunc(generated.Pools, func(pool *pools.Pool) bool {
+			return slices.Contains(listed.Covers, pool.Device.Resource)
+		})
+		if !listed.Sources[generated.Name] || !coversGPUs {
+			continue
+		}
+		if best == nil || p.freeNow(queue, listed, devices).Queue > p.freeNow(queue, best, devices).Queue {
+			best = listed
+		}
+	}
+	return best
+}
+
+func (p *planning) freeNow(queue *queueing.Queue, flavor *queueing.Flavor, name corev1.ResourceName) queueing.Free {
+	return p.free.Now(queue, records.FlavorResource{Flavor: flavor.Name, Resource: name})
+}
