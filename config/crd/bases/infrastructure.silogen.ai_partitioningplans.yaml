@@ -72,8 +72,9 @@ spec:
                     type: boolean
                   timeout:
                     default: 15m
-                    description: timeout is how long the drain may take after that.
-                      Then the node is given back.
+                    description: |-
+                      timeout is how long the drain may take after waitForCompletion. If it takes longer, the node is returned to
+                      service unchanged.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
@@ -193,8 +194,8 @@ spec:
                             pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                             x-kubernetes-int-or-string: true
                           description: |-
-                            expectedResources must equal the node's allocatable afterwards. Without
-                            them Kaiwo expects what the layout implies, or 63 devices for 64.
+                            expectedResources must equal the node's allocatable afterwards. Without them Kaiwo expects what the layout
+                            implies, and also accepts 63 devices where that is 64.
                           type: object
                         nvidia:
                           description: nvidia names configs of NVIDIA's MIG manager
@@ -285,7 +286,7 @@ spec:
                       description: profileRef names a PartitioningProfile.
                       properties:
                         name:
-                          description: name is the object's.
+                          description: name is the name of the object.
                           minLength: 1
                           type: string
                       required:
@@ -355,8 +356,8 @@ spec:
                 properties:
                   apply:
                     default: 35m
-                    description: apply is for the partition manager's result. DCM
-                      retries for 30 minutes.
+                    description: apply is how long to wait for the partition manager's
+                      result. AMD's Device Config Manager retries for 30 minutes.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
@@ -365,7 +366,8 @@ spec:
                       rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')
                   operator:
                     default: 10m
-                    description: operator is for the vendor's pods to be ready.
+                    description: operator is how long to wait for the vendor's pods
+                      to be ready.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
@@ -374,7 +376,8 @@ spec:
                       rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')
                   verify:
                     default: 5m
-                    description: verify is for the node to offer the expected devices.
+                    description: verify is how long to wait for the node to offer
+                      the expected devices.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:

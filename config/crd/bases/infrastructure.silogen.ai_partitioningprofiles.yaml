@@ -113,8 +113,8 @@ spec:
                   pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                   x-kubernetes-int-or-string: true
                 description: |-
-                  expectedResources must equal the node's allocatable afterwards. Without
-                  them Kaiwo expects what the layout implies, or 63 devices for 64.
+                  expectedResources must equal the node's allocatable afterwards. Without them Kaiwo expects what the layout
+                  implies, and also accepts 63 devices where that is 64.
                 type: object
               nvidia:
                 description: nvidia names configs of NVIDIA's MIG manager and device

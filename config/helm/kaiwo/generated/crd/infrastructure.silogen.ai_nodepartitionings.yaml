@@ -42,8 +42,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: NodePartitioning is one node's part of a plan or of a policy,
-          which makes it. Delete a failed one to try again.
+        description: |-
+          NodePartitioning is the work of giving one node a new GPU layout. A PartitioningPlan or a PartitioningPolicy
+          creates it. Delete a failed one to try again.
         properties:
           apiVersion:
             description: |-
@@ -63,11 +64,12 @@ spec:
           metadata:
             type: object
           spec:
-            description: spec is copied from the plan, and no longer changes once
-              the node has started.
+            description: spec is copied from the plan or policy, and no longer changes
+              once the node has started.
             properties:
               desiredHash:
-                description: desiredHash identifies what the profile asks for.
+                description: desiredHash is a hash of the layout that the profile
+                  asks for.
                 type: string
               drain:
                 default: {}
@@ -80,8 +82,9 @@ spec:
                     type: boolean
                   timeout:
                     default: 15m
-                    description: timeout is how long the drain may take after that.
-                      Then the node is given back.
+                    description: |-
+                      timeout is how long the drain may take after waitForCompletion. If it takes longer, the node is returned to
+                      service unchanged.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
@@ -100,7 +103,8 @@ spec:
                       rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')
                 type: object
               dryRun:
-                description: dryRun touches nothing.
+                description: dryRun leaves the node as it is, and only shows in the
+                  status what would happen.
                 type: boolean
               nodeName:
                 description: nodeName names the node.
@@ -116,21 +120,22 @@ spec:
                 - Rollback
                 type: string
               planRef:
-                description: planRef names the plan, unless a policy made this.
+                description: planRef names the PartitioningPlan that created this
+                  object. It is unset if a policy did.
                 properties:
                   name:
-                    description: name is the object's.
+                    description: name is the name of the object.
                     minLength: 1
                     type: string
                 required:
                 - name
                 type: object
               policyRef:
-                description: policyRef names the policy. The change is then withdrawn
-                  if the node has work on it.
+                description: policyRef names the PartitioningPolicy that created this
+                  object. A policy's change is withdrawn if the node has work on it.
                 properties:
                   name:
-                    description: name is the object's.
+                    description: name is the name of the object.
                     minLength: 1
                     type: string
                 required:
@@ -187,8 +192,8 @@ spec:
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
                     description: |-
-                      expectedResources must equal the node's allocatable afterwards. Without
-                      them Kaiwo expects what the layout implies, or 63 devices for 64.
+                      expectedResources must equal the node's allocatable afterwards. Without them Kaiwo expects what the layout
+                      implies, and also accepts 63 devices where that is 64.
                     type: object
                   nvidia:
                     description: nvidia names configs of NVIDIA's MIG manager and
@@ -278,7 +283,7 @@ spec:
                   is a copy of, if any.
                 properties:
                   name:
-                    description: name is the object's.
+                    description: name is the name of the object.
                     minLength: 1
                     type: string
                 required:
@@ -290,8 +295,8 @@ spec:
                 properties:
                   apply:
                     default: 35m
-                    description: apply is for the partition manager's result. DCM
-                      retries for 30 minutes.
+                    description: apply is how long to wait for the partition manager's
+                      result. AMD's Device Config Manager retries for 30 minutes.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
@@ -300,7 +305,8 @@ spec:
                       rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')
                   operator:
                     default: 10m
-                    description: operator is for the vendor's pods to be ready.
+                    description: operator is how long to wait for the vendor's pods
+                      to be ready.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
@@ -309,7 +315,8 @@ spec:
                       rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')
                   verify:
                     default: 5m
-                    description: verify is for the node to offer the expected devices.
+                    description: verify is how long to wait for the node to offer
+                      the expected devices.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
@@ -326,14 +333,14 @@ spec:
               for.
             properties:
               blockers:
-                description: blockers says, for the first pods that hold the drain
-                  up, why.
+                description: blockers names the first few pods that hold up the drain,
+                  each with the reason.
                 items:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
               completionTime:
-                description: completionTime is when it came to its end.
+                description: completionTime is when the work on the node ended.
                 format: date-time
                 type: string
               conditions:
@@ -397,14 +404,15 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               currentHash:
-                description: currentHash is the desiredHash that the node was found
-                  or brought to have.
+                description: currentHash is the desiredHash of the layout that the
+                  node has, whether it had that already or was given it.
                 type: string
               devices:
                 description: devices are those that the node is expected to have afterwards,
-                  where that can be foreseen.
+                  where that can be predicted.
                 items:
-                  description: Devices are those of one type in a node.
+                  description: Devices is one type of device in a node, and how many
+                    of it there are.
                   properties:
                     count:
                       description: count is how many the node has.
@@ -412,16 +420,19 @@ spec:
                       minimum: 1
                       type: integer
                     isolated:
-                      description: isolated devices do not add up, as with MIG.
+                      description: isolated is true if a process can use only one
+                        such device, as with MIG, so that their memory does not add
+                        up.
                       type: boolean
                     kind:
                       description: kind is whole, partitioned or shared.
                       type: string
                     model:
-                      description: model is such as mi300x.
+                      description: model is the GPU's model, such as mi300x.
                       type: string
                     perGpu:
-                      description: perGpu is how many one whole GPU makes.
+                      description: perGpu is the number of such devices into which
+                        one whole GPU is split.
                       format: int64
                       minimum: 1
                       type: integer
@@ -429,13 +440,14 @@ spec:
                       description: resource is what a container requests.
                       type: string
                     unreserved:
-                      description: unreserved shares are promised no memory.
+                      description: unreserved is true for shares of a GPU that are
+                        promised none of its memory, as with time-slicing.
                       type: boolean
                     vendor:
-                      description: vendor made them.
+                      description: vendor is the maker of the GPU, such as amd.
                       type: string
                     vramGiB:
-                      description: vramGiB is the size of one.
+                      description: vramGiB is the memory of one device.
                       format: int64
                       minimum: 1
                       type: integer
@@ -451,8 +463,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               evictions:
-                description: evictions names the first pods that a dry run would evict,
-                  or a drain has yet to.
+                description: evictions names the first few pods that a dry run would
+                  evict, or that a drain has yet to evict.
                 items:
                   type: string
                 type: array
@@ -518,8 +530,8 @@ spec:
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
                     description: |-
-                      expectedResources must equal the node's allocatable afterwards. Without
-                      them Kaiwo expects what the layout implies, or 63 devices for 64.
+                      expectedResources must equal the node's allocatable afterwards. Without them Kaiwo expects what the layout
+                      implies, and also accepts 63 devices where that is 64.
                     type: object
                   nvidia:
                     description: nvidia names configs of NVIDIA's MIG manager and
@@ -610,8 +622,8 @@ spec:
                 format: date-time
                 type: string
               survivors:
-                description: survivors are the vendor's pods that saw the old layout,
-                  and must be replaced.
+                description: survivors are the UIDs of the vendor's pods that started
+                  under the old layout, and so must be replaced.
                 items:
                   description: |-
                     UID is a type that holds unique ID values, including UUIDs.  Because we
@@ -621,7 +633,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               target:
-                description: target is what the profile comes to on this node.
+                description: 'target is the profile resolved for this node: which
+                  partition manager applies it, and the layout that results.'
                 properties:
                   agents:
                     description: agents are the DaemonSets that read the layout only
@@ -631,7 +644,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   driver:
-                    description: driver is dcm, the default, or mig.
+                    description: |-
+                      driver says which kind of partition manager applies the layout: dcm, the default, for AMD's Device Config
+                      Manager, or mig for NVIDIA's MIG manager.
                     type: string
                   layout:
                     description: layout lists the GPUs by mode.
@@ -643,12 +658,13 @@ spec:
                           format: int64
                           type: integer
                         gpus:
-                          description: gpus is the number before partitioning.
+                          description: gpus is the number of GPUs, counted before
+                            partitioning.
                           format: int64
                           type: integer
                         mode:
-                          description: mode is such as CPX/NPS4, whole, or 2x1g.10gb
-                            1x3g.40gb.
+                          description: mode says how these GPUs are partitioned, such
+                            as CPX/NPS4, whole, or 2x1g.10gb 1x3g.40gb.
                           type: string
                       required:
                       - devicesPerGPU
@@ -665,21 +681,22 @@ spec:
                       so pods without GPUs are drained too.
                     type: boolean
                   nvidia:
-                    description: nvidia is what else the driver mig needs.
+                    description: nvidia holds the further details for an NVIDIA node.
                     properties:
                       cards:
                         description: cards are the node's GPUs.
                         properties:
                           count:
-                            description: count is 0 if unknown.
+                            description: count is the number of GPUs, or 0 if unknown.
                             format: int64
                             type: integer
                           mib:
-                            description: mib is the memory of one, or 0 if unknown.
+                            description: mib is the memory of one GPU in MiB, or 0
+                              if unknown.
                             format: int64
                             type: integer
                           product:
-                            description: product is such as NVIDIA-H100-80GB-HBM3.
+                            description: product is the product name, such as NVIDIA-H100-80GB-HBM3.
                             type: string
                         required:
                         - count
@@ -718,8 +735,8 @@ spec:
                 - profile
                 type: object
               warnings:
-                description: warnings are what preflight found amiss but no reason
-                  to stop.
+                description: warnings are problems that the checks before the drain
+                  found, but that do not stop the work.
                 items:
                   type: string
                 type: array

@@ -103,19 +103,22 @@ spec:
                 - Rollback
                 type: string
               profiles:
-                description: profiles are the layouts to choose from. List the whole
-                  one too, or nodes are never joined again.
+                description: |-
+                  profiles are the layouts to choose from. Include a profile for whole GPUs, or a node that was split is never made
+                  whole again.
                 items:
                   description: PolicyProfile is a profile with bounds on how many
                     nodes have it.
                   properties:
                     maxNodes:
-                      description: maxNodes is unlimited if it is left out.
+                      description: maxNodes is the most nodes that may have the profile.
+                        It is unlimited if it is left out.
                       format: int32
                       minimum: 0
                       type: integer
                     minNodes:
-                      description: minNodes keep the profile whatever the demand.
+                      description: minNodes is how many nodes keep the profile whatever
+                        the demand.
                       format: int32
                       minimum: 0
                       type: integer
@@ -123,7 +126,7 @@ spec:
                       description: profileRef names a PartitioningProfile.
                       properties:
                         name:
-                          description: name is the object's.
+                          description: name is the name of the object.
                           minLength: 1
                           type: string
                       required:
@@ -198,8 +201,8 @@ spec:
                 properties:
                   apply:
                     default: 35m
-                    description: apply is for the partition manager's result. DCM
-                      retries for 30 minutes.
+                    description: apply is how long to wait for the partition manager's
+                      result. AMD's Device Config Manager retries for 30 minutes.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
@@ -208,7 +211,8 @@ spec:
                       rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')
                   operator:
                     default: 10m
-                    description: operator is for the vendor's pods to be ready.
+                    description: operator is how long to wait for the vendor's pods
+                      to be ready.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
@@ -217,7 +221,8 @@ spec:
                       rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')
                   verify:
                     default: 5m
-                    description: verify is for the node to offer the expected devices.
+                    description: verify is how long to wait for the node to offer
+                      the expected devices.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
@@ -300,23 +305,24 @@ spec:
                 format: int32
                 type: integer
               decisions:
-                description: decisions are those under way and the last that ended,
-                  the oldest first.
+                description: decisions are the changes that are under way and the
+                  most recent ones that have ended, the oldest first.
                 items:
-                  description: Decision is a change that the policy has made up its
-                    mind to. It is saved before it is acted on.
+                  description: Decision is a change that the policy has decided to
+                    make. It is saved before it is acted on.
                   properties:
                     from:
-                      description: from is empty if the node has none of the policy's
-                        profiles.
+                      description: from names the node's present profile. It is empty
+                        if the node has none of the policy's profiles.
                       type: string
                     id:
-                      description: id counts the policy's decisions, and ends the
-                        name of the NodePartitioning.
+                      description: id is the decision's sequence number, which also
+                        ends the name of its NodePartitioning.
                       format: int64
                       type: integer
                     message:
-                      description: message says for which work, or for which bound.
+                      description: message names the waiting work, or the bound, that
+                        calls for the change.
                       type: string
                     node:
                       description: node is the node's name.
@@ -346,7 +352,7 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               nodes:
-                description: nodes is how many the policy may change.
+                description: nodes is the number of nodes that the policy may change.
                 format: int32
                 type: integer
               observedGeneration:
@@ -364,10 +370,11 @@ spec:
                   description: ProfileCount is how many nodes have a profile.
                   properties:
                     name:
-                      description: name is the PartitioningProfile's.
+                      description: name is the name of the PartitioningProfile.
                       type: string
                     nodes:
-                      description: nodes have it, or are getting it.
+                      description: nodes is the number of nodes that have the profile,
+                        or are getting it.
                       format: int32
                       type: integer
                   required:
@@ -377,22 +384,25 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               prospects:
-                description: prospects tell the solver which devices the nodes could
-                  be given.
+                description: |-
+                  prospects list the layouts that the policy could give its nodes. Kaiwo uses them to let work wait for devices
+                  that do not exist yet.
                 items:
-                  description: Prospect is a set of alike nodes with the layouts that
-                    they could be given.
+                  description: Prospect is a set of nodes with the same hardware,
+                    and the layouts that the policy could give them.
                   properties:
                     layouts:
                       description: layouts has one for each profile that suits the
                         nodes.
                       items:
-                        description: Layout is what a profile makes of a node.
+                        description: Layout is the devices that a node would have
+                          under one profile.
                         properties:
                           devices:
                             description: devices are those of one node.
                             items:
-                              description: Devices are those of one type in a node.
+                              description: Devices is one type of device in a node,
+                                and how many of it there are.
                               properties:
                                 count:
                                   description: count is how many the node has.
@@ -400,17 +410,19 @@ spec:
                                   minimum: 1
                                   type: integer
                                 isolated:
-                                  description: isolated devices do not add up, as
-                                    with MIG.
+                                  description: isolated is true if a process can use
+                                    only one such device, as with MIG, so that their
+                                    memory does not add up.
                                   type: boolean
                                 kind:
                                   description: kind is whole, partitioned or shared.
                                   type: string
                                 model:
-                                  description: model is such as mi300x.
+                                  description: model is the GPU's model, such as mi300x.
                                   type: string
                                 perGpu:
-                                  description: perGpu is how many one whole GPU makes.
+                                  description: perGpu is the number of such devices
+                                    into which one whole GPU is split.
                                   format: int64
                                   minimum: 1
                                   type: integer
@@ -418,13 +430,16 @@ spec:
                                   description: resource is what a container requests.
                                   type: string
                                 unreserved:
-                                  description: unreserved shares are promised no memory.
+                                  description: unreserved is true for shares of a
+                                    GPU that are promised none of its memory, as with
+                                    time-slicing.
                                   type: boolean
                                 vendor:
-                                  description: vendor made them.
+                                  description: vendor is the maker of the GPU, such
+                                    as amd.
                                   type: string
                                 vramGiB:
-                                  description: vramGiB is the size of one.
+                                  description: vramGiB is the memory of one device.
                                   format: int64
                                   minimum: 1
                                   type: integer
@@ -440,8 +455,8 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                           maxNodes:
-                            description: maxNodes is the most that could have it at
-                              once, given the bounds of all profiles.
+                            description: maxNodes is the most nodes that could have
+                              the profile at once, given the bounds of all profiles.
                             format: int32
                             type: integer
                           profile:
@@ -455,7 +470,7 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     nodes:
-                      description: nodes are names.
+                      description: nodes are the names of the nodes.
                       items:
                         type: string
                       type: array
@@ -473,11 +488,12 @@ spec:
                   description: Change gives one node another profile.
                   properties:
                     from:
-                      description: from is empty if the node has none of the policy's
-                        profiles.
+                      description: from names the node's present profile. It is empty
+                        if the node has none of the policy's profiles.
                       type: string
                     message:
-                      description: message says for which work, or for which bound.
+                      description: message names the waiting work, or the bound, that
+                        calls for the change.
                       type: string
                     node:
                       description: node is the node's name.

@@ -72,8 +72,8 @@ spec:
                 type: boolean
               duration:
                 description: |-
-                  duration is how long the workload is safe for. After running this long it
-                  is ended if that lets GPU work start that waits in its queue.
+                  duration is how long the workload may run before Kaiwo may end it. Kaiwo ends it only if that lets GPU work that
+                  waits in its queue start.
                 maxLength: 24
                 type: string
                 x-kubernetes-validations:
@@ -388,13 +388,14 @@ spec:
                 minimum: 0
                 type: integer
               requiredTopologyLabel:
-                description: requiredTopologyLabel waits until it is possible. It
+                description: |-
+                  requiredTopologyLabel keeps the GPU pods within one domain of this level, and waits until that is possible. It
                   wins over preferredTopologyLabel.
                 type: string
               resources:
                 description: |-
-                  resources fills what a container lacks, key by key. Below that, the workload
-                  container gets 4 CPU and 32Gi per whole GPU, or 2 CPU and 16Gi without GPUs.
+                  resources supplies the requests and limits that a container lacks, key by key. Where neither gives any, the
+                  workload container gets 4 CPU and 32Gi per whole GPU, or 2 CPU and 16Gi without GPUs.
                 properties:
                   claims:
                     description: |-
@@ -462,10 +463,10 @@ spec:
                         are mounted.
                       type: string
                     mountPath:
-                      description: mountPath is where it appears.
+                      description: mountPath is where the Secret is mounted.
                       type: string
                     name:
-                      description: name is the volume's.
+                      description: name is the name of the volume in the pod.
                       type: string
                     secretName:
                       description: secretName names the Secret.
@@ -493,8 +494,8 @@ spec:
                     - ReadWriteOncePod
                     type: string
                   data:
-                    description: data is the claim <name>-data, mounted at /workload
-                      by default.
+                    description: data is the PersistentVolumeClaim <name>-data, mounted
+                      at /workload by default.
                     properties:
                       download:
                         additionalProperties:
@@ -507,21 +508,24 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       mountPath:
-                        description: mountPath is in every container.
+                        description: mountPath is where the volume is mounted in every
+                          container.
                         type: string
                       storageSize:
                         anyOf:
                         - type: integer
                         - type: string
-                        description: storageSize is such as 100Gi.
+                        description: storageSize is the size of the volume, such as
+                          100Gi.
                         x-kubernetes-int-or-string: true
                     type: object
                   huggingFace:
-                    description: huggingFace is the claim <name>-hf, mounted at /hf_cache
-                      by default. HF_HOME points to it.
+                    description: huggingFace is the PersistentVolumeClaim <name>-hf,
+                      mounted at /hf_cache by default. HF_HOME points to it.
                     properties:
                       mountPath:
-                        description: mountPath is in every container.
+                        description: mountPath is where the volume is mounted in every
+                          container.
                         type: string
                       preCacheRepos:
                         description: preCacheRepos is not supported, and is refused
@@ -535,7 +539,8 @@ spec:
                         anyOf:
                         - type: integer
                         - type: string
-                        description: storageSize is such as 100Gi.
+                        description: storageSize is the size of the volume, such as
+                          100Gi.
                         x-kubernetes-int-or-string: true
                     type: object
                   storageClassName:
@@ -559,11 +564,13 @@ spec:
             description: status says how the job stands, and what it waits for.
             properties:
               child:
-                description: child is the object that runs the workload.
+                description: child identifies the Job, Deployment, RayJob or RayService
+                  that runs the workload.
                 properties:
                   disrupted:
                     description: disrupted is when the cluster last evicted one of
-                      its pods. If it fails soon after, it is made again.
+                      the child's pods. If the child fails soon after, it is made
+                      again.
                     format: date-time
                     type: string
                   replacing:
@@ -571,12 +578,12 @@ spec:
                       order to make another.
                     type: boolean
                   runningSince:
-                    description: runningSince is when it last began to run. The workload's
-                      duration counts from then.
+                    description: runningSince is when the child last began to run.
+                      The workload's spec.duration counts from then.
                     format: date-time
                     type: string
                   uid:
-                    description: uid is the child's.
+                    description: uid is the UID of the child.
                     type: string
                 required:
                 - uid
@@ -651,7 +658,7 @@ spec:
                 format: int64
                 type: integer
               gpu:
-                description: gpu is what the request was solved to.
+                description: gpu describes the devices that Kaiwo chose for the request.
                 properties:
                   affinity:
                     description: affinity is added to every required node affinity
@@ -725,11 +732,11 @@ spec:
                       amd.com/gpu.
                     type: string
                   vendor:
-                    description: vendor made the devices.
+                    description: vendor is the maker of the devices, such as amd.
                     type: string
                   vramPerGpu:
-                    description: vramPerGpu is the size of a device; of the smallest,
-                      if several sizes would do.
+                    description: vramPerGpu is the memory of one device. If several
+                      sizes would do, it is the smallest.
                     type: string
                   waste:
                     description: waste is the memory per replica beyond totalVram.
@@ -741,8 +748,8 @@ spec:
                 - vendor
                 type: object
               moves:
-                description: moves counts how often the workload went to another choice
-                  while it waited.
+                description: moves counts how often Kaiwo switched the workload to
+                  other devices while it waited.
                 format: int32
                 type: integer
               observedGeneration:
