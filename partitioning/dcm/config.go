@@ -26,6 +26,7 @@ type config struct {
 	} `json:"gpuClientSystemdServices"`
 }
 
+// profile is one of the named profiles in DCM's file.
 type profile struct {
 	SkippedGPUs struct {
 		IDs []uint32 `json:"ids"`
@@ -33,20 +34,21 @@ type profile struct {
 	Entries []entry `json:"profiles"`
 }
 
+// entry gives some of a node's GPUs one compute mode and one memory mode.
 type entry struct {
 	Compute string `json:"computePartition"`
 	Memory  string `json:"memoryPartition"`
-	// GPUs counts them before partitioning. The newest DCM lets one entry leave it out and take the rest.
+	// GPUs is the number of physical GPUs. The newest DCM lets one entry leave it out, and gives that entry the rest.
 	GPUs uint32 `json:"numGPUsAssigned,omitempty"`
 }
 
-// parseConfig is as strict as DCM and no stricter: it ignores unknown keys, and refuses a name that stands twice.
+// parseConfig reads DCM's file, and is exactly as strict as DCM: it ignores unknown keys, and refuses two profiles of one name.
 func parseConfig(text string) (config, error) {
 	var c config
 	if err := json.Unmarshal([]byte(text), &c); err != nil {
-		return c, explain(text, err)
+		return c, rewordError(text, err)
 	}
-	for _, root := range rootsOf(text) {
+	for _, root := range rootFields(text) {
 		seen := map[string]bool{}
 		for _, f := range fieldsOf(text[root.start:root.end]) {
 			if seen[f.key] {
@@ -58,8 +60,8 @@ func parseConfig(text string) (config, error) {
 	return c, nil
 }
 
-// explain rewords the decoder's error, which speaks of offsets and Go types.
-func explain(text string, err error) error {
+// rewordError rewords an error of the JSON decoder for an admin, since that speaks of byte offsets and Go types.
+func rewordError(text string, err error) error {
 	if strings.TrimSpace(text) == "" {
 		return errors.New("it is missing or empty")
 	}
@@ -73,9 +75,12 @@ func explain(text string, err error) error {
 	if !ok {
 		return err
 	}
-	wanted := map[reflect.Kind]string{reflect.Uint32: "a whole number, without quotes or a point", reflect.String: "text in quotes", reflect.Slice: "a list"}
+	wanted := map[reflect.Kind]string{
+		reflect.Uint32: "a whole number, without quotes or a point", reflect.String: "text in quotes", reflect.Slice: "a list",
+	}
+	key := mismatch.Field[strings.LastIndex(mismatch.Field, ".")+1:]
 	return fmt.Errorf("line %d: %s has a JSON %s where DCM wants %s", lineOf(text, mismatch.Offset),
-		cmp.Or(mismatch.Field[strings.LastIndex(mismatch.Field, ".")+1:], "the file"), mismatch.Value, cmp.Or(wanted[mismatch.Type.Kind()], "an object"))
+		cmp.Or(key, "the file"), mismatch.Value, cmp.Or(wanted[mismatch.Type.Kind()], "an object"))
 }
 
 // lineOf returns the line of the last byte that was read.
@@ -83,13 +88,13 @@ func lineOf(text string, read int64) int {
 	return 1 + strings.Count(text[:max(read-1, 0)], "\n")
 }
 
-// field is a key of a JSON object, and where its value stands.
+// field is a key of a JSON object, with the byte offsets of its value.
 type field struct {
 	key        string
 	start, end int
 }
 
-// fieldsOf takes valid JSON. Anything but an object has no fields.
+// fieldsOf lists the fields of a valid JSON text in order, repeated keys included. Anything but an object has none.
 func fieldsOf(text string) []field {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	if open, _ := decoder.Token(); open != json.Delim('{') {
@@ -109,61 +114,64 @@ func fieldsOf(text string) []field {
 	return found
 }
 
-// rootsOf finds the root key as encoding/json does: in any letter case, and any number of times.
-func rootsOf(text string) []field {
+// rootFields finds the fields that hold the profiles. As for encoding/json, their key may be in any letter case, and may be repeated.
+func rootFields(text string) []field {
 	return slices.DeleteFunc(fieldsOf(text), func(f field) bool { return !strings.EqualFold(f.key, rootKey) })
 }
 
-// find explains a missing profile, with the JSON to use if it is under the wrong key.
+// find returns the profile of that name. If it is only under the misspelt root key, the error gives the JSON to write instead.
 func (c config) find(name string, gpus int64) (profile, error) {
 	if found := c.Profiles[name]; found != nil {
 		return *found, nil
 	}
 	var misplaced map[string]json.RawMessage
 	if json.Unmarshal(c.Misspelt, &misplaced) != nil || misplaced[name] == nil {
-		return profile{}, fmt.Errorf("has no profile %q under %q, only %q; add it, or correct profileName", name, rootKey, slices.Sorted(maps.Keys(c.Profiles)))
+		return profile{}, fmt.Errorf("has no profile %q under %q, only %q; add it, or correct profileName",
+			name, rootKey, slices.Sorted(maps.Keys(c.Profiles)))
 	}
 	var corrected profile
 	hint := ""
 	if json.Unmarshal(misplaced[name], &corrected) != nil || len(corrected.Entries) == 0 {
-		corrected, hint = uniform(infra.AMDLayout{Compute: "CPX", Memory: "NPS1"}, gpus), ", with the modes that you want"
+		corrected, hint = uniformProfile(infra.AMDLayout{Compute: "CPX", Memory: "NPS1"}, gpus), ", with the modes that you want"
 	}
-	return profile{}, fmt.Errorf(`has the profile %q under "gpu-config-profile", where DCM does not look; write {%q:{%s}}%s`, name, rootKey, member(name, corrected), hint)
+	return profile{}, fmt.Errorf(`has the profile %q under "gpu-config-profile", where DCM does not look; write {%q:{%s}}%s`,
+		name, rootKey, jsonMember(name, corrected), hint)
 }
 
-// uniform states the count, which every generation of DCM accepts.
-func uniform(layout infra.AMDLayout, gpus int64) profile {
+// uniformProfile gives all GPUs the same modes. It states their number, because older releases of DCM demand that.
+func uniformProfile(layout infra.AMDLayout, gpus int64) profile {
 	return profile{Entries: []entry{{Compute: layout.Compute, Memory: layout.Memory, GPUs: uint32(gpus)}}}
 }
 
-// nameOf names a uniform profile by its content, so that an entry never has to change.
-func nameOf(p profile) string {
+// generatedName names a uniform profile by its content, so that an entry that Kaiwo has added never has to change.
+func generatedName(p profile) string {
 	return strings.ToLower(fmt.Sprintf("kaiwo-%s-%s-%d", p.Entries[0].Compute, p.Entries[0].Memory, p.Entries[0].GPUs))
 }
 
-func member(name string, p profile) string {
+// jsonMember returns a profile as a member of a JSON object: "name":{...}.
+func jsonMember(name string, p profile) string {
 	text, _ := json.Marshal(map[string]profile{name: p}) // Strings and numbers always encode.
 	return string(text[1 : len(text)-1])
 }
 
 // withProfile inserts a profile into a config that parses, and leaves every other byte as its author wrote it.
 func withProfile(text, name string, p profile) (string, error) {
-	roots := rootsOf(text)
+	roots := rootFields(text)
 	if len(roots) == 0 {
 		brace := strings.Index(text, "{")
 		if brace < 0 {
 			return "", errors.New("it is not a JSON object")
 		}
-		return insertMember(text, brace+1, fmt.Sprintf("%q: {%s}", rootKey, member(name, p))), nil
+		return insertMember(text, brace+1, fmt.Sprintf("%q: {%s}", rootKey, jsonMember(name, p))), nil
 	}
 	switch last := roots[len(roots)-1]; {
 	case text[last.start] == '{':
-		return insertMember(text, last.start+1, member(name, p)), nil
+		return insertMember(text, last.start+1, jsonMember(name, p)), nil
 	case len(roots) == 1:
-		return text[:last.start] + "{" + member(name, p) + "}" + text[last.end:], nil // It was null.
+		return text[:last.start] + "{" + jsonMember(name, p) + "}" + text[last.end:], nil // It was null.
 	default:
 		// This null cancels the profiles before it, and must go on doing so.
-		return fmt.Sprintf("%s, %q: {%s}%s", text[:last.end], rootKey, member(name, p), text[last.end:]), nil
+		return fmt.Sprintf("%s, %q: {%s}%s", text[:last.end], rootKey, jsonMember(name, p), text[last.end:]), nil
 	}
 }
 

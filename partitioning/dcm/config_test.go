@@ -76,8 +76,8 @@ func TestFindExplainsAMissingProfile(t *testing.T) {
 // Clusters store these names, in DCM's ConfigMap and in node labels.
 func TestAddedProfilesKeepTheirNameAndForm(t *testing.T) {
 	g := NewWithT(t)
-	added := uniform(infra.AMDLayout{Compute: "CPX", Memory: "NPS4"}, 8)
-	g.Expect(withProfile("{\"gpu-config-profiles\": {\n  \"a\": {}\n}}", nameOf(added), added)).To(Equal(`{"gpu-config-profiles": {
+	added := uniformProfile(infra.AMDLayout{Compute: "CPX", Memory: "NPS4"}, 8)
+	g.Expect(withProfile("{\"gpu-config-profiles\": {\n  \"a\": {}\n}}", generatedName(added), added)).To(Equal(`{"gpu-config-profiles": {
   "kaiwo-cpx-nps4-8":{"profiles":[{"computePartition":"CPX","memoryPartition":"NPS4","numGPUsAssigned":8}]},
   "a": {}
 }}`))
@@ -92,7 +92,8 @@ func anyConfig(t *rapid.T) string {
 	}
 	var members []string
 	for range rapid.IntRange(0, 4).Draw(t, "members") {
-		key := rapid.SampledFrom([]string{rootKey, "GPU-config-profiles", `gpu\u002dconfig-profiles`, "gpu-config-profile", "größe {"}).Draw(t, "key")
+		spellings := []string{rootKey, "GPU-config-profiles", `gpu\u002dconfig-profiles`, "gpu-config-profile", "größe {"}
+		key := rapid.SampledFrom(spellings).Draw(t, "key")
 		value := "null"
 		if rapid.IntRange(0, 3).Draw(t, "kind") > 0 {
 			var profiles []string
@@ -107,7 +108,7 @@ func anyConfig(t *rapid.T) string {
 }
 
 func TestWithProfileOnlyInserts(t *testing.T) {
-	added := uniform(infra.AMDLayout{Compute: "DPX", Memory: "NPS2"}, 4)
+	added := uniformProfile(infra.AMDLayout{Compute: "DPX", Memory: "NPS2"}, 4)
 	rapid.Check(t, func(t *rapid.T) {
 		g := NewWithT(t)
 		before := anyConfig(t)

@@ -1,4 +1,6 @@
-// Package dcm drives AMD's Device Config Manager, which applies the profile that a node's label names.
+// Package dcm is the driver for AMD's Device Config Manager (DCM).
+//
+// DCM reads named profiles from a ConfigMap, and applies the one that a node's label names. It reports in events and in a second label.
 package dcm
 
 import (
@@ -11,6 +13,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
@@ -29,10 +32,11 @@ const (
 	stateInProgress = "in-progress"
 )
 
-// taint evicts the device plugin, the labeller and the exporter, which hold the GPUs open. DCM tolerates this value only.
+// taint clears a node for DCM. It evicts the device plugin, the labeller and the metrics exporter, which keep the GPUs open.
+// DCM tolerates the taint only with this value.
 var taint = corev1.Taint{Key: "amd-dcm", Value: "up", Effect: corev1.TaintEffectNoExecute}
 
-// Manager is DCM.
+// Manager describes DCM to the rollout.
 var Manager = driver.Manager{
 	Name: "dcm", Vendor: kaiwo.AMD, Taint: &taint, Holder: holder,
 	Reads: func(spec infra.ProfileSpec) bool { return spec.AMD != nil || spec.Named() != "" },
@@ -44,7 +48,7 @@ var Manager = driver.Manager{
 	},
 }
 
-// holder knows the taints with which AMD's driver upgrade and remediation take a node.
+// holder returns a sentence if AMD's driver upgrade or its remediation has taken the node, which each shows with a taint.
 func holder(node *corev1.Node) string {
 	for _, t := range node.Spec.Taints {
 		if t.Key == "amd-gpu-driver-upgrade" || t.Key == "amd-gpu-unhealthy" {
@@ -54,19 +58,25 @@ func holder(node *corev1.Node) string {
 	return ""
 }
 
-// Driver is a driver.Driver and a driver.Stager.
+// Driver is the driver.Driver for DCM. It is also a driver.Stager.
 type Driver struct {
 	cached     client.Client
 	live       client.Reader
 	inspector  *inspect.Inspector
 	namespaces []string
+	clock      clock.PassiveClock
 }
 
 func newDriver(cached client.Client, live client.Reader, s settings.Settings) *Driver {
-	return &Driver{cached: cached, live: live, inspector: inspect.New(s), namespaces: s.DCM.Namespaces}
+	return &Driver{cached: cached, live: live, inspector: inspect.New(s), namespaces: s.DCM.Namespaces, clock: clock.RealClock{}}
 }
 
-// Resolve checks all that can be checked before the node is touched.
+// SetClock replaces the real clock, by which the driver times DCM's answers. It must be called before any other method.
+func (d *Driver) SetClock(c clock.PassiveClock) {
+	d.clock = c
+}
+
+// Resolve works out what a profile means for a node, and checks all that can be checked before the node is touched.
 func (d *Driver) Resolve(ctx context.Context, node *corev1.Node, spec infra.ProfileSpec) (driver.Resolution, error) {
 	var r driver.Resolution
 	model, gpus, err := d.inspector.AMDGPUs(node)
@@ -75,7 +85,7 @@ func (d *Driver) Resolve(ctx context.Context, node *corev1.Node, spec infra.Prof
 	} else if err != nil {
 		return r, driver.Wait.Because("NodeUnreadable", "The node's GPUs cannot be read: %v.", err)
 	}
-	s, err := d.readyStack(ctx, node)
+	s, err := d.readyDaemonSets(ctx, node)
 	if err != nil {
 		return r, err
 	}
@@ -84,42 +94,61 @@ func (d *Driver) Resolve(ctx context.Context, node *corev1.Node, spec infra.Prof
 		return r, err
 	}
 
-	r.Manager, r.Profile = driver.NameOf(s.manager), spec.Named()
-	var wanted profile
-	if spec.AMD != nil {
-		wanted = uniform(*spec.AMD, gpus)
-		r.Profile = nameOf(wanted)
-		existing, known := parsed.Profiles[r.Profile]
-		if r.Unstaged = !known; known && (existing == nil || !slices.Equal(existing.Entries, wanted.Entries) || len(existing.SkippedGPUs.IDs) > 0) {
-			return r, driver.Fail.Because("InvalidProfile", "The entry %s in ConfigMap %s/%s is not what its name says. Remove it, and Kaiwo adds it again.", r.Profile, configMap.Namespace, configMap.Name)
-		}
-	} else if wanted, err = parsed.find(r.Profile, gpus); err != nil {
-		return r, driver.Fail.Because("DCMProfileNotFound", "DCM's ConfigMap %s/%s %v.", configMap.Namespace, configMap.Name, err)
+	wanted, name, err := wantedProfile(spec, gpus, configMap, parsed)
+	if err != nil {
+		return r, err
 	}
+	_, known := parsed.Profiles[name]
+	r.Manager, r.Profile, r.Unstaged = driver.NameOf(s.manager), name, !known
 	if r.Layout, r.SkippedGPUs, err = layoutOf(wanted, model, gpus); err != nil {
 		return r, driver.Fail.Because("InvalidProfile", "The profile %s %v.", r.Profile, err)
 	}
 	if len(r.Layout) > 1 && !s.namesByMode() {
-		return r, driver.Fail.Because("InvalidProfile", "The profile %s mixes modes, and the device plugin would then offer nothing. Set its resource_naming_strategy to mixed.", r.Profile)
+		return r, driver.Fail.Because("InvalidProfile", "The profile %s mixes modes, and the device plugin would then offer nothing. "+
+			"Set its resource_naming_strategy to mixed.", r.Profile)
 	}
 
-	r.Warnings = doubts(wanted, r.Layout, model)
-	if expected, given := spec.ExpectedResources[plainGPU]; given && r.SkippedGPUs == 0 && !s.namesByMode() && !enough(expected.Value(), total(r.Layout)) {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("expectedResources has %s %s, but %s are %d devices, so verification is likely to fail.", &expected, plainGPU, describe(r.Layout), total(r.Layout)))
+	r.Warnings = warningsAbout(wanted, r.Layout, model)
+	expected, given := spec.ExpectedResources[plainGPU]
+	if given && r.SkippedGPUs == 0 && !s.namesByMode() && !countMatches(expected.Value(), deviceCount(r.Layout)) {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("expectedResources has %s %s, but %s are %d devices, "+
+			"so verification is likely to fail.", &expected, plainGPU, describeLayout(r.Layout), deviceCount(r.Layout)))
 	}
 	for _, agent := range s.agents() {
 		r.Agents = append(r.Agents, driver.NameOf(agent))
 		if _, leaves := driver.Untolerated(&agent.Spec.Template.Spec, taint); !leaves {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("DaemonSet %s tolerates the taint %s and may keep the GPUs busy. Kaiwo restarts its pod afterwards.", driver.NameOf(agent), taint.Key))
+			r.Warnings = append(r.Warnings, fmt.Sprintf("DaemonSet %s tolerates the taint %s and may keep the GPUs busy. "+
+				"Kaiwo restarts its pod afterwards.", driver.NameOf(agent), taint.Key))
 		}
 	}
 	r.Devices = d.predict(node, model, r.Target, s.namesByMode())
-	r.Applied, r.Present = d.applied(node, parsed, r.Target), d.present(node, parsed)
+	r.Applied, r.Present = d.hasLayout(node, parsed, r.Target), d.presentProfile(node, parsed)
 	return r, nil
 }
 
-func (d *Driver) readyStack(ctx context.Context, node *corev1.Node) (stack, error) {
-	s, err := d.stackOn(ctx, node)
+// wantedProfile returns the DCM profile that a spec asks for, and its name. If the spec names one, it must be in DCM's ConfigMap.
+// If the spec describes a layout, the profile is generated, and Stage adds it later if it is missing.
+func wantedProfile(spec infra.ProfileSpec, gpus int64, configMap *corev1.ConfigMap, parsed config) (profile, string, error) {
+	if spec.AMD == nil {
+		wanted, err := parsed.find(spec.Named(), gpus)
+		if err != nil {
+			return wanted, "", driver.Fail.Because("DCMProfileNotFound", "DCM's ConfigMap %s %v.", driver.NameOf(configMap), err)
+		}
+		return wanted, spec.Named(), nil
+	}
+	wanted := uniformProfile(*spec.AMD, gpus)
+	name := generatedName(wanted)
+	existing, known := parsed.Profiles[name]
+	if known && (existing == nil || !slices.Equal(existing.Entries, wanted.Entries) || len(existing.SkippedGPUs.IDs) > 0) {
+		return wanted, "", driver.Fail.Because("InvalidProfile",
+			"The entry %s in ConfigMap %s is not what its name says. Remove it, and Kaiwo adds it again.", name, driver.NameOf(configMap))
+	}
+	return wanted, name, nil
+}
+
+// readyDaemonSets finds AMD's DaemonSets for a node, and returns an obstacle unless they can do their part of a change.
+func (d *Driver) readyDaemonSets(ctx context.Context, node *corev1.Node) (daemonSets, error) {
+	s, err := d.daemonSetsOn(ctx, node)
 	if err == nil {
 		err = s.check(node, d.namespaces)
 	}
@@ -129,8 +158,8 @@ func (d *Driver) readyStack(ctx context.Context, node *corev1.Node) (stack, erro
 	return s, driver.CheckManagerReady(ctx, d.cached, s.manager, node)
 }
 
-// Stage adds an entry to DCM's ConfigMap. Any change to it makes DCM run again on every
-// labelled node, drained or not, which is harmless only where the hardware already matches.
+// Stage adds a generated profile to DCM's ConfigMap. Any change there makes DCM run again on every labelled node, drained or not.
+// That is harmless only where the hardware matches the label already, so it waits while any bystander's may not.
 func (d *Driver) Stage(ctx context.Context, target infra.Target, bystanders []corev1.Node) error {
 	var manager appsv1.DaemonSet
 	if err := d.cached.Get(ctx, managerKey(target), &manager); err != nil {
@@ -142,27 +171,30 @@ func (d *Driver) Stage(ctx context.Context, target infra.Target, bystanders []co
 	}
 	for i := range bystanders {
 		node := &bystanders[i]
-		if trouble := d.unsettled(node, parsed); trouble != "" && driver.Selects(&manager.Spec.Template.Spec, node) {
-			return driver.Yield.Because("ConfigBusy", "Adding %s to DCM's ConfigMap would make DCM run again on node %s, where %s. Wait for that node, or remove its label %s.",
-				target.Profile, node.Name, trouble, profileLabel)
+		if trouble := d.riskOfRerun(node, parsed); trouble != "" && driver.Selects(&manager.Spec.Template.Spec, node) {
+			return driver.Yield.Because("ConfigBusy", "Adding %s to DCM's ConfigMap would make DCM run again on node %s, where %s. "+
+				"Wait for that node, or remove its label %s.", target.Profile, node.Name, trouble, profileLabel)
 		}
 	}
 
 	compute, memory, _ := strings.Cut(target.Layout[0].Mode, "/")
-	text, err := withProfile(configMap.Data[configKey], target.Profile, uniform(infra.AMDLayout{Compute: compute, Memory: memory}, target.Layout[0].GPUs))
+	added := uniformProfile(infra.AMDLayout{Compute: compute, Memory: memory}, target.Layout[0].GPUs)
+	text, err := withProfile(configMap.Data[configKey], target.Profile, added)
 	if err != nil {
-		return driver.Fail.Because("InvalidConfig", "Nothing can be added to %s in ConfigMap %s/%s: %v.", configKey, configMap.Namespace, configMap.Name, err)
+		return driver.Fail.Because("InvalidConfig",
+			"Nothing can be added to %s in ConfigMap %s: %v.", configKey, driver.NameOf(configMap), err)
 	}
 	configMap.Data[configKey] = text
 	if err := d.cached.Update(ctx, configMap); apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
-		return driver.Fail.Because("ConfigNotWritable", "Give Kaiwo a Role to update ConfigMap %s/%s, or add the entry yourself: %s. The API server says: %v",
-			configMap.Namespace, configMap.Name, member(target.Profile, uniform(infra.AMDLayout{Compute: compute, Memory: memory}, target.Layout[0].GPUs)), err)
+		return driver.Fail.Because("ConfigNotWritable", "Give Kaiwo a Role to update ConfigMap %s, or add the entry yourself: %s. "+
+			"The API server says: %v", driver.NameOf(configMap), jsonMember(target.Profile, added), err)
 	} else if err != nil {
 		return fmt.Errorf("adding %s to DCM's ConfigMap: %w", target.Profile, err)
 	}
 	return nil
 }
 
+// managerKey returns the namespace and name of DCM's DaemonSet.
 func managerKey(target infra.Target) client.ObjectKey {
 	namespace, name, _ := strings.Cut(target.Manager, "/")
 	return client.ObjectKey{Namespace: namespace, Name: name}

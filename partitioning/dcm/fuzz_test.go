@@ -9,13 +9,14 @@ import (
 
 func FuzzConfig(f *testing.F) {
 	for _, seed := range []string{
-		`{}`, `null`, `{"gpu-config-profiles": null}`, `{"gpu-config-profile": {"a": {}}}`, `{"GPU-config-profiles": {"a": {}}, "gpu-config-profiles": null}`,
+		`{}`, `null`, `{"gpu-config-profiles": null}`, `{"gpu-config-profile": {"a": {}}}`,
+		`{"GPU-config-profiles": {"a": {}}, "gpu-config-profiles": null}`,
 		`{"gpu-config-profiles": {"a": {"skippedGPUs": {"ids": [0]}, "profiles": [{"computePartition": "CPX", "numGPUsAssigned": 7}]}}}`,
 	} {
 		f.Add(seed)
 	}
-	added := uniform(infra.AMDLayout{Compute: "CPX", Memory: "NPS4"}, 8)
-	name := nameOf(added)
+	added := uniformProfile(infra.AMDLayout{Compute: "CPX", Memory: "NPS4"}, 8)
+	name := generatedName(added)
 	f.Fuzz(func(t *testing.T, text string) {
 		before, err := parseConfig(text)
 		if _, taken := before.Profiles[name]; err != nil || taken {

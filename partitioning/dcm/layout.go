@@ -15,8 +15,8 @@ var (
 	memoryModes  = []string{"NPS1", "NPS2", "NPS4", "NPS8"}
 )
 
-// layoutOf checks a profile as DCM would, and against the model, which DCM finds
-// out only after it may have changed the memory mode. It merges entries of one mode.
+// layoutOf turns a profile into a layout, with one group for each mode. It checks the profile as DCM would, and also against the model,
+// because DCM notices an unsupported mode only after it may have changed the memory mode.
 func layoutOf(p profile, model settings.AMDModel, gpus int64) (layout []infra.GPUGroup, skipped int64, err error) {
 	if len(p.Entries) == 0 {
 		return nil, 0, errors.New(`has no "profiles" list of computePartition, memoryPartition and numGPUsAssigned`)
@@ -38,7 +38,8 @@ func layoutOf(p profile, model settings.AMDModel, gpus int64) (layout []infra.GP
 		case perGPU == 1 && e.Memory != "NPS1":
 			return nil, 0, fmt.Errorf("pairs SPX with %s; SPX works only with NPS1", e.Memory)
 		case perGPU == 0:
-			return nil, 0, fmt.Errorf("asks for %s, which an %s does not have; if it does, add that to the setting models.amd", e.Compute, model.Name)
+			return nil, 0, fmt.Errorf("asks for %s, which an %s does not have; if it does, add that to the setting models.amd",
+				e.Compute, model.Name)
 		}
 		mode := e.Compute + "/" + e.Memory
 		if same := slices.IndexFunc(layout, func(group infra.GPUGroup) bool { return group.Mode == mode }); same >= 0 {
@@ -50,7 +51,7 @@ func layoutOf(p profile, model settings.AMDModel, gpus int64) (layout []infra.GP
 	return layout, int64(len(p.SkippedGPUs.IDs)), nil
 }
 
-// countsOf gives each entry its GPUs. With the skipped ones they must be exactly the node's.
+// countsOf returns the number of GPUs of each entry. Together with the skipped GPUs they must add up to the node's.
 func countsOf(p profile, gpus int64) ([]int64, error) {
 	ids := slices.Sorted(slices.Values(p.SkippedGPUs.IDs))
 	if len(ids) > 0 && (int64(ids[len(ids)-1]) >= gpus || len(slices.Compact(slices.Clone(ids))) < len(ids)) {
@@ -73,8 +74,8 @@ func countsOf(p profile, gpus int64) ([]int64, error) {
 	return counts, nil
 }
 
-// doubts lists what AMD's documents do not promise. Firmware has the last word, so these stop nothing.
-func doubts(p profile, layout []infra.GPUGroup, model settings.AMDModel) []string {
+// warningsAbout lists what AMD's documents do not promise about a layout. These stop nothing, since the firmware may accept it anyway.
+func warningsAbout(p profile, layout []infra.GPUGroup, model settings.AMDModel) []string {
 	usual := []string{"SPX/NPS1", "DPX/NPS1", "QPX/NPS1", "CPX/NPS1"}
 	switch {
 	case strings.HasPrefix(model.Name, "mi35"):
@@ -97,7 +98,7 @@ func doubts(p profile, layout []infra.GPUGroup, model settings.AMDModel) []strin
 	return found
 }
 
-func describe(layout []infra.GPUGroup) string {
+func describeLayout(layout []infra.GPUGroup) string {
 	parts := make([]string, len(layout))
 	for i, group := range layout {
 		parts[i] = fmt.Sprintf("%d GPUs in %s", group.GPUs, group.Mode)
@@ -105,7 +106,7 @@ func describe(layout []infra.GPUGroup) string {
 	return strings.Join(parts, " and ")
 }
 
-// spelling gives a mode as labels and resource names do: cpx_nps4.
-func spelling(group infra.GPUGroup) string {
+// labelSpelling returns a group's mode as labels and resource names spell it, such as cpx_nps4.
+func labelSpelling(group infra.GPUGroup) string {
 	return strings.ToLower(strings.ReplaceAll(group.Mode, "/", "_"))
 }

@@ -12,7 +12,9 @@ import (
 )
 
 var (
-	mi300x = settings.AMDModel{Name: "mi300x", Partitions: map[settings.ComputeMode]int64{settings.DPX: 2, settings.QPX: 4, settings.CPX: 8}}
+	mi300x = settings.AMDModel{Name: "mi300x", Partitions: map[settings.ComputeMode]int64{
+		settings.DPX: 2, settings.QPX: 4, settings.CPX: 8,
+	}}
 	mi300a = settings.AMDModel{Name: "mi300a", Partitions: map[settings.ComputeMode]int64{settings.TPX: 3, settings.CPX: 6}}
 )
 
@@ -51,7 +53,7 @@ func TestLayoutOf(t *testing.T) {
 		{profileOf(entry{"DPX", "NPS1", 8}), mi300a, "asks for DPX, which an mi300a does not have"},
 	} {
 		layout, skipped, err := layoutOf(tc.profile, tc.model, 8)
-		got := fmt.Sprintf("%s: %d devices, %d skipped", describe(layout), total(layout), skipped)
+		got := fmt.Sprintf("%s: %d devices, %d skipped", describeLayout(layout), deviceCount(layout), skipped)
 		if err != nil {
 			got = err.Error()
 		}

@@ -29,7 +29,7 @@ func (d *Driver) predict(node *corev1.Node, model settings.AMDModel, target infr
 			device.Kind = kaiwo.Partitioned
 		}
 		if namesByMode && len(model.Partitions) > 0 {
-			device.Resource = ownName(group)
+			device.Resource = modeResource(group)
 		}
 		all = append(all, inspect.Devices{Device: device, Count: group.GPUs * group.DevicesPerGPU})
 	}
@@ -37,7 +37,8 @@ func (d *Driver) predict(node *corev1.Node, model settings.AMDModel, target infr
 	return all
 }
 
-// sizeOf prefers what the node shows to the catalogue. It returns 0 if neither tells.
+// sizeOf returns the GiB of each device when a GPU is split into perGPU of them, or 0 if that is unknown.
+// It prefers the sizes of the node's present devices to the catalogue.
 func sizeOf(perGPU int64, model settings.AMDModel, present []inspect.Devices) int64 {
 	whole := model.VRAMGiB
 	for _, devices := range present {
@@ -48,7 +49,7 @@ func sizeOf(perGPU int64, model settings.AMDModel, present []inspect.Devices) in
 			whole = devices.GiB
 		}
 	}
-	// Its partitions get less than an even share of the memory, which the CPUs use too.
+	// An MI300A shares its memory with the CPUs, so its partitions get less than an even share.
 	if model.Name == "mi300a" && perGPU > 1 {
 		return 0
 	}

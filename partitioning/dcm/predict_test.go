@@ -13,12 +13,12 @@ import (
 func TestPredict(t *testing.T) {
 	g := NewWithT(t)
 	predict := func(from fleet.Builder, target infra.Target, namesByMode bool) []inspect.Devices {
-		model, _, err := offline.inspector.AMDGPUs(from.Node())
+		model, _, err := clientless.inspector.AMDGPUs(from.Node())
 		g.Expect(err).NotTo(HaveOccurred())
-		return offline.predict(from.Node(), model, target, namesByMode)
+		return clientless.predict(from.Node(), model, target, namesByMode)
 	}
 	devicesOf := func(node fleet.Builder) []inspect.Devices {
-		shape, err := offline.inspector.Node(node.Node())
+		shape, err := clientless.inspector.Node(node.Node())
 		g.Expect(err).NotTo(HaveOccurred())
 		return shape.Devices
 	}
@@ -29,5 +29,6 @@ func TestPredict(t *testing.T) {
 	g.Expect(predict(fleet.MI210("n"), toSPX, true)).To(Equal(devicesOf(fleet.MI210("n"))))
 
 	g.Expect(predict(wholeNode, infra.Target{Layout: toCPX.Layout, SkippedGPUs: 1}, false)).To(BeNil())
-	g.Expect(predict(fleet.MI300A("n"), infra.Target{Layout: []infra.GPUGroup{{Mode: "CPX/NPS1", GPUs: 8, DevicesPerGPU: 6}}}, false)).To(BeNil())
+	toSixths := infra.Target{Layout: []infra.GPUGroup{{Mode: "CPX/NPS1", GPUs: 8, DevicesPerGPU: 6}}}
+	g.Expect(predict(fleet.MI300A("n"), toSixths, false)).To(BeNil())
 }

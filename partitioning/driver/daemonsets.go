@@ -39,10 +39,12 @@ func NameOf(object client.Object) string {
 
 // CheckTolerates returns an *Obstacle if one of the taints would keep a new pod of the DaemonSet off a node.
 func CheckTolerates(set *appsv1.DaemonSet, taints ...corev1.Taint) error {
-	// Kubernetes lets DaemonSets past its own taints.
+	// The DaemonSet controller adds tolerations for Kubernetes' own taints.
 	taints = slices.DeleteFunc(slices.Clone(taints), func(t corev1.Taint) bool { return strings.HasPrefix(t.Key, "node.kubernetes.io/") })
 	if barred, found := Untolerated(&set.Spec.Template.Spec, taints...); found {
-		return Wait.Because("TaintNotTolerated", "DaemonSet %s does not tolerate the taint %s, so its pod would not come back. Add the toleration.", NameOf(set), barred.ToString())
+		return Wait.Because("TaintNotTolerated",
+			"DaemonSet %s does not tolerate the taint %s, so its pod would not come back. Add the toleration.",
+			NameOf(set), barred.ToString())
 	}
 	return nil
 }

@@ -1,4 +1,6 @@
-// Package driver is what the rollout needs of a vendor's partition manager.
+// Package driver defines what a rollout needs from each vendor's partition manager, and has the helpers that the drivers share.
+//
+// A manager is the vendor's own agent, which changes the GPUs. A driver is our adapter for one manager.
 package driver
 
 import (
@@ -22,20 +24,22 @@ const Memo = keys.Prefix + "partitioning.memo"
 
 // Manager describes one partition manager.
 type Manager struct {
-	// Name is stored in each target.
+	// Name identifies the driver in each stored infra.Target.
 	Name   string
 	Vendor kaiwo.Vendor
-	// Reads says whether a profile may be meant for it.
+	// Reads says whether a profile has any field that this manager understands.
 	Reads func(infra.ProfileSpec) bool
-	// Taint, if it needs one, clears the node of all that holds its GPUs open.
+	// Taint, if the manager needs one, removes from the node every pod that keeps its GPUs open.
 	Taint *corev1.Taint
-	// Reaches, if set, finds pods that use GPUs without requesting any.
+	// Reaches, if set, says whether a pod has access to the GPUs without requesting any.
+	// It is also given cached pods, so it may read only what inventory.Strip keeps.
 	Reaches func(*corev1.Pod) bool
-	// Holder says which other part of the vendor's stack, such as a driver upgrade, has taken a node, if one has.
+	// Holder returns a sentence if another of the vendor's components, such as a driver upgrade, has taken the node, and otherwise "".
 	Holder func(*corev1.Node) string
-	// LayoutLabels start the keys whose values a re-partition changes.
+	// LayoutLabels are the key prefixes of the node labels that a re-partition changes.
 	LayoutLabels []string
-	New          func(cached client.Client, live client.Reader, s settings.Settings) Driver
+	// New makes the driver. Reads through cached may be stale, and those through live go to the API server.
+	New func(cached client.Client, live client.Reader, s settings.Settings) Driver
 }
 
 // Driver drives one partition manager. It never writes a Node: it changes the copy that it is given.
@@ -44,29 +48,29 @@ type Driver interface {
 	// an *Obstacle if the profile cannot be applied, and a Skip if the node is another vendor's.
 	Resolve(ctx context.Context, node *corev1.Node, profile infra.ProfileSpec) (Resolution, error)
 
-	// Trigger changes the node so that the manager starts, and returns a cursor that tells
-	// later results from earlier ones. Without a cursor, it must be called again once the node is saved.
+	// Trigger changes the node so that the manager starts. It returns a cursor, by which Result tells this attempt's results from
+	// earlier ones. If the cursor is empty, Trigger must be called again once the node is saved.
 	Trigger(ctx context.Context, node *corev1.Node, target infra.Target) (cursor string, err error)
 	// Result returns nil once the manager has succeeded, and until then an *Obstacle.
-	// On success it takes off the node whatever still says otherwise.
+	// On success it removes from the node any labels that an earlier failure has left.
 	Result(ctx context.Context, node *corev1.Node, target infra.Target, attempt Attempt) error
 
-	// Shortfall says how the node's allocatable differs from what the layout implies, if it does.
+	// Shortfall names the devices that the layout should give, if the node's allocatable resources differ. Otherwise it returns "".
 	Shortfall(node *corev1.Node, target infra.Target) string
-	// Hint gives likely causes of a wrong allocatable, as sentences that each start with a space.
+	// Hint gives likely causes of wrong allocatable resources, as sentences that each start with a space.
 	Hint(node *corev1.Node, target infra.Target) string
-	// Drift says how the node is known to differ from the layout, if it does.
+	// Drift says how the node is known to differ from the layout, or returns "".
 	Drift(node *corev1.Node, target infra.Target) string
 }
 
-// Stager is a Driver whose targets may be Unstaged.
+// Stager is a Driver that can add a profile to its manager's configuration. It is called for a Resolution that is Unstaged.
 type Stager interface {
 	// Stage makes a target known to the manager. That may affect other
 	// nodes, so it returns an *Obstacle while any of the bystanders would suffer.
 	Stage(ctx context.Context, target infra.Target, bystanders []corev1.Node) error
 }
 
-// Resolution is what preflight learns.
+// Resolution is what a profile means for one node, as far as that can be known before the node is touched.
 type Resolution struct {
 	infra.Target
 
@@ -82,17 +86,17 @@ type Resolution struct {
 	Present *infra.ProfileSpec
 }
 
-// Attempt is one triggering of the manager.
+// Attempt records one triggering of the manager: when it was, and the cursor that Trigger returned.
 type Attempt struct {
 	At     time.Time `json:"at"`
 	Cursor string    `json:"cursor"`
 }
 
-// Verdict is what an obstacle means for the node.
+// Verdict is what the rollout should do about an Obstacle: wait, skip the node or fail it.
 type Verdict int
 
 const (
-	// Wait lasts until the step's deadline.
+	// Wait keeps the node in its phase, and fails it at the phase's deadline.
 	Wait Verdict = iota
 	// Yield waits for other nodes or for an admin, and has no deadline.
 	Yield
@@ -102,7 +106,7 @@ const (
 	Fail
 )
 
-// Obstacle is why a step cannot finish.
+// Obstacle is an error that says why a step cannot finish. Its Reason and Message go into the NodePartitioning's conditions.
 type Obstacle struct { //nolint:errname // Most are ordinary waits, which the name should not call errors.
 	Verdict         Verdict
 	Reason, Message string
@@ -114,7 +118,7 @@ func (o *Obstacle) Error() string {
 	return o.Message
 }
 
-// Because makes an obstacle with this verdict.
+// Because makes an Obstacle with this Verdict, a condition reason, and a formatted message.
 func (v Verdict) Because(reason, format string, args ...any) *Obstacle {
 	return &Obstacle{Verdict: v, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// ByNode selects pods, from the API server and from the cache alike.
+// ByNode is the field by which a node's pods are listed. The API server supports it, and the cache has an index of the same name.
 const ByNode = "spec.nodeName"
 
 // PodsOn lists the pods of a node that have not finished.
@@ -24,7 +24,7 @@ func PodsOn(ctx context.Context, reader client.Reader, node string) ([]corev1.Po
 	}), err
 }
 
-// DaemonSetOf returns namespace/name, or nothing for a pod of any other owner.
+// DaemonSetOf returns namespace/name of the DaemonSet that owns a pod, or "" if none does.
 func DaemonSetOf(pod *corev1.Pod) string {
 	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "DaemonSet" {
 		return pod.Namespace + "/" + owner.Name
@@ -34,10 +34,9 @@ func DaemonSetOf(pod *corev1.Pod) string {
 
 // Serves says whether one of the pods belongs to the DaemonSet and is ready.
 func Serves(daemonSet string, pods []corev1.Pod) bool {
+	ready := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
 	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		return DaemonSetOf(&pod) == daemonSet && pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		})
+		return DaemonSetOf(&pod) == daemonSet && pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, ready)
 	})
 }
 

@@ -14,16 +14,18 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// migConfigs is the manager's config.yaml.
+// migConfigs is the MIG manager's config.yaml.
 type migConfigs struct {
 	Version string             `json:"version"`
 	ByName  map[string][]entry `json:"mig-configs"`
 
+	// source is namespace/name of the ConfigMap.
 	source string
 	// fromHardware is set if the manager made the file from what the node's driver offers.
 	fromHardware bool
 }
 
+// entry is one item of a MIG config. It says what to make of some of a node's GPUs.
 type entry struct {
 	Filter  deviceFilter `json:"device-filter"`
 	Devices deviceList   `json:"devices"`
@@ -32,7 +34,7 @@ type entry struct {
 	Instances map[string]uint8 `json:"mig-devices"`
 }
 
-// deviceFilter holds PCI ids, the device's above the vendor's.
+// deviceFilter limits an entry to some kinds of card. Each id has the PCI device id in its upper 16 bits, and the vendor's in the lower.
 type deviceFilter []uint64
 
 func (f *deviceFilter) UnmarshalJSON(data []byte) error {
@@ -53,22 +55,25 @@ func (f *deviceFilter) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
+// deviceList is the GPUs that an entry is for: all, or those with these indexes.
 type deviceList struct {
 	all     bool
 	indexes []int64
 }
 
 func (l *deviceList) UnmarshalJSON(data []byte) error {
-	if l.all = string(data) == `"all"`; !l.all && (json.Unmarshal(data, &l.indexes) != nil || slices.ContainsFunc(l.indexes, func(i int64) bool { return i < 0 })) {
+	l.all = string(data) == `"all"`
+	if !l.all && (json.Unmarshal(data, &l.indexes) != nil || slices.ContainsFunc(l.indexes, func(i int64) bool { return i < 0 })) {
 		return fmt.Errorf("devices is %s; write all, or a list such as [0, 1]", data)
 	}
 	return nil
 }
 
-// profileName has the compute slices of a sub-divided instance, then the instance's slices and its memory.
+// profileName matches a MIG profile such as 1g.10gb or 1c.3g.40gb+me. It captures the compute slices of a sub-divided instance,
+// the instance's profile, its slices, its GB, and any suffix.
 var profileName = regexp.MustCompile(`^(\dc\.)?(([1-8])g\.([1-9]\d{0,3})gb)([-+][a-z.,+-]*[a-z])?$`)
 
-// parseMIGConfigs checks every config, since the manager refuses the whole file for one.
+// parseMIGConfigs reads the manager's file. It checks every config, since the manager refuses the whole file if one is malformed.
 func parseMIGConfigs(text string) (migConfigs, error) {
 	var configs migConfigs
 	if err := decode(text, &configs); err != nil {
@@ -90,7 +95,7 @@ func parseMIGConfigs(text string) (migConfigs, error) {
 	return configs, nil
 }
 
-// decode drops the layers with which the library wraps an error.
+// decode reads YAML, and cuts an error down to the part that helps an admin.
 func decode(text string, into any) error {
 	err := yaml.Unmarshal([]byte(text), into)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {

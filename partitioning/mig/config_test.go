@@ -89,7 +89,7 @@ func FuzzPluginConfig(f *testing.F) {
 		if err != nil {
 			return
 		}
-		o := outlookOf(node, c, layout{devices: map[string]int64{whole: c.Count}}, single, config)
+		o := predictOffer(node, c, layout{devices: map[string]int64{whole: c.Count}}, single, config)
 		if got := clientless.predict(node, o, single); len(got) != 1 || got[0].Count != c.Count*max(config.replicas[plainGPU], 1) {
 			t.Errorf("%+v gives %+v", config, got)
 		}

@@ -14,14 +14,14 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
-// whole stands among the profiles for a GPU with MIG off.
+// whole takes the place of a MIG profile's name for a GPU with MIG off.
 const whole = "whole"
 
 // layout is a node's devices before sharing.
 type layout struct {
 	// devices counts them by profile, spelt as in labels. The counts are 0 if the number of GPUs is unknown.
 	devices map[string]int64
-	// groups are known only from a config.
+	// groups describe the GPUs. They are nil for a layout that was read from a node's labels.
 	groups []infra.GPUGroup
 	// empty is set if a GPU has MIG on and no instances.
 	empty bool
@@ -38,10 +38,10 @@ func (l layout) profiles() []string {
 
 func (l layout) sliced() bool { return len(l.profiles()) > 0 || l.empty }
 
-// spelling gives a profile as labels and resource names do.
-func spelling(profile string) string { return strings.ReplaceAll(profile, "+", ".") }
+// labelSpelling returns a MIG profile as labels and resource names spell it, such as 1g.10gb.me.
+func labelSpelling(profile string) string { return strings.ReplaceAll(profile, "+", ".") }
 
-// layoutOf gives each GPU the last entry that names it, as the manager applies them in order.
+// layoutOf returns the layout that a config gives these cards. Each GPU gets the last entry that names it, as the manager goes in order.
 func (configs migConfigs) layoutOf(name string, c cards) (layout, error) {
 	l := layout{devices: map[string]int64{}}
 	entries, err := c.applicable(configs.ByName[name])
@@ -73,6 +73,7 @@ func (configs migConfigs) layoutOf(name string, c cards) (layout, error) {
 	return l, nil
 }
 
+// add counts so many GPUs as having an entry's instances.
 func (l *layout) add(e entry, gpus int64) {
 	group := infra.GPUGroup{Mode: whole, GPUs: gpus, DevicesPerGPU: 1}
 	if *e.Enabled {
@@ -80,7 +81,7 @@ func (l *layout) add(e entry, gpus int64) {
 		group.DevicesPerGPU = 0
 		for _, profile := range slices.Sorted(maps.Keys(e.Instances)) {
 			if count := int64(e.Instances[profile]); count > 0 {
-				l.devices[spelling(profile)] += gpus * count
+				l.devices[labelSpelling(profile)] += gpus * count
 				group.DevicesPerGPU += count
 				words = append(words, fmt.Sprintf("%dx%s", count, profile))
 			}
@@ -96,7 +97,8 @@ func (l *layout) add(e entry, gpus int64) {
 	}
 }
 
-// checkFits finds what the manager would only after it has changed the MIG mode. The driver knows its cards better than the catalogue does.
+// checkFits returns an error if the instances do not fit on one GPU, which the manager would notice only after changing the MIG mode.
+// A config that was generated from the hardware is trusted, since NVIDIA's driver knows its cards better than our catalogue does.
 func (c cards) checkFits(instances map[string]uint8, fromHardware bool) error {
 	known := c.catalogued.Slices
 	var compute, memory int64
@@ -126,7 +128,8 @@ func (c cards) checkFits(instances map[string]uint8, fromHardware bool) error {
 	return nil
 }
 
-// presentLayout reads the labels, and says whether they tell. Under the mixed strategy only the plugin counts whole GPUs beside sliced ones.
+// presentLayout reads a node's layout from its labels, and says whether they show one.
+// Under the mixed strategy no label counts the whole GPUs beside sliced ones, so that number comes from the node's capacity.
 func presentLayout(node *corev1.Node) (l layout, known bool) {
 	l.devices = map[string]int64{}
 	for key, value := range node.Labels {
@@ -152,20 +155,21 @@ func presentLayout(node *corev1.Node) (l layout, known bool) {
 	return l, true
 }
 
-// keepsMode says whether no GPU can have MIG switched on or off, which is all that a reboot is for.
+// keepsMode says whether a change leaves MIG on or off on every GPU. Only switching it can need a reboot.
 func keepsMode(from, to layout) bool {
 	return !from.sliced() && !to.sliced() || !from.hasWhole() && !to.hasWhole()
 }
 
-// checkOffered refuses a layout that the manager would apply and the device plugin could not offer.
-func (l layout) checkOffered(strategy string, config pluginConfig) error {
+// checkPluginCanOffer returns an error for a layout that the manager would apply, and that the device plugin could not offer.
+func (l layout) checkPluginCanOffer(strategy string, config pluginConfig) error {
 	const useMixed = "; choose another, or set the device plugin's MIG strategy to mixed"
 	switch profiles := l.profiles(); {
 	case !l.sliced():
 	case len(l.devices) == 0 || l.empty && strategy == single:
 		return errors.New("turns MIG on and makes no instances, so the device plugin would offer nothing; choose one such as all-1g.10gb")
 	case strategy != single && strategy != mixed:
-		return errors.New("turns MIG on, and under the MIG strategy none the device plugin would offer cards that CUDA cannot use; set the strategy to single or mixed")
+		return errors.New("turns MIG on, and under the MIG strategy none the device plugin would offer cards that CUDA cannot use; " +
+			"set the strategy to single or mixed")
 	case strategy == single && len(profiles) > 1:
 		return fmt.Errorf("mixes the profiles %s, and the single strategy needs one"+useMixed, strings.Join(profiles, ", "))
 	case strategy == single && l.hasWhole():
@@ -173,7 +177,8 @@ func (l layout) checkOffered(strategy string, config pluginConfig) error {
 	case strategy == mixed && slices.ContainsFunc(profiles, func(profile string) bool { return strings.Index(profile, "c.") == 1 }):
 		return errors.New("sub-divides an instance, for which the mixed strategy has no resource; use profiles such as 3g.40gb")
 	case config.method == mps:
-		return errors.New("has MIG on, and MPS does not work on MIG devices; set migConfig to all-disabled, or a devicePluginConfig without MPS")
+		return errors.New("has MIG on, and MPS does not work on MIG devices; " +
+			"set migConfig to all-disabled, or a devicePluginConfig without MPS")
 	}
 	return nil
 }

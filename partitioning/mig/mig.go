@@ -1,4 +1,6 @@
-// Package mig drives NVIDIA's MIG manager and the device plugin's sharing config, each of which a node's label selects.
+// Package mig is the driver for NVIDIA's MIG manager, and for the device plugin's sharing by time-slicing or MPS.
+//
+// Each of the two reads named configs from a ConfigMap, and applies the one that a node's label names.
 package mig
 
 import (
@@ -35,7 +37,7 @@ const (
 	allDisabled = "all-disabled"
 )
 
-// Manager has no taint: NVIDIA's pods would not tolerate it, and so could not come back.
+// Manager describes NVIDIA's MIG manager to the rollout. It has no taint, because NVIDIA's pods would not tolerate one.
 var Manager = driver.Manager{
 	Name: "mig", Vendor: kaiwo.NVIDIA, Reaches: reaches, Holder: holder,
 	Reads: func(spec infra.ProfileSpec) bool { return spec.NVIDIA != nil || spec.ProfileName != "" },
@@ -48,6 +50,7 @@ var Manager = driver.Manager{
 	},
 }
 
+// migDriver is the driver.Driver for NVIDIA's nodes.
 type migDriver struct {
 	cached     client.Client
 	live       client.Reader
@@ -55,7 +58,7 @@ type migDriver struct {
 	namespaces []string
 }
 
-// reaches knows the variable with which NVIDIA's container runtime hands out GPUs.
+// reaches says whether a pod sets NVIDIA_VISIBLE_DEVICES, with which NVIDIA's container runtime hands out GPUs that were not requested.
 func reaches(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
 		return slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool {
@@ -64,6 +67,7 @@ func reaches(pod *corev1.Pod) bool {
 	})
 }
 
+// holder returns a sentence if NVIDIA's driver upgrade has taken the node.
 func holder(node *corev1.Node) string {
 	if state := node.Labels[upgradeLabel]; state != "" && state != "upgrade-done" {
 		return fmt.Sprintf("NVIDIA's driver upgrade holds the node with %s=%s.", upgradeLabel, state)
@@ -71,17 +75,17 @@ func holder(node *corev1.Node) string {
 	return ""
 }
 
-// atWork is also true for a manager that has timed out, or whose reboot never came.
-func atWork(node *corev1.Node) bool {
+// managerIsBusy says whether the MIG manager's state shows a change under way. It stays so after a timeout, or if a reboot never comes.
+func managerIsBusy(node *corev1.Node) bool {
 	return node.Labels[stateLabel] == "pending" || node.Labels[stateLabel] == "rebooting"
 }
 
-// retrying says whether Kaiwo has triggered the node before, and not given it back since.
-func retrying(node *corev1.Node) bool {
+// isRetry says whether Kaiwo has triggered a change on the node before, and has not released the node since.
+func isRetry(node *corev1.Node) bool {
 	return metav1.HasAnnotation(node.ObjectMeta, driver.Memo)
 }
 
-// pausedLabels are those with which the manager keeps NVIDIA's pods off the node.
+// pausedLabels lists the labels with which the MIG manager keeps NVIDIA's other pods off the node during a change.
 func pausedLabels(node *corev1.Node) []string {
 	var paused []string
 	for key, value := range node.Labels {
@@ -92,6 +96,7 @@ func pausedLabels(node *corev1.Node) []string {
 	return paused
 }
 
+// unpause lets those pods come back.
 func unpause(node *corev1.Node) {
 	for _, key := range pausedLabels(node) {
 		node.Labels[key] = "true"

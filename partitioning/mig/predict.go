@@ -11,22 +11,25 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
+// single and mixed are the device plugin's MIG strategies. sharedSuffix ends the name of a shared resource that it renames.
 const (
 	single       = "single"
 	mixed        = "mixed"
 	sharedSuffix = ".shared"
 )
 
-// outlook is what the device plugin and GPU Feature Discovery will make of a layout.
-type outlook struct {
+// prediction is the resources that the device plugin will offer for a layout, and the labels that GPU Feature Discovery will write.
+type prediction struct {
 	resources map[corev1.ResourceName]int64
-	// labels are those that are certain, and sizes the memory labels.
-	labels, sizes   map[string]string
+	// labels are those that verification can insist on. sizes are the memory labels, which may turn out a little smaller.
+	labels, sizes map[string]string
+	// counted is false if the number of GPUs is unknown. shared says whether any device is time-sliced or shared by MPS.
 	counted, shared bool
 }
 
-func outlookOf(node *corev1.Node, c cards, l layout, strategy string, config pluginConfig) outlook {
-	o := outlook{
+// predictOffer works out the prediction for a layout under a MIG strategy and a sharing config.
+func predictOffer(node *corev1.Node, c cards, l layout, strategy string, config pluginConfig) prediction {
+	o := prediction{
 		resources: map[corev1.ResourceName]int64{}, counted: true,
 		labels: map[string]string{productLabel: c.Product, plainGPU + ".replicas": "0"},
 		sizes:  map[string]string{plainGPU + ".memory": decimal(c.MiB)},
@@ -44,22 +47,23 @@ func outlookOf(node *corev1.Node, c cards, l layout, strategy string, config plu
 		if profile != whole {
 			o.sizes[name+".memory"] = decimal(sliceSize(node, c, profile))
 		}
-		resource, replicas := name, max(config.replicas[name], 1)
+		offeredAs, replicas := name, max(config.replicas[name], 1)
 		o.labels[name+".replicas"] = decimal(replicas)
 		if replicas > 1 {
 			o.labels[name+".sharing-strategy"], o.shared = config.method, true
 			if config.rename {
-				resource += sharedSuffix
+				offeredAs += sharedSuffix
 			}
 		}
-		if o.counted = o.counted && count > 0; count > 0 {
-			o.labels[name+".count"], o.resources[corev1.ResourceName(resource)] = decimal(labelled), count*replicas
+		o.counted = o.counted && count > 0
+		if count > 0 {
+			o.labels[name+".count"], o.resources[corev1.ResourceName(offeredAs)] = decimal(labelled), count*replicas
 		}
 	}
 	return o
 }
 
-// sliceSize prefers the size of such a slice that the node has now.
+// sliceSize returns the MiB of a MIG slice. It prefers the size of such a slice that the node has now to the catalogue.
 func sliceSize(node *corev1.Node, c cards, profile string) int64 {
 	name := slicePrefix + profile
 	if _, present := splitProduct(node.Labels[productLabel]); present == profile {
@@ -72,22 +76,25 @@ func sliceSize(node *corev1.Node, c cards, profile string) int64 {
 	return slice.MiB
 }
 
-// predict has the inspector read the node as it will be, so that the two cannot disagree.
-func (d *migDriver) predict(node *corev1.Node, o outlook, strategy string) []inspect.Devices {
+// predict returns the devices that the node will have, or nil if they cannot be counted.
+// It builds the changed Node and has the inspector read that, so that the two cannot disagree later.
+func (d *migDriver) predict(node *corev1.Node, o prediction, strategy string) []inspect.Devices {
 	if !o.counted {
 		return nil
 	}
-	future := node.DeepCopy()
-	maps.DeleteFunc(future.Labels, func(key, _ string) bool {
+	changed := node.DeepCopy()
+	maps.DeleteFunc(changed.Labels, func(key, _ string) bool {
 		return strings.HasPrefix(key, slicePrefix) || key == plainGPU+".sharing-strategy"
 	})
-	future.Labels = labels.Merge(labels.Merge(future.Labels, o.sizes), o.labels)
-	future.Labels[strategyLabel] = strategy
-	future.Status.Capacity = corev1.ResourceList{corev1.ResourceCPU: *node.Status.Capacity.Cpu(), corev1.ResourceMemory: *node.Status.Capacity.Memory()}
-	for name, count := range o.resources {
-		future.Status.Capacity[name] = *resource.NewQuantity(count, resource.DecimalSI)
+	changed.Labels = labels.Merge(labels.Merge(changed.Labels, o.sizes), o.labels)
+	changed.Labels[strategyLabel] = strategy
+	changed.Status.Capacity = corev1.ResourceList{
+		corev1.ResourceCPU: *node.Status.Capacity.Cpu(), corev1.ResourceMemory: *node.Status.Capacity.Memory(),
 	}
-	future.Status.Allocatable = future.Status.Capacity
-	shape, _ := d.inspector.Node(future) // One that it cannot read has no devices.
+	for name, count := range o.resources {
+		changed.Status.Capacity[name] = *resource.NewQuantity(count, resource.DecimalSI)
+	}
+	changed.Status.Allocatable = changed.Status.Capacity
+	shape, _ := d.inspector.Node(changed) // One that it cannot read has no devices.
 	return shape.Devices
 }

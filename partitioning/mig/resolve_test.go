@@ -43,10 +43,10 @@ var plugins = pluginConfigs{texts: map[string]string{
 // outcome gives a resolution in words. Without entries the MIG layout stays.
 func outcome(t *testing.T, builder fleet.Builder, entries, pluginConfig string) string {
 	t.Helper()
-	node, w := builder.Node(), wish{pluginConfig: pluginConfig}
+	node, w := builder.Node(), wantedConfigs{pluginConfig: pluginConfig}
 	rebooting := &appsv1.DaemonSet{}
 	rebooting.Spec.Template.Spec.Containers = []corev1.Container{{Env: []corev1.EnvVar{{Name: "WITH_REBOOT", Value: "true"}}}}
-	s := survey{stack: stack{manager: rebooting, plugin: &appsv1.DaemonSet{}, discovery: &appsv1.DaemonSet{}}, plugins: plugins}
+	s := nodeSetup{daemonSets: daemonSets{rebooting, &appsv1.DaemonSet{}, &appsv1.DaemonSet{}}, plugins: plugins}
 	var err error
 	if s.cards, err = cardsOn(node); err != nil {
 		t.Fatal(err)
@@ -92,18 +92,22 @@ func TestPrediction(t *testing.T) {
 		"whole, with a sick GPU":       {h100.Allocatable(plainGPU, "7"), off("all"), "", "8 whole gpu 80Gi, applied"},
 		"whole, and the manager fails": {h100.Label(stateLabel, stateFailed), off("all"), "", "8 whole gpu 80Gi"},
 		"whole, and labelled to slice": {h100.Label(configLabel, "other"), off("all"), "", "8 whole gpu 80Gi"},
-		"a later entry wins":           {h100Mixed, off("all") + "," + on("[0]", "3g.40gb: 2"), "", "7 whole gpu 80Gi, 2 partitioned mig-3g.40gb 40Gi, reboot"},
-		"media extensions":             {h100Mixed, on("all", "1g.10gb+me: 1"), "", "8 partitioned mig-1g.10gb.me 10Gi, reboot"},
-		"the config's own strategy":    {h100, on("all", "3g.40gb: 2"), "mixed", "16 partitioned mig-3g.40gb 40Gi, reboot"},
-		"an invalid layout":            {fleet.H200Invalid("n"), off("all"), "", "unknown, reboot"},
-		"a card of no catalogue":       {unheardOf, byCard + "," + filtered(`"0x777710DE"`, on("all", "1g.9gb: 2")), "", "16 partitioned gpu 9Gi, reboot"},
-		"time-sliced slices":           {fleet.A100Single("n"), "", "sliced", "168 shared gpu 5Gi"},
-		"MPS":                          {fleet.L40S("n"), "", "mps", "8 shared gpu.shared 12Gi"},
-		"MPS already":                  {fleet.L40SMPS("n"), "", "mps-4", "8 shared gpu.shared 12Gi, applied"},
-		"MPS by another config":        {fleet.L40SMPS("n"), "", "mps", "8 shared gpu.shared 12Gi"},
-		"sharing off":                  {fleet.T4TimeSliced("n"), "", "plain", "4 whole gpu 15Gi"},
-		"the sharing in force stays":   {h100.Label(sharingLabel, "sliced"), on("all", "3g.40gb: 2"), "", "48 shared gpu 40Gi, reboot"},
-		"sharing what is not there":    {h100Mixed, on("all", "3g.40gb: 2"), "sliced", "16 partitioned mig-3g.40gb 40Gi, reboot, warned"},
+		"a later entry wins": {
+			h100Mixed, off("all") + "," + on("[0]", "3g.40gb: 2"), "", "7 whole gpu 80Gi, 2 partitioned mig-3g.40gb 40Gi, reboot",
+		},
+		"media extensions":          {h100Mixed, on("all", "1g.10gb+me: 1"), "", "8 partitioned mig-1g.10gb.me 10Gi, reboot"},
+		"the config's own strategy": {h100, on("all", "3g.40gb: 2"), "mixed", "16 partitioned mig-3g.40gb 40Gi, reboot"},
+		"an invalid layout":         {fleet.H200Invalid("n"), off("all"), "", "unknown, reboot"},
+		"a card of no catalogue": {
+			unheardOf, byCard + "," + filtered(`"0x777710DE"`, on("all", "1g.9gb: 2")), "", "16 partitioned gpu 9Gi, reboot",
+		},
+		"time-sliced slices":         {fleet.A100Single("n"), "", "sliced", "168 shared gpu 5Gi"},
+		"MPS":                        {fleet.L40S("n"), "", "mps", "8 shared gpu.shared 12Gi"},
+		"MPS already":                {fleet.L40SMPS("n"), "", "mps-4", "8 shared gpu.shared 12Gi, applied"},
+		"MPS by another config":      {fleet.L40SMPS("n"), "", "mps", "8 shared gpu.shared 12Gi"},
+		"sharing off":                {fleet.T4TimeSliced("n"), "", "plain", "4 whole gpu 15Gi"},
+		"the sharing in force stays": {h100.Label(sharingLabel, "sliced"), on("all", "3g.40gb: 2"), "", "48 shared gpu 40Gi, reboot"},
+		"sharing what is not there":  {h100Mixed, on("all", "3g.40gb: 2"), "sliced", "16 partitioned mig-3g.40gb 40Gi, reboot, warned"},
 	} {
 		if got := outcome(t, tc.node, tc.entries, tc.pluginConfig); got != tc.want {
 			t.Errorf("%s: got %q, want %q", name, got, tc.want)
@@ -140,7 +144,8 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestTriggerKeepsTheRebootGuard(t *testing.T) {
-	d := &migDriver{live: fake.NewClientBuilder().WithIndex(&corev1.Pod{}, driver.ByNode, func(client.Object) []string { return nil }).Build()}
+	noNode := func(client.Object) []string { return nil }
+	d := &migDriver{live: fake.NewClientBuilder().WithIndex(&corev1.Pod{}, driver.ByNode, noNode).Build()}
 	for state, want := range map[string]string{"success": "", "failed": "", "pending": "pending", "rebooting": "rebooting"} {
 		g, node := NewWithT(t), h100.Label(stateLabel, state).Node()
 		g.Expect(d.Trigger(t.Context(), node, infra.Target{Profile: "wanted", NVIDIA: &infra.NVIDIATarget{}})).NotTo(BeEmpty())

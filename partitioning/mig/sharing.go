@@ -27,7 +27,7 @@ type pluginConfigs struct {
 	defaultName, fallbacks string
 }
 
-// inForce names the config that the plugin takes on a node; empty for none.
+// inForce names the config that the device plugin uses on a node, or returns "" if it uses none.
 func (c pluginConfigs) inForce(node *corev1.Node) string {
 	if c.texts == nil {
 		return ""
@@ -48,7 +48,7 @@ func (c pluginConfigs) inForce(node *corev1.Node) string {
 	return ""
 }
 
-// unshared names a config that does what no config does, if there is one.
+// unshared names a config that shares nothing, which has the same effect as no config. It returns "" if there is none.
 func (c pluginConfigs) unshared() string {
 	for _, name := range slices.Sorted(maps.Keys(c.texts)) {
 		if config, err := c.read(name); err == nil && config.method == "" {
@@ -63,12 +63,14 @@ func (c pluginConfigs) has(name string) bool {
 	return found
 }
 
+// read parses the config of that name. The empty name stands for no config.
 func (c pluginConfigs) read(name string) (pluginConfig, error) {
 	switch {
 	case name == "":
 		return pluginConfig{}, nil
 	case !c.has(name):
-		return pluginConfig{}, driver.Fail.Because("PluginConfigNotFound", "The device plugin's %s has no config %q, only %q. Add it, or set devicePluginConfig to one of those.",
+		return pluginConfig{}, driver.Fail.Because("PluginConfigNotFound",
+			"The device plugin's %s has no config %q, only %q. Add it, or set devicePluginConfig to one of those.",
 			c.source, name, slices.Sorted(maps.Keys(c.texts)))
 	}
 	config, err := parsePluginConfig(c.texts[name])

@@ -1,0 +1,103 @@
+package node
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/flavors"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/managers"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/state"
+)
+
+// autoscalerTaint is on a node that the Cluster Autoscaler is about to delete.
+const autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
+
+// preflight is the step of the phase Pending. It checks all that can be checked without touching the node, and then cordons it.
+func (p *pass) preflight(ctx context.Context) error {
+	status, wanted := &p.np.Status, p.wantedProfile()
+	if err := p.Resolver.CheckTargetSelector(p.node, wanted); err != nil {
+		return err
+	}
+	meta.RemoveStatusCondition(&status.Conditions, infra.ConditionProfileMismatch)
+	if err := p.checkNodeIsFree(ctx); err != nil {
+		return err
+	}
+	// A node that still waits for a slot stops here, so that a long line of such nodes costs the API server nothing.
+	noSlot := p.checkSlot(ctx, fromCache)
+	if noSlot != nil && p.wasWaitingForSlot() {
+		return noSlot
+	}
+
+	resolution, err := p.Resolver.Resolve(ctx, p.node, wanted)
+	if err != nil {
+		return err
+	}
+	status.Target, status.Warnings, status.Evictions, status.Blockers = &resolution.Target, resolution.Warnings, nil, nil
+	status.Devices = inspect.ToAPI(resolution.Devices)
+	p.rememberPrevious(resolution.Present)
+	// A node that is held already comes from an earlier failure, and is verified even if it seems to have the layout.
+	_, alreadyHeld := state.HoldOn(p.node)
+	hasLayout := resolution.Applied && !hasManagerTaint(p.node) && resourceMismatch(p.node, wanted.ExpectedResources) == ""
+	if hasLayout && (!alreadyHeld || p.np.Spec.DryRun) {
+		// The manager's label may have another name for the same layout, or none. That must not count as drift.
+		status.Target.Profile = ""
+		p.succeed("AlreadyApplied", "The node has this layout already.")
+		return nil
+	}
+	if noSlot != nil && !p.np.Spec.DryRun {
+		return noSlot
+	}
+
+	occupants, err := p.occupants(ctx)
+	if err != nil {
+		return err
+	}
+	status.Warnings = append(status.Warnings, occupants.Warnings(resolution.Target)...)
+	if err := p.checkKueueCanMove(ctx, occupants.Services); err != nil {
+		return err
+	}
+	if p.np.Spec.DryRun {
+		return p.dryRunDrain(ctx, occupants)
+	}
+	if err := p.takeSlot(ctx, resolution.Unstaged && !hasLayout); err != nil {
+		return err
+	}
+	if hasLayout {
+		status.Target.Profile = ""
+		p.enter(infra.NodeVerifying, "The node has this layout already, and is checked before it is given back.")
+	} else {
+		p.enter(infra.NodeDraining, "The node is cordoned, and its pods are leaving.")
+	}
+	return nil
+}
+
+// checkNodeIsFree returns an obstacle if anyone else is at work on the node, or if the node is not ready.
+func (p *pass) checkNodeIsFree(ctx context.Context) error {
+	h, held := state.HoldOn(p.node)
+	for i := range p.siblings {
+		if other := &p.siblings[i]; held && other.UID == h.UID && other.UID != p.np.UID && inProgress(other) {
+			return driver.Yield.Because("NodeBusy", "NodePartitioning %s has to finish first.", other.Name)
+		}
+	}
+	for _, taint := range p.node.Spec.Taints {
+		isManagers := slices.ContainsFunc(managers.Taints(), func(t corev1.Taint) bool { return t.Key == taint.Key })
+		if isManagers && !held || taint.Key == autoscalerTaint {
+			return driver.Yield.Because("NodeBusy", "Someone else holds the node with the taint %s.", taint.Key)
+		}
+	}
+	if err := p.yieldToOtherHolder(ctx); err != nil {
+		return err
+	}
+	uncordoned := *p.node
+	uncordoned.Spec.Unschedulable = false
+	if !flavors.Usable(&uncordoned) {
+		return driver.Wait.Because("NodeNotReady", "The node is not ready.")
+	}
+	return nil
+}
