@@ -7,107 +7,139 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
-// admit places all of a workload's pods, or none.
-func (b *board) admit(work *inventory.Waiting, mayChange bool) bool {
-	for i := range work.Sets {
-		pods, lack := b.sortOf(&work.Sets[i]), shortfall{work.Queue, work.Sets[i].Replicas, mayChange}
-		if changes, failed := pods.hopeless[lack]; failed && changes == len(b.changed) || !b.placeBest(work.Queue, pods.lanes, lack.replicas, mayChange) {
-			if b.goBack(mark{}); i == 0 {
-				pods.hopeless[lack] = len(b.changed)
-			}
+// demand is one pod set of a pending Workload.
+type demand struct {
+	queue    string
+	needs    []need
+	replicas int64
+}
+
+// admit places all pod sets of a Workload or none, and says which. It changes layouts only if mayChange is set.
+func (s *simulation) admit(workload *inventory.Waiting, mayChange bool) bool {
+	for i := range workload.Sets {
+		set := &workload.Sets[i]
+		d, domains := demand{workload.Queue, needsOf(set), set.Replicas}, s.domainsFor(set)
+		if !s.placeWithoutChange(d, domains) && (!mayChange || !s.placeWithFewestChanges(d, domains)) {
+			s.undoTo(0)
 			return false
 		}
 	}
-	for _, n := range b.filled {
-		if n.seat.Place != n.Place && (len(n.starts) == 0 || n.starts[len(n.starts)-1] != work.Name) {
-			n.starts = append(n.starts, work.Name)
+	for _, n := range s.used {
+		isChanged := n.layout.Place != n.Place
+		if isChanged && (len(n.starts) == 0 || n.starts[len(n.starts)-1] != workload.Name) {
+			n.starts = append(n.starts, workload.Name)
 		}
 	}
-	b.commit()
+	s.commit()
 	return true
 }
 
-// placeBest takes the lane with the fewest changes, and of those the one that leaves most room for more such pods.
-func (b *board) placeBest(queue string, lanes []*lane, replicas int64, mayChange bool) bool {
-	var best *lane
-	var fewest int
-	var roomiest int64
-	start, before := b.mark(), len(b.changed)
-	// Most work needs no change, and is spared a trial of them in every lane.
-	for _, l := range lanes {
-		if b.place(queue, l, replicas, false) {
-			return true
-		}
-		b.goBack(start)
-	}
-	if !mayChange {
-		return false
-	}
-	for _, l := range lanes {
-		if b.place(queue, l, replicas, true) {
-			changes := len(b.changed) - before
-			if room := b.changed[len(b.changed)-1].seat.holds(l.needs); best == nil || changes < fewest || changes == fewest && room > roomiest {
-				best, fewest, roomiest = l, changes, room
-			}
-		}
-		b.goBack(start)
-	}
-	return best != nil && b.place(queue, best, replicas, true)
+// placeWithoutChange puts the pods into the first domain that has room and quota for them as it is.
+func (s *simulation) placeWithoutChange(d demand, domains []*domain) bool {
+	return slices.ContainsFunc(domains, func(in *domain) bool { return s.place(d, in, false) })
 }
 
-// place may leave moves behind when it fails.
-func (b *board) place(queue string, l *lane, replicas int64, mayChange bool) bool {
-	granted := func(more int) bool { return b.grants(b.allowances(queue, l.flavor, int64(more)), l.needs, replicas) }
-	if len(b.undo) == 0 {
-		l.passUseless()
+// placeWithFewestChanges tries each domain, and takes the one that needs the fewest changes of layout.
+// Of those it takes the one whose last changed node has the most room left for more such pods.
+func (s *simulation) placeWithFewestChanges(d demand, domains []*domain) bool {
+	var best *domain
+	var fewestChanges int
+	var mostRoom int64
+	steps := len(s.undo)
+	for _, in := range domains {
+		if s.place(d, in, true) {
+			changes, room := len(s.changed), s.changed[len(s.changed)-1].layout.room(d.needs)
+			if best == nil || changes < fewestChanges || changes == fewestChanges && room > mostRoom {
+				best, fewestChanges, mostRoom = in, changes, room
+			}
+			s.undoTo(steps)
+		}
 	}
-	possible := l.possible[l.pastPossible:]
-	if !mayChange {
-		possible = nil
-	}
-	spent := l.pastSettled == len(l.settled) && l.pastKept == len(l.kept) && len(possible) == 0 && len(b.settled) == 0
-	if spent || !granted(0) && !granted(len(possible)) {
+	return best != nil && s.place(d, best, true)
+}
+
+// place puts all the pods into one domain and takes their quota. If that is not possible it changes nothing, and returns false.
+func (s *simulation) place(d demand, in *domain, mayChange bool) bool {
+	// Quota is the cheaper check. With changes, the flavor could at best gain every node of the domain.
+	if !s.hasQuota(d, in.flavor, 0) && (!mayChange || !s.hasQuota(d, in.flavor, int64(len(in.layouts)))) {
 		return false
 	}
-	left := b.fillPresent(l, replicas)
-	// A team's share of a flavor grows with its nodes, so quota may take more of them than the pods do.
-	for _, s := range possible {
-		if left == 0 && granted(0) {
+	steps := len(s.undo)
+	// Idle nodes come last, because a node that gets pods can no longer be changed for another Workload.
+	left := s.fill(d, in, d.replicas, false)
+	left = s.fill(d, in, left, true)
+	if mayChange {
+		left = s.changeNodes(d, in, left)
+	}
+	if left > 0 || !s.hasQuota(d, in.flavor, 0) {
+		s.undoTo(steps)
+		return false
+	}
+	for _, allowance := range s.allowances(d.queue, in.flavor, 0) {
+		if s.quotaUsed[allowance.Account] == nil {
+			s.quotaUsed[allowance.Account] = vram.Amounts{}
+		}
+		s.addNeeds(s.quotaUsed[allowance.Account], d.needs, d.replicas)
+	}
+	return true
+}
+
+// fill puts pods on the nodes that have the domain's layout already, either on the changeable ones or on the others.
+// It returns how many pods are left.
+func (s *simulation) fill(d demand, in *domain, left int64, changeable bool) int64 {
+	for _, l := range in.layouts {
+		if left == 0 {
 			break
 		}
-		if b.mayTake(s) && l.idleAndFit(s) {
-			b.settle(s)
-			left -= b.fill(s, l.needs, left)
+		if l.node.layout != l || l.node.changeable != changeable || l.room(d.needs) == 0 {
+			continue
 		}
-	}
-	if left > 0 || !granted(0) {
-		return false
-	}
-	for _, allowance := range b.allowances(queue, l.flavor, 0) {
-		if b.charged[allowance.Account] == nil {
-			b.charged[allowance.Account] = vram.Amounts{}
+		if changeable {
+			s.choose(l)
 		}
-		b.charge(b.charged[allowance.Account], l.needs, replicas)
+		left -= s.addPods(l, d.needs, left)
 	}
-	return true
+	return left
 }
 
-// fillPresent puts pods on the nodes that have the lane's layout, and returns how many are left.
-func (b *board) fillPresent(l *lane, left int64) int64 {
-	fresh := slices.DeleteFunc(slices.Clone(b.settled), func(s *seat) bool { return !slices.Contains(s.zones, l.zone) })
-	for _, seats := range [][]*seat{l.settled[l.pastSettled:], fresh, l.kept[l.pastKept:]} {
-		for _, s := range seats {
-			if left == 0 {
-				return 0
-			}
-			if s.node.seat != s || !l.fits(s) {
-				continue
-			}
-			if s.node.idle {
-				b.settle(s)
-			}
-			left -= b.fill(s, l.needs, left)
+// changeNodes gives changeable nodes the domain's layout until the pods have both room and quota, and returns how many pods are left.
+// A queue's share of a flavor grows with the flavor, so the quota may call for more nodes than the pods do.
+func (s *simulation) changeNodes(d demand, in *domain, left int64) int64 {
+	for _, l := range in.layouts {
+		// Another profile with the same devices would add neither room nor quota.
+		if !l.node.changeable || l.flavor == l.node.layout.flavor {
+			continue
+		}
+		if left == 0 && s.hasQuota(d, in.flavor, 0) {
+			break
+		}
+		if s.boundsAllow(l) && l.room(d.needs) > 0 {
+			s.choose(l)
+			left -= s.addPods(l, d.needs, left)
 		}
 	}
 	return left
+}
+
+// hasQuota says whether the queue could admit the pods to a flavor, if that had so many more nodes than it has by now.
+func (s *simulation) hasQuota(d demand, f *flavor, moreNodes int64) bool {
+	allowances := s.allowances(d.queue, f, moreNodes)
+	for _, allowance := range allowances {
+		used := s.quotaUsed[allowance.Account]
+		if slices.ContainsFunc(d.needs, func(n need) bool { return (allowance.Free[n.name]-used[n.name])/n.amount < d.replicas }) {
+			return false
+		}
+	}
+	return len(allowances) > 0
+}
+
+// allowances returns the quotas that a queue's Workloads must fit into in a flavor, if that had so many more nodes than it has by now.
+func (s *simulation) allowances(queue string, f *flavor, moreNodes int64) []inventory.Allowance {
+	key := quotaKey{queue, f.addedNodes + moreNodes}
+	allowances, known := f.quota[key]
+	if !known {
+		allowances = s.Quota(queue, f.name, key.addedNodes)
+		f.quota[key] = allowances
+	}
+	return allowances
 }

@@ -1,12 +1,13 @@
-// Package planner picks the fewest changes of layout that let the most waiting work start. It is pure.
+// Package planner picks the fewest changes of layout that let the most pending Workloads start. It reads no cluster and no clock.
 //
-// It plays Kueue's admissions through in order of priority and age. Work goes where there is room
-// already, and else to the flavor that takes the fewest idle nodes to be changed.
+// It simulates Kueue's admissions in order of priority and age. A Workload goes where there is room already,
+// and otherwise to the flavor for which the fewest idle nodes have to be changed.
 package planner
 
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
@@ -17,11 +18,11 @@ type Fleet struct {
 	Profiles []Profile
 	// Nodes are changed in this order, where there is a choice.
 	Nodes []Node
-	// Quota is what a queue could grant in a flavor, if that had so many more nodes.
+	// Quota returns what a queue could grant in a flavor, if that flavor had so many more nodes. The number may be negative.
 	Quota func(queue, flavor string, added int64) []inventory.Allowance
 }
 
-// Profile has bounds on the number of nodes.
+// Profile has the least and the most nodes that may have one of the policy's profiles.
 type Profile struct {
 	Min, Max int
 }
@@ -31,11 +32,13 @@ const NoProfile = -1
 
 // Node is a node as it is, or as it will be once the change under way is done.
 type Node struct {
-	Name    string
+	Name string
+	// Profile is an index into Fleet.Profiles, or NoProfile.
 	Profile int
-	// Place is nil while the node is out of service.
+	// Place is the node in its present layout. It is nil while the node is out of service.
 	Place *inventory.Place
-	// Options has an element for each profile, which is nil if it does not suit. It is empty unless the node may be changed now.
+	// Options is the node as it would be with each profile, or nil for one that does not suit it.
+	// It is empty unless the node may be changed now.
 	Options []*inventory.Place
 }
 
@@ -49,59 +52,64 @@ const (
 	MaxNodes Reason = "MaxNodes"
 )
 
-// Change gives a node another profile. From and To index the fleet's.
+// Change gives a node another profile. From and To are indexes into Fleet.Profiles.
 type Change struct {
 	Node     string
 	From, To int
 	Reason   Reason
-	// Starts names the work that would get the node's devices.
+	// Starts names the Workloads that would get the node's devices.
 	Starts []string
 }
 
-// Plan lists the most urgent change first. Only work that has waited since ripe or longer causes one.
-// It leaves its arguments as they are.
+// Plan returns the changes to make, the most urgent first, and leaves its arguments as they are.
+// Only Workloads that have waited since ripe or longer cause a change. Younger ones just use up the room that there is.
 func Plan(fleet Fleet, waiting []inventory.Waiting, ripe time.Time) []Change {
-	b := newBoard(fleet)
-	b.restoreBounds()
-	line := make([]*inventory.Waiting, len(waiting))
-	for i := range waiting {
-		line[i] = &waiting[i]
-	}
-	slices.SortFunc(line, func(a, b *inventory.Waiting) int {
-		if order := cmp.Or(cmp.Compare(b.Priority, a.Priority), a.Since.Compare(b.Since)); order != 0 {
-			return order
-		}
-		return cmp.Compare(a.Name, b.Name)
-	})
+	s := newSimulation(fleet)
+	s.restoreBounds()
 	blocked := map[string]bool{}
-	for _, work := range line {
-		if !blocked[work.Queue] && !b.admit(work, !work.Since.After(ripe)) {
-			blocked[work.Queue] = work.Blocks
+	for _, workload := range inQueueOrder(waiting) {
+		if !blocked[workload.Queue] && !s.admit(workload, !workload.Since.After(ripe)) {
+			blocked[workload.Queue] = workload.Blocks
 		}
 	}
-	changes := make([]Change, len(b.changed))
-	for i, n := range b.changed {
-		changes[i] = Change{Node: n.Name, From: n.Profile, To: n.seat.profile, Reason: n.reason, Starts: n.starts}
+	changes := make([]Change, len(s.changed))
+	for i, n := range s.changed {
+		changes[i] = Change{Node: n.Name, From: n.Profile, To: n.layout.profile, Reason: n.reason, Starts: n.starts}
 	}
 	return changes
 }
 
-// restoreBounds comes before demand. It takes first from the profiles that have too many nodes.
-func (b *board) restoreBounds() {
-	surplus := func(n *node) bool { return n.Profile != NoProfile && b.counts[n.Profile] > b.Profiles[n.Profile].Max }
+// inQueueOrder sorts Workloads as Kueue tries them: by priority, and then the oldest first.
+func inQueueOrder(waiting []inventory.Waiting) []*inventory.Waiting {
+	sorted := make([]*inventory.Waiting, len(waiting))
+	for i := range waiting {
+		sorted[i] = &waiting[i]
+	}
+	slices.SortFunc(sorted, func(a, b *inventory.Waiting) int {
+		return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.Since.Compare(b.Since), strings.Compare(a.Name, b.Name))
+	})
+	return sorted
+}
+
+// restoreBounds changes idle nodes until each profile has its minimum and none exceeds its maximum, as far as that is possible.
+// To reach a minimum it first takes the nodes of profiles that have too many, which mends two bounds with one change.
+func (s *simulation) restoreBounds() {
+	isSurplus := func(n *node) bool {
+		return n.Profile != NoProfile && s.nodeCounts[n.Profile] > s.Profiles[n.Profile].Max
+	}
 	for _, round := range []struct {
 		onlySurplus bool
 		reason      Reason
 	}{{true, MinNodes}, {false, MinNodes}, {true, MaxNodes}} {
-		for _, n := range b.nodes {
-			for _, s := range n.options {
-				lacks := b.counts[s.profile] < b.Profiles[s.profile].Min
-				if n.idle && (surplus(n) || !round.onlySurplus) && (lacks || round.reason == MaxNodes) && b.mayTake(s) {
-					b.settle(s)
+		for _, n := range s.nodes {
+			for _, option := range n.options {
+				wanted := round.reason == MaxNodes || s.nodeCounts[option.profile] < s.Profiles[option.profile].Min
+				if n.changeable && (isSurplus(n) || !round.onlySurplus) && wanted && s.boundsAllow(option) {
+					s.choose(option)
 					n.reason = round.reason
 				}
 			}
 		}
 	}
-	b.commit()
+	s.commit()
 }

@@ -35,7 +35,8 @@ var (
 
 func place(profile int, free int64) *inventory.Place {
 	return &inventory.Place{
-		Flavor: names[profile], Pools: []vram.Pool{{Device: vram.Device{Resource: resources[profile]}}}, Free: vram.Amounts{resources[profile]: free},
+		Flavor: names[profile], Pools: []vram.Pool{{Device: vram.Device{Resource: resources[profile]}}},
+		Free: vram.Amounts{resources[profile]: free},
 	}
 }
 
@@ -74,7 +75,8 @@ type work inventory.Waiting
 
 func gang(replicas int64, count int32, name corev1.ResourceName) work {
 	return work{Queue: "all", Since: now.Add(-time.Minute), Sets: []inventory.PodSet{{
-		Key: fmt.Sprint(count, name), Reach: string(name), Choice: kaiwo.Choice{Resource: name, Count: count}, Replicas: replicas, Needs: vram.Amounts{name: int64(count)},
+		Key: fmt.Sprint(count, name), Reach: string(name), Choice: kaiwo.Choice{Resource: name, Count: count},
+		Replicas: replicas, Needs: vram.Amounts{name: int64(count)},
 	}}}
 }
 
@@ -90,7 +92,7 @@ func (w work) in(queue string) work { return w.with(func(w *work) { w.Queue = qu
 
 func (w work) times(n int) []work { return slices.Repeat([]work{w}, n) }
 
-func line(all []work) []inventory.Waiting {
+func pending(all []work) []inventory.Waiting {
 	waiting := make([]inventory.Waiting, len(all))
 	for i, w := range all {
 		waiting[i] = inventory.Waiting(w)
@@ -109,28 +111,50 @@ func TestPlan(t *testing.T) {
 	}{
 		"nothing waits":                  {nodes: idle(whole, 4)},
 		"the layout with fewest changes": {nodes: idle(whole, 4), work: small().times(100), want: "n0>eighths:64 n1>eighths:36"},
-		"devices on their way count":     {nodes: append(idle(whole, 3), busy(eighths, 64)), work: small().times(100), want: "n0>eighths:36"},
-		"so do those of an idle node":    {nodes: append(idle(whole, 1), idle(halves, 1)...), work: small().times(16)},
-		"busy nodes stay":                {nodes: []planner.Node{busy(whole, 8)}, work: small().times(1)},
-		"a gang gets all that it needs":  {nodes: append(idle(whole, 2), idle(eighths, 2)...), work: gang(4, 8, "gpu").times(1), want: "n2>whole:1 n3>whole:1"},
-		"or nothing":                     {nodes: append(idle(eighths, 3), busy(eighths, 63)), work: gang(4, 8, "gpu").times(1)},
-		"and then holds nobody up":       {nodes: idle(whole, 1), work: []work{gang(4, 8, "gpu"), small()}, want: "n0>eighths:1"},
-		"unless its queue is strict":     {nodes: idle(whole, 1), work: []work{gang(4, 8, "gpu").with(func(w *work) { w.Blocks = true }), small()}},
-		"older work comes first":         {nodes: idle(halves, 1), work: []work{gang(1, 20, "part"), gang(1, 8, "gpu").with(func(w *work) { w.Since = w.Since.Add(-1) })}, want: "n0>whole:1"},
-		"and priority before that":       {nodes: idle(halves, 1), work: []work{gang(1, 20, "part"), gang(1, 8, "gpu").with(urgent)}, want: "n0>whole:1"},
-		"young work changes nothing":     {nodes: idle(whole, 1), work: small().with(func(w *work) { w.Since = now.Add(1) }).times(9)},
-		"quota that is used up":          {nodes: idle(whole, 2), work: small().in("none").times(9)},
-		"quota that is fixed":            {nodes: idle(whole, 4), work: small().in("static").times(100), want: "n0>eighths:3"},
-		"a share grows with the nodes":   {nodes: idle(whole, 4), work: small().in("team").times(20), want: "n0>eighths:20 n1>eighths:1"},
-		"a share that could never do":    {nodes: idle(eighths, 3), work: gang(1, 8, "gpu").in("team").times(1)},
+		"devices on their way count": {
+			nodes: append(idle(whole, 3), busy(eighths, 64)), work: small().times(100), want: "n0>eighths:36",
+		},
+		"so do those of an idle node": {nodes: append(idle(whole, 1), idle(halves, 1)...), work: small().times(16)},
+		"busy nodes stay":             {nodes: []planner.Node{busy(whole, 8)}, work: small().times(1)},
+		"a gang gets all that it needs": {
+			nodes: append(idle(whole, 2), idle(eighths, 2)...), work: gang(4, 8, "gpu").times(1), want: "n2>whole:1 n3>whole:1",
+		},
+		"or nothing":               {nodes: append(idle(eighths, 3), busy(eighths, 63)), work: gang(4, 8, "gpu").times(1)},
+		"and then holds nobody up": {nodes: idle(whole, 1), work: []work{gang(4, 8, "gpu"), small()}, want: "n0>eighths:1"},
+		"unless its queue is strict": {
+			nodes: idle(whole, 1), work: []work{gang(4, 8, "gpu").with(func(w *work) { w.Blocks = true }), small()},
+		},
+		"older work comes first": {
+			nodes: idle(halves, 1),
+			work:  []work{gang(1, 20, "part"), gang(1, 8, "gpu").with(func(w *work) { w.Since = w.Since.Add(-1) })},
+			want:  "n0>whole:1",
+		},
+		"and priority before that": {
+			nodes: idle(halves, 1), work: []work{gang(1, 20, "part"), gang(1, 8, "gpu").with(urgent)}, want: "n0>whole:1",
+		},
+		"young work changes nothing":   {nodes: idle(whole, 1), work: small().with(func(w *work) { w.Since = now.Add(1) }).times(9)},
+		"quota that is used up":        {nodes: idle(whole, 2), work: small().in("none").times(9)},
+		"quota that is fixed":          {nodes: idle(whole, 4), work: small().in("static").times(100), want: "n0>eighths:3"},
+		"a share grows with the nodes": {nodes: idle(whole, 4), work: small().in("team").times(20), want: "n0>eighths:20 n1>eighths:1"},
+		"a share that could never do":  {nodes: idle(eighths, 3), work: gang(1, 8, "gpu").in("team").times(1)},
 		"but not with a twin profile": {
-			nodes:  append([]planner.Node{{Profile: planner.NoProfile, Place: place(eighths, 64), Options: idle(whole, 1)[0].Options}}, idle(whole, 1)...),
+			nodes: append([]planner.Node{{Profile: planner.NoProfile, Place: place(eighths, 64), Options: idle(whole, 1)[0].Options}},
+				idle(whole, 1)...),
 			bounds: map[int][2]int{halves: {0, 0}}, work: gang(1, 20, "part").in("team").times(1), want: "n1>eighths:1",
 		},
-		"maxNodes":                         {nodes: idle(whole, 4), bounds: map[int][2]int{eighths: {0, 1}, halves: {0, 0}}, work: small().times(100), want: "n0>eighths:64"},
-		"minNodes":                         {nodes: idle(whole, 4), bounds: map[int][2]int{whole: {3, 9}}, work: small().times(100), want: "n0>eighths:64"},
-		"minNodes is reached unasked":      {nodes: idle(whole, 2), bounds: map[int][2]int{halves: {1, 9}}, work: small().times(3), want: "n0>halves:3(MinNodes)"},
-		"by a node that is over a maximum": {nodes: append(idle(whole, 1), idle(eighths, 2)...), bounds: map[int][2]int{halves: {1, 9}, eighths: {0, 0}}, want: "n1>halves:0(MinNodes) n2>whole:0(MaxNodes)"},
+		"maxNodes": {
+			nodes: idle(whole, 4), bounds: map[int][2]int{eighths: {0, 1}, halves: {0, 0}}, work: small().times(100), want: "n0>eighths:64",
+		},
+		"minNodes": {
+			nodes: idle(whole, 4), bounds: map[int][2]int{whole: {3, 9}}, work: small().times(100), want: "n0>eighths:64",
+		},
+		"minNodes is reached unasked": {
+			nodes: idle(whole, 2), bounds: map[int][2]int{halves: {1, 9}}, work: small().times(3), want: "n0>halves:3(MinNodes)",
+		},
+		"by a node that is over a maximum": {
+			nodes: append(idle(whole, 1), idle(eighths, 2)...), bounds: map[int][2]int{halves: {1, 9}, eighths: {0, 0}},
+			want: "n1>halves:0(MinNodes) n2>whole:0(MaxNodes)",
+		},
 		"all sets or none": {
 			nodes: idle(halves, 1), work: []work{gang(1, 8, "gpu").with(func(w *work) { w.Sets = append(w.Sets, small().Sets...) })},
 		},
@@ -148,8 +172,9 @@ func TestPlan(t *testing.T) {
 				fleet.Profiles[profile].Min, fleet.Profiles[profile].Max = bounds[0], bounds[1]
 			}
 			var got []string
-			for _, change := range planner.Plan(fleet, line(c.work), now) {
-				got = append(got, strings.TrimSuffix(fmt.Sprintf("%s>%s:%d(%s)", change.Node, names[change.To], len(change.Starts), change.Reason), "(Demand)"))
+			for _, change := range planner.Plan(fleet, pending(c.work), now) {
+				text := fmt.Sprintf("%s>%s:%d(%s)", change.Node, names[change.To], len(change.Starts), change.Reason)
+				got = append(got, strings.TrimSuffix(text, "(Demand)"))
 			}
 			NewWithT(t).Expect(strings.Join(got, " ")).To(Equal(c.want))
 		})
@@ -165,19 +190,21 @@ func TestRandomDemandKeepsTheBoundsAndSettles(t *testing.T) {
 			nodes = append(nodes, rapid.SampledFrom([]planner.Node{idle(p, 1)[0], idle(p, 1)[0], busy(p, 0), busy(p, 5)}).Draw(t, "node"))
 		}
 		var all []work
-		for range rapid.IntRange(0, 6).Draw(t, "sorts") {
-			one := gang(rapid.Int64Range(1, 3).Draw(t, "replicas"), rapid.Int32Range(1, 8).Draw(t, "count"), resources[profile.Draw(t, "wants")])
-			all = append(all, one.in(rapid.SampledFrom([]string{"all", "team"}).Draw(t, "queue")).times(rapid.IntRange(1, 20).Draw(t, "copies"))...)
+		for range rapid.IntRange(0, 6).Draw(t, "kinds of work") {
+			replicas, count := rapid.Int64Range(1, 3).Draw(t, "replicas"), rapid.Int32Range(1, 8).Draw(t, "count")
+			one := gang(replicas, count, resources[profile.Draw(t, "wants")]).in(rapid.SampledFrom([]string{"all", "team"}).Draw(t, "queue"))
+			all = append(all, one.times(rapid.IntRange(1, 20).Draw(t, "copies"))...)
 		}
 		fleet, before := fleetOf(nodes...), make([]int, len(names))
 		for _, node := range nodes {
 			before[node.Profile]++
 		}
 		for i := range fleet.Profiles {
-			fleet.Profiles[i].Min, fleet.Profiles[i].Max = rapid.IntRange(0, before[i]).Draw(t, "min"), rapid.IntRange(before[i], 8).Draw(t, "max")
+			fleet.Profiles[i].Min = rapid.IntRange(0, before[i]).Draw(t, "min")
+			fleet.Profiles[i].Max = rapid.IntRange(before[i], 8).Draw(t, "max")
 		}
-		changes, counts := planner.Plan(fleet, line(all), now), slices.Clone(before)
-		g.Expect(planner.Plan(fleet, line(all), now)).To(Equal(changes), "it changed its arguments")
+		changes, counts := planner.Plan(fleet, pending(all), now), slices.Clone(before)
+		g.Expect(planner.Plan(fleet, pending(all), now)).To(Equal(changes), "it changed its arguments")
 		for _, change := range changes {
 			i := slices.IndexFunc(fleet.Nodes, func(node planner.Node) bool { return node.Name == change.Node })
 			g.Expect(nodes[i].Options).NotTo(BeEmpty(), "it took a node that is busy, or took one twice")
