@@ -137,7 +137,8 @@ func TestEverySampleGetsWhatItsCommentSays(t *testing.T) {
 			continue // It asks for no GPUs. The demo runs it.
 		}
 		only := decoded[[]answer](t, execute("", "explain", "--nodes", demoFleet, "--nodes", file, "-f", file, "-o", "json"))[0]
-		if got[filepath.Base(file)] = []any{only.Reason}; only.Choice != nil {
+		got[filepath.Base(file)] = []any{only.Reason}
+		if only.Choice != nil {
 			got[filepath.Base(file)] = []any{int(only.Choice.Count), only.Choice.VRAMPerGPU}
 		}
 	}

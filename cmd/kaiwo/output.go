@@ -28,7 +28,8 @@ func (f *format) String() string { return string(*f) }
 func (*format) Type() string     { return "FORMAT" }
 
 func (f *format) Set(value string) error {
-	if *f = format(value); *f != asTable && *f != asJSON && *f != asYAML {
+	*f = format(value)
+	if *f != asTable && *f != asJSON && *f != asYAML {
 		return errors.New("must be table, json or yaml")
 	}
 	return nil

@@ -76,7 +76,8 @@ func (c cluster) timeCreates(clients, count int, build func() client.Object) []t
 	return took
 }
 
-// compare lets the sides take turns at going first, so that a change in the machine's load falls on both.
+// compare times Kaiwo and a baseline over several rounds, and reports their ratios. The two take turns at going first, so that a
+// change in the machine's load falls on both.
 func compare(b *testing.B, rounds int, kaiwo, baseline func() []time.Duration) {
 	b.Helper()
 	var ours, theirs []time.Duration

@@ -72,12 +72,13 @@ func BenchmarkRepartition(b *testing.B) {
 	b.ReportMetric(slices.Max(shares).Seconds(), "s-own-max")
 }
 
-// outage is when a watcher saw each turn of a node's time out of service.
+// outage has the times at which a watcher saw each step of one node's re-partition.
 type outage struct {
 	cordoned, tainted, emptied, triggered, applied, untainted, published, uncordoned time.Time
 }
 
-// ownShare is all but the waits for the old pods to go, for DCM's result, and for the new pods to be ready and publish.
+// ownShare is Kaiwo's part of the time out of service: all but the waits for the old pods to go, for DCM's result, and for the new
+// pods to be ready and publish.
 func (o outage) ownShare() time.Duration {
 	return o.uncordoned.Sub(o.cordoned) - o.emptied.Sub(o.tainted) - o.applied.Sub(o.triggered) - o.published.Sub(o.untainted)
 }

@@ -33,7 +33,7 @@ const (
 	conditionalNamespace = "by-conditional-stand-in"
 )
 
-// standIn asks the operator once, and gives that answer ever after.
+// standIn is the baseline webhook. It asks the operator once and repeats that answer, so it costs only the round trip.
 type standIn struct {
 	operator    *http.Client
 	operatorURL string
@@ -77,7 +77,7 @@ func (s *standIn) learn(first *http.Request, body []byte) error {
 	return nil
 }
 
-// installStandIn gives it the Jobs of two namespaces.
+// installStandIn registers the baseline webhook for the Jobs of two namespaces.
 func (c cluster) installStandIn(b *testing.B) {
 	b.Helper()
 	ours := &admissionv1.MutatingWebhookConfiguration{}

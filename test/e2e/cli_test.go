@@ -56,7 +56,7 @@ var _ = Describe("The command line", func() {
 			fleet.MI300X("large-2").Node(), fleet.MI300XCPX("split").Node())
 	})
 
-	It("explains every sample once it runs, and gives the same stock from a saved cluster", func(ctx context.Context) {
+	It("explains every sample once it runs, and gives the same pools from a saved cluster", func(ctx context.Context) {
 		Kubectl(ctx, "apply", "-f", samples)
 		for _, name := range []string{"kaiwojob/train", "kaiwojob/finetune", "kaiwojob/experiment", "kaiwoservice/chat", "pod/notebook"} {
 			await(ctx, name, "condition=Ready")
@@ -131,11 +131,11 @@ var _ = Describe("The command line", func() {
 	})
 
 	It("tells someone who may not list nodes how to work offline", func(ctx context.Context) {
-		Expect(cli(ctx, "gpus", "--as=stranger")).To(And(answers(2), HaveField("Stderr", ContainSubstring("to pass as --nodes"))))
+		Expect(cli(ctx, "gpus", "--as=nobody")).To(And(answers(2), HaveField("Stderr", ContainSubstring("to pass as --nodes"))))
 	})
 
 	It("uses the settings that the operator's Deployment mounts, and the defaults without one", func(ctx context.Context) {
-		operator := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "kaiwo-system", Name: "kaiwo-operator"}}
+		operator := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: OperatorNamespace, Name: "kaiwo-operator"}}
 		Expect(Latest(ctx, operator)()).Error().NotTo(HaveOccurred())
 		mounted := &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Namespace: operator.Namespace, Name: operator.Spec.Template.Spec.Volumes[0].ConfigMap.Name},

@@ -27,7 +27,7 @@ var _ = Describe("Nodes with Dynamic Resource Allocation", func() {
 		return Kubectl(ctx, "get", "workloads", "-o", "jsonpath={..message}")
 	}
 
-	It("give a job a claim for two devices; of three jobs on two nodes, one waits in the queue", func(ctx context.Context) {
+	It("give a job a claim for two devices; of three jobs on two nodes, one waits in the queue", Slow, func(ctx context.Context) {
 		AddDRANodes(ctx, fleet.PublishedB60s("a", 2), fleet.PublishedB60s("b", 2))
 		Expect(Kubectl(ctx, "get", "resourceflavors", "-o", "jsonpath={.items[*].metadata.name} {..topologyName}")).
 			To(Equal("dra-b60-2x24gi-64c-256gi "))
@@ -78,7 +78,7 @@ var _ = Describe("Nodes with Dynamic Resource Allocation", func() {
 		Eventually(ctx, Latest(ctx, second)).Should(BeRunning())
 	})
 
-	It("warn of a job that Kueue saw before its template, and release it only with the admin's leave", func(ctx context.Context) {
+	It("warn of a job that Kueue saw before its template, and release it only if the settings allow that", func(ctx context.Context) {
 		AddDRANodes(ctx, fleet.PublishedB60s("a", 2))
 		first := RunJob(ctx, "first", "gpuResources: {vendor: intel}")
 		Expect(Box.StopOperator(ctx)).To(Succeed())
@@ -110,7 +110,7 @@ var _ = Describe("Nodes with Dynamic Resource Allocation", func() {
 		Eventually(ctx, AllocatedNodes).Should(ConsistOf("mig mig", "mig mig mig"))
 	})
 
-	It("serve annotated objects, and leave a template that is not Kaiwo's", func(ctx context.Context) {
+	It("serve annotated objects, and leave a template that is not Kaiwo's", Slow, func(ctx context.Context) {
 		AddDRANodes(ctx, fleet.PublishedB60s("a", 2), fleet.PublishedMIG("many", 56))
 		deployment := func(request, labels string) string {
 			return fmt.Sprintf(`# YAML
@@ -154,7 +154,7 @@ var _ = Describe("Nodes with Dynamic Resource Allocation", func() {
 		Expect(Kubectl(ctx, "get", "resourceflavors", "-o", "jsonpath={.items[*].metadata.name}")).To(Equal("dra-b60-2x24gi-64c-256gi"))
 	})
 
-	It("show in kaiwo gpus with a stranger's claim and a node of two types, and in kaiwo doctor with Kueue's settings",
+	It("show in kaiwo gpus with a user's own ResourceClaim and a node of two types, and in kaiwo doctor with Kueue's settings",
 		func(ctx context.Context) {
 			AddDRANodes(ctx, fleet.PublishedB60s("a", 2))
 			Expect(K8s.Create(ctx,

@@ -227,7 +227,7 @@ spec:
 			Expect(Kubectl(ctx, "get", "workloads", "-o", "jsonpath={..ownerReferences[*].uid}")).To(BeEquivalentTo(job.Status.Child.UID))
 		})
 
-		It("leaves a stranger's Job of the same name alone", func(ctx context.Context) {
+		It("leaves someone else's Job of the same name alone", func(ctx context.Context) {
 			Kubectl(ctx, "create", "job", "train", "--image", "theirs")
 			job := SubmitJob(ctx, "train", "gpus: 1")
 			Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StateError, "NameTaken"))

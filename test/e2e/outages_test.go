@@ -19,7 +19,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
 
-var _ = Describe("Under faults", Slow, func() {
+var _ = Describe("Through outages", Slow, func() {
 	It("a stream of jobs loses none and runs none twice, and every object is repaired", func(ctx context.Context) {
 		const flavor = "mi300a-8x128gi-128c-1536gi"
 		AddNodes(ctx, fleet.MI300A("small").Node(), fleet.MI300X("big").Node())
@@ -29,7 +29,7 @@ var _ = Describe("Under faults", Slow, func() {
 		By("rotating the certificate")
 		old, err := ServedCertificate(ctx)
 		Expect(err).NotTo(HaveOccurred())
-		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "kaiwo-system", Name: "kaiwo-webhook-server-cert"}}
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: OperatorNamespace, Name: "kaiwo-webhook-server-cert"}}
 		Edit(ctx, secret, func() { delete(secret.Data, corev1.TLSCertKey) })
 		Eventually(ctx, Latest(ctx, secret)).Should(HaveField("Data", HaveKey(corev1.TLSCertKey)))
 		jobs.AwaitProgress(ctx)

@@ -72,7 +72,7 @@ var _ = Describe("Ray", func() {
 		Expect(rayPods(ctx, "worker")).To(ConsistOf(RunOn("small", 3), RunOn("small", 3)))
 	})
 
-	It("starts a queued service when quota frees, and takes a new config, scale and image", func(ctx context.Context) {
+	It("starts a queued service when quota frees, and takes a new config, scale and image", Slow, func(ctx context.Context) {
 		AddNodes(ctx, fleet.MI300X("gpu").Node(), fleet.CPU("cpu").Node())
 		RunJob(ctx, "hog", "gpus: 8")
 		spec := func(application, image string) string {

@@ -29,7 +29,7 @@ var _ = Describe("A workload's field", func() {
 			BeIn(kaiwo.StateError, "TopologyLevelNotFound", keys.TopologyBlock, keys.TopologyRack, corev1.LabelHostname))
 	})
 
-	It("storage makes claims that go with the workload, and never mounts a stranger's", func(ctx context.Context) {
+	It("storage makes PVCs that go with the workload, and never mounts someone else's", func(ctx context.Context) {
 		AddNodes(ctx, fleet.MI300X("node").Node())
 		ApplyYAML(ctx,
 			"# YAML\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: train-hf}, "+
@@ -41,14 +41,14 @@ var _ = Describe("A workload's field", func() {
 		Kubectl(ctx, "delete", "pvc", "train-hf")
 		By("saying so while nothing provisions them")
 		Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StateStarting, "PodsNotStarting", "PersistentVolumeClaim"))
-		claims := func() string {
+		pvcs := func() string {
 			return Kubectl(ctx, "get", "pvc", "-o",
 				`jsonpath={range .items[*]}{.metadata.name} {.spec.resources.requests.storage} `+
 					`{.spec.storageClassName} {.spec.accessModes[0]};{end}`)
 		}
-		Expect(claims()).To(Equal("train-data 1Ti fast ReadWriteMany;train-hf 50Gi fast ReadWriteMany;"))
+		Expect(pvcs()).To(Equal("train-data 1Ti fast ReadWriteMany;train-hf 50Gi fast ReadWriteMany;"))
 		Kubectl(ctx, "delete", "kaiwojob", "train")
-		Eventually(claims).Should(BeEmpty())
+		Eventually(pvcs).Should(BeEmpty())
 	})
 
 	DescribeTable("is refused by name", func(ctx context.Context, kind, spec, want string) {

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// restartable is a process with the test of its readiness.
+// restartable is a process that a test can kill and start again, with the check that it is ready.
 type restartable struct {
 	*process
 
@@ -60,7 +60,7 @@ func (s *Sandbox) StartStandby(ctx context.Context) (err error) {
 	return standby.webhook.route(ctx, s.client)
 }
 
-// PromoteStandby is for after the first replica has ended.
+// PromoteStandby makes the second replica the one that the other methods act on. Call it after the first has ended.
 func (s *Sandbox) PromoteStandby() {
 	s.operator = s.standby
 }

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// applyKustomization installs Kaiwo and reads its Deployment, which gets no pods.
+// applyKustomization installs Kaiwo from config/default, reads its Deployment and scales that to zero.
 func (s *Sandbox) applyKustomization(ctx context.Context, source string, deployment *appsv1.Deployment) error {
 	if _, err := s.Kubectl(ctx, "apply", "--kustomize", filepath.Join(source, "config", "default")).Run(); err != nil {
 		return err
@@ -17,8 +17,8 @@ func (s *Sandbox) applyKustomization(ctx context.Context, source string, deploym
 	return update(ctx, s.client, deployment, func() { deployment.Spec.Replicas = new(int32(0)) })
 }
 
-// installChart installs Kaiwo and reads its Deployment. That keeps its simulated pods, since Helm would
-// take a change of replicas for a conflict.
+// installChart installs Kaiwo with Helm and reads its Deployment. The Deployment keeps its simulated pods, since Helm would take a
+// change of replicas for a conflict.
 func (s *Sandbox) installChart(ctx context.Context, source string, deployment *appsv1.Deployment) error {
 	bin, err := runBuildTool(ctx, s.programs.installer(), "helm")
 	if err != nil {

@@ -106,7 +106,7 @@ func (s *Sandbox) installKueueWebhooks(ctx context.Context, server webhookServer
 	return server.route(ctx, s.client)
 }
 
-// probeJob is admitted only when Kueue's webhooks answer.
+// probeJob returns a Job for a dry run, which succeeds only once Kueue's webhooks answer.
 func probeJob() *batchv1.Job {
 	return &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "probe"},

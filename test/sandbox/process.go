@@ -46,6 +46,7 @@ func (g *processGroup) start(program string, args ...string) (*process, error) {
 	return g.startWith(nil, program, args...)
 }
 
+// startWith is start with more environment variables.
 func (g *processGroup) startWith(environment []string, program string, args ...string) (*process, error) {
 	name := filepath.Base(program)
 	log, err := os.OpenFile(filepath.Join(g.logDir, name+".log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)

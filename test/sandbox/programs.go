@@ -64,7 +64,7 @@ func moduleDir(ctx context.Context, module string) (string, error) {
 	return runBuildTool(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module)
 }
 
-// runBuildTool returns a program's output and lets its progress messages through.
+// runBuildTool runs go or the tool installer and returns its output. Progress messages go to our standard error.
 func runBuildTool(ctx context.Context, program string, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, program, args...)
 	if !withRaceDetector() {

@@ -14,7 +14,7 @@ func withRaceDetector() bool {
 	return info != nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
-// checkForRaces reads the operator's log, since a race does not stop it.
+// checkForRaces fails if the race detector has reported in the operator's log. A race does not stop the operator.
 func (s *Sandbox) checkForRaces() error {
 	log, _ := os.ReadFile(s.path("logs", "kaiwo.log")) // There is none if the operator never started.
 	if i := bytes.Index(log, []byte("WARNING: DATA RACE")); i >= 0 {

@@ -17,7 +17,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
 
-// JobStream submits KaiwoJobs that end at once, as a user would: each until it is accepted.
+// JobStream submits KaiwoJobs that end at once, and sends each again until it is accepted, as a user would.
 type JobStream struct {
 	Accepted, Refused atomic.Int32
 	Stop              func()

@@ -99,7 +99,7 @@ func Offer(name corev1.ResourceName, devices int64) types.GomegaMatcher {
 	}, Equal(devices))
 }
 
-// Offers are devices by resource name.
+// Offers are numbers of devices by resource name.
 type Offers = map[corev1.ResourceName]int64
 
 // ExpectQuota waits until a node is in service with these devices, and the default queue has as many. No other node may share its

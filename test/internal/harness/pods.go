@@ -52,7 +52,7 @@ func PodsEverMade(ctx context.Context) map[string]int {
 	return made
 }
 
-// RunOn matches a running pod that holds so many GPUs, over all its containers, on a node whose name starts so.
+// RunOn matches a running pod that holds so many AMD GPUs, over all its containers, on a node whose name has this prefix.
 func RunOn(node string, gpus int) types.GomegaMatcher {
 	return WithTransform(func(pod corev1.Pod) string {
 		held := resourcehelper.PodRequests(&pod, resourcehelper.PodResourcesOptions{})[fleet.GPU]
@@ -60,7 +60,7 @@ func RunOn(node string, gpus int) types.GomegaMatcher {
 	}, HavePrefix("Running with %d on %s", gpus, node))
 }
 
-// RunWith matches a running pod that has just these devices, on this node.
+// RunWith matches a running pod on this node that requests so many of one device, and no other device.
 func RunWith(count string, name corev1.ResourceName, node string) OmegaMatcher {
 	return WithTransform(func(pod corev1.Pod) string {
 		devices, _ := inventory.Requests(&pod.Spec)

@@ -103,11 +103,11 @@ func up(ctx context.Context, options sandbox.Options) error {
 
 // serve runs a sandbox until it is interrupted.
 func serve(ctx context.Context, options sandbox.Options) (err error) {
-	claim, err := claimDir(options.Dir)
+	lock, err := lockDir(options.Dir)
 	if err != nil {
 		return err
 	}
-	defer claim.Close()
+	defer lock.Close()
 	box, err := sandbox.Start(ctx, options)
 	if err != nil {
 		return err

@@ -13,8 +13,8 @@ import (
 // The owner of a sandbox keeps this file locked for as long as it lives, so a stale process id is never signalled.
 const pidFile = "pid"
 
-// claimDir records this process as the owner of the sandbox in dir, until the result is closed.
-func claimDir(dir string) (io.Closer, error) {
+// lockDir records this process as the owner of the sandbox in dir, until the result is closed.
+func lockDir(dir string) (io.Closer, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}

@@ -76,7 +76,8 @@ func checkTypes(saved manifest.Object) error {
 func FromCluster(object *unstructured.Unstructured) (Subject, error) {
 	object.SetManagedFields(nil)
 	s := Subject{object: object}
-	if s.workload, _ = emptyWorkload(object.GetKind()); s.workload == nil {
+	s.workload, _ = emptyWorkload(object.GetKind())
+	if s.workload == nil {
 		return s, nil
 	}
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, s.workload); err != nil {
