@@ -192,7 +192,8 @@ func TestRandomDemandKeepsTheBoundsAndSettles(t *testing.T) {
 		var all []work
 		for range rapid.IntRange(0, 6).Draw(t, "kinds of work") {
 			replicas, count := rapid.Int64Range(1, 3).Draw(t, "replicas"), rapid.Int32Range(1, 8).Draw(t, "count")
-			one := gang(replicas, count, resources[profile.Draw(t, "wants")]).in(rapid.SampledFrom([]string{"all", "team"}).Draw(t, "queue"))
+			one := gang(replicas, count, resources[profile.Draw(t, "wants")])
+			one = one.in(rapid.SampledFrom([]string{"all", "team"}).Draw(t, "queue"))
 			all = append(all, one.times(rapid.IntRange(1, 20).Draw(t, "copies"))...)
 		}
 		fleet, before := fleetOf(nodes...), make([]int, len(names))

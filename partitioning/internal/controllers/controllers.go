@@ -42,7 +42,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, o Options) error {
 		return err
 	}
 	reporter := report.Reporter{Client: cached, Recorder: o.Recorder, Clock: o.Clock}
-	plans := &plan.Controller{Client: cached, Reporter: reporter, Inspector: resolver.Inspector}
+	plans := &plan.Controller{Client: cached, Live: live, Reporter: reporter, Inspector: resolver.Inspector}
 	policies := &policy.Controller{Client: cached, Reporter: reporter, Resolver: resolver, Snapshot: o.Snapshot, Clock: o.Clock}
 	nodes := &node.Controller{
 		Client: cached, Live: live, Reporter: reporter, Resolver: resolver, Clock: o.Clock,

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/dcm"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/mig"
@@ -21,6 +22,11 @@ var ResultEvents = dcm.Events
 // Of returns the manager that applies a target.
 func Of(target *infra.Target) driver.Manager {
 	return All[max(0, slices.IndexFunc(All, func(m driver.Manager) bool { return m.Name == target.Driver }))]
+}
+
+// OfNode returns the manager for the vendor in a node's flavor labels. If that vendor has none, it returns the first.
+func OfNode(node *corev1.Node) driver.Manager {
+	return All[max(0, slices.IndexFunc(All, func(m driver.Manager) bool { return string(m.Vendor) == node.Labels[keys.NodeVendor] }))]
 }
 
 // Taints returns the taints that the managers need on a node while they work.

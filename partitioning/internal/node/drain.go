@@ -115,8 +115,8 @@ func (p *pass) checkIdle(ctx context.Context, pods []corev1.Pod) error {
 	if h, _ := state.HoldOn(p.node); p.np.Spec.PolicyRef == nil || h.Touched {
 		return nil
 	}
-	user, err := occupancy.CachedUser(ctx, p.Client, p.node)
 	manager := managers.Of(p.np.Status.Target)
+	user, err := occupancy.CachedUser(ctx, p.Client, p.node, manager)
 	if i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return occupancy.KeepsBusy(&pod, manager) }); i >= 0 {
 		user = "Pod " + driver.NameOf(&pods[i])
 	}

@@ -2,32 +2,93 @@ package node
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/state"
 )
 
-// checkKueueCanMove returns an obstacle if a drain would evict Kueue, and no other node could run it.
-// Kueue's webhooks fail closed, so without Kueue no pod could start, not even the manager's or the device plugin's.
-func (p *pass) checkKueueCanMove(ctx context.Context, leaving []corev1.Pod) error {
-	i := slices.IndexFunc(leaving, func(pod corev1.Pod) bool { return pod.Labels["app.kubernetes.io/name"] == "kueue" })
-	if i < 0 {
-		return nil
+// Kueue's webhooks fail closed, so while Kueue is down no pod can start, not even the manager's or the device plugin's.
+// A rollout that left Kueue without a node could therefore never finish.
+
+// checkKueueKeepsANode returns an obstacle if taking this node out of service would leave Kueue nowhere to run.
+// evicted are the pods that the drain would move. The answer holds only while the slot lock is held.
+func (p *pass) checkKueueKeepsANode(ctx context.Context, evicted []corev1.Pod) error {
+	pod, err := p.kueuePodInNeed(ctx, evicted)
+	if pod == nil {
+		return err
 	}
 	var nodes corev1.NodeList
 	if err := p.Client.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool {
-		_, barred := driver.Untolerated(&leaving[i].Spec, node.Spec.Taints...)
-		return node.Name != p.node.Name && flavors.Usable(&node) && !barred && driver.Selects(&leaving[i].Spec, &node)
-	}) {
-		return nil
+	response := driver.Wait
+	for i := range nodes.Items {
+		node := &nodes.Items[i]
+		if node.Name == p.node.Name || !driver.Selects(&pod.Spec, node) {
+			continue
+		}
+		if canRunOn(pod, node) {
+			// The cache may not yet show a hold that another worker has just taken.
+			if node, err = getNode(ctx, p.Live, node.Name); err != nil || node != nil && canRunOn(pod, node) {
+				return err
+			}
+		}
+		if _, held := state.HoldOn(node); held {
+			// That node's rollout may take longer than our own timeout, and we can go on once it is back.
+			response = driver.Yield
+		}
 	}
-	return driver.Wait.Because("KueueHasNoOtherNode",
-		"Kueue's pod %s has no other node to run on, and no pod could start without it. Give it one.", driver.NameOf(&leaving[i]))
+	return response.Because("KueueHasNoOtherNode",
+		"Kueue's pod %s has no other node to run on, and no pod could start without it. Give it one.", driver.NameOf(pod))
+}
+
+// kueuePodInNeed returns a pod of Kueue that would need another node if this one went out of service, or nil. That is one that the
+// drain would evict. It is also one that could move here and is losing its own node, unless Kueue has a further pod that stays.
+func (p *pass) kueuePodInNeed(ctx context.Context, evicted []corev1.Pod) (*corev1.Pod, error) {
+	kueueLabels := labels.Set{"app.kubernetes.io/name": "kueue"}
+	isKueue := func(pod corev1.Pod) bool { return kueueLabels.AsSelector().Matches(labels.Set(pod.Labels)) }
+	if i := slices.IndexFunc(evicted, isKueue); i >= 0 {
+		return &evicted[i], nil
+	}
+	var pods corev1.PodList
+	if err := p.Live.List(ctx, &pods, client.MatchingLabels(kueueLabels)); err != nil {
+		return nil, fmt.Errorf("listing Kueue's pods: %w", err)
+	}
+	var inNeed *corev1.Pod
+	for i := range pods.Items {
+		pod := &pods.Items[i]
+		if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+			continue
+		}
+		if moving, err := p.isMoving(ctx, pod); err != nil || !moving {
+			return nil, err
+		}
+		if canRunOn(pod, p.node) {
+			inNeed = pod
+		}
+	}
+	return inNeed, nil
+}
+
+// isMoving says whether a pod has no node, is terminating, or is on a node whose drain has yet to finish.
+func (p *pass) isMoving(ctx context.Context, pod *corev1.Pod) (bool, error) {
+	if pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil {
+		return true, nil
+	}
+	node, err := getNode(ctx, p.Live, pod.Spec.NodeName)
+	h, held := state.HoldOn(node)
+	return held && !h.Touched, err
+}
+
+// canRunOn says whether a node is in service, and the pod's selector, affinity and tolerations allow it.
+func canRunOn(pod *corev1.Pod, node *corev1.Node) bool {
+	_, barred := driver.Untolerated(&pod.Spec, node.Spec.Taints...)
+	return flavors.Usable(node) && !barred && driver.Selects(&pod.Spec, node)
 }

@@ -59,13 +59,13 @@ func (p *pass) preflight(ctx context.Context) error {
 		return err
 	}
 	status.Warnings = append(status.Warnings, occupants.Warnings(resolution.Target)...)
-	if err := p.checkKueueCanMove(ctx, occupants.Services); err != nil {
-		return err
-	}
 	if p.np.Spec.DryRun {
+		if err := p.checkKueueKeepsANode(ctx, occupants.Services); err != nil {
+			return err
+		}
 		return p.dryRunDrain(ctx, occupants)
 	}
-	if err := p.takeSlot(ctx, resolution.Unstaged && !hasLayout); err != nil {
+	if err := p.takeSlot(ctx, occupants, resolution.Unstaged && !hasLayout); err != nil {
 		return err
 	}
 	if hasLayout {

@@ -16,6 +16,7 @@ import (
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/occupancy"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/report"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/state"
 )
@@ -42,10 +43,13 @@ func (c *Controller) reader(from source) client.Reader {
 
 // takeSlot counts the slots once more and, if one is free, holds the node: it cordons it, and freezes its flavor labels.
 // If mustStage is set, it first makes the profile known to the manager.
-func (p *pass) takeSlot(ctx context.Context, mustStage bool) error {
+func (p *pass) takeSlot(ctx context.Context, occupants occupancy.Occupants, mustStage bool) error {
 	p.slotLock.Lock()
 	defer p.slotLock.Unlock()
 	if err := p.checkSlot(ctx, fromAPIServer); err != nil {
+		return err
+	}
+	if err := p.checkKueueKeepsANode(ctx, occupants.Services); err != nil {
 		return err
 	}
 	var latest infra.NodePartitioning

@@ -13,47 +13,57 @@ import (
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/managers"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/watches"
 )
 
-// byWork indexes the pods that are work by their node, and admitted Workloads by the hostnames that Kueue gave them.
+// byWork indexes admitted Workloads by the hostnames that Kueue gave them, and pods by the node that they keep busy.
+// Since that depends on the node's manager, a pod has the value <manager>/<node> for each manager for which it does.
 const byWork = "work"
 
 // AddIndexes adds the cache indexes that CachedUser and driver.PodsOn need.
 func AddIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 	return errors.Join(
 		watches.Index(ctx, indexer, &corev1.Pod{}, driver.ByNode, func(pod *corev1.Pod) string { return pod.Spec.NodeName }),
-		watches.Index(ctx, indexer, &corev1.Pod{}, byWork, func(pod *corev1.Pod) string {
-			if !isWork(pod) {
-				return ""
-			}
-			return pod.Spec.NodeName
-		}),
+		indexer.IndexField(ctx, &corev1.Pod{}, byWork, busyKeys),
 		indexer.IndexField(ctx, &kueue.Workload{}, byWork, assignedHosts),
 	)
 }
 
-// KeepsBusy says whether a pod keeps its node from being idle, if the node's GPUs are this manager's.
-// A policy changes only idle nodes, so it never evicts such a pod.
-func KeepsBusy(pod *corev1.Pod, manager driver.Manager) bool {
-	return isWork(pod) || manager.Reaches != nil && driver.DaemonSetOf(pod) == "" && manager.Reaches(pod)
+func busyKey(manager driver.Manager, node string) string {
+	return manager.Name + "/" + node
 }
 
-func isWork(pod *corev1.Pod) bool {
+func busyKeys(object client.Object) []string {
+	pod, _ := object.(*corev1.Pod)
+	var values []string
+	for _, manager := range managers.All {
+		if pod.Spec.NodeName != "" && KeepsBusy(pod, manager) {
+			values = append(values, busyKey(manager, pod.Spec.NodeName))
+		}
+	}
+	return values
+}
+
+// KeepsBusy says whether a pod keeps its node from being idle, if the node's GPUs are this manager's.
+// A policy changes only idle nodes, so it never evicts such a pod. The answer is the same for a cached pod as for a live one.
+func KeepsBusy(pod *corev1.Pod, manager driver.Manager) bool {
 	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
 		return false
 	}
 	queued := pod.Labels[keys.RunID] != "" || pod.Labels[keys.KueuePodSet] != ""
-	return requestsDevices(pod) || queued || whyBatch(pod) != "" && !isStatic(pod)
+	isBatch := whyBatch(pod) != "" && !isStatic(pod)
+	reachesGPUs := manager.Reaches != nil && driver.DaemonSetOf(pod) == "" && manager.Reaches(pod)
+	return requestsDevices(pod) || queued || isBatch || reachesGPUs
 }
 
 // CachedUser names a pod or an admitted Workload that keeps a node from being idle, or returns "" if the cache has none.
-func CachedUser(ctx context.Context, cached client.Reader, node *corev1.Node) (string, error) {
+func CachedUser(ctx context.Context, cached client.Reader, node *corev1.Node, manager driver.Manager) (string, error) {
 	first := func(list client.ObjectList, key string) error {
 		return cached.List(ctx, list, client.MatchingFields{byWork: key}, client.Limit(1), client.UnsafeDisableDeepCopy)
 	}
 	var pods corev1.PodList
-	if err := first(&pods, node.Name); err != nil {
+	if err := first(&pods, busyKey(manager, node.Name)); err != nil {
 		return "", err
 	}
 	if len(pods.Items) > 0 {

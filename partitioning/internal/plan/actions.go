@@ -22,6 +22,8 @@ const (
 	// wait counts the node as pending, because its NodePartitioning cannot be made yet.
 	wait
 	create
+	// adopt makes the plan the owner of an orphan. A later pass then treats it as any other.
+	adopt
 	update
 	// updateForce passes drain.force on to a node that is draining. It is the only edit that reaches a node that has started.
 	updateForce
@@ -39,6 +41,8 @@ func (in inputs) actionFor(s selection.Selection, node string, np *infra.NodePar
 		return wait
 	case np == nil:
 		return create
+	case !metav1.IsControlledBy(np, s.Plan):
+		return adopt
 	case np.Status.Phase == infra.NodeDraining && np.Spec.Drain.Force != s.Plan.Spec.Drain.Force:
 		return updateForce
 	case np.Status.Phase.Active() || state.RollingBack(np) || s.Invalid != "":
@@ -117,14 +121,22 @@ func (in inputs) wantedSpec(s selection.Selection, node string, existing *infra.
 func (in inputs) newNodePartitioning(plan *infra.PartitioningPlan, spec infra.NodeSpec) *infra.NodePartitioning {
 	name := plan.Name + "-" + spec.NodeName
 	other := in.nps[name]
-	if len(name) > validation.DNS1123SubdomainMaxLength || other != nil && other.Spec.PlanRef != spec.PlanRef {
+	if len(name) > validation.DNS1123SubdomainMaxLength || other != nil && !madeFor(other, plan) {
 		name = state.NamePrefix(name) + "-" + state.ShortHash(plan.Name+"/"+spec.NodeName)
 	}
 	return &infra.NodePartitioning{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: name, Labels: map[string]string{keys.Plan: plan.Name},
-			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(plan, infra.GroupVersion.WithKind("PartitioningPlan"))},
+			Name: name, Labels: map[string]string{keys.Plan: plan.Name}, OwnerReferences: []metav1.OwnerReference{ownerReference(plan)},
 		},
 		Spec: spec,
 	}
+}
+
+// madeFor says whether Kaiwo made a NodePartitioning for a plan of this name, which need not be this very plan.
+func madeFor(np *infra.NodePartitioning, plan *infra.PartitioningPlan) bool {
+	return np.Spec.PlanRef.Name == plan.Name && np.Labels[keys.Plan] == plan.Name
+}
+
+func ownerReference(plan *infra.PartitioningPlan) metav1.OwnerReference {
+	return *metav1.NewControllerRef(plan, infra.GroupVersion.WithKind("PartitioningPlan"))
 }

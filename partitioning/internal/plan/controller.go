@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -31,7 +32,9 @@ import (
 
 // Controller reconciles all plans in one pass, since the nodes that one gets depend on the others.
 type Controller struct {
+	// Client reads from the cache, and Live from the API server.
 	Client    client.Client
+	Live      client.Reader
 	Reporter  report.Reporter
 	Inspector *inspect.Inspector
 }
@@ -95,13 +98,11 @@ func isStale(err error) bool {
 }
 
 // reconcilePlan brings a plan's NodePartitionings up to date, and writes its status last.
-// The order matters: no node starts until the status shows the plan's generation, so none starts with an outdated spec.
+// If the API server refuses the write for one node, the other nodes still get theirs, and the status names the refusal.
 func (c *Controller) reconcilePlan(ctx context.Context, in inputs, s selection.Selection) error {
-	existing := map[string]*infra.NodePartitioning{}
-	for _, np := range in.nps {
-		if metav1.IsControlledBy(np, s.Plan) {
-			existing[np.Spec.NodeName] = np
-		}
+	existing, err := c.ownedBy(ctx, in, s.Plan)
+	if err != nil {
+		return err
 	}
 	names := slices.Concat(slices.Collect(maps.Keys(existing)), slices.Collect(maps.Keys(s.Matches)))
 	slices.Sort(names)
@@ -110,34 +111,73 @@ func (c *Controller) reconcilePlan(ctx context.Context, in inputs, s selection.S
 	for _, name := range slices.Compact(names) {
 		np := existing[name]
 		wanted := in.wantedSpec(s, name, np)
-		var err error
-		switch in.actionFor(s, name, np, wanted) {
-		case keep:
+		next := in.actionFor(s, name, np, wanted)
+		if next == keep || next == adopt || next == updateForce {
 			t.count(np)
-		case wait:
+		} else if next != remove {
 			t.Pending++
-		case create:
-			t.Pending++
-			err = client.IgnoreAlreadyExists(c.Client.Create(ctx, in.newNodePartitioning(s.Plan, *wanted)))
-		case update:
-			t.Pending++
-			updated := np.DeepCopy()
-			updated.Spec = *wanted
-			err = c.Client.Update(ctx, updated)
-		case updateForce:
-			t.count(np)
-			updated := np.DeepCopy()
-			updated.Spec.Drain.Force = s.Plan.Spec.Drain.Force
-			err = c.Client.Update(ctx, updated)
-		case replace:
-			t.Pending++
-			fallthrough
-		case remove:
-			err = c.Client.Delete(ctx, np, client.Preconditions{UID: &np.UID, ResourceVersion: &np.ResourceVersion})
+		}
+		err := c.carryOut(ctx, in, s.Plan, next, np, wanted)
+		if isStale(err) {
+			return err
 		}
 		if err != nil {
-			return fmt.Errorf("node %s: %w", name, err)
+			t.refusals = append(t.refusals, fmt.Errorf("node %s: %w", name, err))
+		}
+		// A node that has not started could do so with the old spec, if its write failed or if it is only being adopted.
+		t.outdated = t.outdated || np != nil && state.NotStarted(np) && (err != nil || next == adopt)
+	}
+	if err := c.saveStatus(ctx, in, s, t); err != nil {
+		return err
+	}
+	return errors.Join(t.refusals...)
+}
+
+// carryOut makes the write that an action calls for, if any.
+func (c *Controller) carryOut(
+	ctx context.Context, in inputs, plan *infra.PartitioningPlan, next action, np *infra.NodePartitioning, wanted *infra.NodeSpec,
+) error {
+	switch next {
+	case create:
+		return client.IgnoreAlreadyExists(c.Client.Create(ctx, in.newNodePartitioning(plan, *wanted)))
+	case adopt:
+		adopted := np.DeepCopy()
+		adopted.OwnerReferences = append(adopted.OwnerReferences, ownerReference(plan))
+		return c.Client.Update(ctx, adopted)
+	case update:
+		updated := np.DeepCopy()
+		updated.Spec = *wanted
+		return c.Client.Update(ctx, updated)
+	case updateForce:
+		updated := np.DeepCopy()
+		updated.Spec.Drain.Force = plan.Spec.Drain.Force
+		return c.Client.Update(ctx, updated)
+	case replace, remove:
+		return c.Client.Delete(ctx, np, client.Preconditions{UID: &np.UID, ResourceVersion: &np.ResourceVersion})
+	default:
+		return nil
+	}
+}
+
+// ownedBy returns a plan's NodePartitionings by node name. These include the orphans that an earlier plan
+// of its name left behind when it was deleted with --cascade=orphan, which this one adopts.
+func (c *Controller) ownedBy(ctx context.Context, in inputs, plan *infra.PartitioningPlan) (map[string]*infra.NodePartitioning, error) {
+	owned := map[string]*infra.NodePartitioning{}
+	for _, np := range in.nps {
+		if metav1.IsControlledBy(np, plan) {
+			owned[np.Spec.NodeName] = np
+		} else if madeFor(np, plan) && metav1.GetControllerOf(np) == nil && np.DeletionTimestamp == nil {
+			// The cache may show the orphan before it shows that this very plan is the one being deleted.
+			var live infra.PartitioningPlan
+			if err := c.Live.Get(ctx, client.ObjectKeyFromObject(plan), &live); err != nil {
+				return nil, err
+			}
+			if live.UID != plan.UID || live.DeletionTimestamp != nil {
+				plans := schema.GroupResource{Resource: "partitioningplans"}
+				return nil, apierrors.NewConflict(plans, plan.Name, errors.New("the cache is behind"))
+			}
+			owned[np.Spec.NodeName] = np
 		}
 	}
-	return c.saveStatus(ctx, in, s, t)
+	return owned, nil
 }

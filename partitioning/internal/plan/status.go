@@ -23,6 +23,10 @@ type tally struct {
 	failedNodes, driftedNodes []string
 	// firstFailure is the message of the first of failedNodes.
 	firstFailure string
+	// refusals are the writes that the API server refused in this pass.
+	refusals []error
+	// outdated is set if a NodePartitioning that has not started may still have the spec of an earlier generation of the plan.
+	outdated bool
 }
 
 func (t *tally) count(np *infra.NodePartitioning) {
@@ -71,6 +75,8 @@ func (c *Controller) saveStatus(ctx context.Context, in inputs, s selection.Sele
 	switch {
 	case s.Invalid != "":
 		reason, message = "InvalidSelector", s.Invalid
+	case len(t.refusals) > 0:
+		reason, message = "WriteRefused", fmt.Sprintf("Not every NodePartitioning could be written: %v", t.refusals[0])
 	case notFound != "":
 		reason, message = infra.ConditionProfileNotFound, notFound
 	case t.Failed > 0:
@@ -90,7 +96,11 @@ func (c *Controller) saveStatus(ctx context.Context, in inputs, s selection.Sele
 		phase, reason, message = infra.PlanProgressing, "Progressing", progress
 	}
 	c.Reporter.SetCondition(&plan.Status.Conditions, plan.Generation, infra.ConditionReady, phase == infra.PlanCompleted, reason, message)
-	plan.Status.Phase, plan.Status.Summary, plan.Status.ObservedGeneration = phase, t.Summary, plan.Generation
+	plan.Status.Phase, plan.Status.Summary = phase, t.Summary
+	// No node starts until the status shows the plan's generation, so none starts with an outdated spec.
+	if !t.outdated {
+		plan.Status.ObservedGeneration = plan.Generation
+	}
 
 	if equality.Semantic.DeepEqual(*before, plan.Status) {
 		return nil

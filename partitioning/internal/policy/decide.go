@@ -86,7 +86,7 @@ func (p *pass) confirmPredictions(ctx context.Context, changes []planner.Change)
 func (p *pass) changeableMembers(ctx context.Context) (sets.Set[string], error) {
 	changeable := sets.New[string]()
 	for _, m := range p.members {
-		user, err := occupancy.CachedUser(ctx, p.Client, m.Node)
+		user, err := occupancy.CachedUser(ctx, p.Client, m.Node, managers.OfNode(m.Node))
 		if err != nil {
 			return nil, err
 		}

@@ -21,7 +21,8 @@ func TestHashesNeverChange(t *testing.T) {
 		want string
 	}{
 		{infra.ProfileSpec{ProfileName: "cpx"}, "a1b5b4de37b6"},
-		{infra.ProfileSpec{DCMProfileName: "cpx", DisplayName: "a", Description: "b", TargetSelector: &metav1.LabelSelector{}}, "a1b5b4de37b6"},
+		{infra.ProfileSpec{DCMProfileName: "cpx", DisplayName: "a", Description: "b"}, "a1b5b4de37b6"},
+		{infra.ProfileSpec{ProfileName: "cpx", TargetSelector: &metav1.LabelSelector{}}, "a1b5b4de37b6"},
 		{infra.ProfileSpec{ProfileName: "cpx", ExpectedResources: expecting("64")}, "bdecec3036a4"},
 		{infra.ProfileSpec{ProfileName: "cpx", ExpectedResources: expecting("64000m")}, "bdecec3036a4"},
 		{infra.ProfileSpec{AMD: &infra.AMDLayout{Compute: "CPX", Memory: "NPS4"}}, "26123a4e3f6f"},

@@ -1,0 +1,124 @@
+package policy_test
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	. "github.com/kaiwo-scheduling/kaiwo/partitioning/internal/clustertest" //nolint:revive // Its matchers read as Gomega's do.
+	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
+)
+
+func TestThreeFailuresInARowStopAPolicyUntilAnAdminSaysToGoOn(t *testing.T) {
+	run(t, 4, func(f *fixture) {
+		spec := &f.policy.Spec
+		spec.OnFailure, spec.Cooldown, spec.Timeouts.Verify = infra.Rollback, "1h", "10s"
+		for _, node := range f.nodes {
+			f.SetFaults(node, amd.PartitionsUnseen)
+		}
+		f.submit("small", 1, 1, true)
+		f.start()
+		f.Wait(90 * time.Second)
+		f.Expect(f.decisions()).To(HaveExactElements("gpu-0>split:Failed", "gpu-1>split:Failed", "gpu-2>split:Failed"))
+		f.Expect(f.policy).To(And(BePhase(infra.PolicyStopped), HaveReason("RepeatedFailures", "3 failures")))
+		for _, node := range f.nodes {
+			f.Expect(f.Get(node)).To(Serve(fleet.GPU, 8))
+			f.SetFaults(node)
+		}
+
+		f.Retry(f.nodes[0])
+		f.Expect(f.decisions()).To(And(HaveLen(4), ContainElements("gpu-0>split:Dismissed", HaveSuffix(">split:Succeeded"))))
+	})
+}
+
+func TestANodeThatFailedIsTriedLast(t *testing.T) {
+	run(t, 2, func(f *fixture) {
+		f.policy.Spec.OnFailure, f.policy.Spec.Timeouts.Verify = infra.Rollback, "10s"
+		f.SetFaults(f.nodes[0], amd.PartitionsUnseen)
+		small := f.submit("small", 1, 1, true)
+		f.start()
+		// The demand pauses until the failed node is past its cooldown, so that both nodes could be chosen.
+		f.Delete(small)
+		f.Wait(30 * time.Second)
+		f.Create(small)
+		f.Settle()
+		f.Expect(f.decisions()).To(HaveExactElements("gpu-0>split:Failed", "gpu-1>split:Succeeded"))
+	})
+}
+
+func TestAFailedNodeIsHeldUntilItsNodePartitioningIsDeleted(t *testing.T) {
+	run(t, 1, func(f *fixture) {
+		f.SetFaults(f.nodes[0], amd.UnsupportedMode)
+		f.submit("small", 1, 1, true)
+		f.start()
+		f.SetFaults(f.nodes[0])
+		f.Wait(time.Minute)
+		f.Expect(f.decisions()).To(ConsistOf("gpu-0>split:Failed"))
+		f.Expect(f.Get(f.nodes[0])).To(BeHeld())
+
+		f.Retry(f.nodes[0])
+		f.Expect(f.decisions()).To(HaveExactElements("gpu-0>split:Dismissed", "gpu-0>split:Succeeded"))
+		f.Expect(f.Get(f.nodes[0])).To(Serve(fleet.GPU, 64))
+	})
+}
+
+func TestANewPolicyGivesAFailedNodeOfItsNamesakeThePreviousProfile(t *testing.T) {
+	run(t, 1, func(f *fixture) {
+		f.SetFaults(f.nodes[0], amd.UnsupportedMode)
+		namesake, small := f.policy.DeepCopy(), f.submit("small", 1, 1, true)
+		f.start()
+		f.Delete(small, f.policy)
+		f.Settle()
+		f.policy = namesake
+		f.start()
+		f.Expect(f.decisions()).To(ConsistOf("gpu-0>whole:Succeeded"))
+		f.Expect(f.Get(f.nodes[0])).To(Serve(fleet.GPU, 8))
+	})
+}
+
+func TestAChangeOfADeletedNamesakeIsNotTakenForAFailure(t *testing.T) {
+	run(t, 1, func(f *fixture) {
+		f.SetFaults(f.nodes[0], amd.Busy)
+		namesake := f.policy.DeepCopy()
+		f.submit("small", 1, 1, true)
+		f.start()
+		f.Delete(f.policy)
+		f.policy = namesake
+		f.start()
+		f.Expect(f.NodePartitioning(f.nodes[0])).To(BePhase(infra.NodeApplying))
+		f.Expect(f.decisions()).To(BeEmpty())
+	})
+}
+
+func TestANodeThatAPlanLeftFailedIsNamedAndLeftAlone(t *testing.T) {
+	run(t, 2, func(f *fixture) {
+		f.SetFaults(f.nodes[0], amd.UnsupportedMode)
+		f.Delete(f.Apply(Named("cpx_nps1_all"), f.nodes[0]))
+		f.policy.Spec.Profiles[1].MinNodes = 1
+		f.start()
+		f.Expect(f.decisions()).To(ConsistOf("gpu-1>split:Succeeded"))
+		f.Expect(f.policy).To(BePhase(infra.PolicyActive, "Node gpu-0 is still held"))
+	})
+}
+
+func TestARollbackOutlastsTheSelectionOfItsNode(t *testing.T) {
+	run(t, 1, func(f *fixture) {
+		node := f.nodes[0]
+		f.policy.Spec.OnFailure, f.policy.Spec.Timeouts.Verify = infra.Rollback, "30s"
+		f.SetFaults(node, amd.PartitionsUnseen)
+		f.submit("small", 1, 1, true)
+		f.start()
+		// A node that is not ready keeps the rollback waiting in preflight.
+		f.Edit(node, func() { node.Status.Conditions = nil })
+		f.Wait(30 * time.Second)
+		f.Edit(f.policy, func() { f.policy.Spec.Selector.MatchLabels = map[string]string{"no": "node"} })
+		f.Settle()
+		f.Expect(f.Get(f.policy)).To(HaveReason("NoNodes"))
+		f.Expect(f.NodePartitioning(node)).To(And(
+			BePhase(infra.NodePending), HaveCondition(infra.ConditionRolledBack, "RollingBack"), HaveField("DeletionTimestamp", BeNil()),
+		))
+	})
+}
