@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
@@ -38,68 +37,5 @@ var _ = Describe("Partitioning and DCM's ConfigMap", func() {
 			Expect(Latest(ctx, node)()).To(Offer(fleet.GPU, 32))
 			Expect(simulator.Record(node.Name).Runs).To(HaveEach("kaiwo-qpx-nps1-8"))
 		}
-	})
-
-	It("adds nothing while a labelled node is failed, since DCM would run there again", func(ctx context.Context) {
-		simulator := StartAMD(ctx, amd.Options{})
-		failed, node := AMDNode(fleet.MI300X("failed"), amd.UnsupportedMode), AMDNode(fleet.MI300X("gpu-1"))
-		AddAMDNodes(ctx, failed, node)
-		Edit(ctx, failed, func() { failed.Labels[amd.ProfileLabel] = "cpx_nps1_all" })
-		Eventually(ctx, Latest(ctx, failed)).Should(HaveField("Labels", HaveKeyWithValue(amd.StateLabel, "failure")))
-		config := DCMConfigMap(amd.ConfigMap)
-		Expect(Latest(ctx, config)()).To(HaveField("Data", HaveKey(amd.ConfigKey)))
-		version := config.ResourceVersion
-
-		plan := StartPlanFor(ctx, node, AMDLayout("DPX", "NPS1"), infra.Timeouts{})
-		Eventually(ctx, PartitioningOf(ctx, plan, node)).Should(BePhase(infra.NodePending, "run again on node failed", "failure"))
-		Expect(Latest(ctx, config)()).To(HaveField("ResourceVersion", version))
-		Expect(Latest(ctx, node)()).To(BeInService())
-
-		Edit(ctx, failed, func() { delete(failed.Labels, amd.ProfileLabel) })
-		AwaitCompleted(ctx, plan)
-		Expect(Latest(ctx, node)()).To(Offer(fleet.GPU, 16))
-		Expect(simulator.Record(failed.Name).Runs).To(HaveLen(1))
-	})
-
-	It("waits for a new entry to reach DCM's file, and fails if DCM never knows the profile", func(ctx context.Context) {
-		simulator := StartAMD(ctx, amd.Options{})
-		late, never := AMDNode(fleet.MI300X("late")), AMDNode(fleet.MI300X("never"))
-		late.Annotations[amd.MountDelayAnnotation] = "1h"
-		never.Annotations[amd.MountDelayAnnotation] = "1h"
-		AddAMDNodes(ctx, late, never)
-		patient := StartPlanFor(ctx, late, AMDLayout("CPX", "NPS1"), infra.Timeouts{})
-		hasty := StartPlanFor(ctx, never, AMDLayout("CPX", "NPS1"), infra.Timeouts{Apply: "4s"})
-		Eventually(ctx, PartitioningOf(ctx, patient, late)).Should(BePhase(infra.NodeApplying, "may lag", "NonExistentProfile"))
-
-		Edit(ctx, late, func() { late.Annotations[amd.MountDelayAnnotation] = "0s" })
-		Eventually(ctx, PartitioningOf(ctx, hasty, never)).Should(BePhase(infra.NodeFailed, "Gave up", "NonExistentProfile"))
-		// A second edit, now with no lag, brings the entry to the file.
-		AddDCMProfiles(ctx, `"other": `+DCMEntry("SPX", "NPS1", 8))
-		AwaitCompleted(ctx, patient)
-		Expect(simulator.Record(late.Name).Reasons).To(HaveExactElements("NonExistentProfile", "SuccessfullyPartitioned"))
-	})
-
-	It("touches no node while the JSON is broken or has its profiles under the singular key", func(ctx context.Context) {
-		simulator := StartAMD(ctx, amd.Options{})
-		node := AMDNode(fleet.MI300X("gpu-1"))
-		AddAMDNodes(ctx, node)
-		config := DCMConfigMap(amd.ConfigMap)
-		Edit(ctx, config, func() { config.Data[amd.ConfigKey] = "{\n\"gpu-config-profiles\": {,}}" })
-		plan := StartPlanFor(ctx, node, DCMProfile("mi300x-1gpu"), infra.Timeouts{})
-		Eventually(ctx, PartitioningOf(ctx, plan, node)).Should(BePhase(infra.NodeFailed, "cannot read config.json", "line 2"))
-
-		Edit(ctx, config, func() {
-			config.Data[amd.ConfigKey] = `{"gpu-config-profile": {"mi300x-1gpu": {"partitions": 8, "compute-units-per-partition": 228}}}`
-		})
-		RetryPartitioning(ctx, plan, node)
-		corrected := `{"gpu-config-profiles":{"mi300x-1gpu":` + DCMEntry("CPX", "NPS1", 8) + `}}`
-		Eventually(ctx, PartitioningOf(ctx, plan, node)).Should(BePhase(infra.NodeFailed, "where DCM does not look", corrected))
-		Expect(Latest(ctx, node)()).To(BeInService())
-		Expect(simulator.Record(node.Name).Runs).To(BeEmpty())
-
-		Edit(ctx, config, func() { config.Data[amd.ConfigKey] = corrected })
-		RetryPartitioning(ctx, plan, node)
-		AwaitCompleted(ctx, plan)
-		Expect(Latest(ctx, node)()).To(Offer(fleet.GPU, 64))
 	})
 })

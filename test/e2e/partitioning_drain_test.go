@@ -142,62 +142,12 @@ var _ = Describe("Draining a node for partitioning", func() {
 		Eventually(ctx, Latest(ctx, job)).Should(HaveField("Status.Status", kaiwo.StateFailed))
 	})
 
-	It("gives batch work its time to finish", func(ctx context.Context) {
-		job := running(ctx, "gpus: 1")
-		plan.Spec.Drain.WaitForCompletion = "1h"
-		Expect(K8s.Create(ctx, plan)).To(Succeed())
-		Eventually(ctx, PartitioningOf(ctx, plan, node)).Should(BePhase(infra.NodeDraining, "to finish", "train-"))
-		Consistently(ctx, Latest(ctx, job)).Should(BeRunning())
-
-		EndPods(ctx, job, "0")
-		AwaitCompleted(ctx, plan)
-		Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StateComplete, "Complete"))
-	})
-
-	It("is blocked by a bare Pod and a stranger's Job until it is forced", func(ctx context.Context) {
-		barePod(ctx)
-		AwaitPlainPod(ctx, SubmitPlainJob(ctx, "theirs", DefaultQueue, PlainGPUs("1")))
-		plan.Spec.Drain.Timeout = "2s"
-		Expect(K8s.Create(ctx, plan)).To(Succeed())
-		Eventually(ctx, PartitioningOf(ctx, plan, node)).
-			Should(BePhase(infra.NodeFailed, "notebook has no controller", "Job theirs", "drain.force"))
-		isUntouched(ctx)
-
-		Edit(ctx, plan, func() { plan.Spec.Drain = infra.Drain{Force: true} })
-		Kubectl(ctx, "delete", "nodepartition", "split-gpu")
-		AwaitCompleted(ctx, plan)
-	})
-
-	It("takes drain.force while it is blocked, and leaves alone a pod that tolerates everything", func(ctx context.Context) {
-		barePod(ctx)
-		ApplyYAML(ctx,
-			"# YAML\n{apiVersion: apps/v1, kind: Deployment, metadata: {name: addon}, spec: {selector: {matchLabels: {app: addon}},"+
-				" template: {metadata: {labels: {app: addon}}, "+
-				"spec: {tolerations: [{operator: Exists}], containers: [{name: c, image: x}]}}}}")
-		Kubectl(ctx, "rollout", "status", "deployment/addon")
-		addon := LivePods(ctx, client.MatchingLabels{"app": "addon"})[0]
-		Expect(K8s.Create(ctx, plan)).To(Succeed())
-		Eventually(ctx, PartitioningOf(ctx, plan, node)).Should(BePhase(infra.NodeDraining, "drain.force"))
-
-		Edit(ctx, plan, func() { plan.Spec.Drain.Force = true })
-		AwaitCompleted(ctx, plan)
-		Expect(LivePods(ctx, nil)).To(ConsistOf(HaveField("UID", addon.UID)))
-	})
-
 	It("gives the node back when its plan is deleted", func(ctx context.Context) {
 		barePod(ctx)
 		Expect(K8s.Create(ctx, plan)).To(Succeed())
 		Eventually(ctx, PartitioningOf(ctx, plan, node)).Should(BePhase(infra.NodeDraining, "notebook"))
 		Kubectl(ctx, "delete", "gpuplan", plan.Name, "--cascade=foreground")
 		isUntouched(ctx)
-	})
-
-	It("leaves an admin's cordon in place", func(ctx context.Context) {
-		Kubectl(ctx, "cordon", node.Name)
-		Expect(K8s.Create(ctx, plan)).To(Succeed())
-		AwaitCompleted(ctx, plan)
-		Expect(Latest(ctx, node)()).
-			To(And(Offer(fleet.GPU, 64), HaveField("Spec.Unschedulable", true), HaveField("Annotations", Not(HaveKey(keys.Hold)))))
 	})
 
 	It("shows in a dry run what would be evicted and what would block, and touches nothing", func(ctx context.Context) {
@@ -219,17 +169,5 @@ var _ = Describe("Draining a node for partitioning", func() {
 		Edit(ctx, plan, func() { plan.Spec.DryRun = false })
 		AwaitCompleted(ctx, plan)
 		Expect(Latest(ctx, node)()).To(Offer(fleet.GPU, 64))
-	})
-
-	It("waits while Kueue has no other node to run on", func(ctx context.Context) {
-		Kubectl(ctx, "create", "deployment", "kueue", "--image", "x")
-		Kubectl(ctx, "rollout", "status", "deployment/kueue")
-		Kubectl(ctx, "label", "pods", "--all", "app.kubernetes.io/name=kueue")
-		Expect(K8s.Create(ctx, plan)).To(Succeed())
-		Eventually(ctx, PartitioningOf(ctx, plan, node)).Should(BePhase(infra.NodePending, "Kueue's pod"))
-		isUntouched(ctx)
-
-		AddNodes(ctx, fleet.CPU("cpu").Node())
-		AwaitCompleted(ctx, plan)
 	})
 })

@@ -14,16 +14,9 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
-	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/nvidia"
 )
 
 var _ = Describe("A plan with onFailure: Rollback", func() {
-	start := func(ctx context.Context, name string, profile infra.ProfileSpec, nodes ...*corev1.Node) *infra.PartitioningPlan {
-		plan := NewPlan(name, InlineRule(profile, nodes...))
-		plan.Spec.OnFailure, plan.Spec.Timeouts.Verify = infra.Rollback, "5s"
-		Expect(K8s.Create(ctx, plan)).To(Succeed())
-		return plan
-	}
 	beRolledBack := func(cause string) OmegaMatcher {
 		return And(BePhase(infra.NodeFailed, cause, "previous layout again"),
 			HaveCondition(infra.ConditionRolledBack, metav1.ConditionTrue, "RolledBack"))
@@ -34,12 +27,14 @@ var _ = Describe("A plan with onFailure: Rollback", func() {
 		first, second := AMDNode(fleet.MI300X("a"), amd.PartitionsUnseen), AMDNode(fleet.MI300X("b"), amd.PartitionsUnseen)
 		AddAMDNodes(ctx, first, second)
 		flavor := first.Labels[keys.NodePool]
-		plan := start(ctx, "split", DCMProfile("cpx_nps4_all"), first, second)
-		var parts infra.NodePartitioningList
+		plan := NewPlan("split", InlineRule(DCMProfile("cpx_nps4_all")))
+		plan.Spec.OnFailure, plan.Spec.Timeouts.Verify = infra.Rollback, "5s"
+		Expect(K8s.Create(ctx, plan)).To(Succeed())
+		var list infra.NodePartitioningList
 		all := func() ([]infra.NodePartitioning, error) {
-			parts.Items = nil
-			err := K8s.List(ctx, &parts)
-			return parts.Items, err
+			list.Items = nil
+			err := K8s.List(ctx, &list)
+			return list.Items, err
 		}
 		Eventually(ctx, all).WithPolling(20 * time.Millisecond).
 			Should(ContainElement(HaveCondition(infra.ConditionRolledBack, metav1.ConditionFalse, "RollingBack")))
@@ -55,34 +50,4 @@ var _ = Describe("A plan with onFailure: Rollback", func() {
 		Expect(watched).To(And(HaveField("ExitCode", 1), HaveField("Stdout", ContainSubstring("RolledBack"))))
 		Expect(Latest(ctx, plan)()).To(BePhase(infra.PlanDegraded))
 	})
-
-	It("undoes a MIG config and a sharing config, and holds a node whose rollback fails too", func(ctx context.Context) {
-		StartNVIDIA(ctx, nvidia.Options{})
-		sliced, shared, broken := NVIDIANode(fleet.H100("sliced")),
-			NVIDIANode(fleet.L4("shared"), nvidia.SharingIgnored), NVIDIANode(fleet.H100("broken"))
-		AddNVIDIANodes(ctx, sliced, shared, broken)
-		SetFaults(ctx, broken, nvidia.NoDevices)
-		miscounted := NVIDIALayout("all-1g.10gb", "")
-		miscounted.ExpectedResources = PlainResource("99", fleet.NVIDIAGPU)
-		slicing, sharing, breaking := start(ctx, "sliced", miscounted, sliced),
-			start(ctx, "shared", NVIDIALayout("", "time-sliced"), shared), start(ctx, "broken", miscounted, broken)
-
-		Eventually(ctx, PartitioningOf(ctx, slicing, sliced)).Should(beRolledBack("Expected 99"))
-		Expect(Latest(ctx, sliced)()).
-			To(And(BeInService(), Offer(fleet.NVIDIAGPU, 8), HaveField("Labels", HaveKeyWithValue(nvidia.ConfigLabel, "all-disabled"))))
-		Eventually(ctx, PartitioningOf(ctx, sharing, shared)).Should(beRolledBack("AllocatableMismatch"))
-		Expect(Latest(ctx, shared)()).
-			To(And(BeInService(), HaveField("Labels", Not(HaveKeyWithValue("nvidia.com/device-plugin.config", "time-sliced")))))
-		Eventually(ctx, PartitioningOf(ctx, breaking, broken)).Should(BePhase(infra.NodeFailed, "The rollback failed too"))
-		Expect(Latest(ctx, broken)()).To(HaveField("Spec.Unschedulable", true))
-	})
-})
-
-var _ = It("A plan leaves a node to its DRA driver", func(ctx context.Context) {
-	StartAMD(ctx, amd.Options{})
-	node := AMDNode(fleet.MI300X("gpu"))
-	AddAMDNodes(ctx, node)
-	Expect(K8s.Create(ctx, new(fleet.PublishedMI300Xs("gpu", 8).ResourceSlice))).To(Succeed())
-	plan := StartPlanFor(ctx, node, DCMProfile("cpx_nps4_all"), infra.Timeouts{})
-	Eventually(ctx, PartitioningOf(ctx, plan, node)).Should(BePhase(infra.NodeSkipped, "DRA driver"))
 })

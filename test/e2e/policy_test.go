@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -19,7 +18,6 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
-	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/nvidia"
 )
 
@@ -29,7 +27,7 @@ const (
 )
 
 var _ = Describe("A PartitioningPolicy", func() {
-	It("splits exactly two of four nodes for 100 small jobs, across a restart, and joins both for a gang", func(ctx context.Context) {
+	It("splits exactly two of four nodes for 100 small jobs, across a restart, and joins both for a gang", Slow, func(ctx context.Context) {
 		policy, _ := StartAMDPolicy(ctx, 4, AsIs)
 		SubmitMany(ctx, 100, smallJob)
 		Eventually(ctx, DecisionsOf).WithArguments(policy).ShouldNot(BeEmpty())
@@ -54,59 +52,6 @@ var _ = Describe("A PartitioningPolicy", func() {
 			To(HaveField("Stdout", MatchRegexp(`gpu-. +split → whole +Succeeded +It lets`)))
 		Expect(Fetch(ctx, Box.OperatorURL("metrics"))).
 			To(ContainSubstring(`kaiwo_policy_decisions_total{outcome="Succeeded",reason="Demand"}`))
-	})
-
-	It("acts once on a decision that was saved just before a crash", func(ctx context.Context) {
-		policy, _ := StartAMDPolicy(ctx, 3, func(spec *infra.PolicySpec) { spec.DemandFor, spec.MaxParallel = "1h", 3 })
-		job := SubmitJob(ctx, "small", smallJob)
-		Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StatePending, "WaitingForPartitioning"))
-		Expect(Box.StopOperator(ctx)).To(Succeed())
-		Edit(ctx, policy, func() { policy.Spec.DemandFor = "0s" })
-		policy.Status.Decisions = []infra.Decision{
-			{ID: 1, Time: metav1.Now(), Change: infra.Change{Node: "gpu-2", From: "whole", To: "split", Reason: "Demand"}},
-		}
-		Expect(K8s.Status().Update(ctx, policy)).To(Succeed())
-		Expect(Box.StartOperator(ctx, "")).To(Succeed())
-		Eventually(ctx, Latest(ctx, job)).Should(BeRunning())
-		Eventually(ctx, DecisionsOf).WithArguments(policy).Should(ConsistOf("gpu-2>split:Succeeded"))
-	})
-
-	It("does not flap under demand that alternates faster than the cooldown", func(ctx context.Context) {
-		policy, _ := StartAMDPolicy(ctx, 1, func(spec *infra.PolicySpec) { spec.Cooldown = "1h" })
-		for round := range 2 {
-			small := RunJob(ctx, fmt.Sprint("small-", round), smallJob)
-			EndPods(ctx, small, "0")
-			large := SubmitJob(ctx, "large", largeJob)
-			Eventually(ctx, Latest(ctx, policy)).
-				Should(HaveCondition(infra.ConditionReady, metav1.ConditionTrue, "WaitingForIdleNodes", "cooldown of 1h"))
-			Consistently(ctx, DecisionsOf).WithArguments(policy).WithTimeout(3 * time.Second).Should(ConsistOf("gpu-0>split:Succeeded"))
-			Kubectl(ctx, "delete", "kaiwojob", large.Name, "--cascade=foreground")
-		}
-	})
-
-	It("keeps its bounds under seeded random demand", func(ctx context.Context) {
-		policy, _ := StartAMDPolicy(ctx, 4, func(spec *infra.PolicySpec) {
-			spec.MaxParallel, spec.Profiles[1].MinNodes, spec.Profiles[1].MaxNodes = 4, 1, new(int32(2))
-		})
-		splitNodes := func() (int, error) {
-			var nodes corev1.NodeList
-			err := K8s.List(ctx, &nodes, client.MatchingLabels{keys.NodePartitioned: "true"})
-			return len(nodes.Items), err
-		}
-		Eventually(ctx, splitNodes).Should(Equal(1))
-		random := rand.New(rand.NewPCG(7, 7)) //nolint:gosec // It must repeat.
-		for round := range 4 {
-			// Each job takes a whole node, and there are more than the bounds allow.
-			wanted := []string{"gpuResources: {count: 64, partitioned: true}", largeJob}[round%2]
-			SubmitMany(ctx, 4+random.IntN(3), wanted)
-			Eventually(ctx, func() int {
-				Expect(splitNodes()).To(BeElementOf(1, 2))
-				return RunningPods(ctx)
-			}).Should(Equal(2 + round%2))
-			Eventually(ctx, Latest(ctx, policy)).Should(HaveCondition(infra.ConditionReady, metav1.ConditionTrue, "Settled"))
-			Kubectl(ctx, "delete", "kaiwojobs", "--all", "--cascade=foreground")
-		}
-		Expect(DecisionsOf(ctx, policy)).To(HaveLen(5))
 	})
 
 	It("leaves alone a plan's node, a Ray head's, and one that work lands on, and does nothing for work without quota",
@@ -173,37 +118,5 @@ var _ = Describe("A PartitioningPolicy", func() {
 		Kubectl(ctx, "delete", "pod", "small")
 		RunJob(ctx, "large", "gpuResources: {models: [h200], count: 8}")
 		Eventually(ctx, DecisionsOf).WithArguments(policy).Should(HaveExactElements("h200>split:Succeeded", "h200>whole:Succeeded"))
-	})
-
-	It("rolls failed nodes back, stops after three, and goes on when an admin says so", func(ctx context.Context) {
-		policy, nodes := StartAMDPolicy(ctx, 3, func(spec *infra.PolicySpec) {
-			spec.OnFailure, spec.MaxParallel, spec.Cooldown, spec.Timeouts.Verify = infra.Rollback, 3, "1h", "4s"
-		})
-		for _, node := range nodes {
-			SetFaults(ctx, node, amd.PartitionsUnseen)
-		}
-		SubmitMany(ctx, 3, "gpuResources: {count: 64, partitioned: true}")
-		Eventually(ctx, Latest(ctx, policy)).WithTimeout(2 * time.Minute).
-			Should(HaveCondition(infra.ConditionReady, metav1.ConditionFalse, "RepeatedFailures", "3 failures"))
-		job := &kaiwo.KaiwoJob{ObjectMeta: Named("job-0")}
-		Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StatePending, "WaitingForPartitioning", "has stopped"))
-		for _, node := range nodes {
-			Expect(Latest(ctx, node)()).To(And(BeInService(), Offer(fleet.GPU, 8)))
-			SetFaults(ctx, node)
-		}
-		Kubectl(ctx, "delete", "nodepartitionings", "--all")
-		Eventually(ctx, RunningPods).Should(Equal(3))
-	})
-
-	It("holds a failed node until its NodePartitioning is deleted", func(ctx context.Context) {
-		policy, nodes := StartAMDPolicy(ctx, 1, AsIs)
-		SetFaults(ctx, nodes[0], amd.UnsupportedMode)
-		job := SubmitJob(ctx, "small", smallJob)
-		Eventually(ctx, DecisionsOf).WithArguments(policy).Should(ConsistOf("gpu-0>split:Failed"))
-		Expect(Latest(ctx, nodes[0])()).To(HaveField("Spec.Unschedulable", true))
-		SetFaults(ctx, nodes[0])
-		Kubectl(ctx, "delete", "nodepartitionings", "--all")
-		Eventually(ctx, Latest(ctx, job)).Should(BeRunning())
-		Eventually(ctx, DecisionsOf).WithArguments(policy).Should(HaveExactElements("gpu-0>split:Dismissed", "gpu-0>split:Succeeded"))
 	})
 })

@@ -143,3 +143,18 @@ func (c *Cluster) remove(ctx context.Context, object client.Object) {
 		c.t.Errorf("deleting %s: %v", object.GetName(), err)
 	}
 }
+
+// Quota returns the default ClusterQueue's nominal quota of a resource in a flavor.
+func (c *Cluster) Quota(flavor string, name corev1.ResourceName) int64 {
+	queue := &kueue.ClusterQueue{ObjectMeta: metav1.ObjectMeta{Name: "kaiwo"}}
+	c.Get(queue)
+	for _, group := range queue.Spec.ResourceGroups {
+		for _, quotas := range group.Flavors {
+			at := slices.IndexFunc(quotas.Resources, func(quota kueue.ResourceQuota) bool { return quota.Name == name })
+			if string(quotas.Name) == flavor && at >= 0 {
+				return quotas.Resources[at].NominalQuota.Value()
+			}
+		}
+	}
+	return 0
+}

@@ -182,7 +182,8 @@ func TestANodeThatIsDeletedMidwayFails(t *testing.T) {
 // offers are allocatable devices by resource name.
 type offers = map[corev1.ResourceName]int64
 
-// expectChange gives a node a profile through its own plan. The node must then have the wanted devices, as the driver predicted.
+// expectChange gives a node a profile through its own plan. The node must then have the wanted devices, as the driver predicted,
+// and its flavor must have quota for them.
 func expectChange(c *Cluster, manager driver.Manager, node *corev1.Node, spec infra.ProfileSpec, want offers) {
 	predicted := c.Resolve(manager, node, spec)
 	if plan := NewPlan(node.Name, spec); len(c.NodePartitionings()) > 0 {
@@ -194,6 +195,7 @@ func expectChange(c *Cluster, manager driver.Manager, node *corev1.Node, spec in
 	c.Expect(c.Devices(node)).To(And(Equal(predicted.Devices), HaveLen(len(want))))
 	for name, count := range want {
 		c.Expect(node).To(Serve(name, count))
+		c.Expect(c.Quota(node.Labels[keys.NodePool], name)).To(Equal(count))
 	}
 }
 

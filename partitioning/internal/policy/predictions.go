@@ -104,7 +104,7 @@ func (p *pass) askDriver(ctx context.Context, node *corev1.Node, spec infra.Prof
 	obstacle, _ := errors.AsType[*driver.Obstacle](err)
 	switch expires := p.now.Add(predictionLifetime); {
 	case err == nil && resolution.Devices == nil:
-		return prediction{problem: "Its devices cannot be foreseen.", unsuitable: true, expires: expires, nodesAsked: maxNodesAsked}
+		return prediction{problem: "Its devices cannot be predicted.", unsuitable: true, expires: expires, nodesAsked: maxNodesAsked}
 	case err == nil:
 		return prediction{devices: resolution.Devices, expires: expires}
 	case obstacle != nil && obstacle.Verdict == driver.Skip:

@@ -22,6 +22,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
 )
 
 // NewProfile builds a PartitioningProfile.
@@ -152,7 +153,7 @@ func SetFaults(ctx context.Context, node *corev1.Node, faults ...agents.Fault) {
 	Edit(ctx, node, func() { agents.SetFaults(node, faults...) })
 }
 
-// MostOutOfService sees every change to every node from now on, and keeps the most that were out of service at once.
+// MostOutOfService sees every change to every node from now on, and keeps the most that were cordoned or tainted at once.
 func MostOutOfService(ctx context.Context) func() int32 {
 	GinkgoHelper()
 	nodes := kubernetes.NewForConfigOrDie(Box.Config).CoreV1().Nodes()
@@ -165,7 +166,9 @@ func MostOutOfService(ctx context.Context) func() int32 {
 		out := sets.New[string]()
 		for event := range watcher.ResultChan() {
 			if node, ok := event.Object.(*corev1.Node); ok {
-				if out.Delete(node.Name); event.Type != watch.Deleted && node.Spec.Unschedulable {
+				out.Delete(node.Name)
+				tainted := slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == amd.Taint })
+				if event.Type != watch.Deleted && (node.Spec.Unschedulable || tainted) {
 					out.Insert(node.Name)
 				}
 				most.Store(max(most.Load(), int32(out.Len())))

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
@@ -84,4 +85,20 @@ func AddDCMProfiles(ctx context.Context, members ...string) {
 	Edit(ctx, config, func() {
 		config.Data[amd.ConfigKey] = strings.Replace(config.Data[amd.ConfigKey], opening, opening+strings.Join(members, ",")+",", 1)
 	})
+}
+
+// AddBusyNodes adds nodes that have AMD's stack, a flavor, and a bare Pod on one GPU.
+func AddBusyNodes(ctx context.Context, count int) []*corev1.Node {
+	var nodes []*corev1.Node
+	for i := range count {
+		node := AMDNode(fleet.MI300X(fmt.Sprint("busy-", i)))
+		Expect(K8s.Create(ctx, node)).To(Succeed())
+		RunBarePod(ctx, node.Name, node, fleet.GPU)
+		nodes = append(nodes, node)
+	}
+	for _, node := range nodes {
+		Eventually(ctx, AMDPods(ctx, node)).Should(And(HaveLen(3), HaveEach(HaveField("Status.Phase", corev1.PodRunning))))
+		Eventually(ctx, Latest(ctx, node)).Should(And(BeInService(), HaveField("Labels", HaveKey(keys.NodePool))))
+	}
+	return nodes
 }

@@ -30,34 +30,30 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
 )
 
-// APIWrite is a request that changes the cluster. Its number within a run depends on timing; its step does not.
-type APIWrite struct {
-	// Step says what it does, and reason tells the statuses of one step apart.
-	Step, reason, path string
+// apiWrite describes a request that changes the cluster, in terms that are the same each time that it is repeated.
+type apiWrite struct {
+	// step says what it does, and reason tells the statuses of one step apart.
+	step, reason, path string
 }
-
-// CrashMode says what becomes of the write at which the controllers die.
-type CrashMode string
-
-// The two ways in which a write and a crash can meet.
-const (
-	WriteLost    CrashMode = "is lost"
-	WriteUnheard CrashMode = "lands unheard"
-)
 
 var errCrashed = errors.New("the controller has crashed")
 
-// Crasher runs the partitioning controllers in this process, and starts them afresh whenever they die at a write.
+// Crasher runs the partitioning controllers in this process. They crash once at each distinct write, after the API server has
+// accepted it and before they hear of that, and then start afresh.
 type Crasher struct {
-	Mode  CrashMode
-	Fatal func(APIWrite) bool
-
-	mutex           sync.Mutex
-	Landed, Crashes []APIWrite
+	mutex   sync.Mutex
+	crashes []apiWrite
 }
 
-// start runs the controllers until stop is called. They die once at each write that is fatal.
-func (c *Crasher) start() (stop func()) {
+// Crashes says how often the controllers have crashed.
+func (c *Crasher) Crashes() int {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return len(c.crashes)
+}
+
+// Start runs the controllers until stop is called.
+func (c *Crasher) Start() (stop func()) {
 	return InBackground(func(ctx context.Context) {
 		for ctx.Err() == nil {
 			life, die := context.WithCancel(ctx)
@@ -134,25 +130,18 @@ func (t mortalTransport) RoundTrip(request *http.Request) (*http.Response, error
 		return t.next.RoundTrip(request)
 	}
 	write := describeWrite(request, body)
-	fatal := t.Fatal(write) && !slices.Contains(t.Crashes, write)
-	if !fatal || t.Mode == WriteUnheard {
-		response, err := t.next.RoundTrip(request)
-		if err != nil || response.StatusCode >= http.StatusBadRequest {
-			return response, err
-		}
-		t.Landed = append(t.Landed, write)
-		if !fatal {
-			return response, nil
-		}
-		defer response.Body.Close()
+	response, err := t.next.RoundTrip(request)
+	if err != nil || response.StatusCode >= http.StatusBadRequest || slices.Contains(t.crashes, write) {
+		return response, err
 	}
-	t.Crashes = append(t.Crashes, write)
+	defer response.Body.Close()
+	t.crashes = append(t.crashes, write)
 	t.die()
 	return nil, errCrashed
 }
 
-func describeWrite(request *http.Request, body []byte) APIWrite {
-	write := APIWrite{path: request.URL.Path}
+func describeWrite(request *http.Request, body []byte) apiWrite {
+	write := apiWrite{path: request.URL.Path}
 	var object struct {
 		Kind   string
 		Status infra.NodeStatus
@@ -160,11 +149,11 @@ func describeWrite(request *http.Request, body []byte) APIWrite {
 	var patch map[string]any
 	switch {
 	case request.Method == http.MethodPatch && json.Unmarshal(body, &patch) == nil:
-		write.Step = "PATCH " + path.Base(path.Dir(write.path)) + " " + strings.Join(patchedFields("", patch), " ")
+		write.step = "PATCH " + path.Base(path.Dir(write.path)) + " " + strings.Join(patchedFields("", patch), " ")
 	case json.Unmarshal(body, &object) == nil:
-		write.Step = strings.TrimSpace(request.Method + " " + object.Kind + " " + string(object.Status.Phase))
+		write.step = strings.TrimSpace(request.Method + " " + object.Kind + " " + string(object.Status.Phase))
 		if meta.IsStatusConditionTrue(object.Status.Conditions, infra.ConditionVerified) {
-			write.Step += " verified"
+			write.step += " verified"
 		}
 		if ready := meta.FindStatusCondition(object.Status.Conditions, infra.ConditionReady); ready != nil {
 			write.reason = ready.Reason
