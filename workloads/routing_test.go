@@ -12,6 +12,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	"github.com/kaiwo-scheduling/kaiwo/test/offline"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 )
 
 func TestRouting(t *testing.T) {
@@ -45,7 +46,7 @@ func TestRouting(t *testing.T) {
 					objects.Queues[i].Spec.NamespaceSelector = nil
 				}
 			}
-			plan, err := Explain(inventory.NewSnapshot(settings.Default(), objects), settings.Default(), manifest(t, jobType, c.spec))
+			plan, err := Explain(inventory.NewSnapshot(settings.Default(), objects), settings.Default(), manifest(t, parent.Job, c.spec))
 			if err != nil {
 				t.Fatal(err)
 			}

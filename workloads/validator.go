@@ -16,6 +16,8 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/render"
 )
 
 // ValidationPath is where the Validator is served.
@@ -34,13 +36,15 @@ func Registration() registrationv1.ValidatingWebhook {
 		}},
 		// Other labels, and finalizers, can change while Kaiwo is down.
 		MatchConditions: []registrationv1.MatchCondition{{
-			Name:       "changes-the-spec-or-the-queue",
-			Expression: fmt.Sprintf("oldObject == null || object.?spec != oldObject.?spec || object.metadata.?labels[?'%[1]s'] != oldObject.metadata.?labels[?'%[1]s']", keys.KueueQueue),
+			Name: "changes-the-spec-or-the-queue",
+			Expression: fmt.Sprintf("oldObject == null || object.?spec != oldObject.?spec || "+
+				"object.metadata.?labels[?'%[1]s'] != oldObject.metadata.?labels[?'%[1]s']", keys.KueueQueue),
 		}},
 	}
 }
 
-// Validator denies a malformed workload, and warns of one that cannot run as things stand.
+// Validator is the admission webhook that denies a malformed KaiwoJob or KaiwoService,
+// and warns of one that cannot run as things stand.
 type Validator struct {
 	Settings settings.Settings
 	Snapshot func(context.Context) (*inventory.Snapshot, error)
@@ -52,33 +56,35 @@ func (v Validator) Handle(ctx context.Context, request admission.Request) admiss
 	if err != nil {
 		return admission.Errored(http.StatusServiceUnavailable, err)
 	}
-	read := func(raw runtime.RawExtension) (*draft, field.ErrorList) {
-		object := serviceType.empty()
+	read := func(raw runtime.RawExtension) (*render.Draft, field.ErrorList) {
+		object := parent.Service.NewObject()
 		if request.Kind.Kind == "KaiwoJob" {
-			object = jobType.empty()
+			object = parent.Job.NewObject()
 		}
 		if err := json.Unmarshal(raw.Raw, object); err != nil {
 			return nil, field.ErrorList{field.Invalid(field.NewPath("spec"), field.OmitValueType{}, err.Error())}
 		}
-		return newDraft(workloadOf(object), v.Settings, snapshot.Catalogue())
+		return render.NewDraft(parent.Of(object), v.Settings, snapshot.Catalogue())
 	}
 
 	d, errs := read(request.Object)
 	if len(errs) == 0 && request.Operation == admissionv1.Update {
 		// A stored workload that is malformed has no child, and takes any edit.
 		if stored, malformed := read(request.OldObject); len(malformed) == 0 {
-			errs = checkEdit(stored, d)
+			errs = render.CheckEdit(stored, d)
 		}
 	}
 	if len(errs) > 0 {
 		return admission.Denied(errs.ToAggregate().Error())
 	}
 	response := admission.Allowed("")
-	if !d.child.gang() && d.spec.RequiredTopologyLabel+d.spec.PreferredTopologyLabel != "" {
-		response = response.WithWarnings("kaiwo: Kueue places a Deployment's pods one by one, so a topology label does not keep its replicas together")
+	if !d.Child.Gang() && d.Spec.RequiredTopologyLabel+d.Spec.PreferredTopologyLabel != "" {
+		response = response.WithWarnings(
+			"kaiwo: Kueue places a Deployment's pods one by one, so a topology label does not keep its replicas together")
 	}
-	if solution := d.solve(snapshot); solution.Refusal != nil {
-		return response.WithWarnings(fmt.Sprintf("kaiwo: it will wait, because it cannot run as things stand (%s): %s", solution.Refusal.Reason, solution.Refusal.Message))
+	if solution := d.Solve(snapshot); solution.Refusal != nil {
+		return response.WithWarnings(fmt.Sprintf("kaiwo: it will wait, because it cannot run as things stand (%s): %s",
+			solution.Refusal.Reason, solution.Refusal.Message))
 	} else if solution.Caveat != "" {
 		return response.WithWarnings("kaiwo: " + solution.Caveat)
 	}

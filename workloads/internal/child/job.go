@@ -1,0 +1,124 @@
+package child
+
+import (
+	"math"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
+)
+
+// +kubebuilder:rbac:groups=batch,resources=jobs,verbs=get;list;watch;create;delete
+
+// defaultJobTTL is how many seconds a finished Job and its pods are kept, for their logs.
+const defaultJobTTL = 3600
+
+// Disruptions are the pod conditions which say that the cluster ended a pod, through no fault of its own.
+var Disruptions = []corev1.PodConditionType{corev1.DisruptionTarget, "TerminatedByKueue"}
+
+// job is the child of a KaiwoJob that does not run on Ray.
+type job struct {
+	*batchv1.Job
+}
+
+func (j job) Object() client.Object      { return j.Job }
+func (job) GVK() schema.GroupVersionKind { return batchv1.SchemeGroupVersion.WithKind("Job") }
+func (job) Gang() bool                   { return true }
+func (j job) Scale(replicas int32)       { j.Spec.Parallelism = &replicas }
+func (j job) Scaffold(p *parent.Parent)  { scaffoldPod(&j.Spec.Template.Spec, p) }
+
+func (j job) PodSets() []PodSet {
+	return []PodSet{{Template: &j.Spec.Template, Replicas: j.replicas()}}
+}
+
+// replicas is how many pods run at once.
+func (j job) replicas() int32 {
+	return min(ptr.Deref(j.Spec.Parallelism, 1), ptr.Deref(j.Spec.Completions, math.MaxInt32))
+}
+
+func (j job) Prepare(p *parent.Parent, path *field.Path, _ bool) field.ErrorList {
+	var errs field.ErrorList
+	if replicas := ptr.Deref(p.Spec.Replicas, 1); replicas != 1 {
+		errs = append(errs, field.Invalid(field.NewPath("spec", "replicas"), replicas,
+			"a batch Job has no replicas; for several pods set spec.job.spec.parallelism"))
+	}
+	if j.replicas() < 1 {
+		errs = append(errs, field.Invalid(path.Child("spec", "parallelism"), j.replicas(),
+			"parallelism and completions must be at least 1"))
+	}
+	pod := &j.Spec.Template.Spec
+	switch pod.RestartPolicy {
+	case "":
+		pod.RestartPolicy = corev1.RestartPolicyNever
+	case corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure:
+	default:
+		errs = append(errs, field.NotSupported(path.Child("spec", "template", "spec", "restartPolicy"), pod.RestartPolicy,
+			[]corev1.RestartPolicy{corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure}))
+	}
+
+	// Kueue would suspend it too, but not in a namespace that it does not manage, where it would then escape quota.
+	j.Spec.Suspend = new(true)
+	if j.Spec.BackoffLimit == nil && j.Spec.BackoffLimitPerIndex == nil {
+		j.Spec.BackoffLimit = new(int32(0))
+	}
+	if j.Spec.TTLSecondsAfterFinished == nil {
+		j.Spec.TTLSecondsAfterFinished = new(int32(defaultJobTTL))
+	}
+	j.ignoreDisruptions()
+	return errs
+}
+
+// ignoreDisruptions keeps a drain from failing the Job, where Kubernetes allows a failure policy.
+func (j job) ignoreDisruptions() {
+	replacement := ptr.Deref(j.Spec.PodReplacementPolicy, batchv1.Failed)
+	if j.Spec.Template.Spec.RestartPolicy != corev1.RestartPolicyNever || replacement != batchv1.Failed {
+		return
+	}
+	rule := batchv1.PodFailurePolicyRule{Action: batchv1.PodFailurePolicyActionIgnore}
+	for _, condition := range Disruptions {
+		pattern := batchv1.PodFailurePolicyOnPodConditionsPattern{Type: condition, Status: corev1.ConditionTrue}
+		rule.OnPodConditions = append(rule.OnPodConditions, pattern)
+	}
+	// The first rule that matches wins, and an evicted pod also has an exit code.
+	own := ptr.Deref(j.Spec.PodFailurePolicy, batchv1.PodFailurePolicy{}).Rules
+	j.Spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: append([]batchv1.PodFailurePolicyRule{rule}, own...)}
+}
+
+func (j job) Observe() Observation {
+	status := j.Status
+	o := Observation{
+		StartedAt: status.StartTime,
+		Suspended: ptr.Deref(j.Spec.Suspend, false),
+		Untouched: status.Active+status.Succeeded+status.Failed+ptr.Deref(status.Terminating, 0) == 0,
+		Wanted:    j.replicas(),
+		Succeeded: status.Succeeded,
+		Ready:     ptr.Deref(status.Ready, 0),
+	}
+	// Towards the end fewer pods are left to run.
+	if status.Succeeded > 0 {
+		o.Wanted = min(o.Wanted, status.Active)
+	}
+	for _, condition := range status.Conditions {
+		if condition.Status != corev1.ConditionTrue {
+			continue
+		}
+		switch condition.Type {
+		case batchv1.JobComplete:
+			o.Outcome, o.FinishedAt = kaiwo.StateComplete, condition.LastTransitionTime
+		case batchv1.JobFailed:
+			o.Outcome, o.FinishedAt = kaiwo.StateFailed, condition.LastTransitionTime
+			o.Reason, o.Message = condition.Reason, condition.Message
+		case batchv1.JobSuccessCriteriaMet, batchv1.JobFailureTarget:
+			o.Finishing = true
+		default:
+		}
+	}
+	return o
+}

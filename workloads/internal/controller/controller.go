@@ -1,0 +1,204 @@
+// Package controller reconciles KaiwoJobs and KaiwoServices. It makes each one's child, carries edits to it, moves it while it waits,
+// makes it again after an eviction, ends it past its duration, and says in the status how it is doing.
+package controller
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
+)
+
+// +kubebuilder:rbac:groups=kaiwo.silogen.ai,resources=kaiwojobs;kaiwoservices,verbs=get;list;watch
+// +kubebuilder:rbac:groups=kaiwo.silogen.ai,resources=kaiwojobs/status;kaiwoservices/status;kaiwojobs/finalizers;kaiwoservices/finalizers,verbs=update
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
+
+// Dependencies are what the controller works with.
+type Dependencies struct {
+	// Client reads from the cache. Live reads past it, before anything is concluded from an object's absence.
+	Client    client.Client
+	Live      client.Reader
+	Recorder  events.EventRecorder
+	Inventory Inventory
+	Templates ClaimTemplates
+	Settings  settings.Settings
+	Clock     clock.Clock
+}
+
+// Inventory is the part of inventory.Inventory that the controller uses.
+type Inventory interface {
+	Snapshot(context.Context) (*inventory.Snapshot, error)
+	Decide(ctx context.Context, run string, decide func(*inventory.Snapshot) *inventory.Decision) error
+	Withdraw(run string)
+	Changed() <-chan struct{}
+}
+
+// ClaimTemplates makes the DRA ResourceClaimTemplates that pods name, before Kueue looks for them.
+type ClaimTemplates interface {
+	Prepare(ctx context.Context, namespace string, pods []*corev1.PodSpec) error
+}
+
+// key names a KaiwoJob or a KaiwoService.
+type key struct {
+	types.NamespacedName
+
+	typ parent.Type
+}
+
+func keyOf(p *parent.Parent) key {
+	return key{client.ObjectKeyFromObject(p), p.Type}
+}
+
+type controller struct {
+	Dependencies
+
+	// watchKind starts the watch on a kind of child if it has none yet, and says whether the cluster has that kind.
+	watchKind func(child.Kind) (installed bool, err error)
+
+	// These hold what the controller knows beyond the objects. All of it may be lost in a restart.
+	waiting     *waitingList
+	ending      endingRuns
+	deleted     byParent[deletedChild]
+	disruptions byParent[disruption]
+	// superseded has the resource versions that the controller's own last writes have replaced.
+	superseded byParent[map[string]bool]
+}
+
+func newController(deps Dependencies) *controller {
+	return &controller{Dependencies: deps, waiting: newWaitingList(), ending: endingRuns{since: map[string]time.Time{}}}
+}
+
+// pass is one reconcile of one parent. It changes the status in memory, and saves it at the end.
+type pass struct {
+	*controller
+	*parent.Parent
+
+	key key
+	// saved is the parent as the API server has it.
+	saved *parent.Parent
+	// snapshot is the inventory's latest at the start of the pass.
+	snapshot *inventory.Snapshot
+	// waitsFor is empty unless a change in the inventory could matter. It is equal for parents to which the same changes matter.
+	waitsFor string
+	// lookAgain is when to reconcile again, for what no watch reports.
+	lookAgain time.Duration
+	// events are sent once the status is saved.
+	events []event
+}
+
+type event struct {
+	typ, reason, message string
+}
+
+// Reconcile brings one parent and its child in step.
+func (c *controller) Reconcile(ctx context.Context, k key) (reconcile.Result, error) {
+	defer c.waiting.passEnded()
+	object := k.typ.NewObject()
+	err := c.Client.Get(ctx, k.NamespacedName, object)
+	if client.IgnoreNotFound(err) != nil {
+		return reconcile.Result{}, err
+	}
+	p := &pass{controller: c, Parent: parent.Of(object), key: k, saved: parent.Of(copyOf(object))}
+	if err != nil || p.GetDeletionTimestamp() != nil || p.Status.Status.Finished() {
+		c.forget(k)
+		return reconcile.Result{}, nil
+	}
+	if c.superseded.get(k)[p.GetResourceVersion()] {
+		// The cache has not seen the last write yet, so another could only conflict. The event of that write queues the parent again.
+		return reconcile.Result{}, nil
+	}
+	c.superseded.forget(k)
+
+	switch err := p.run(ctx); {
+	case apierrors.IsConflict(err):
+		return reconcile.Result{RequeueAfter: time.Second}, nil
+	case err != nil:
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: p.lookAgain}, nil
+}
+
+func (c *controller) forget(k key) {
+	c.waiting.remove(k)
+	c.deleted.forget(k)
+	c.disruptions.forget(k)
+	c.superseded.forget(k)
+}
+
+func (p *pass) run(ctx context.Context) (err error) {
+	if p.snapshot, err = p.Inventory.Snapshot(ctx); err != nil {
+		return err
+	}
+	if err = p.reconcile(ctx); err == nil {
+		err = p.save(ctx)
+	}
+	if err != nil || p.waitsFor == "" {
+		// After an error the parent is retried with a back-off, and must not keep others from being looked at meanwhile.
+		p.waiting.remove(p.key)
+		return err
+	}
+	return p.joinWaitingList(ctx)
+}
+
+func (p *pass) wakeIn(delay time.Duration) {
+	if p.lookAgain == 0 || delay < p.lookAgain {
+		p.lookAgain = delay
+	}
+}
+
+// now is in whole seconds, as the API server stores times.
+func (c *controller) now() metav1.Time {
+	return metav1.NewTime(c.Clock.Now()).Rfc3339Copy()
+}
+
+// save writes the status if it has changed, and then sends the events that go with it.
+func (p *pass) save(ctx context.Context) error {
+	p.Status.ObservedGeneration = p.GetGeneration()
+	if equality.Semantic.DeepEqual(p.saved.Object, p.Object) {
+		return nil
+	}
+	p.noteTransition()
+	if err := p.Client.Status().Update(ctx, p.Object); err != nil {
+		return client.IgnoreNotFound(fmt.Errorf("saving the status: %w", err))
+	}
+	if version := p.saved.GetResourceVersion(); version != p.GetResourceVersion() {
+		p.superseded.update(p.key, func(versions map[string]bool) map[string]bool {
+			return merged(versions, map[string]bool{version: true})
+		})
+	}
+	// A refusal is counted when it is first given, and not at each look.
+	refused := func(status *kaiwo.WorkloadStatus) bool {
+		return meta.IsStatusConditionFalse(status.Conditions, kaiwo.ConditionSchedulable)
+	}
+	if refused(p.Status) && !refused(p.saved.Status) {
+		reason := meta.FindStatusCondition(p.Status.Conditions, kaiwo.ConditionSchedulable).Reason
+		inventory.FromWorkload.Count(vram.Result{Refusal: &vram.Refusal{Reason: vram.Reason(reason)}})
+	}
+	for _, e := range p.events {
+		p.Recorder.Eventf(p.Object, nil, e.typ, e.reason, "Reconcile", "%s", shorten(e.message, maxEventLength))
+	}
+	p.saved, p.events = parent.Of(copyOf(p.Object)), nil
+	return nil
+}
+
+func copyOf(object client.Object) client.Object {
+	copied, _ := object.DeepCopyObject().(client.Object)
+	return copied
+}

@@ -1,0 +1,156 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
+)
+
+// endingLasts is how long a parent that was ended still counts as giving its GPUs back. A cache or a snapshot that lags must not cost
+// a second parent its run.
+const endingLasts = time.Minute
+
+// endingRuns holds the run IDs that this process has just picked to end, until the cache shows that in their status.
+// Its lock makes the picks take turns.
+type endingRuns struct {
+	sync.Mutex
+
+	since map[string]time.Time
+}
+
+// overdueAt returns when a parent will have run for its duration. It is zero if it has none, or is not running.
+func overdueAt(p *parent.Parent) time.Time {
+	if p.Spec.Duration == nil || p.Status.Child == nil || p.Status.Child.RunningSince == nil || p.Status.Status.Finished() {
+		return time.Time{}
+	}
+	// The start is rounded down to a second, so one is added.
+	return p.Status.Child.RunningSince.Add(p.Spec.Duration.Duration + time.Second)
+}
+
+// mayYield says whether a parent could be ended for waiting work, or has been. The cache has an index of these.
+func mayYield(p *parent.Parent) bool {
+	return !overdueAt(p).IsZero() || p.Status.Status == kaiwo.StateTerminating || p.Status.Status == kaiwo.StateTerminated
+}
+
+// checkDuration keeps the condition Preemptable, and starts to end a parent that has run for its duration and must yield.
+func (p *pass) checkDuration(ctx context.Context, state childState) error {
+	known := p.Status.Child
+	if !state.holdsQuota() {
+		known.RunningSince = nil
+	} else if known.RunningSince == nil && p.Status.Status == kaiwo.StateRunning && state.Ready > 0 {
+		known.RunningSince = new(p.now())
+	}
+	if p.Spec.Duration == nil {
+		meta.RemoveStatusCondition(&p.Status.Conditions, kaiwo.ConditionPreemptable)
+		return nil
+	}
+	limit, overdue := p.Spec.Duration.Duration, overdueAt(p.Parent)
+	if left := overdue.Sub(p.Clock.Now()); overdue.IsZero() || left > 0 {
+		p.setCondition(kaiwo.ConditionPreemptable, false, explanation{"WithinDuration", fmt.Sprintf("It is safe for its first %s of running.", limit)})
+		if left > 0 {
+			p.wakeIn(left)
+		}
+		return nil
+	}
+
+	p.setCondition(kaiwo.ConditionPreemptable, true, explanation{"DurationExceeded", fmt.Sprintf(
+		"It has run for %s, and is ended if that lets waiting GPU work in its queue start.", limit)})
+	queue := p.snapshot.QueueHolding(p.RunID())
+	p.waitsFor += "overdue in " + queue
+	yields, err := p.mustYield(ctx, queue)
+	if yields {
+		// The child is deleted in the next pass, once this is saved.
+		p.report(kaiwo.StateTerminating, explanation{reasonYielded, fmt.Sprintf(
+			"It ran past its duration of %s, and gives its GPUs to work that waits in its queue.", limit)})
+	}
+	return err
+}
+
+// mustYield says whether the parent is among the fewest overdue ones whose end lets waiting work start, and wakes the others that are.
+// Who is overdue and who is ending already is read from their statuses, so a new leader comes to the same answer.
+func (p *pass) mustYield(ctx context.Context, queue string) (bool, error) {
+	p.ending.Lock()
+	defer p.ending.Unlock()
+	others, err := p.listMayYield(ctx)
+	if err != nil {
+		return false, err
+	}
+	// If this parent was picked before, saving that has failed, and it is decided again.
+	maps.DeleteFunc(p.ending.since, func(run string, since time.Time) bool { return run == p.RunID() || p.Clock.Since(since) > endingLasts })
+	ending, overdue := slices.Collect(maps.Keys(p.ending.since)), []*parent.Parent{p.Parent}
+	for _, other := range others {
+		switch run, status := other.RunID(), other.Status; {
+		case run == p.RunID() || slices.Contains(ending, run):
+		case status.Status == kaiwo.StateTerminated:
+			if status.CompletionTime != nil && p.Clock.Since(status.CompletionTime.Time) <= endingLasts {
+				ending = append(ending, run)
+			}
+		case status.Status == kaiwo.StateTerminating || other.GetDeletionTimestamp() != nil:
+			ending = append(ending, run)
+		case !overdueAt(other).After(p.Clock.Now()) && p.snapshot.QueueHolding(run) == queue:
+			overdue = append(overdue, other)
+		}
+	}
+	slices.SortFunc(overdue, func(a, b *parent.Parent) int {
+		return cmp.Or(overdueAt(a).Compare(overdueAt(b)), cmp.Compare(a.RunID(), b.RunID()))
+	})
+	expendable := make([]string, len(overdue))
+	for i, one := range overdue {
+		expendable[i] = one.RunID()
+	}
+
+	victims := p.snapshot.Victims(queue, expendable, ending)
+	for _, one := range overdue {
+		if one != p.Parent && slices.Contains(victims, one.RunID()) {
+			p.waiting.wake(keyOf(one))
+		}
+	}
+	if !slices.Contains(victims, p.RunID()) {
+		return false, nil
+	}
+	p.ending.since[p.RunID()] = p.Clock.Now()
+	return true, nil
+}
+
+// listMayYield lists the parents for which mayYield holds. They are the cache's own, and must not be changed.
+func (c *controller) listMayYield(ctx context.Context) ([]*parent.Parent, error) {
+	var jobs kaiwo.KaiwoJobList
+	var services kaiwo.KaiwoServiceList
+	indexed := []client.ListOption{client.MatchingFields{byMayYield: "true"}, client.UnsafeDisableDeepCopy}
+	err := errors.Join(c.Client.List(ctx, &jobs, indexed...), c.Client.List(ctx, &services, indexed...))
+	var all []*parent.Parent
+	for i := range jobs.Items {
+		all = append(all, parent.Of(&jobs.Items[i]))
+	}
+	for i := range services.Items {
+		all = append(all, parent.Of(&services.Items[i]))
+	}
+	return all, err
+}
+
+// terminate deletes the child of a parent that yields, and reports the end once the child and its pods are gone.
+func (p *pass) terminate(ctx context.Context, current child.Child) error {
+	if current == nil || !metav1.IsControlledBy(current.Object(), p) {
+		message := "It ran past its duration, and gave its GPUs to work that waited in its queue."
+		p.reportOutcome(child.Observation{Outcome: kaiwo.StateTerminated, Reason: reasonYielded, Message: message}, nil)
+		return nil
+	}
+	if current.Object().GetDeletionTimestamp() != nil {
+		return nil
+	}
+	return client.IgnoreNotFound(p.Client.Delete(ctx, current.Object(),
+		client.PropagationPolicy(metav1.DeletePropagationForeground), client.Preconditions{UID: new(current.Object().GetUID())}))
+}

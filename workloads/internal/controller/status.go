@@ -1,0 +1,200 @@
+package controller
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
+)
+
+// The API server refuses longer texts, in bytes.
+const (
+	maxEventLength     = 1024
+	maxConditionLength = 32768
+)
+
+// readyOf returns the reason and message of the condition Ready, which are empty if there is none.
+func readyOf(status *kaiwo.WorkloadStatus) explanation {
+	if ready := meta.FindStatusCondition(status.Conditions, kaiwo.ConditionReady); ready != nil {
+		return explanation{ready.Reason, ready.Message}
+	}
+	return explanation{}
+}
+
+func (p *pass) setCondition(typ string, holds bool, why explanation) {
+	condition := metav1.Condition{
+		Type: typ, Status: metav1.ConditionFalse, Reason: why.reason, Message: shorten(why.message, maxConditionLength),
+		ObservedGeneration: p.GetGeneration(), LastTransitionTime: p.now(),
+	}
+	if holds {
+		condition.Status = metav1.ConditionTrue
+	}
+	// A pass may set a condition more than once, and only a difference from what is saved is a transition.
+	if saved := meta.FindStatusCondition(p.saved.Status.Conditions, typ); saved != nil && saved.Status == condition.Status {
+		condition.LastTransitionTime = saved.LastTransitionTime
+	}
+	meta.SetStatusCondition(&p.Status.Conditions, condition)
+}
+
+// report sets the state and the condition Ready. A complete job stays Ready, so that `kubectl wait` cannot miss a short one.
+func (p *pass) report(state kaiwo.State, why explanation) {
+	p.Status.Status = state
+	p.setCondition(kaiwo.ConditionReady, slices.Contains([]string{reasonRunning, reasonScaledToZero, reasonComplete}, why.reason), why)
+}
+
+func (p *pass) reportSchedulable() {
+	message := "It needs no GPUs from Kaiwo."
+	if p.Status.GPU != nil {
+		message = "Each replica gets " + describe(p.Status.GPU) + "."
+	}
+	p.setCondition(kaiwo.ConditionSchedulable, true, explanation{reasonFits, message})
+}
+
+// reportRefusal says that the parent cannot run as things stand.
+func (p *pass) reportRefusal(refusal *vram.Refusal) {
+	why := explanation{string(refusal.Reason), refusal.Message}
+	p.setCondition(kaiwo.ConditionSchedulable, false, why)
+	p.report(kaiwo.StateError, why)
+}
+
+// reportProgress says how far an unfinished child has come. If part of it waits, lacks is the solver's word for what that lacks.
+func (p *pass) reportProgress(s childState, lacks *vram.Refusal) {
+	p.reportSchedulable()
+	gang, ready := s.child.Gang(), fmt.Sprintf("%d of %d pods are ready.", min(s.Ready, s.Wanted), s.Wanted)
+	state := kaiwo.StateStarting
+	if s.Ready > 0 && !gang || p.Status.Status == kaiwo.StateRunning && gang {
+		state = kaiwo.StateRunning
+	}
+	switch trouble := cmp.Or(podTrouble(s.pods), s.Message); {
+	case s.waiting() && (gang || !s.holdsQuota()):
+		p.report(kaiwo.StatePending, whyWaiting(lacks, s.firstPending(), p.childKind()))
+	case s.waiting():
+		why := whyWaiting(lacks, s.firstPending(), p.childKind())
+		p.report(state, explanation{why.reason, ready + " " + why.message})
+	case s.finishing() && state == kaiwo.StateRunning:
+		// The result is a moment away, and "0 of 1 pods are ready" would only alarm.
+		p.report(state, readyOf(p.Status))
+	case s.Wanted == 0 && !gang:
+		p.report(kaiwo.StateRunning, explanation{reasonScaledToZero, "It is scaled to zero, and holds no quota."})
+	case s.Ready >= s.Wanted && !s.Outdated:
+		p.report(kaiwo.StateRunning, explanation{reasonRunning, ready})
+	case trouble != "":
+		p.report(state, explanation{reasonPodsNotStarting, ready + " " + trouble})
+	case len(s.pods) == 0:
+		p.report(state, explanation{reasonStarting, fmt.Sprintf(
+			"It has no pods yet. If that lasts, `kubectl describe %s %s` says why.", strings.ToLower(p.childKind()), p.GetName())})
+	default:
+		p.report(state, explanation{reasonStarting, ready})
+	}
+	if p.Status.StartTime == nil && p.Status.Status == kaiwo.StateRunning && s.Ready > 0 {
+		p.Status.StartTime = new(p.now())
+	}
+}
+
+// keepReasonUnlessFirst takes back a change from one way of waiting for other work to another, such as from quota that is in use to
+// GPUs that are scattered. Those change with every job that starts or ends, and for all that wait at once. Only the first in line
+// follows them, so that the number of writes does not grow with the queue.
+func (p *pass) keepReasonUnlessFirst() {
+	if p.rewordsWait() && !p.waiting.isFirstInLine(p.asWaiter()) {
+		p.report(kaiwo.StatePending, readyOf(p.saved.Status))
+	}
+}
+
+// rewordsWait says whether the parent waited for other work before this pass and still does.
+func (p *pass) rewordsWait() bool {
+	before, now := readyOf(p.saved.Status), readyOf(p.Status)
+	if p.saved.Status.Status != kaiwo.StatePending || p.Status.Status != kaiwo.StatePending {
+		return false
+	}
+	if before.reason == reasonPreempted || before.reason == reasonEvicted {
+		return now.reason == before.reason
+	}
+	return before.isContention() && (now.isContention() || now.reason == string(vram.Queued))
+}
+
+// reportBlockedEdit says why an edit has not reached the child, whose state it still reports.
+func (p *pass) reportBlockedEdit(s childState, cause string) {
+	p.reportProgress(s, nil)
+	p.report(p.Status.Status, explanation{reasonEditBlocked, "The last edit has not been applied. " + cause})
+}
+
+// reportOutcome makes the status final.
+func (p *pass) reportOutcome(final child.Observation, pods []corev1.Pod) {
+	if final.Outcome == kaiwo.StateComplete {
+		p.report(final.Outcome, explanation{reasonComplete, "It ran to completion."})
+	} else {
+		p.report(final.Outcome, explanation{cmp.Or(final.Reason, reasonFailed), strings.TrimSpace(podFailure(pods) + " " + final.Message)})
+	}
+	finished := p.finishedAt(final)
+	p.Status.StartTime, p.Status.CompletionTime = cmp.Or(p.Status.StartTime, final.StartedAt), &finished
+	if p.Status.StartTime != nil {
+		p.Status.Duration = max(0, int64(finished.Sub(p.Status.StartTime.Time).Seconds()))
+	}
+}
+
+// finishedAt is when a child finished, which is now unless it says otherwise.
+func (p *pass) finishedAt(final child.Observation) metav1.Time {
+	if final.FinishedAt.IsZero() {
+		return p.now()
+	}
+	return final.FinishedAt
+}
+
+// recordChild notes the child in the status. The choice is read back from the child, so that the two cannot disagree.
+func (p *pass) recordChild(current child.Child) {
+	if uid := current.Object().GetUID(); p.Status.Child == nil || p.Status.Child.UID != uid {
+		p.Status.Child = &kaiwo.ChildStatus{UID: uid}
+	}
+	p.recordDisruption(current.Object().GetCreationTimestamp())
+	p.Status.GPU = nil
+	if record, found := child.Record(current); found {
+		record.Replicas = child.Replicas(current)
+		p.Status.GPU = &record.Choice
+	}
+	if service, ok := p.Object.(*kaiwo.KaiwoService); ok {
+		service.Status.Replicas, service.Status.Selector = current.Observe().Existing, keys.RunID+"="+p.RunID()
+		if p.OnRay {
+			service.Status.Selector += ",ray.io/node-type=worker"
+		}
+	}
+}
+
+// noteTransition adds an event for a new reason of the condition Ready.
+func (p *pass) noteTransition() {
+	ready := readyOf(p.Status)
+	if ready.reason == readyOf(p.saved.Status).reason || p.rewordsWait() {
+		return
+	}
+	typ := corev1.EventTypeNormal
+	if slices.Contains([]kaiwo.State{kaiwo.StateError, kaiwo.StateFailed, kaiwo.StateTerminating}, p.Status.Status) ||
+		ready.reason == reasonPodsNotStarting || ready.reason == reasonEditBlocked {
+		typ = corev1.EventTypeWarning
+	}
+	p.events = append(p.events, event{typ, ready.reason, ready.message})
+}
+
+// describe gives, for example, "2 × amd.com/gpu of 128Gi on mi300a-8".
+func describe(choice *kaiwo.Choice) string {
+	if choice == nil {
+		return "no GPUs"
+	}
+	return fmt.Sprintf("%d × %s of %s on %s", choice.Count, choice.Resource, choice.VRAMPerGPU, strings.Join(choice.Flavors, " or "))
+}
+
+// shorten cuts a text to a number of bytes, and keeps it valid UTF-8.
+func shorten(text string, limit int) string {
+	const ellipsis = "…"
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit-len(ellipsis)], "") + ellipsis
+}

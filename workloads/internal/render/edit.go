@@ -1,0 +1,69 @@
+package render
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
+)
+
+// CheckEdit refuses an edit of a parent that its child or its volumes could not take.
+func CheckEdit(stored, edited *Draft) field.ErrorList {
+	path := field.NewPath("spec")
+	forbid := func(at *field.Path, detail string) field.ErrorList {
+		return field.ErrorList{field.Forbidden(at, detail)}
+	}
+	switch needsNewPods := stored.SpecHash() != edited.SpecHash(); {
+	case stored.OnRay != edited.OnRay:
+		return forbid(path.Child("ray"), "cannot change; delete the "+stored.Kind+" and submit it again")
+	case stored.Type == parent.Job && stored.Started() && needsNewPods:
+		return forbid(path, "this KaiwoJob has started, so only duration and version can change; delete it and submit it again")
+	case stored.Status.Status.Finished() && needsNewPods:
+		return forbid(path, "this KaiwoService has ended; delete it and submit it again")
+	case stored.Status.Child == nil:
+		return nil
+	}
+	for _, before := range stored.PVCs {
+		if slices.ContainsFunc(edited.PVCs, func(after corev1.PersistentVolumeClaim) bool {
+			return after.Name == before.Name && !equality.Semantic.DeepEqual(before.Spec, after.Spec)
+		}) {
+			return forbid(path.Child("storage"), "the size, class and access mode cannot change here; edit the PersistentVolumeClaim "+before.Name)
+		}
+	}
+	before, wasDeployment := stored.Child.Object().(*appsv1.Deployment)
+	after, isDeployment := edited.Child.Object().(*appsv1.Deployment)
+	if !wasDeployment || !isDeployment {
+		return nil
+	}
+	errs := checkQueueEdit(stored, edited)
+	if !equality.Semantic.DeepEqual(before.Spec.Selector, after.Spec.Selector) {
+		errs = append(forbid(path.Child("deployment", "spec", "selector"), "cannot change; delete the KaiwoService and submit it again"), errs...)
+	}
+	return errs
+}
+
+// checkQueueEdit refuses the changes of queue and priority that Kueue's webhook would refuse on a Deployment.
+func checkQueueEdit(stored, edited *Draft) field.ErrorList {
+	var errs field.ErrorList
+	path := field.NewPath("spec")
+	if stored.Status.Status == kaiwo.StateRunning && child.Replicas(stored.Child) > 0 {
+		const fix = "cannot change while pods run; scale to zero first"
+		claimed := stored.Status.GPU != nil && stored.Status.GPU.DeviceClass != ""
+		if stored.localQueue != edited.localQueue || claimed && stored.draQueue != edited.draQueue {
+			errs = append(errs, field.Forbidden(path.Child("clusterQueue"), fix))
+		}
+		if stored.Spec.PriorityClass == "" && edited.Spec.PriorityClass != "" {
+			errs = append(errs, field.Forbidden(path.Child("priorityClass"), fix))
+		}
+	}
+	if stored.Spec.PriorityClass != "" && edited.Spec.PriorityClass == "" {
+		errs = append(errs, field.Forbidden(path.Child("priorityClass"), "Kueue does not let it be removed; name another class"))
+	}
+	return errs
+}

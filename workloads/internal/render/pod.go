@@ -1,0 +1,95 @@
+package render
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
+
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
+)
+
+// fillPod adds to a pod what the parent's own fields say: image, pull secrets, environment, resources and entrypoint.
+func (d *Draft) fillPod(set child.PodSet, image string) {
+	pod, main := &set.Template.Spec, d.mainContainer(set)
+	for _, secret := range d.Spec.ImagePullSecrets {
+		if !slices.Contains(pod.ImagePullSecrets, secret) {
+			pod.ImagePullSecrets = append(pod.ImagePullSecrets, secret)
+		}
+	}
+	for _, container := range containersOf(pod) {
+		container.Image = cmp.Or(container.Image, image)
+		container.Env = append(container.Env, without(d.env, container.Env)...)
+		if d.Spec.Resources != nil && set.Role == child.Worker {
+			fillResources(container, *d.Spec.Resources, container == main)
+		}
+	}
+	if devices, _ := podspec.Requests(pod); !d.requestOf(set).WantsGPUs() && !anyUsualName(devices) {
+		// A pod without GPUs cannot get a partition by mistake, and the cluster may have nothing but partitioned nodes.
+		pod.Tolerations = append(pod.Tolerations, podspec.AnyKind()...)
+	}
+	if strings.TrimSpace(d.Spec.Entrypoint) != "" && !d.OnRay {
+		main.Command, main.Args = command(d.Spec.Entrypoint), nil
+	}
+}
+
+// anyUsualName says whether any of the resources, such as amd.com/gpu, may stand for a whole GPU as well as for a partition.
+func anyUsualName(devices corev1.ResourceList) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(devices)), inspect.Ambiguous)
+}
+
+// announceGPUs tells the containers their numbers of GPUs and replicas. The variables come first, so that others can refer to them.
+func announceGPUs(pod *corev1.PodSpec, gpus, replicas, perReplica int64) {
+	variables := []corev1.EnvVar{
+		{Name: "NUM_GPUS", Value: strconv.FormatInt(gpus, 10)},
+		{Name: "NUM_REPLICAS", Value: strconv.FormatInt(replicas, 10)},
+		{Name: "NUM_GPUS_PER_REPLICA", Value: strconv.FormatInt(perReplica, 10)},
+	}
+	for _, container := range containersOf(pod) {
+		container.Env = append(without(variables, container.Env), container.Env...)
+	}
+}
+
+func containersOf(pod *corev1.PodSpec) []*corev1.Container {
+	var all []*corev1.Container
+	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
+		for i := range containers {
+			all = append(all, &containers[i])
+		}
+	}
+	return all
+}
+
+// without returns the variables that own does not set.
+func without(variables, own []corev1.EnvVar) []corev1.EnvVar {
+	return slices.DeleteFunc(slices.Clone(variables), func(variable corev1.EnvVar) bool {
+		return slices.ContainsFunc(own, func(other corev1.EnvVar) bool { return other.Name == variable.Name })
+	})
+}
+
+// keepDollars escapes a script, in which the kubelet would otherwise turn $$ into $, and $(NAME) into a variable's value.
+var keepDollars = strings.NewReplacer("$$", "$$$$", "$(", "$$(")
+
+// command returns the command that runs a script: in the interpreter of its shebang line, else in /bin/sh.
+func command(script string) []string {
+	script = strings.TrimLeft(strings.ReplaceAll(script, "\r\n", "\n"), "\ufeff \t\n")
+	interpreter := []string{"/bin/sh"}
+	firstLine, _, _ := strings.Cut(script, "\n")
+	if shebang, found := strings.CutPrefix(firstLine, "#!"); found && strings.TrimSpace(shebang) != "" {
+		interpreter = strings.Fields(shebang)
+	}
+	flag := "-c"
+	if slices.ContainsFunc(interpreter, func(word string) bool {
+		return slices.Contains([]string{"perl", "ruby", "node", "julia", "Rscript"}, path.Base(word))
+	}) {
+		flag = "-e"
+	}
+	return append(interpreter, flag, keepDollars.Replace(script))
+}

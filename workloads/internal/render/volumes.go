@@ -1,0 +1,122 @@
+package render
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
+)
+
+// mount is a volume that every container gets.
+type mount struct {
+	corev1.VolumeMount
+
+	source corev1.VolumeSource
+	// field is where the spec asks for it.
+	field *field.Path
+}
+
+// readVolumes turns storage and secretVolumes into PersistentVolumeClaims and mounts.
+func (d *Draft) readVolumes() field.ErrorList {
+	var errs field.ErrorList
+	if storage, at := d.Spec.Storage, field.NewPath("spec", "storage"); storage != nil && storage.StorageEnabled {
+		const noDownloads = "Kaiwo downloads nothing, and the workload would run without its data; fetch it in an init container"
+		if data := storage.Data; data != nil {
+			errs = append(errs, d.addPVC("data", data.Volume, "/workload", at.Child("data"))...)
+			for _, sources := range data.Download {
+				if len(sources) > 0 {
+					errs = append(errs, field.Forbidden(at.Child("data", "download"), noDownloads))
+					break
+				}
+			}
+		}
+		if cache := storage.HuggingFace; cache != nil {
+			errs = append(errs, d.addPVC("hf", cache.Volume, "/hf_cache", at.Child("huggingFace"))...)
+			d.env = append(d.env, without([]corev1.EnvVar{{Name: "HF_HOME", Value: d.mounts[len(d.mounts)-1].MountPath}}, d.env)...)
+			if len(cache.PreCacheRepos) > 0 {
+				errs = append(errs, field.Forbidden(at.Child("huggingFace", "preCacheRepos"), noDownloads))
+			}
+		}
+	}
+	for i, secret := range d.Spec.SecretVolumes {
+		source := &corev1.SecretVolumeSource{SecretName: secret.SecretName}
+		if secret.Key != "" {
+			source.Items = []corev1.KeyToPath{{Key: secret.Key, Path: cmp.Or(secret.SubPath, secret.Key)}}
+		}
+		d.mounts = append(d.mounts, mount{
+			corev1.VolumeMount{Name: secret.Name, MountPath: secret.MountPath, SubPath: secret.SubPath, ReadOnly: true},
+			corev1.VolumeSource{Secret: source}, field.NewPath("spec", "secretVolumes").Index(i),
+		})
+	}
+	for _, set := range d.Child.PodSets() {
+		if set.Role != child.Submitter && len(errs) == 0 {
+			errs = mountAll(&set.Template.Spec, d.mounts)
+		}
+	}
+	return errs
+}
+
+// addPVC adds a PersistentVolumeClaim, named after the parent with a suffix, and its mount.
+func (d *Draft) addPVC(suffix string, volume kaiwo.Volume, defaultPath string, at *field.Path) field.ErrorList {
+	storage, name := d.Spec.Storage, d.GetName()+"-"+suffix
+	d.mounts = append(d.mounts, mount{
+		corev1.VolumeMount{Name: "kaiwo-" + suffix, MountPath: cmp.Or(volume.MountPath, defaultPath)},
+		corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}, at,
+	})
+	if volume.StorageSize == nil {
+		return field.ErrorList{field.Required(at.Child("storageSize"), "such as 100Gi")}
+	}
+	text := volume.StorageSize.String()
+	size, err := resource.ParseQuantity(strings.TrimSuffix(strings.ReplaceAll(text, " ", ""), "B"))
+	if bytes := size.AsApproximateFloat64(); err != nil || bytes < 1<<20 || bytes > 1<<60 {
+		return field.ErrorList{field.Invalid(at.Child("storageSize"), text, "must be a size with a unit, such as 100Gi")}
+	}
+	pvc := corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, Namespace: d.GetNamespace(), Labels: map[string]string{keys.Name: d.GetName(), keys.Type: string(d.Type)},
+		},
+		Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes: []corev1.PersistentVolumeAccessMode{cmp.Or(storage.AccessMode, corev1.ReadWriteMany)},
+			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: size}},
+		},
+	}
+	if storage.StorageClassName != "" {
+		pvc.Spec.StorageClassName = &storage.StorageClassName
+	}
+	d.PVCs = append(d.PVCs, pvc)
+	return nil
+}
+
+// mountAll mounts volumes in every container of a pod, unless a name or a path is taken.
+func mountAll(pod *corev1.PodSpec, mounts []mount) field.ErrorList {
+	for _, m := range mounts {
+		nameTaken := slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == m.Name })
+		if nameTaken || len(validation.IsDNS1123Label(m.Name)) > 0 {
+			return field.ErrorList{field.Invalid(m.field.Child("name"), m.Name,
+				"must be lower-case letters, digits and '-', and no other volume's name")}
+		}
+		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: m.Name, VolumeSource: m.source})
+		for _, container := range containersOf(pod) {
+			taken := slices.ContainsFunc(container.VolumeMounts, func(own corev1.VolumeMount) bool {
+				return path.Clean(own.MountPath) == path.Clean(m.MountPath)
+			})
+			if taken || !path.IsAbs(m.MountPath) {
+				return field.ErrorList{field.Invalid(m.field.Child("mountPath"), m.MountPath,
+					"must be an absolute path at which container "+container.Name+" mounts nothing else")}
+			}
+			container.VolumeMounts = append(container.VolumeMounts, m.VolumeMount)
+		}
+	}
+	return nil
+}
