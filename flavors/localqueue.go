@@ -32,14 +32,17 @@ type localQueueController struct {
 	client client.Client
 }
 
+// awaitedQueueNames gives a Workload's values in that index.
+func awaitedQueueNames(workload client.Object) []string {
+	var names []string
+	for _, request := range awaitedQueueOf(context.Background(), workload) {
+		names = append(names, request.Name)
+	}
+	return names
+}
+
 func setupLocalQueues(ctx context.Context, mgr ctrl.Manager) error {
-	if err := mgr.GetFieldIndexer().IndexField(ctx, &kueue.Workload{}, pendingByQueue, func(workload client.Object) []string {
-		var names []string
-		for _, request := range awaitedQueueOf(ctx, workload) {
-			names = append(names, request.Name)
-		}
-		return names
-	}); err != nil {
+	if err := mgr.GetFieldIndexer().IndexField(ctx, &kueue.Workload{}, pendingByQueue, awaitedQueueNames); err != nil {
 		return err
 	}
 	c := &localQueueController{client: mgr.GetClient()}

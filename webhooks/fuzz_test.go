@@ -1,9 +1,12 @@
 package webhooks
 
 import (
+	"encoding/json"
+	"errors"
 	"net/http"
 	"testing"
 
+	jsonpatch "github.com/evanphx/json-patch/v5"
 	admissionv1 "k8s.io/api/admission/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
@@ -41,6 +44,20 @@ func FuzzHandler(f *testing.F) {
 		if !response.Allowed &&
 			(response.Result.Message == "" || response.Result.Code >= http.StatusInternalServerError || len(response.Patches) > 0) {
 			t.Errorf("not a clear refusal: %+v", response)
+		}
+		if len(response.Patches) == 0 {
+			return
+		}
+		// The patch must apply, with the API server's library, and an update that sends the result back must be left as it is.
+		encoded, err := json.Marshal(response.Patches)
+		patch, decodeErr := jsonpatch.DecodePatch(encoded)
+		expanded, applyErr := patch.Apply(sent)
+		if err := errors.Join(err, decodeErr, applyErr); err != nil {
+			t.Fatal(err)
+		}
+		request.Operation, request.Object.Raw, request.OldObject.Raw = admissionv1.Update, expanded, expanded
+		if again := handler.Handle(t.Context(), request); !again.Allowed || len(again.Patches) > 0 {
+			t.Errorf("expanding again gives %+v", again)
 		}
 	})
 }

@@ -16,12 +16,12 @@ import (
 // Path is where the Handler is served.
 const Path = "/expand"
 
-// Handler answers admissions from a snapshot alone, with no API call and no side effect.
+// Handler is the mutating webhook for annotated objects. It answers from a snapshot alone, with no API call and no side effect.
 type Handler struct {
 	Snapshot func(context.Context) (*inventory.Snapshot, error)
 }
 
-// Handle expands an annotated object.
+// Handle turns an object's GPU request into container requests and node affinity, and answers with the patch.
 func (h Handler) Handle(ctx context.Context, request admission.Request) admission.Response {
 	snapshot, err := h.Snapshot(ctx)
 	if err != nil {
@@ -39,9 +39,6 @@ func (h Handler) Handle(ctx context.Context, request admission.Request) admissio
 		}
 	}
 
-	// Often half of the object, and never changed.
-	unstructured.RemoveNestedField(object.Object, "metadata", "managedFields")
-	sent := object.DeepCopy()
 	expansion, err := Expand(snapshot, object, stored)
 	if err != nil {
 		return admission.Denied(err.Error())
@@ -53,5 +50,9 @@ func (h Handler) Handle(ctx context.Context, request admission.Request) admissio
 		refusal := expansion.Result.Refusal
 		return admission.Denied(fmt.Sprintf("no GPUs fit this request (%s): %s", refusal.Reason, refusal.Message))
 	}
-	return admission.Patched("", appendDiff(nil, "", sent.Object, object.Object)...).WithWarnings(expansion.Warnings...)
+	expanded, err := object.MarshalJSON()
+	if err != nil {
+		return admission.Errored(http.StatusInternalServerError, err)
+	}
+	return admission.PatchResponseFromRaw(request.Object.Raw, expanded).WithWarnings(expansion.Warnings...)
 }

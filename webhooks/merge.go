@@ -1,6 +1,7 @@
 package webhooks
 
 import (
+	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,7 +11,7 @@ import (
 // mergeChange applies the difference between before and after to the JSON value raw, and returns the result. before and
 // after went through our Go types, which drop fields that they do not know. raw still has those fields, and keeps them.
 func mergeChange(raw, before, after any) any {
-	if sameJSON(before, after) {
+	if reflect.DeepEqual(before, after) {
 		return raw
 	}
 	switch before := before.(type) {
@@ -40,7 +41,7 @@ func mergeMapChange(raw, before, after map[string]any) map[string]any {
 		raw = map[string]any{}
 	}
 	for key := range sets.KeySet(before).Union(sets.KeySet(after)) {
-		if sameJSON(before[key], after[key]) {
+		if reflect.DeepEqual(before[key], after[key]) {
 			continue
 		}
 		raw[key] = mergeChange(raw[key], before[key], after[key])
@@ -54,13 +55,13 @@ func mergeMapChange(raw, before, after map[string]any) map[string]any {
 // mergeListChange is mergeChange for a list. An item that stayed or only moved keeps its raw form.
 func mergeListChange(raw, before, after []any) []any {
 	find := func(list []any, item any) int {
-		return slices.IndexFunc(list, func(other any) bool { return sameJSON(other, item) })
+		return slices.IndexFunc(list, func(other any) bool { return reflect.DeepEqual(other, item) })
 	}
 	merged := make([]any, len(after))
 	for i, item := range after {
 		moved := find(before, item)
 		switch {
-		case i < len(before) && sameJSON(before[i], item):
+		case i < len(before) && reflect.DeepEqual(before[i], item):
 			merged[i] = raw[i]
 		case moved >= 0:
 			merged[i] = raw[moved]

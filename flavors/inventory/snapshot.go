@@ -5,8 +5,6 @@
 package inventory
 
 import (
-	"k8s.io/apimachinery/pkg/types"
-
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
@@ -115,8 +113,7 @@ func (s *Snapshot) QueueHolding(run string) string {
 
 // Pending is a Kueue Workload that waits in a ClusterQueue.
 type Pending struct {
-	types.NamespacedName
-
+	Namespace, Name string
 	// Starts is set if Kueue will admit it without anything else having to end.
 	Starts bool
 }
@@ -125,7 +122,7 @@ type Pending struct {
 func (s *Snapshot) Line(clusterQueue string) []Pending {
 	var line []Pending
 	for _, pending := range s.model().Line(s.model().ByName[clusterQueue]) {
-		line = append(line, Pending{types.NamespacedName{Namespace: pending.Namespace, Name: pending.Name}, s.model().Starts(pending)})
+		line = append(line, Pending{Namespace: pending.Namespace, Name: pending.Name, Starts: s.model().Starts(pending)})
 	}
 	return line
 }

@@ -2,6 +2,10 @@
 package offline
 
 import (
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
@@ -29,4 +33,12 @@ func Claimable(published []fleet.Slice, nodes ...fleet.Builder) inventory.Object
 // Snapshot returns the inventory's snapshot of an idle cluster of the nodes.
 func Snapshot(nodes ...fleet.Builder) *inventory.Snapshot {
 	return inventory.NewSnapshot(settings.Default(), Objects(nodes...))
+}
+
+// StripAll drops from each object of a list what the operator's cache drops, so that a test sees no more than the operator would.
+func StripAll(list client.ObjectList) error {
+	return meta.EachListItem(list, func(object runtime.Object) error {
+		_, err := inventory.Strip(object)
+		return err
+	})
 }

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -42,6 +43,7 @@ const unusedGracePeriod = 20 * time.Second
 type Keeper struct {
 	client   client.Client
 	recorder events.EventRecorder
+	clock    clock.PassiveClock
 	// mayPatchWorkloads is the setting releaseEarlyWorkloads. Workloads belong to Kueue, so the Keeper changes them
 	// only if the admin allows it.
 	mayPatchWorkloads bool
@@ -55,7 +57,7 @@ type Keeper struct {
 func NewKeeper(mgr ctrl.Manager, s settings.Settings) *Keeper {
 	return &Keeper{
 		client: mgr.GetClient(), recorder: mgr.GetEventRecorder("kaiwo"), mayPatchWorkloads: s.ReleaseEarlyWorkloads,
-		unusedSince: map[types.NamespacedName]time.Time{},
+		clock: clock.RealClock{}, unusedSince: map[types.NamespacedName]time.Time{},
 	}
 }
 
@@ -85,7 +87,7 @@ func templatesOf(user client.Object) []string {
 	var pods []*corev1.PodSpec
 	switch o := user.(type) {
 	case *corev1.Pod:
-		if o.Status.Phase != corev1.PodSucceeded && o.Status.Phase != corev1.PodFailed {
+		if !podspec.Finished(o) {
 			pods = append(pods, &o.Spec)
 		}
 	case *kueue.Workload:
@@ -177,9 +179,9 @@ func (k *Keeper) deleteAfterGracePeriod(ctx context.Context, template *resourcev
 	defer k.mutex.Unlock()
 	name := client.ObjectKeyFromObject(template)
 	if k.unusedSince[name].IsZero() {
-		k.unusedSince[name] = time.Now()
+		k.unusedSince[name] = k.clock.Now()
 	}
-	if left := unusedGracePeriod - time.Since(k.unusedSince[name]); left > 0 {
+	if left := unusedGracePeriod - k.clock.Since(k.unusedSince[name]); left > 0 {
 		return ctrl.Result{RequeueAfter: left}, nil
 	}
 	return ctrl.Result{}, client.IgnoreNotFound(k.client.Delete(ctx, template, client.Preconditions{UID: &template.UID}))
