@@ -79,14 +79,15 @@ func Plan(fleet Fleet, waiting []inventory.Waiting, ripe time.Time) []Change {
 	return changes
 }
 
-// inQueueOrder sorts Workloads as Kueue tries them: by priority, and then the oldest first.
+// inQueueOrder sorts Workloads as Kueue tries them. The inventory gives that order; a caller who leaves it out gets priority and age.
 func inQueueOrder(waiting []inventory.Waiting) []*inventory.Waiting {
 	sorted := make([]*inventory.Waiting, len(waiting))
 	for i := range waiting {
 		sorted[i] = &waiting[i]
 	}
 	slices.SortFunc(sorted, func(a, b *inventory.Waiting) int {
-		return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.Since.Compare(b.Since), strings.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(a.Order, b.Order),
+			cmp.Compare(b.Priority, a.Priority), a.Since.Compare(b.Since), strings.Compare(a.Name, b.Name))
 	})
 	return sorted
 }

@@ -11,8 +11,10 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -22,8 +24,6 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 )
 
-const pageSize = 500
-
 var unfinished = fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase!=Failed")
 
 // FromAPI reads a cluster. Only the Nodes are a must: what else is missing or forbidden becomes a note.
@@ -32,7 +32,8 @@ func FromAPI(ctx context.Context, api client.Reader, given *settings.Settings, m
 	r := &reader{State: &State{}, api: api, mentions: mentions}
 	var err error
 	if r.Nodes, err = list[corev1.Node](ctx, api, &corev1.NodeList{}); apierrors.IsForbidden(err) {
-		return nil, fmt.Errorf("%w; ask an admin for that right, or for the output of `kubectl get nodes -o yaml` to pass as --nodes", err)
+		return nil, fmt.Errorf("%w; ask an admin for that right, or for the output of `kubectl get nodes -o yaml` to pass as --nodes",
+			err)
 	} else if err != nil {
 		return nil, fmt.Errorf("listing the nodes: %w; to work without a cluster, pass --nodes FILE", err)
 	}
@@ -60,7 +61,7 @@ func FromAPI(ctx context.Context, api client.Reader, given *settings.Settings, m
 	return r.State, nil
 }
 
-// reader keeps its first error, and reads nothing after it.
+// reader fills a State from an API server. It keeps its first error, and reads nothing after it.
 type reader struct {
 	*State
 
@@ -69,7 +70,7 @@ type reader struct {
 	err      error
 }
 
-// readOptionalKinds passes over a kind that the cluster does not serve.
+// readOptionalKinds reads the policies and the objects of DRA. A kind that the cluster does not serve is passed over.
 func (r *reader) readOptionalKinds(ctx context.Context) {
 	check := func(seen bool, note string) {
 		if meta.IsNoMatchError(r.err) {
@@ -78,17 +79,21 @@ func (r *reader) readOptionalKinds(ctx context.Context) {
 			r.note("%s", note)
 		}
 	}
-	check(permitted(ctx, r, &infra.PartitioningPolicyList{}, &r.Policies), "you may not list PartitioningPolicies; assuming that the nodes keep their layouts")
+	check(permitted(ctx, r, &infra.PartitioningPolicyList{}, &r.Policies),
+		"you may not list PartitioningPolicies; assuming that the nodes keep their layouts")
 	if slices.ContainsFunc(r.Nodes, func(node corev1.Node) bool {
 		return node.Labels[keys.NodePool] == "" || node.Annotations[keys.Claimable] != ""
 	}) {
-		check(permitted(ctx, r, &resourcev1.ResourceSliceList{}, &r.Slices), "you may not list ResourceSlices; nodes with DRA seem to have no GPUs")
+		check(permitted(ctx, r, &resourcev1.ResourceSliceList{}, &r.Slices),
+			"you may not list ResourceSlices; nodes with DRA seem to have no GPUs")
 	}
 	if len(r.Slices) > 0 {
-		check(everywhere(ctx, r, &resourcev1.ResourceClaimList{}, &r.Claims), "you may not list ResourceClaims in all namespaces; counting the GPUs of those you cannot see as free")
+		check(everywhere(ctx, r, &resourcev1.ResourceClaimList{}, &r.Claims),
+			"you may not list ResourceClaims in all namespaces; counting the GPUs of those you cannot see as free")
 	}
 }
 
+// readKueue reads Kueue's objects, and says whether the ClusterQueues are known.
 func (r *reader) readKueue(ctx context.Context) (seesQueues bool) {
 	if r.err != nil {
 		return false
@@ -99,11 +104,15 @@ func (r *reader) readKueue(ctx context.Context) (seesQueues bool) {
 		r.note("the cluster has no Kueue that serves %s; assuming the default queue as Kaiwo would make it", kueue.GroupVersion)
 		return true
 	}
-	// A queue says nothing without its flavors. Topologies are not read, since they change no answer.
-	if seesQueues = seesQueues && permitted(ctx, r, &kueue.ClusterQueueList{}, &r.Queues); !seesQueues {
+	// A queue says nothing without its flavors.
+	seesQueues = seesQueues && permitted(ctx, r, &kueue.ClusterQueueList{}, &r.Queues)
+	if !seesQueues {
 		r.note("you may not list ResourceFlavors and ClusterQueues; assuming that a queue has quota for every node")
 	} else if !permitted(ctx, r, &kueue.CohortList{}, &r.Cohorts) {
 		r.note("you may not list Cohorts; assuming that they have no quota of their own")
+	}
+	if seesQueues && !permitted(ctx, r, &kueue.TopologyList{}, &r.Topologies) {
+		r.note("you may not list Topologies; assuming that only Kaiwo's own has any levels")
 	}
 	if !everywhere(ctx, r, &kueue.WorkloadList{}, &r.Workloads) {
 		r.note("you may not list Workloads in all namespaces; counting the quota of those you cannot see as free")
@@ -137,38 +146,33 @@ func permitted[T any](ctx context.Context, r *reader, empty client.ObjectList, i
 	if apierrors.IsForbidden(err) {
 		return false
 	}
-	if *into = append(*into, items...); err != nil {
+	*into = append(*into, items...)
+	if err != nil {
 		r.err = fmt.Errorf("reading the cluster: %w", err)
 	}
 	return true
 }
 
-// list reads page by page, and keeps of each object only what the operator's cache does.
+// list reads a kind page by page, and keeps of each object only what the operator's cache does.
 func list[T any](ctx context.Context, api client.Reader, empty client.ObjectList, options ...client.ListOption) ([]T, error) {
+	pages := pager.New(func(ctx context.Context, paging metav1.ListOptions) (runtime.Object, error) {
+		page, _ := empty.DeepCopyObject().(client.ObjectList)
+		return page, api.List(ctx, page, append(options, client.Limit(paging.Limit), client.Continue(paging.Continue))...)
+	})
 	var items []T
-	for next := ""; ; {
-		page := empty.DeepCopyObject().(client.ObjectList)
-		if err := api.List(ctx, page, append(options, client.Limit(pageSize), client.Continue(next))...); err != nil {
-			return nil, err
+	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+		stripped, err := strip(object)
+		item, ok := stripped.(*T)
+		if err != nil || !ok {
+			return errors.Join(fmt.Errorf("cannot read a %T", object), err)
 		}
-		if err := meta.EachListItem(page, func(object runtime.Object) error {
-			stripped, err := strip(object)
-			item, ok := stripped.(*T)
-			if err != nil || !ok {
-				return errors.Join(fmt.Errorf("cannot read a %T", object), err)
-			}
-			items = append(items, *item)
-			return nil
-		}); err != nil {
-			return nil, err
-		}
-		if next = page.GetContinue(); next == "" {
-			return items, nil
-		}
-	}
+		items = append(items, *item)
+		return nil
+	})
+	return items, err
 }
 
-// strip leaves a Pod its labels, by which a workload finds its own.
+// strip is the cache's transform, except that a Pod keeps its labels, by which `kaiwo explain` finds a workload's own pods.
 func strip(object runtime.Object) (any, error) {
 	if pod, ok := object.(*corev1.Pod); ok {
 		labels := pod.Labels

@@ -22,7 +22,7 @@ import (
 
 // explainLive explains an object in the cluster. It solves as if the object were submitted anew, so what it holds does not count
 // against it.
-func (s Subject) explainLive(state *cluster.State) (*explanation, error) {
+func (s Subject) explainLive(state *cluster.State, snapshot *inventory.Snapshot) (*explanation, error) {
 	templates, expandable := webhooks.Templates(s.object)
 	if s.workload == nil && !expandable {
 		return nil, nil
@@ -31,9 +31,10 @@ func (s Subject) explainLive(state *cluster.State) (*explanation, error) {
 	if err != nil {
 		return nil, err
 	}
-	others, holds := s.withoutOwn(state.Objects, fields)
+	others, own, holds := s.withoutOwn(state.Objects, fields)
 	current := fields.liveStatus()
 	current.Admitted = current.Admitted || holds
+	current.Line = firstPlace(snapshot, own)
 
 	var record expand.Record
 	for _, raw := range slices.Backward(templates) {
@@ -78,9 +79,9 @@ func (e *explanation) keep(record expand.Record) {
 	e.Reason, e.Message = choiceGone, "No pool fits its recorded choice any more. "+advice
 }
 
-// withoutOwn returns the cluster's objects without the subject's own Pods and Workloads, and says whether any of those has a node or
-// quota.
-func (s Subject) withoutOwn(all inventory.Objects, fields liveFields) (others inventory.Objects, holds bool) {
+// withoutOwn returns the cluster's objects without the subject's own Pods and Workloads. It also returns those Workloads, and says
+// whether any of them has quota or any of the Pods a node.
+func (s Subject) withoutOwn(all inventory.Objects, fields liveFields) (others inventory.Objects, workloads []kueue.Workload, holds bool) {
 	selector := labels.Nothing()
 	if s.workload != nil {
 		selector = labels.SelectorFromSet(labels.Set{keys.RunID: string(s.object.GetUID())})
@@ -102,10 +103,27 @@ func (s Subject) withoutOwn(all inventory.Objects, fields liveFields) (others in
 	})
 	others.Workloads = slices.DeleteFunc(slices.Clone(all.Workloads), func(workload kueue.Workload) bool {
 		owned := slices.ContainsFunc(workload.OwnerReferences, func(owner metav1.OwnerReference) bool { return own.Has(owner.UID) })
-		holds = holds || owned && workload.Status.Admission != nil
+		if owned {
+			workloads, holds = append(workloads, workload), holds || workload.Status.Admission != nil
+		}
 		return owned
 	})
-	return others, holds
+	return others, workloads, holds
+}
+
+// firstPlace returns the place of the first of some Workloads that is in a line, or nil if none is.
+func firstPlace(snapshot *inventory.Snapshot, workloads []kueue.Workload) *placeInLine {
+	if len(workloads) == 0 {
+		return nil
+	}
+	queue, _ := snapshot.ClusterQueueOf(workloads[0].Namespace, string(workloads[0].Spec.QueueName))
+	line := snapshot.Line(queue)
+	for i, pending := range line {
+		if slices.ContainsFunc(workloads, func(w kueue.Workload) bool { return w.Namespace == pending.Namespace && w.Name == pending.Name }) {
+			return &placeInLine{ClusterQueue: queue, Place: i + 1, Length: len(line)}
+		}
+	}
+	return nil
 }
 
 // unplaced returns a copy of an object without the node and the flavor that Kueue and the scheduler gave it, which would rule out

@@ -53,7 +53,7 @@ func New(state *cluster.State, subjects []Subject) (report Report, skipped []Sub
 	for _, s := range subjects {
 		var e *explanation
 		if s.live() {
-			e, err = s.explainLive(state)
+			e, err = s.explainLive(state, snapshot)
 		} else {
 			e, err = s.solve(snapshot, state.Settings)
 		}

@@ -18,6 +18,16 @@ type liveStatus struct {
 	Admitted   bool          `json:"admitted"`
 	Choice     *kaiwo.Choice `json:"choice"`
 	Conditions []condition   `json:"conditions"`
+	// Line is set while the object waits in a queue that Kueue serves.
+	Line *placeInLine `json:"line,omitempty"`
+}
+
+// placeInLine is where an object's Workload is among those that Kueue would try in its ClusterQueue.
+type placeInLine struct {
+	ClusterQueue string `json:"clusterQueue"`
+	// Place counts from 1.
+	Place  int `json:"place"`
+	Length int `json:"length"`
 }
 
 type condition struct {

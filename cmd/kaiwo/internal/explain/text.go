@@ -73,6 +73,9 @@ func (s liveStatus) text() string {
 	} else if s.Choice != nil {
 		line("Choice", describe(s.Choice))
 	}
+	if s.Line != nil {
+		line("In line", fmt.Sprintf("%d of %d in ClusterQueue %s", s.Line.Place, s.Line.Length, s.Line.ClusterQueue))
+	}
 	for _, c := range s.Conditions {
 		if c.Reason == "" {
 			line(c.Type, fmt.Sprintf("%s %s", c.Status, c.Message))
