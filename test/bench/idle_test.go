@@ -22,16 +22,7 @@ func BenchmarkIdle(b *testing.B) {
 	c.awaitQuota(nodes)
 	c.addNamespace(namespace)
 	c.inParallel(writers, jobs, func(i int) error { return c.api.Create(c.ctx, newKaiwoJob(namespace, "job-"+strconv.Itoa(i))) })
-	states := func() map[kaiwo.State]float64 {
-		var list kaiwo.KaiwoJobList
-		c.must(c.api.List(c.ctx, &list))
-		counts := map[kaiwo.State]float64{}
-		for _, job := range list.Items {
-			counts[job.Status.Status]++
-		}
-		return counts
-	}
-	c.Eventually(states).Should(And(HaveLen(2), HaveKey(kaiwo.StateRunning), HaveKey(kaiwo.StatePending)))
+	c.Eventually(c.states).Should(And(HaveLen(2), HaveKey(kaiwo.StateRunning), HaveKey(kaiwo.StatePending)))
 	c.awaitQuiet(5 * time.Second)
 
 	settled := len(c.writes())
@@ -53,7 +44,7 @@ func BenchmarkIdle(b *testing.B) {
 	}
 	report(b, map[string]float64{
 		"idle-writes": float64(idle - settled), "restart-writes": float64(len(writes) - idle),
-		"running": states()[kaiwo.StateRunning], "waiting": states()[kaiwo.StatePending],
+		"running": c.states()[kaiwo.StateRunning], "waiting": c.states()[kaiwo.StatePending],
 	})
 }
 
