@@ -90,7 +90,7 @@ require (
 	golang.org/x/term v0.41.0
 	golang.org/x/time v0.15.0 // indirect
 	golang.org/x/tools v0.42.0
-	gomodules.xyz/jsonpatch/v2 v2.5.0
+	gomodules.xyz/jsonpatch/v2 v2.5.0 // indirect
 	google.golang.org/protobuf v1.36.11 // indirect
 	gopkg.in/evanphx/json-patch.v4 v4.13.0 // indirect
 	gopkg.in/inf.v0 v0.9.1 // indirect
