@@ -262,7 +262,7 @@ var _ = Describe("Flavors and quota:", func() {
 		Expect(Latest(ctx, queue)()).To(HaveField("Spec.QueueingStrategy", kueue.StrictFIFO))
 	})
 
-	It("serves 20 shapes, and at 70 keeps the queue working and reports those left out", func(ctx context.Context) {
+	It("serves 20 shapes, and at 70 keeps the queue working and reports those left out", Slow, func(ctx context.Context) {
 		var nodes []*corev1.Node
 		for i := range 70 {
 			nodes = append(nodes, fleet.CPU(fmt.Sprint("cpu-", i)).CPUs(fmt.Sprint(i+1)).Node())

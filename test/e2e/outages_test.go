@@ -85,7 +85,8 @@ var _ = Describe("Through outages", Slow, func() {
 	})
 
 	It("the operator waits for Kueue, says so, and starts when it comes", func(ctx context.Context) {
-		bare, err := sandbox.Start(ctx, sandbox.Options{Dir: GinkgoT().TempDir(), Fleet: "../fleet/demo.yaml", WithoutKueue: true})
+		bare, err := sandbox.Start(ctx,
+			sandbox.Options{Dir: GinkgoT().TempDir(), Fleet: "../fleet/demo.yaml", WithoutKueue: true, SingleThreaded: true})
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(bare.Stop)
 		Eventually(ctx, Fetch).WithArguments(bare.OperatorURL("readyz")).Should(HavePrefix("503 waiting for Kueue"))

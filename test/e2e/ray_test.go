@@ -132,7 +132,8 @@ var _ = Describe("Ray", func() {
 
 	It("says that KubeRay is missing, and needs no restart when it comes, on a cluster that lacks DRA too",
 		Slow, func(ctx context.Context) {
-			bare, err := sandbox.Start(ctx, sandbox.Options{Dir: GinkgoT().TempDir(), Fleet: "../fleet/demo.yaml", WithoutDRA: true})
+			bare, err := sandbox.Start(ctx,
+				sandbox.Options{Dir: GinkgoT().TempDir(), Fleet: "../fleet/demo.yaml", WithoutDRA: true, SingleThreaded: true})
 			Expect(err).NotTo(HaveOccurred())
 			DeferCleanup(bare.Stop)
 			_, err = bare.Kubectl(ctx, "get", "resourceslices").Run()

@@ -35,6 +35,7 @@ func (s *Sandbox) Kaiwo(ctx context.Context, args ...string) Command {
 func (s *Sandbox) command(ctx context.Context, name string, args []string) Command {
 	cmd := exec.CommandContext(ctx, s.path("bin", name), args...)
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+s.Kubeconfig, "KUBECACHEDIR="+s.statePath("kubectl-cache"))
+	cmd.Env = append(cmd.Env, s.processes.environment...)
 	return Command{cmd: cmd, tee: io.Discard}
 }
 

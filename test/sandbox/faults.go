@@ -42,13 +42,13 @@ func (s *Sandbox) RestartKueue(ctx context.Context) error {
 
 // StartStandby starts a second replica of the operator, and sends all admissions to it while the first still leads.
 // After KillOperator, PromoteStandby makes it the one that the other methods act on.
-func (s *Sandbox) StartStandby(ctx context.Context) (err error) {
+func (s *Sandbox) StartStandby(ctx context.Context) error {
 	standby := s.operator
 	if err := s.ports.reserve(&standby.webhook.port, &standby.healthPort, &standby.metricsPort); err != nil {
 		return err
 	}
 	standby.args = slices.Concat(standby.args, standby.addresses())
-	if standby.process, err = s.processes.start(standby.program, standby.args...); err != nil {
+	if err := standby.start(s.processes); err != nil {
 		return err
 	}
 	s.standby = standby

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -14,7 +15,8 @@ func (s *Sandbox) applyKustomization(ctx context.Context, source string, deploym
 	if _, err := s.Kubectl(ctx, "apply", "--kustomize", filepath.Join(source, "config", "default")).Run(); err != nil {
 		return err
 	}
-	return update(ctx, s.client, deployment, func() { deployment.Spec.Replicas = new(int32(0)) })
+	// A patch cannot conflict with the Deployment controller, which is busy with the new replicas.
+	return s.client.Patch(ctx, deployment, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"replicas": 0}}`)))
 }
 
 // installChart installs Kaiwo with Helm and reads its Deployment. The Deployment keeps its simulated pods, since Helm would take a

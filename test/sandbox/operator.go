@@ -126,12 +126,17 @@ func (s *Sandbox) StartOperator(ctx context.Context, settings string) error {
 	})
 }
 
-func (s *Sandbox) launchOperator(settings string) (err error) {
+func (s *Sandbox) launchOperator(settings string) error {
 	if err := s.writeState("settings.yaml", []byte(settings)); err != nil {
 		return err
 	}
 	s.operator.settings = settings
-	s.operator.process, err = s.processes.start(s.operator.program, s.operator.args...)
+	return s.operator.start(s.processes)
+}
+
+// start launches the operator. It may use all cores, whatever the other processes do, so that its races can show.
+func (o *operator) start(group *processGroup) (err error) {
+	o.process, err = group.startWith([]string{"GOMAXPROCS="}, o.program, o.args...)
 	return err
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -26,6 +27,8 @@ type processGroup struct {
 	leader   *exec.Cmd
 	lifeline io.Closer
 	members  []*process
+	// environment is given to every process.
+	environment []string
 }
 
 func newProcessGroup(logDir string) (*processGroup, error) {
@@ -57,7 +60,7 @@ func (g *processGroup) startWith(environment []string, program string, args ...s
 
 	cmd := exec.CommandContext(context.Background(), program, args...)
 	// The caller's KUBECONFIG, proxies and dotfiles must not steer a process out of the sandbox.
-	cmd.Env = append([]string{"HOME=" + g.logDir}, environment...)
+	cmd.Env = slices.Concat([]string{"HOME=" + g.logDir}, g.environment, environment)
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: g.leader.Process.Pid}
 	if err := cmd.Start(); err != nil {

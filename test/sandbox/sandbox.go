@@ -36,6 +36,9 @@ type Options struct {
 	// JobFrameworks adds the CRDs of JobSet, LeaderWorkerSet and PyTorchJob, and Kueue's integrations for them.
 	// Their own controllers do not run, so such objects get a Workload and no pods.
 	JobFrameworks bool
+	// SingleThreaded runs every process but the operator with GOMAXPROCS=1. Where several sandboxes share a few cores, that
+	// saves the time that Go's idle threads spend looking for work. Benchmarks should leave it off.
+	SingleThreaded bool
 }
 
 // Sandbox is a running cluster. Its processes end with Stop or with the program that started it.
@@ -71,6 +74,9 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 	}
 	if s.processes, err = newProcessGroup(s.path("logs")); err != nil {
 		return nil, err
+	}
+	if options.SingleThreaded {
+		s.processes.environment = []string{"GOMAXPROCS=1"}
 	}
 
 	steps := []struct {

@@ -11,6 +11,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -85,10 +86,13 @@ func (w webhookServer) mountCertificate(ctx context.Context, c client.Client) er
 	return os.Rename(staging, w.certDir)
 }
 
+// update applies a change to the latest version of an object. It tries again if a controller writes to the object meanwhile.
 func update(ctx context.Context, c client.Client, object client.Object, change func()) error {
-	if err := c.Get(ctx, client.ObjectKeyFromObject(object), object); err != nil {
-		return err
-	}
-	change()
-	return c.Update(ctx, object)
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		if err := c.Get(ctx, client.ObjectKeyFromObject(object), object); err != nil {
+			return err
+		}
+		change()
+		return c.Update(ctx, object)
+	})
 }

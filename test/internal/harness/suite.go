@@ -61,6 +61,7 @@ func UseOwnSandbox(ctx context.Context, options sandbox.Options) {
 
 func useSandbox(ctx context.Context, options sandbox.Options) {
 	GinkgoHelper()
+	options.SingleThreaded = true
 	var err error
 	options.Dir, err = os.MkdirTemp("", "kaiwo-e2e-")
 	Expect(err).NotTo(HaveOccurred())
