@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -35,6 +36,8 @@ type transport struct {
 	cluster *Cluster
 	// intercept, if set, stands between each write and the server. It is called with the cluster's lock held.
 	intercept func(r Request, write func() error) error
+	// writeLatency delays the answer to a write. Any delay at all lets every cache see the write before the writer goes on.
+	writeLatency time.Duration
 }
 
 func (t transport) config() *rest.Config {
@@ -55,6 +58,9 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return respond(discovery(request.URL.Path), nil)
 	}
 	r := Request{Method: request.Method, Namespace: parts[3], Resource: parts[4], Name: parts[5], Subresource: parts[6]}
+	if r.Method != http.MethodGet {
+		defer time.Sleep(t.writeLatency)
+	}
 	c := t.cluster
 	c.lock.Lock()
 	defer c.lock.Unlock()

@@ -8,6 +8,7 @@ import (
 	"github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
@@ -24,7 +25,7 @@ func (c *Cluster) InstallAMD(options amd.Options) {
 	c.t.Helper()
 	c.Create(&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: amd.Namespace, Name: "default"}})
 	var err error
-	c.AMD, err = amd.Start(c.t.Context(), transport{cluster: c}.config(), options)
+	c.AMD, err = amd.Start(c.t.Context(), c.simulatorConfig(), options)
 	c.Expect(err).NotTo(gomega.HaveOccurred())
 	c.t.Cleanup(c.AMD.Stop)
 }
@@ -34,9 +35,14 @@ func (c *Cluster) InstallNVIDIA(options nvidia.Options) {
 	c.t.Helper()
 	c.Create(&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: nvidia.Namespace, Name: "default"}})
 	var err error
-	c.NVIDIA, err = nvidia.Start(c.t.Context(), transport{cluster: c}.config(), options)
+	c.NVIDIA, err = nvidia.Start(c.t.Context(), c.simulatorConfig(), options)
 	c.Expect(err).NotTo(gomega.HaveOccurred())
 	c.t.Cleanup(c.NVIDIA.Stop)
+}
+
+// simulatorConfig connects a simulator. Its writes take a moment, or its stale cache could make it start a pod that it has deleted.
+func (c *Cluster) simulatorConfig() *rest.Config {
+	return transport{cluster: c, writeLatency: time.Millisecond}.config()
 }
 
 // AddNode adds a node on which no vendor's agents run unless its labels call for them, and waits until it has its flavor.

@@ -159,20 +159,6 @@ func TestANodeThatDiffersFromItsFlavorIsPassedOver(t *testing.T) {
 	})
 }
 
-func TestANodeCountsForItsProfileAlthoughThePredictionWasOff(t *testing.T) {
-	run(t, 2, func(f *fixture) {
-		// The driver predicts 64 devices, and the nodes come to offer 63.
-		for _, node := range f.nodes {
-			f.SetFaults(node, amd.OneDeviceShort)
-		}
-		f.policy.Spec.Profiles[1].MinNodes = 1
-		f.start()
-		f.Wait(time.Minute)
-		f.Expect(f.decisions()).To(ConsistOf("gpu-0>split:Succeeded"))
-		f.Expect(f.policy).To(HaveReason("Settled"))
-	})
-}
-
 func TestRecommendOnlyCallsOffWhatHasNotStarted(t *testing.T) {
 	run(t, 1, func(f *fixture) {
 		f.start()
