@@ -150,7 +150,7 @@ var _ = Describe("Draining a node for partitioning", func() {
 		isUntouched(ctx)
 	})
 
-	It("shows in a dry run what would be evicted and what would block, and touches nothing", func(ctx context.Context) {
+	It("shows in a dry run what would be evicted and what would block, and touches nothing", Slow, func(ctx context.Context) {
 		guarded(ctx)
 		running(ctx, "gpus: 1")
 		barePod(ctx)

@@ -21,7 +21,7 @@ import (
 var _ = Describe("NVIDIA partitioning", func() {
 	const gpu = fleet.NVIDIAGPU
 
-	It("takes H100s to MIG and back under the single strategy, and drains only GPU users", func(ctx context.Context) {
+	It("takes H100s to MIG and back under the single strategy, and drains only GPU users", Slow, func(ctx context.Context) {
 		simulator := StartNVIDIA(ctx, nvidia.Options{})
 		node := NVIDIANode(fleet.H100("gpu"))
 		AddNVIDIANodes(ctx, node)
@@ -44,7 +44,7 @@ var _ = Describe("NVIDIA partitioning", func() {
 		Expect(simulator.Record(node.Name)).To(And(BeSafelyTriggered(), HaveField("Changes", 2)))
 	})
 
-	It("gives a node several types of device under the mixed strategy", func(ctx context.Context) {
+	It("gives a node several types of device under the mixed strategy", Slow, func(ctx context.Context) {
 		const small, medium, large = "nvidia.com/mig-1g.10gb", "nvidia.com/mig-2g.20gb", "nvidia.com/mig-3g.40gb"
 		simulator := StartNVIDIA(ctx, nvidia.Options{Strategy: "mixed"})
 		node := NVIDIANode(fleet.H100("gpu"))

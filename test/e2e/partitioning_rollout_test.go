@@ -15,7 +15,7 @@ import (
 )
 
 // The tests of partitioning/internal/plan have the other limits, pauses and competing plans.
-var _ = It("A rollout keeps to its limits across a restart, and a new plan adopts its orphans", func(ctx context.Context) {
+var _ = It("A rollout keeps to its limits across a restart, and a new plan adopts its orphans", Slow, func(ctx context.Context) {
 	simulator := StartAMD(ctx, amd.Options{})
 	nodes := make([]*corev1.Node, 6)
 	for i := range nodes {

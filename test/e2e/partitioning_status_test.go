@@ -73,7 +73,7 @@ var _ = Describe("kaiwo partition status", func() {
 		plan := NewPlan("empty", InlineRule(DCMProfile("default")))
 		Expect(K8s.Create(ctx, plan)).To(Succeed())
 		Expect(status(ctx, "typo", "--watch")).To(refuses(`no PartitioningPlan or PartitioningPolicy "typo"; the cluster has ["empty"]`))
-		Expect(status(ctx, "--watch", "--as=stranger")).To(refuses("forbidden"))
+		Expect(status(ctx, "--watch", "--as=nobody")).To(refuses("forbidden"))
 
 		ended := watching(ctx, "empty")
 		Expect(K8s.Delete(ctx, plan)).To(Succeed())

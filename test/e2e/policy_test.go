@@ -55,7 +55,7 @@ var _ = Describe("A PartitioningPolicy", func() {
 	})
 
 	It("leaves alone a plan's node, a Ray head's, and one that work lands on, and does nothing for work without quota",
-		func(ctx context.Context) {
+		Slow, func(ctx context.Context) {
 			policy, nodes := StartAMDPolicy(ctx, 4, AsIs)
 			AwaitCompleted(ctx, StartPlanFor(ctx, nodes[0], DCMProfile("default"), infra.Timeouts{}))
 			ApplyYAML(ctx,
@@ -106,7 +106,7 @@ var _ = Describe("A PartitioningPolicy", func() {
 		Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StateError, "KindNotFound"))
 	})
 
-	It("slices and joins an NVIDIA node, also where a slice is smaller than its name", func(ctx context.Context) {
+	It("slices and joins an NVIDIA node, also where a slice is smaller than its name", Slow, func(ctx context.Context) {
 		StartNVIDIA(ctx, nvidia.Options{})
 		AddNVIDIANodes(ctx, NVIDIANode(MIGCapable("h200", "NVIDIA-H200", 143771)))
 		policy := StartPolicy(ctx, NVIDIALayout("all-disabled", ""), NVIDIALayout("all-1g.18gb", ""), AsIs)

@@ -20,7 +20,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/controllers"
 )
 
-// ErrCrash, returned by an Interceptor, ends the controllers at once. They then start afresh, with nothing in memory.
+// ErrCrash is what an Interceptor returns to end the controllers at once. They then start afresh, with nothing in memory.
 var ErrCrash = errors.New("the controllers have crashed")
 
 // Interceptor stands between the controllers and each of their writes. It may call write or not, and returns what they are told.
