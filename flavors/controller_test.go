@@ -48,7 +48,9 @@ func TestAFailedWriteNeverLeavesAQueueWithAMissingFlavor(t *testing.T) {
 				}
 				return api.Create(ctx, object, options...)
 			},
-			Patch: func(ctx context.Context, api client.WithWatch, object client.Object, patch client.Patch, _ ...client.PatchOption) error {
+			Patch: func(
+				ctx context.Context, api client.WithWatch, object client.Object, patch client.Patch, _ ...client.PatchOption,
+			) error {
 				if err := count(); err != nil {
 					return err
 				}
@@ -94,7 +96,10 @@ func TestALocalQueueIsMadeOnlyForWorkThatWaitsAndIsAdmitted(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
-			queue := &kueue.ClusterQueue{ObjectMeta: metav1.ObjectMeta{Name: "kaiwo"}, Spec: kueue.ClusterQueueSpec{NamespaceSelector: c.selector}}
+			queue := &kueue.ClusterQueue{
+				ObjectMeta: metav1.ObjectMeta{Name: "kaiwo"},
+				Spec:       kueue.ClusterQueueSpec{NamespaceSelector: c.selector},
+			}
 			api := fakeAPI(g, queue, new(c.workload.Build()), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "team"}}).
 				WithIndex(&kueue.Workload{}, pendingByQueue, awaitedQueueNames).Build()
 			local := client.ObjectKey{Namespace: "team", Name: "kaiwo"}

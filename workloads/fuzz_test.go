@@ -13,15 +13,21 @@ import (
 
 func FuzzValidator(f *testing.F) {
 	for _, seed := range []string{
-		`"gpus": 16, "replicas": 2, "duration": "1h"`, `"gpuResources": {"totalVram": "230Gi", "models": ["mi300x"]}`, `"ray": true, "gpusPerReplica": 2`,
-		`"resources": {"limits": {"cpu": "1e9"}}`, `"job": {"spec": {"parallelism": 2, "template": {"spec": {"containers": [{"name": "a"}]}}}}`,
-		`"deployment": {"spec": {"template": {}}}`, `"rayJob": {"spec": {"rayClusterSpec": {"workerGroupSpecs": [{}]}}}`, `"rayService": {"spec": {}}`,
+		`"gpus": 16, "replicas": 2, "duration": "1h"`, `"gpuResources": {"totalVram": "230Gi", "models": ["mi300x"]}`,
+		`"ray": true, "gpusPerReplica": 2`,
+		`"resources": {"limits": {"cpu": "1e9"}}`,
+		`"job": {"spec": {"parallelism": 2, "template": {"spec": {"containers": [{"name": "a"}]}}}}`,
+		`"deployment": {"spec": {"template": {}}}`, `"rayJob": {"spec": {"rayClusterSpec": {"workerGroupSpecs": [{}]}}}`,
+		`"rayService": {"spec": {}}`,
 		`"storage": {"storageEnabled": true, "data": {"storageSize": "1Gi"}}`,
 	} {
 		f.Add(seed, "", true)
 		f.Add(seed, `"gpus": 1`, false)
 	}
-	validator := Validator{Settings: settings.Default(), Snapshot: func(context.Context) (*inventory.Snapshot, error) { return snapshot, nil }}
+	validator := Validator{
+		Settings: settings.Default(),
+		Snapshot: func(context.Context) (*inventory.Snapshot, error) { return snapshot, nil },
+	}
 	withSpec := func(spec string) []byte {
 		return []byte(`{"metadata": {"name": "w", "namespace": "team"}, "spec": {` + spec + `}}`)
 	}

@@ -38,7 +38,9 @@ func TestRouting(t *testing.T) {
 				return fleet.CPU(name).Label("skyhook.nvidia.com/status_fast", "complete")
 			}
 			objects := offline.Claimable(
-				[]fleet.Slice{fleet.PublishedB60s("a", 2), fleet.PublishedB60s("b", 2), fleet.PublishedB60s("c", 4), fleet.PublishedMI300Xs("d", 2)},
+				[]fleet.Slice{
+					fleet.PublishedB60s("a", 2), fleet.PublishedB60s("b", 2), fleet.PublishedB60s("c", 4), fleet.PublishedMI300Xs("d", 2),
+				},
 				tuned("a"), tuned("b"), fleet.CPU("c"), fleet.CPU("d"), fleet.MI300A("plugin"))
 			objects.Namespaces = []corev1.Namespace{{ObjectMeta: metav1.ObjectMeta{Name: "team"}}}
 			for i := range objects.Queues {
@@ -57,7 +59,8 @@ func TestRouting(t *testing.T) {
 				got = strings.Join(strings.Fields(fmt.Sprintln(
 					query(t, plan.Child, `.metadata.labels.kueue\.x-k8s\.io/queue-name`),
 					query(t, plan.Child, "POD.resourceClaims[*].resourceClaimTemplateName"),
-					query(t, plan.Child, `POD.affinity.nodeAffinity.*.nodeSelectorTerms[0].matchExpressions[?(@.operator=="NotIn")].values[*]`),
+					query(t, plan.Child,
+						`POD.affinity.nodeAffinity.*.nodeSelectorTerms[0].matchExpressions[?(@.operator=="NotIn")].values[*]`),
 					query(t, plan.Child, `POD.tolerations[?(@.key=="kaiwo.silogen.ai/shared")].effect`))), " ")
 			}
 			if got != c.want {

@@ -20,7 +20,8 @@ var (
 		Buckets: append([]float64{0}, prometheus.ExponentialBuckets(4<<30, 2, 8)...),
 	})
 	poolDevices = prometheus.NewDesc("kaiwo_pool_devices",
-		"Devices in a pool: the total, those that are usable, and those of them that are free.", []string{"flavor", "resource", "state"}, nil)
+		"Devices in a pool: the total, those that are usable, and those of them that are free.",
+		[]string{"flavor", "resource", "state"}, nil)
 )
 
 // Source is what asked for a decision.
@@ -62,7 +63,8 @@ func (inv *Inventory) Collect(samples chan<- prometheus.Metric) {
 	for _, pool := range snapshot.Stock() {
 		for state, devices := range map[string]int64{"total": pool.Total, "usable": pool.Usable, "free": pool.Free} {
 			if pool.Device.Resource != "" {
-				samples <- prometheus.MustNewConstMetric(poolDevices, prometheus.GaugeValue, float64(devices), pool.Flavor, string(pool.Device.Resource), state)
+				samples <- prometheus.MustNewConstMetric(poolDevices, prometheus.GaugeValue, float64(devices),
+					pool.Flavor, string(pool.Device.Resource), state)
 			}
 		}
 	}

@@ -54,7 +54,9 @@ func TestWorkThatKueueWouldNotAdmitCountsNowhere(t *testing.T) {
 		"an admission check has failed": {waiter: waiter.With(func(w *kueue.Workload) {
 			w.Status.AdmissionChecks = []kueue.AdmissionCheckState{{Name: "budget", State: kueue.CheckStateRejected}}
 		})},
-		"a LimitRange refuses it":     {waiter: waiter.TurnedAway("resources didn't satisfy LimitRange constraints: spec.podSets[0]: Invalid value")},
+		"a LimitRange refuses it": {
+			waiter: waiter.TurnedAway("resources didn't satisfy LimitRange constraints: spec.podSets[0]: Invalid value"),
+		},
 		"its request is over a limit": {waiter: waiter.TurnedAway("resources validation failed: spec.podSets[0]: Invalid value")},
 		"Kueue charges it a resource that the queue lacks": {
 			waiter: waiter.TurnedAway("couldn't assign flavors to pod set main: resource example.com/credits unavailable in ClusterQueue"),
@@ -63,7 +65,8 @@ func TestWorkThatKueueWouldNotAdmitCountsNowhere(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			objects := offline.Objects(fleet.MI300X("node"))
 			objects.Queues[0].Spec.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"member": "yes"}}
-			objects.Namespaces = decode[[]corev1.Namespace](t, `[{metadata: {name: team, labels: {member: "yes"}}}, {metadata: {name: outsider}}]`)
+			objects.Namespaces = decode[[]corev1.Namespace](t,
+				`[{metadata: {name: team, labels: {member: "yes"}}}, {metadata: {name: outsider}}]`)
 			objects.LocalQueues = decode[[]kueue.LocalQueue](t, `[
 				{metadata: {namespace: team, name: held}, spec: {clusterQueue: kaiwo, stopPolicy: Hold}},
 				{metadata: {namespace: team, name: dangling}, spec: {clusterQueue: gone}}]`)
@@ -77,7 +80,8 @@ func TestWorkThatKueueWouldNotAdmitCountsNowhere(t *testing.T) {
 				t.Errorf("it is demand for a policy: %t", isDemand)
 			}
 
-			objects.Workloads = kueuetest.BuildAll(c.waiter, kueuetest.Workload("old", 1, 8).Run("old").Admitted("kaiwo", bigFlavor, "node"))
+			objects.Workloads = kueuetest.BuildAll(c.waiter,
+				kueuetest.Workload("old", 1, 8).Run("old").Admitted("kaiwo", bigFlavor, "node"))
 			full := inventory.NewSnapshot(settings.Default(), objects)
 			if victims := full.Victims("kaiwo", []string{"old"}, nil); slices.Contains(victims, "old") != c.counts {
 				t.Errorf("the victims are %v", victims)
@@ -99,10 +103,14 @@ func TestOnlyWorkThatStartsTakesRoom(t *testing.T) {
 		strict bool
 		want   string
 	}{
-		"a gang that fits":                   {work: []kueuetest.Builder{kueuetest.Workload("gang", 2, 8)}, want: taken},
-		"a gang that can never fit":          {work: []kueuetest.Builder{gang}, want: free},
-		"pods that no node has the CPU for":  {work: []kueuetest.Builder{kueuetest.Workload("wide", 2, 8).Request("cpu", "129")}, want: free},
-		"pods that select no node":           {work: []kueuetest.Builder{kueuetest.Workload("lost", 2, 8).Selecting("disk", "ssd")}, want: free},
+		"a gang that fits":          {work: []kueuetest.Builder{kueuetest.Workload("gang", 2, 8)}, want: taken},
+		"a gang that can never fit": {work: []kueuetest.Builder{gang}, want: free},
+		"pods that no node has the CPU for": {
+			work: []kueuetest.Builder{kueuetest.Workload("wide", 2, 8).Request("cpu", "129")}, want: free,
+		},
+		"pods that select no node": {
+			work: []kueuetest.Builder{kueuetest.Workload("lost", 2, 8).Selecting("disk", "ssd")}, want: free,
+		},
 		"the head of a StrictFIFO queue":     {work: []kueuetest.Builder{gang}, strict: true, want: free + "; Queued"},
 		"a head of lower priority":           {work: []kueuetest.Builder{gang.Priority(-1)}, strict: true, want: free},
 		"admitted pods that all run":         {work: []kueuetest.Builder{finishing(0)}, want: taken},

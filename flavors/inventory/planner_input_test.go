@@ -33,34 +33,43 @@ func planFor(snapshot *inventory.Snapshot, incoming []inventory.Prospect, idle [
 			options = append(options, inventory.Prospect{Node: name, Devices: devices})
 		}
 	}
-	outlook := snapshot.Outlook(incoming, options)
-	all := planner.Fleet{Quota: outlook.Quota, Profiles: []planner.Profile{{Max: math.MaxInt}, {Max: math.MaxInt}, {Max: math.MaxInt}}}
+	input := snapshot.Outlook(incoming, options)
+	all := planner.Fleet{Quota: input.Quota, Profiles: []planner.Profile{{Max: math.MaxInt}, {Max: math.MaxInt}, {Max: math.MaxInt}}}
 	for i, name := range idle {
-		all.Nodes = append(all.Nodes, planner.Node{Name: name, Place: outlook.Places[name], Options: outlook.Options[i*len(layouts):][:len(layouts)]})
-		delete(outlook.Places, name)
+		all.Nodes = append(all.Nodes, planner.Node{
+			Name: name, Place: input.Places[name], Options: input.Options[i*len(layouts):][:len(layouts)],
+		})
+		delete(input.Places, name)
 	}
-	for name, place := range outlook.Places {
+	for name, place := range input.Places {
 		all.Nodes = append(all.Nodes, planner.Node{Name: name, Profile: planner.NoProfile, Place: place})
 	}
-	return planner.Plan(all, outlook.Waiting, time.Now())
+	return planner.Plan(all, input.Waiting, time.Now())
 }
 
 // waits is a Workload whose pods take any partitions, or else whole GPUs.
 func waits(name, queue string, pods int32, devices int64, partitioned bool) kueue.Workload {
 	pod := corev1.PodSpec{
-		Containers:  []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{fleet.GPU: *resource.NewQuantity(devices, resource.DecimalSI)}}}},
+		Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{fleet.GPU: *resource.NewQuantity(devices, resource.DecimalSI)},
+		}}},
 		Tolerations: []corev1.Toleration{{Key: keys.TaintPartitioned, Operator: corev1.TolerationOpExists}},
 		Affinity: &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{vram.In(keys.NodePartitioned, fmt.Sprint(partitioned))}}},
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{
+				vram.In(keys.NodePartitioned, fmt.Sprint(partitioned)),
+			}}},
 		}}},
 	}
 	return kueue.Workload{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name},
-		Spec:       kueue.WorkloadSpec{QueueName: kueue.LocalQueueName(queue), PodSets: []kueue.PodSet{{Count: pods, Template: corev1.PodTemplateSpec{Spec: pod}}}},
+		Spec: kueue.WorkloadSpec{
+			QueueName: kueue.LocalQueueName(queue),
+			PodSets:   []kueue.PodSet{{Count: pods, Template: corev1.PodTemplateSpec{Spec: pod}}},
+		},
 	}
 }
 
-func TestWhatAnOutlookCallsFor(t *testing.T) {
+func TestWhichLayoutsPendingWorkCallsFor(t *testing.T) {
 	const (
 		open      = "namespaceSelector: {},"
 		shared    = open + " cohortName: all,"
@@ -70,7 +79,8 @@ func TestWhatAnOutlookCallsFor(t *testing.T) {
 			{coveredResources: [cpu], flavors: [{name: any, resources: [{name: cpu, nominalQuota: 9}]}]},
 			{coveredResources: [amd.com/gpu], flavors: [{name: b, resources: [{name: amd.com/gpu, nominalQuota: 9}]}]}]}}`
 	)
-	one, both := []kueue.Workload{waits("w", "team", 1, 1, true)}, []kueue.Workload{waits("w", "team", 1, 64, true), waits("x", "rich", 1, 64, true)}
+	one := []kueue.Workload{waits("w", "team", 1, 1, true)}
+	both := []kueue.Workload{waits("w", "team", 1, 64, true), waits("x", "rich", 1, 64, true)}
 	plain, idleGroup := waits("w", "kaiwo", 1, 1, true), waits("w", "kaiwo", 0, 1, true)
 	idleGroup.Spec.PodSets[0].Template.Spec.NodeSelector = map[string]string{"team": "z"}
 	idleGroup.Spec.PodSets = append(idleGroup.Spec.PodSets, plain.Spec.PodSets...)
@@ -80,9 +90,12 @@ func TestWhatAnOutlookCallsFor(t *testing.T) {
 		incoming        []inventory.Prospect
 		want            string
 	}{
-		"the default queue grows":      {work: []kueue.Workload{plain}, want: "a>2[ns/w]"},
-		"whole GPUs are there":         {work: []kueue.Workload{waits("w", "kaiwo", 2, 8, false)}},
-		"devices on their way":         {work: []kueue.Workload{plain}, incoming: []inventory.Prospect{{Node: "c", Devices: splitInto(2)}, {Node: "gone", Devices: splitInto(2)}}},
+		"the default queue grows": {work: []kueue.Workload{plain}, want: "a>2[ns/w]"},
+		"whole GPUs are there":    {work: []kueue.Workload{waits("w", "kaiwo", 2, 8, false)}},
+		"devices on their way": {
+			work:     []kueue.Workload{plain},
+			incoming: []inventory.Prospect{{Node: "c", Devices: splitInto(2)}, {Node: "gone", Devices: splitInto(2)}},
+		},
 		"a group without replicas":     {work: []kueue.Workload{idleGroup}, want: "a>2[ns/w]"},
 		"a missing queue":              {work: one},
 		"a stopped one":                {work: one, queues: queue("team", open+" stopPolicy: Hold,", "any", "9"), flavors: anyFlavor},
@@ -90,11 +103,16 @@ func TestWhatAnOutlookCallsFor(t *testing.T) {
 		"only the nodes of its flavor": {work: one, queues: queue("team", open, "b", "9"), flavors: teamB, want: "b>2[ns/w]"},
 		"whatever it has for CPUs":     {work: one, queues: cpusFirst, flavors: anyFlavor + "," + teamB, want: "b>2[ns/w]"},
 		"its quota counts once over layouts": {
-			work: append(one, waits("x", "team", 1, 1, true)), queues: queue("team", open, "any", "1"), flavors: anyFlavor, want: "a>2[ns/w]",
+			work: append(one, waits("x", "team", 1, 1, true)), queues: queue("team", open, "any", "1"),
+			flavors: anyFlavor, want: "a>2[ns/w]",
 		},
-		"and a cohort's over queues": {work: both, queues: queue("team", shared, "any", "0") + queue("rich", shared, "any", "64"), flavors: anyFlavor, want: "a>2[ns/w]"},
+		"and a cohort's over queues": {
+			work: both, queues: queue("team", shared, "any", "0") + queue("rich", shared, "any", "64"),
+			flavors: anyFlavor, want: "a>2[ns/w]",
+		},
 		"beside what is not lent": {
-			work: both, queues: queue("team", shared, "any", "0") + queue("rich", shared, "any", "128, lendingLimit: 64"), flavors: anyFlavor, want: "a>2[ns/w] b>2[ns/x]",
+			work: both, queues: queue("team", shared, "any", "0") + queue("rich", shared, "any", "128, lendingLimit: 64"),
+			flavors: anyFlavor, want: "a>2[ns/w] b>2[ns/x]",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -113,9 +131,10 @@ func TestWhatAnOutlookCallsFor(t *testing.T) {
 	}
 }
 
-func TestAnOutlookLeavesTheSnapshotAsItIs(t *testing.T) {
+func TestBuildingThePlannersInputLeavesTheSnapshotAsItIs(t *testing.T) {
 	objects := offline.Objects(fleet.MI300X("a"))
-	objects.Pods = decode[[]corev1.Pod](t, "[{metadata: {name: p}, spec: {nodeName: a, containers: [{resources: {limits: {amd.com/gpu: 3}}}]}}]")
+	objects.Pods = decode[[]corev1.Pod](t,
+		"[{metadata: {name: p}, spec: {nodeName: a, containers: [{resources: {limits: {amd.com/gpu: 3}}}]}}]")
 	snapshot := inventory.NewSnapshot(settings.Default(), objects)
 	for range 2 {
 		if free := snapshot.Outlook(nil, nil).Places["a"].Free[fleet.GPU]; free != 5 {
@@ -124,7 +143,7 @@ func TestAnOutlookLeavesTheSnapshotAsItIs(t *testing.T) {
 	}
 }
 
-// BenchmarkOutlookAndPlan has 1,000 idle nodes in racks of 25, and 10,000 Workloads of 128 sorts. One in ten needs one rack.
+// BenchmarkOutlookAndPlan has 1,000 idle nodes in racks of 25, and 10,000 Workloads of 128 shapes. One in ten needs one rack.
 func BenchmarkOutlookAndPlan(b *testing.B) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var nodes []fleet.Builder
@@ -139,7 +158,8 @@ func BenchmarkOutlookAndPlan(b *testing.B) {
 		w.Spec.Priority, w.CreationTimestamp = new(random.Int32N(3)), metav1.Unix(random.Int64N(3600), 0)
 		requests := w.Spec.PodSets[0].Template.Spec.Containers[0].Resources.Requests
 		cpus := int64(1) << random.IntN(4)
-		requests[corev1.ResourceCPU], requests[corev1.ResourceMemory] = *resource.NewQuantity(cpus, resource.DecimalSI), *resource.NewQuantity(cpus<<33, resource.BinarySI)
+		requests[corev1.ResourceCPU] = *resource.NewQuantity(cpus, resource.DecimalSI)
+		requests[corev1.ResourceMemory] = *resource.NewQuantity(cpus<<33, resource.BinarySI)
 		if i%10 == 0 {
 			w.Spec.PodSets[0].TopologyRequest = &kueue.PodSetTopologyRequest{Required: new(keys.TopologyRack)}
 		}

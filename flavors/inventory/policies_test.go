@@ -28,9 +28,15 @@ func splitInto(perGPU int64) []inspect.Devices {
 
 // splitters are policies that could split so many of the nodes a and b into eighths.
 func splitters(phases []infra.PolicyPhase, most int32) (policies []infra.PartitioningPolicy) {
-	prospects := []infra.Prospect{{Nodes: []string{"a", "b", "gone"}, Layouts: []infra.Layout{{MaxNodes: most, Devices: inspect.ToAPI(splitInto(8))}}}}
+	prospects := []infra.Prospect{{
+		Nodes:   []string{"a", "b", "gone"},
+		Layouts: []infra.Layout{{MaxNodes: most, Devices: inspect.ToAPI(splitInto(8))}},
+	}}
 	for i, phase := range phases {
-		policies = append(policies, infra.PartitioningPolicy{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("p", i)}, Status: infra.PolicyStatus{Phase: phase, Prospects: prospects}})
+		policies = append(policies, infra.PartitioningPolicy{
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("p", i)},
+			Status:     infra.PolicyStatus{Phase: phase, Prospects: prospects},
+		})
 	}
 	return policies
 }
@@ -51,18 +57,22 @@ func TestWhatAPolicyCouldMake(t *testing.T) {
 		unqueued   bool
 		want, says string
 	}{
-		"no policy":                       {want: "KindNotFound"},
-		"an active one":                   {phases: active, want: eighths, says: "will make"},
-		"one that recommends":             {phases: advisory, want: eighths, says: "only recommends"},
-		"one that has stopped":            {phases: []infra.PolicyPhase{infra.PolicyStopped}, want: eighths, says: "has stopped"},
-		"the one that acts is named":      {phases: append(active, advisory...), want: eighths, says: "will make"},
-		"pods that bypass Kueue":          {phases: active, unqueued: true, want: "KindNotFound"},
-		"a gang within maxNodes":          {phases: active, most: 2, replicas: 100, want: eighths},
-		"a gang beyond it":                {phases: active, replicas: 100, want: "refused"},
-		"only a later node is big enough": {phases: active, second: fleet.MI300X("b").CPUs("256"), cpus: 200, want: strings.Replace(eighths, "128c", "256c", 1)},
-		"room beats less waste":           {phases: active, second: fleet.MI300X("b").Split(2), want: "1 on " + halves},
-		"less waste beats a wait":         {phases: active, second: fleet.MI300X("b").Split(2), busy: true, want: eighths},
-		"but not if nobody would act":     {phases: advisory, second: fleet.MI300X("b").Split(2), busy: true, want: "1 on " + halves + "; QuotaInUse"},
+		"no policy":                  {want: "KindNotFound"},
+		"an active one":              {phases: active, want: eighths, says: "will make"},
+		"one that recommends":        {phases: advisory, want: eighths, says: "only recommends"},
+		"one that has stopped":       {phases: []infra.PolicyPhase{infra.PolicyStopped}, want: eighths, says: "has stopped"},
+		"the one that acts is named": {phases: append(active, advisory...), want: eighths, says: "will make"},
+		"pods that bypass Kueue":     {phases: active, unqueued: true, want: "KindNotFound"},
+		"a gang within maxNodes":     {phases: active, most: 2, replicas: 100, want: eighths},
+		"a gang beyond it":           {phases: active, replicas: 100, want: "refused"},
+		"only a later node is big enough": {
+			phases: active, second: fleet.MI300X("b").CPUs("256"), cpus: 200, want: strings.Replace(eighths, "128c", "256c", 1),
+		},
+		"room beats less waste":   {phases: active, second: fleet.MI300X("b").Split(2), want: "1 on " + halves},
+		"less waste beats a wait": {phases: active, second: fleet.MI300X("b").Split(2), busy: true, want: eighths},
+		"but not if nobody would act": {
+			phases: advisory, second: fleet.MI300X("b").Split(2), busy: true, want: "1 on " + halves + "; QuotaInUse",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if c.second.Node().Name == "" {
@@ -78,7 +88,8 @@ func TestWhatAPolicyCouldMake(t *testing.T) {
 				target.LocalQueue, target.ClusterQueue = "", ""
 			}
 			demand := vram.Demand{
-				Request: vram.Request{Kind: kaiwo.Partitioned, TotalBytes: 20 << 30}, Replicas: cmp.Or(c.replicas, 1), Gang: true, Host: vram.Amounts{corev1.ResourceCPU: 1000 * max(c.cpus, 1)},
+				Request:  vram.Request{Kind: kaiwo.Partitioned, TotalBytes: 20 << 30},
+				Replicas: cmp.Or(c.replicas, 1), Gang: true, Host: vram.Amounts{corev1.ResourceCPU: 1000 * max(c.cpus, 1)},
 			}
 			snapshot := inventory.NewSnapshot(settings.Default(), objects)
 			result := snapshot.Solve(demand, target)
@@ -102,7 +113,9 @@ func TestWhatAPolicyCouldMake(t *testing.T) {
 func TestWaitingForAPolicyCostsNoMoreOnALargeCluster(t *testing.T) {
 	allocations := func(size int) float64 {
 		objects := offline.FullWithPolicy(size)
-		snapshots := []*inventory.Snapshot{inventory.NewSnapshot(settings.Default(), objects), inventory.NewSnapshot(settings.Default(), objects)}
+		snapshots := []*inventory.Snapshot{
+			inventory.NewSnapshot(settings.Default(), objects), inventory.NewSnapshot(settings.Default(), objects),
+		}
 		demand := vram.Demand{Request: vram.Request{Kind: kaiwo.Partitioned, Count: 1}, Replicas: 1}
 		// AllocsPerRun calls its function twice for one run, and each call must have a snapshot that nobody has used.
 		return testing.AllocsPerRun(1, func() {

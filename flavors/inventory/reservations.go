@@ -24,6 +24,7 @@ type reservations struct {
 	byRun map[string]reservation
 }
 
+// reservation is the devices that are held for one KaiwoJob or KaiwoService.
 type reservation struct {
 	solve.Reservation
 
@@ -104,6 +105,7 @@ func (inv *Inventory) publish(snapshot *Snapshot) {
 	})
 }
 
+// isShownBy says whether a Workload requests the reserved devices, so that the snapshot counts them without the reservation.
 func (r reservation) isShownBy(workload *records.Workload) bool {
 	return slices.ContainsFunc(workload.PodSets, func(set records.PodSet) bool {
 		return slices.ContainsFunc(set.Choices, func(choice kaiwo.Choice) bool { return devicesOf(choice) == r.devices })

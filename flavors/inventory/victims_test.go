@@ -63,7 +63,9 @@ func TestVictimsAreTheFewestThatHelp(t *testing.T) {
 		"Kueue is preempting for it": {
 			pending: work{half.TurnedAway(kueuetest.NoRoom + ". Pending the preemption of 1 workload(s)")}, expendable: "a",
 		},
-		"work that Kueue has not tried would get the GPUs": {pending: work{half, kueuetest.Workload("new", 1, 4).Priority(1)}, expendable: "a"},
+		"work that Kueue has not tried would get the GPUs": {
+			pending: work{half, kueuetest.Workload("new", 1, 4).Priority(1)}, expendable: "a",
+		},
 		"a borrower in the cohort would get the GPUs": {
 			pending: work{half, turnedAway("owed", 4).In("team", "owner")}, expendable: "a",
 			change: func(o *inventory.Objects) {
@@ -85,13 +87,16 @@ func TestVictimsAreTheFewestThatHelp(t *testing.T) {
 			pending: work{half}, expendable: "a",
 			change: func(o *inventory.Objects) {
 				d := &o.Workloads[slices.IndexFunc(o.Workloads, func(w kueue.Workload) bool { return w.Name == "d" })]
-				d.Status.Conditions = append(d.Status.Conditions, metav1.Condition{Type: kueue.WorkloadEvicted, Status: metav1.ConditionTrue})
+				d.Status.Conditions = append(d.Status.Conditions, metav1.Condition{
+					Type: kueue.WorkloadEvicted, Status: metav1.ConditionTrue,
+				})
 			},
 		},
 		"the cohorts form a cycle": {
 			pending: work{half}, expendable: "a",
 			change: func(o *inventory.Objects) {
-				o.Cohorts = decode[[]kueue.Cohort](t, "[{metadata: {name: kaiwo}, spec: {parentName: top}}, {metadata: {name: top}, spec: {parentName: kaiwo}}]")
+				o.Cohorts = decode[[]kueue.Cohort](t,
+					"[{metadata: {name: kaiwo}, spec: {parentName: top}}, {metadata: {name: top}, spec: {parentName: kaiwo}}]")
 			},
 		},
 	} {
@@ -100,7 +105,8 @@ func TestVictimsAreTheFewestThatHelp(t *testing.T) {
 			if c.change != nil {
 				c.change(&objects)
 			}
-			got := inventory.NewSnapshot(settings.Default(), objects).Victims("kaiwo", strings.Fields(c.expendable), strings.Fields(c.ending))
+			snapshot := inventory.NewSnapshot(settings.Default(), objects)
+			got := snapshot.Victims("kaiwo", strings.Fields(c.expendable), strings.Fields(c.ending))
 			if !slices.Equal(got, strings.Fields(c.want)) {
 				t.Errorf("got %v, want [%s]", got, c.want)
 			}
@@ -139,7 +145,8 @@ func TestVictimsAreOnlyForTheHeadInKueuesOrder(t *testing.T) {
 					metadata: {namespace: team, name: `+local+`}, spec: {clusterQueue: kaiwo},
 					status: {fairSharing: {admissionFairSharingStatus: {consumedResources: {`+c.consumed[i]+`}}}}}`))
 			}
-			if victims := inventory.NewSnapshot(settings.Default(), objects).Victims("kaiwo", []string{"a"}, nil); (len(victims) > 0) != c.isHead {
+			current := inventory.NewSnapshot(settings.Default(), objects)
+			if victims := current.Victims("kaiwo", []string{"a"}, nil); (len(victims) > 0) != c.isHead {
 				t.Errorf("the victims are %v", victims)
 			}
 		})

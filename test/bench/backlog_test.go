@@ -32,7 +32,9 @@ func BenchmarkBacklog(b *testing.B) {
 	for _, waiting := range []int{50, 500} {
 		// The backlog is this long on average over the endings.
 		more := ended + running + waiting + endings/2 - submitted
-		c.inParallel(writers, more, func(i int) error { return c.api.Create(c.ctx, newKaiwoJob(namespace, fmt.Sprint("job-", submitted+i))) })
+		c.inParallel(writers, more, func(i int) error {
+			return c.api.Create(c.ctx, newKaiwoJob(namespace, fmt.Sprint("job-", submitted+i)))
+		})
 		submitted += more
 		awaitStates()
 		c.awaitQuiet(10 * time.Second)

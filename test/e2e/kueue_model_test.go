@@ -36,7 +36,8 @@ var _ = Describe("Work that Kueue would not start", func() {
 		By("adding a Job behind a stopped LocalQueue, and one that a LimitRange refuses")
 		ApplyYAML(ctx, KueueManifest("LocalQueue", "held", "spec: {clusterQueue: kaiwo, stopPolicy: Hold}"))
 		AwaitKueueRefusal(ctx, SubmitPlainJob(ctx, "held", "held", PlainGPUs("8")), "inactive")
-		ApplyYAML(ctx, "# YAML\n{apiVersion: v1, kind: LimitRange, metadata: {name: few}, spec: {limits: [{type: Pod, max: {amd.com/gpu: 4}}]}}")
+		ApplyYAML(ctx, "# YAML\n{apiVersion: v1, kind: LimitRange, metadata: {name: few}, "+
+			"spec: {limits: [{type: Pod, max: {amd.com/gpu: 4}}]}}")
 		AwaitKueueRefusal(ctx, SubmitPlainJob(ctx, "too-large", DefaultQueue, PlainGPUs("8")), "LimitRange")
 
 		Eventually(ctx, Latest(ctx, overdue)).Should(HaveCondition(kaiwo.ConditionPreemptable, metav1.ConditionTrue, "DurationExceeded"))
@@ -77,8 +78,10 @@ var _ = Describe("The command line", func() {
 	It("agrees with the operator on a job in an admin's own topology", func(ctx context.Context) {
 		const flavor = "mi300x-8x192gi-128c-1536gi"
 		AddNodes(ctx, fleet.MI300X("node").Label("example.com/hall", "east").Node())
-		ApplyYAML(ctx, KueueManifest("Topology", "halls", "spec: {levels: [{nodeLabel: example.com/hall}, {nodeLabel: kubernetes.io/hostname}]}"))
-		ApplyYAML(ctx, KueueManifest("ResourceFlavor", "halls", fmt.Sprintf("spec: {topologyName: halls, nodeLabels: {%s: %s}}", keys.NodePool, flavor)))
+		ApplyYAML(ctx, KueueManifest("Topology", "halls",
+			"spec: {levels: [{nodeLabel: example.com/hall}, {nodeLabel: kubernetes.io/hostname}]}"))
+		ApplyYAML(ctx, KueueManifest("ResourceFlavor", "halls",
+			fmt.Sprintf("spec: {topologyName: halls, nodeLabels: {%s: %s}}", keys.NodePool, flavor)))
 		ApplyYAML(ctx, KueueManifest("ClusterQueue", "halls", `spec: {namespaceSelector: {}, resourceGroups: [{
 			coveredResources: [cpu, memory, amd.com/gpu], flavors: [{name: halls, resources: [
 			  {name: cpu, nominalQuota: 99}, {name: memory, nominalQuota: 1Ti}, {name: amd.com/gpu, nominalQuota: 8}]}]}]}`))

@@ -27,11 +27,16 @@ type Builder struct {
 func Workload(name string, pods, gpus int32) Builder {
 	return Builder{}.With(func(w *kueue.Workload) {
 		w.ObjectMeta = metav1.ObjectMeta{Namespace: "team", Name: name, UID: types.UID(name)}
-		pod := corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{}}}}}
+		pod := corev1.PodSpec{Containers: []corev1.Container{
+			{Name: "main", Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{}}},
+		}}
 		if gpus > 0 {
 			pod.Containers[0].Resources.Requests[fleet.GPU] = *resource.NewQuantity(int64(gpus), resource.DecimalSI)
 		}
-		w.Spec = kueue.WorkloadSpec{QueueName: "kaiwo", PodSets: []kueue.PodSet{{Name: "main", Count: pods, Template: corev1.PodTemplateSpec{Spec: pod}}}}
+		w.Spec = kueue.WorkloadSpec{
+			QueueName: "kaiwo",
+			PodSets:   []kueue.PodSet{{Name: "main", Count: pods, Template: corev1.PodTemplateSpec{Spec: pod}}},
+		}
 	})
 }
 
@@ -80,7 +85,9 @@ func (b Builder) Condition(condition metav1.Condition) Builder {
 
 // TurnedAway marks the Workload as tried, with Kueue's message.
 func (b Builder) TurnedAway(message string) Builder {
-	return b.Condition(metav1.Condition{Type: kueue.WorkloadQuotaReserved, Status: metav1.ConditionFalse, Reason: "Pending", Message: message})
+	return b.Condition(metav1.Condition{
+		Type: kueue.WorkloadQuotaReserved, Status: metav1.ConditionFalse, Reason: "Pending", Message: message,
+	})
 }
 
 // Admitted gives the Workload quota for all that it requests. Any hostnames are the nodes that Kueue has booked, one for each pod.
@@ -92,7 +99,8 @@ func (b Builder) Admitted(clusterQueue, flavor string, hostnames ...string) Buil
 func Admit(w *kueue.Workload, clusterQueue, flavor string, hostnames ...string) {
 	set := w.Spec.PodSets[0]
 	assignment := kueue.PodSetAssignment{
-		Name: set.Name, Count: &set.Count, ResourceUsage: corev1.ResourceList{}, Flavors: map[corev1.ResourceName]kueue.ResourceFlavorReference{},
+		Name: set.Name, Count: &set.Count, ResourceUsage: corev1.ResourceList{},
+		Flavors: map[corev1.ResourceName]kueue.ResourceFlavorReference{},
 	}
 	for name, quantity := range set.Template.Spec.Containers[0].Resources.Requests {
 		quantity.Mul(int64(set.Count))
@@ -100,12 +108,18 @@ func Admit(w *kueue.Workload, clusterQueue, flavor string, hostnames ...string) 
 	}
 	if len(hostnames) > 0 {
 		hosts := kueue.TopologyAssignmentSliceLevelValues{Individual: &kueue.TopologyAssignmentSliceLevelIndividualValues{Roots: hostnames}}
-		assignment.TopologyAssignment = &kueue.TopologyAssignment{Levels: []string{corev1.LabelHostname}, Slices: []kueue.TopologyAssignmentSlice{{
-			DomainCount: int32(len(hostnames)), ValuesPerLevel: []kueue.TopologyAssignmentSliceLevelValues{hosts},
-			PodCounts: kueue.TopologyAssignmentSlicePodCounts{Universal: new(int32(1))},
-		}}}
+		assignment.TopologyAssignment = &kueue.TopologyAssignment{
+			Levels: []string{corev1.LabelHostname},
+			Slices: []kueue.TopologyAssignmentSlice{{
+				DomainCount: int32(len(hostnames)), ValuesPerLevel: []kueue.TopologyAssignmentSliceLevelValues{hosts},
+				PodCounts: kueue.TopologyAssignmentSlicePodCounts{Universal: new(int32(1))},
+			}},
+		}
 	}
-	w.Status.Admission = &kueue.Admission{ClusterQueue: kueue.ClusterQueueReference(clusterQueue), PodSetAssignments: []kueue.PodSetAssignment{assignment}}
+	w.Status.Admission = &kueue.Admission{
+		ClusterQueue:      kueue.ClusterQueueReference(clusterQueue),
+		PodSetAssignments: []kueue.PodSetAssignment{assignment},
+	}
 	for _, condition := range []string{kueue.WorkloadQuotaReserved, kueue.WorkloadAdmitted} {
 		meta.SetStatusCondition(&w.Status.Conditions, metav1.Condition{Type: condition, Status: metav1.ConditionTrue, Reason: condition})
 	}

@@ -89,7 +89,8 @@ func TestSomebodyElsesTemplateIsNeverDeleted(t *testing.T) {
 func TestAWorkloadThatCameBeforeItsTemplateIsChangedOnlyIfAllowed(t *testing.T) {
 	for _, allowed := range []bool{true, false} {
 		workload := new(claiming.TurnedAway(kueuetest.NoRoom).Condition(metav1.Condition{
-			Type: kueue.WorkloadRequeued, Status: metav1.ConditionFalse, Reason: "Inadmissible", Message: `"` + template.Name + `" not found`,
+			Type: kueue.WorkloadRequeued, Status: metav1.ConditionFalse, Reason: "Inadmissible",
+			Message: `"` + template.Name + `" not found`,
 		}).Build())
 		f := newFixture(t, workload, newTemplate(template.Namespace, "gpu.amd.com", 2))
 		f.mayPatchWorkloads = allowed

@@ -26,6 +26,7 @@ type childState struct {
 	workloads []kueue.Workload
 }
 
+// stateOf gathers a child's status, its pods and its Kueue Workloads from the cache.
 func (p *pass) stateOf(ctx context.Context, current child.Child) (childState, error) {
 	pods, err := p.pods(ctx)
 	if err != nil {
@@ -55,7 +56,8 @@ func (p *pass) stateOf(ctx context.Context, current child.Child) (childState, er
 // pods lists the parent's pods in order of name, without those that are being deleted. They are the cache's own, and must not be changed.
 func (p *pass) pods(ctx context.Context) ([]corev1.Pod, error) {
 	var list corev1.PodList
-	err := p.Client.List(ctx, &list, client.InNamespace(p.GetNamespace()), client.MatchingFields{byRun: p.RunID()}, client.UnsafeDisableDeepCopy)
+	err := p.Client.List(ctx, &list,
+		client.InNamespace(p.GetNamespace()), client.MatchingFields{byRun: p.RunID()}, client.UnsafeDisableDeepCopy)
 	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 	slices.SortFunc(pods, func(a, b corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
 	return pods, err
@@ -71,7 +73,8 @@ func (p *pass) workloadsFor(ctx context.Context, kind, name string) ([]kueue.Wor
 
 // holdsQuota says whether any part of the child has been admitted.
 func (s childState) holdsQuota() bool {
-	if slices.ContainsFunc(s.workloads, func(w kueue.Workload) bool { return w.Status.Admission != nil && !is(&w, kueue.WorkloadFinished) }) {
+	hasQuota := func(w kueue.Workload) bool { return w.Status.Admission != nil && !is(&w, kueue.WorkloadFinished) }
+	if slices.ContainsFunc(s.workloads, hasQuota) {
 		return true
 	}
 	if s.child.Gang() {
@@ -120,6 +123,7 @@ func (s childState) finishing() bool {
 		!slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool { return pod.Status.Phase != corev1.PodSucceeded })
 }
 
+// is says whether a condition of a Workload is true.
 func is(w *kueue.Workload, condition string) bool {
 	return meta.IsStatusConditionTrue(w.Status.Conditions, condition)
 }

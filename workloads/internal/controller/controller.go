@@ -66,6 +66,7 @@ func keyOf(p *parent.Parent) key {
 	return key{client.ObjectKeyFromObject(p), p.Type}
 }
 
+// controller reconciles both KaiwoJobs and KaiwoServices, which this package calls parents.
 type controller struct {
 	Dependencies
 
@@ -95,7 +96,8 @@ type pass struct {
 	saved *parent.Parent
 	// snapshot is the inventory's latest at the start of the pass.
 	snapshot *inventory.Snapshot
-	// waitsFor is empty unless a change in the inventory could matter. It is equal for parents to which the same changes matter.
+	// waitsFor groups the parent on the waiting list: it is equal for parents to which the same changes in the inventory matter.
+	// It is empty if no such change could matter.
 	waitsFor string
 	// lookAgain is when to reconcile again, for what no watch reports.
 	lookAgain time.Duration
@@ -103,6 +105,7 @@ type pass struct {
 	events []event
 }
 
+// event is a Kubernetes Event on the parent that has yet to be sent.
 type event struct {
 	typ, reason, message string
 }
@@ -135,6 +138,7 @@ func (c *controller) Reconcile(ctx context.Context, k key) (reconcile.Result, er
 	return reconcile.Result{RequeueAfter: p.lookAgain}, nil
 }
 
+// forget drops what is kept in memory about a parent that is gone or has finished.
 func (c *controller) forget(k key) {
 	c.waiting.remove(k)
 	c.deleted.forget(k)
@@ -142,6 +146,7 @@ func (c *controller) forget(k key) {
 	c.superseded.forget(k)
 }
 
+// run reconciles the parent, saves its status, and puts it on the waiting list or takes it off.
 func (p *pass) run(ctx context.Context) (err error) {
 	if p.snapshot, err = p.Inventory.Snapshot(ctx); err != nil {
 		return err
@@ -157,6 +162,7 @@ func (p *pass) run(ctx context.Context) (err error) {
 	return p.joinWaitingList(ctx)
 }
 
+// wakeIn asks for another pass after a delay. The shortest delay of a pass wins.
 func (p *pass) wakeIn(delay time.Duration) {
 	if p.lookAgain == 0 || delay < p.lookAgain {
 		p.lookAgain = delay

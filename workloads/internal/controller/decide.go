@@ -24,6 +24,7 @@ type decision struct {
 	draft *render.Draft
 }
 
+// action is what a decision does to the child.
 type action int
 
 const (
@@ -52,7 +53,7 @@ func (p *pass) withDraft(snapshot *inventory.Snapshot, decide decider) decision 
 	return d
 }
 
-// decide makes a decision in turn with those of other parents. If it takes devices that are free, they are reserved for this parent.
+// decide makes a decision while no other parent does. If it takes devices that are free, they are reserved for this parent.
 func (p *pass) decide(ctx context.Context, decide decider) (decision, error) {
 	var err error
 	d := p.withDraft(p.snapshot, func(_ *inventory.Snapshot, draft *render.Draft) (d decision) {
@@ -91,7 +92,10 @@ func (p *pass) decideOnEdit(snapshot *inventory.Snapshot, draft *render.Draft, s
 		if again := draft.Recheck(snapshot, current, 1); again.Refusal == nil {
 			choice := &record.Choice
 			choice.Defaults, choice.Replicas = again.Choice.Defaults, child.Replicas(current)
-			return decision{Solution: inventory.Solution{Result: vram.Result{Choice: choice}, Choices: []*kaiwo.Choice{choice}}, action: applyEdit}
+			return decision{
+				Solution: inventory.Solution{Result: vram.Result{Choice: choice}, Choices: []*kaiwo.Choice{choice}},
+				action:   applyEdit,
+			}
 		}
 	}
 	solution := draft.Solve(snapshot)
@@ -111,7 +115,8 @@ func (p *pass) decideOnEdit(snapshot *inventory.Snapshot, draft *render.Draft, s
 
 // decideWhileWaiting finds out what a child waits for, and moves it if another choice would spare it that.
 //
-// Nearly always the child stays. That is worked out without taking a turn, so that thousands of waiting parents hold up no new one.
+// Nearly always the child stays. That is worked out without the inventory's lock on decisions, so that
+// thousands of waiting parents hold up no new one.
 func (p *pass) decideWhileWaiting(ctx context.Context, state childState) (decision, error) {
 	decide := func(snapshot *inventory.Snapshot, draft *render.Draft) decision {
 		return p.stayOrMove(snapshot, draft, state)
@@ -132,6 +137,8 @@ func (p *pass) decideWhileWaiting(ctx context.Context, state childState) (decisi
 	return d, err
 }
 
+// stayOrMove decides whether a waiting child keeps its choice. It moves if Kueue has given up on it, if its pool is gone, or if Kueue has
+// turned it away and another pool has room.
 func (p *pass) stayOrMove(snapshot *inventory.Snapshot, draft *render.Draft, state childState) decision {
 	stay := decision{Solution: draft.Recheck(snapshot, state.child, child.Replicas(state.child))}
 	movable, poolGone, movesLeft := !state.holdsQuota() && state.Untouched, stay.Refusal != nil, p.Status.Moves < maxMoves
@@ -139,7 +146,9 @@ func (p *pass) stayOrMove(snapshot *inventory.Snapshot, draft *render.Draft, sta
 		if movable && !poolGone && movesLeft {
 			return decision{Solution: draft.Solve(snapshot), action: move}
 		}
-		stay.Refusal = cmp.Or(stay.Refusal, &vram.Refusal{Reason: render.ChildRejected, Message: "Kueue could not start it: " + cause.Message})
+		stay.Refusal = cmp.Or(stay.Refusal, &vram.Refusal{
+			Reason: render.ChildRejected, Message: "Kueue could not start it: " + cause.Message,
+		})
 		return stay
 	}
 	if !poolGone && !state.child.Gang() && state.holdsQuota() {

@@ -47,7 +47,9 @@ func (p *pass) mayReplaceDeletedChild(pods []corev1.Pod) bool {
 	case len(pods) > 0:
 		// The garbage collector is about to delete the pods or to orphan them, and either is an event.
 	case last != nil:
-		p.events = append(p.events, event{corev1.EventTypeWarning, "ChildDeleted", "Its child was deleted before it finished, so it is made again."})
+		p.events = append(p.events, event{
+			corev1.EventTypeWarning, "ChildDeleted", "Its child was deleted before it finished, so it is made again.",
+		})
 		known.Replacing = true
 		return true
 	case waited < deletionEventLag:

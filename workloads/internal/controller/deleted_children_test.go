@@ -47,7 +47,8 @@ func TestAChildThatSomebodyDeletes(t *testing.T) {
 			if c.event != "" {
 				queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[key]())
 				defer queue.ShutDown()
-				f.onChild(child.Kinds[0]).Delete(f.ctx, ctrlevent.DeleteEvent{Object: deleted, DeleteStateUnknown: c.event == "relist"}, queue)
+				f.onChild(child.Kinds[0]).Delete(f.ctx,
+					ctrlevent.DeleteEvent{Object: deleted, DeleteStateUnknown: c.event == "relist"}, queue)
 			}
 
 			if wait := f.pass("job"); wait > 0 {

@@ -41,7 +41,10 @@ func (c *controller) noteDisruption(k key, pod *corev1.Pod) {
 		return c.Status == corev1.ConditionTrue && slices.Contains(child.Disruptions, c.Type)
 	})
 	if owner != nil && i >= 0 && k.typ == parent.Job {
-		c.disruptions.set(k, disruption{owner.UID, owner.Kind == "RayCluster", pod.CreationTimestamp, pod.Status.Conditions[i].LastTransitionTime})
+		c.disruptions.set(k, disruption{
+			owner: owner.UID, onRay: owner.Kind == "RayCluster",
+			podCreated: pod.CreationTimestamp, at: pod.Status.Conditions[i].LastTransitionTime,
+		})
 	}
 }
 
@@ -55,6 +58,7 @@ func (p *pass) recordDisruption(childCreated metav1.Time) {
 	}
 }
 
+// disruptedShortlyBefore says whether a pod of the child was evicted less than blameWindow before a moment.
 func (p *pass) disruptedShortlyBefore(moment time.Time) bool {
 	at := p.Status.Child.Disrupted
 	return at != nil && moment.Sub(at.Time) < blameWindow
@@ -79,15 +83,15 @@ func (p *pass) requeueIfDisrupted(ctx context.Context, state childState) (bool, 
 	if !state.child.Gang() || since.IsZero() || state.Outcome != "" || state.Succeeded > 0 {
 		return false, nil
 	}
-	disrupted, patience := p.disruptedShortlyBefore(since), strandedAfterDisruption
+	disrupted, gracePeriod := p.disruptedShortlyBefore(since), strandedAfterDisruption
 	if !disrupted {
-		// The cause may be the pod's own, so this is bounded as moves are, and spares a job that is at work.
+		// The cause may be the pod's own, so this counts towards maxMoves, and spares a job that has ready pods.
 		if state.Ready > 0 || p.Status.Moves >= maxMoves {
 			return false, nil
 		}
-		patience = strandedOtherwise
+		gracePeriod = strandedOtherwise
 	}
-	if left := patience - p.Clock.Since(since); left > 0 {
+	if left := gracePeriod - p.Clock.Since(since); left > 0 {
 		p.wakeIn(left)
 		return false, nil
 	}

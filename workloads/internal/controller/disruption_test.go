@@ -15,7 +15,9 @@ import (
 // evict shows the controller an eviction of a job's pod, and removes the pod.
 func (f *fixture) evict(name string) {
 	pod := get(f, name, &corev1.Pod{})
-	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, LastTransitionTime: f.now()}}
+	pod.Status.Conditions = []corev1.PodCondition{
+		{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, LastTransitionTime: f.now()},
+	}
 	f.parentOfPod(f.ctx, pod)
 	f.dropPod(name)
 	edit(f, name, &batchv1.Job{}, func(job *batchv1.Job) { job.Status.Ready = nil })

@@ -59,7 +59,8 @@ func (p *pass) checkDuration(ctx context.Context, state childState) error {
 	}
 	limit, overdue := p.Spec.Duration.Duration, overdueAt(p.Parent)
 	if left := overdue.Sub(p.Clock.Now()); overdue.IsZero() || left > 0 {
-		p.setCondition(kaiwo.ConditionPreemptable, false, explanation{"WithinDuration", fmt.Sprintf("It is safe for its first %s of running.", limit)})
+		p.setCondition(kaiwo.ConditionPreemptable, false,
+			explanation{"WithinDuration", fmt.Sprintf("It is safe for its first %s of running.", limit)})
 		if left > 0 {
 			p.wakeIn(left)
 		}
@@ -89,7 +90,9 @@ func (p *pass) mustYield(ctx context.Context, queue string) (bool, error) {
 		return false, err
 	}
 	// If this parent was picked before, saving that has failed, and it is decided again.
-	maps.DeleteFunc(p.ending.since, func(run string, since time.Time) bool { return run == p.RunID() || p.Clock.Since(since) > endingLasts })
+	maps.DeleteFunc(p.ending.since, func(run string, since time.Time) bool {
+		return run == p.RunID() || p.Clock.Since(since) > endingLasts
+	})
 	ending, overdue := slices.Collect(maps.Keys(p.ending.since)), []*parent.Parent{p.Parent}
 	for _, other := range others {
 		switch run, status := other.RunID(), other.Status; {

@@ -108,7 +108,9 @@ func (f *fixture) restart() {
 			}
 			return api.Delete(ctx, object, options...)
 		},
-		SubResourceUpdate: func(ctx context.Context, api client.Client, _ string, o client.Object, _ ...client.SubResourceUpdateOption) error {
+		SubResourceUpdate: func(
+			ctx context.Context, api client.Client, _ string, o client.Object, _ ...client.SubResourceUpdateOption,
+		) error {
 			f.writes++
 			return api.Status().Update(ctx, o)
 		},

@@ -54,7 +54,7 @@ func (p *pass) editOrMove(ctx context.Context, state childState) error {
 		d, err = p.decide(ctx, func(snapshot *inventory.Snapshot, draft *render.Draft) decision {
 			return p.decideOnEdit(snapshot, draft, state, needsNewPods)
 		})
-		// What becomes of an edit depends on the whole child, so no other parent can stand for this one.
+		// What becomes of an edit depends on the whole child, so this parent is in a group of its own on the waiting list.
 		p.waitsFor = p.RunID()
 	case state.waiting():
 		d, err = p.decideWhileWaiting(ctx, state)
@@ -141,7 +141,8 @@ func (p *pass) replace(ctx context.Context, current child.Child, isMove bool, wh
 		p.Status.Moves++
 	}
 	err := p.save(ctx)
-	if object := current.Object(); err == nil {
+	if err == nil {
+		object := current.Object()
 		// The preconditions fail if Kueue has started the child meanwhile.
 		err = client.IgnoreNotFound(p.Client.Delete(ctx, object, client.PropagationPolicy(metav1.DeletePropagationBackground),
 			client.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}))
@@ -154,6 +155,7 @@ func (p *pass) replace(ctx context.Context, current child.Child, isMove bool, wh
 	return p.create(ctx)
 }
 
+// eventFor returns the event that tells the user of an edit or a move.
 func (p *pass) eventFor(d decision) event {
 	if d.action == applyEdit {
 		return event{corev1.EventTypeNormal, "Edited", "Its child is made again from the edited spec."}

@@ -49,7 +49,7 @@ type explanation struct {
 // waitsForKueue starts the messages for a wait of which the solver knows no cause.
 const waitsForKueue = "It waits "
 
-// isContention says whether this is the solver's word that other work has the quota or the GPUs, or comes first.
+// isContention says whether the solver gave this explanation, and found that other work has the quota or the GPUs, or comes first.
 func (e explanation) isContention() bool {
 	reasons := []vram.Reason{vram.QuotaInUse, vram.GPUsInUse, vram.GPUsScattered, vram.Queued}
 	return slices.Contains(reasons, vram.Reason(e.reason)) && !strings.HasPrefix(e.message, waitsForKueue)
@@ -61,7 +61,8 @@ var uncoveredResource = regexp.MustCompile(`resource (\S+) unavailable in Cluste
 // Kueue's own message is the last resort, because it often names only the last flavor that was tried.
 func whyWaiting(lacks *vram.Refusal, pending *kueue.Workload, kind string) explanation {
 	why := explanation{
-		string(vram.Queued), waitsForKueue + "for Kueue to take up the " + kind + ". If that lasts, see that Kueue runs and manages this namespace.",
+		string(vram.Queued),
+		waitsForKueue + "for Kueue to take up the " + kind + ". If that lasts, see that Kueue runs and manages this namespace.",
 	}
 	if lacks != nil {
 		why = explanation{string(lacks.Reason), lacks.Message}
@@ -105,7 +106,8 @@ func podTrouble(pods []corev1.Pod) string {
 	for _, pod := range pods {
 		for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 			if waiting := container.State.Waiting; waiting != nil && !slices.Contains(ordinaryWaits, waiting.Reason) {
-				return strings.TrimSpace(fmt.Sprintf("Container %s of pod %s is in %s. %s", container.Name, pod.Name, waiting.Reason, waiting.Message))
+				return strings.TrimSpace(fmt.Sprintf("Container %s of pod %s is in %s. %s",
+					container.Name, pod.Name, waiting.Reason, waiting.Message))
 			}
 		}
 		if condition := unschedulable(pod); condition != nil {
@@ -120,7 +122,8 @@ func podFailure(pods []corev1.Pod) string {
 	for _, pod := range pods {
 		for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 			if ended := container.State.Terminated; ended != nil && ended.ExitCode != 0 {
-				return fmt.Sprintf("Container %s of pod %s exited with code %d (%s).", container.Name, pod.Name, ended.ExitCode, ended.Reason)
+				return fmt.Sprintf("Container %s of pod %s exited with code %d (%s).",
+					container.Name, pod.Name, ended.ExitCode, ended.Reason)
 			}
 		}
 	}

@@ -66,7 +66,7 @@ func (p *pass) reportRefusal(refusal *vram.Refusal) {
 	p.report(kaiwo.StateError, why)
 }
 
-// reportProgress says how far an unfinished child has come. If part of it waits, lacks is the solver's word for what that lacks.
+// reportProgress says how far an unfinished child has come. If part of it waits, lacks is the solver's reason.
 func (p *pass) reportProgress(s childState, lacks *vram.Refusal) {
 	p.reportSchedulable()
 	gang, ready := s.child.Gang(), fmt.Sprintf("%d of %d pods are ready.", min(s.Ready, s.Wanted), s.Wanted)
@@ -104,13 +104,13 @@ func (p *pass) reportProgress(s childState, lacks *vram.Refusal) {
 // GPUs that are scattered. Those change with every job that starts or ends, and for all that wait at once. Only the first in line
 // follows them, so that the number of writes does not grow with the queue.
 func (p *pass) keepReasonUnlessFirst() {
-	if p.rewordsWait() && !p.waiting.isFirstInLine(p.asWaiter()) {
+	if p.stillWaitsForOtherWork() && !p.waiting.isFirstInLine(p.asWaiter()) {
 		p.report(kaiwo.StatePending, readyOf(p.saved.Status))
 	}
 }
 
-// rewordsWait says whether the parent waited for other work before this pass and still does.
-func (p *pass) rewordsWait() bool {
+// stillWaitsForOtherWork says whether the parent waited for other work before this pass and still does.
+func (p *pass) stillWaitsForOtherWork() bool {
 	before, now := readyOf(p.saved.Status), readyOf(p.Status)
 	if p.saved.Status.Status != kaiwo.StatePending || p.Status.Status != kaiwo.StatePending {
 		return false
@@ -171,7 +171,7 @@ func (p *pass) recordChild(current child.Child) {
 // noteTransition adds an event for a new reason of the condition Ready.
 func (p *pass) noteTransition() {
 	ready := readyOf(p.Status)
-	if ready.reason == readyOf(p.saved.Status).reason || p.rewordsWait() {
+	if ready.reason == readyOf(p.saved.Status).reason || p.stillWaitsForOtherWork() {
 		return
 	}
 	typ := corev1.EventTypeNormal

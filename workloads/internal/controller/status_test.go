@@ -32,7 +32,8 @@ func TestWhatKueueSaysReachesTheStatus(t *testing.T) {
 		reasonPreempted:          {edits{turnedAway, evicted(kueue.WorkloadEvictedByPreemption)}, kaiwo.StatePending, "back in the queue"},
 		reasonEvicted:            {edits{turnedAway, evicted("NodeFailures")}, kaiwo.StatePending, "(NodeFailures)"},
 		reasonDeactivated: {
-			edits{evicted("Deactivated"), func(w *kueue.Workload) { w.Spec.Active = new(false) }}, kaiwo.StatePending, "The limit was reached",
+			edits{evicted("Deactivated"), func(w *kueue.Workload) { w.Spec.Active = new(false) }},
+			kaiwo.StatePending, "The limit was reached",
 		},
 		reasonAdmissionChecks: {
 			edits{withCondition(kueue.WorkloadQuotaReserved, metav1.ConditionTrue, "QuotaReserved", "")}, kaiwo.StatePending, "holds quota",

@@ -31,10 +31,12 @@ type waitingList struct {
 	passes chan struct{}
 }
 
+// waiter is a parent on the waiting list.
 type waiter struct {
 	key     key
 	created time.Time
-	group   string
+	// group is equal for parents that ask the solver the same question and have the same status.
+	group string
 	// line is equal for parents that wait for the same pools in the same queue.
 	line string
 }
@@ -105,7 +107,7 @@ func (l *waitingList) isFirstInLine(w waiter) bool {
 	return len(line) == 0 || compareWaiters(w, line[0]) <= 0
 }
 
-// oldestOfEachGroup lists them by age, so that freed room goes to those that have waited longest.
+// oldestOfEachGroup lists the oldest waiter of each group by age, so that freed room goes to those that have waited longest.
 func (l *waitingList) oldestOfEachGroup() []waiter {
 	l.lock.Lock()
 	defer l.lock.Unlock()
@@ -131,6 +133,7 @@ func (l *waitingList) wakeThrough(enqueue func(key)) {
 	l.enqueue = enqueue
 }
 
+// passEnded tells wakeWaiting that the work queue may have become shorter.
 func (l *waitingList) passEnded() {
 	select {
 	case l.passes <- struct{}{}:
@@ -148,7 +151,7 @@ func (p *pass) asWaiter() waiter {
 	}
 }
 
-// joinWaitingList ends a pass after which the parent depends on the inventory.
+// joinWaitingList has the parent looked at again when the inventory changes.
 func (p *pass) joinWaitingList(ctx context.Context) error {
 	p.waiting.add(p.asWaiter())
 	// The groups may have been woken for a newer snapshot before this parent joined one.

@@ -59,7 +59,7 @@ func withDeletions(enqueue eventHandler, onDelete func(ctrlevent.DeleteEvent)) e
 	}
 }
 
-// parentOfPod reads a pod's labels. It also notes if the pod was evicted.
+// parentOfPod finds a pod's parent by its labels. It also notes if the pod was evicted.
 func (c *controller) parentOfPod(_ context.Context, object client.Object) []key {
 	parents := labelledParent(object)
 	if pod, ok := object.(*corev1.Pod); ok && len(parents) > 0 {
@@ -76,7 +76,7 @@ func labelledParent(pod client.Object) []key {
 	return []key{{types.NamespacedName{Namespace: pod.GetNamespace(), Name: pod.GetLabels()[keys.Name]}, typ}}
 }
 
-// parentOfWorkload traces a Kueue Workload, which belongs to a child or to one of a child's pods.
+// parentOfWorkload finds the parent behind a Kueue Workload, which belongs to a child or to one of a child's pods.
 func (c *controller) parentOfWorkload(ctx context.Context, workload client.Object) []key {
 	owner := metav1.GetControllerOf(workload)
 	if owner == nil {

@@ -18,7 +18,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 )
 
-// checkSpec checks the fields of a parent that need no other to be judged.
+// checkSpec checks the fields of a parent that can be checked without its child.
 func checkSpec(p *parent.Parent) field.ErrorList {
 	spec, path := p.Spec, field.NewPath("spec")
 	errs := slices.Concat(

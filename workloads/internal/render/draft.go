@@ -33,7 +33,7 @@ type Draft struct {
 	// PVCs are the PersistentVolumeClaims that the child mounts, and that must be made before it.
 	PVCs []corev1.PersistentVolumeClaim
 
-	// total is the older field gpus, if it has yet to be spread over replicas.
+	// total is spec.gpus, the number of GPUs of all replicas together, if it has yet to be spread over replicas.
 	total int32
 	// clusterQueue is empty if a label names the LocalQueue.
 	localQueue, clusterQueue string
@@ -55,7 +55,8 @@ func NewDraft(p *parent.Parent, s settings.Settings, catalogue vram.Catalogue) (
 	if errs := checkQuantities(p.Spec.Resources, d.Child); len(errs) > 0 {
 		return nil, errs
 	}
-	if errs := slices.Concat(checkSpec(p), d.chooseQueue(s), d.setMetadata(path), d.readRequest(catalogue), d.readVolumes()); len(errs) > 0 {
+	errs := slices.Concat(checkSpec(p), d.chooseQueue(s), d.setMetadata(path), d.readRequest(catalogue), d.readVolumes())
+	if len(errs) > 0 {
 		return nil, errs
 	}
 	image := s.DefaultImage
@@ -65,7 +66,7 @@ func NewDraft(p *parent.Parent, s settings.Settings, catalogue vram.Catalogue) (
 	for _, set := range d.Child.PodSets() {
 		d.fillPod(set, cmp.Or(p.Spec.Image, image))
 	}
-	errs := d.adoptOwnDevices(catalogue)
+	errs = d.adoptOwnDevices(catalogue)
 	return d, append(errs, d.Child.Prepare(p, path, d.Request.WantsGPUs())...)
 }
 

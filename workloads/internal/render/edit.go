@@ -33,7 +33,8 @@ func CheckEdit(stored, edited *Draft) field.ErrorList {
 		if slices.ContainsFunc(edited.PVCs, func(after corev1.PersistentVolumeClaim) bool {
 			return after.Name == before.Name && !equality.Semantic.DeepEqual(before.Spec, after.Spec)
 		}) {
-			return forbid(path.Child("storage"), "the size, class and access mode cannot change here; edit the PersistentVolumeClaim "+before.Name)
+			return forbid(path.Child("storage"),
+				"the size, class and access mode cannot change here; edit the PersistentVolumeClaim "+before.Name)
 		}
 	}
 	before, wasDeployment := stored.Child.Object().(*appsv1.Deployment)
@@ -43,7 +44,8 @@ func CheckEdit(stored, edited *Draft) field.ErrorList {
 	}
 	errs := checkQueueEdit(stored, edited)
 	if !equality.Semantic.DeepEqual(before.Spec.Selector, after.Spec.Selector) {
-		errs = append(forbid(path.Child("deployment", "spec", "selector"), "cannot change; delete the KaiwoService and submit it again"), errs...)
+		at := path.Child("deployment", "spec", "selector")
+		errs = append(forbid(at, "cannot change; delete the KaiwoService and submit it again"), errs...)
 	}
 	return errs
 }

@@ -36,15 +36,17 @@ func TestEdits(t *testing.T) {
 		typ                            parent.Type
 		status, before, after, refused string
 	}{
-		"a waiting job's image":           {parent.Job, waiting, "image: a", "image: b", ""},
-		"a running job's image":           {parent.Job, running, "image: a", "image: b", "spec: "},
-		"a running job's duration":        {parent.Job, running, "duration: 1h", "duration: 2h", ""},
-		"a change to Ray":                 {parent.Job, waiting, "entrypoint: a", "entrypoint: a, ray: true", "spec.ray"},
-		"a volume that has been made":     {parent.Job, waiting, fmt.Sprintf(volume, "1Gi"), fmt.Sprintf(volume, "2Gi"), "spec.storage"},
-		"a volume that has not":           {parent.Job, "", fmt.Sprintf(volume, "1Gi"), fmt.Sprintf(volume, "2Gi"), ""},
-		"a running service's image":       {parent.Service, running, "image: a", "image: b", ""},
-		"an ended service's image":        {parent.Service, "status: TERMINATED", "image: a", "image: b", "spec: "},
-		"a selector":                      {parent.Service, waiting, fmt.Sprintf(app, "a"), fmt.Sprintf(app, "b"), "spec.deployment.spec.selector"},
+		"a waiting job's image":       {parent.Job, waiting, "image: a", "image: b", ""},
+		"a running job's image":       {parent.Job, running, "image: a", "image: b", "spec: "},
+		"a running job's duration":    {parent.Job, running, "duration: 1h", "duration: 2h", ""},
+		"a change to Ray":             {parent.Job, waiting, "entrypoint: a", "entrypoint: a, ray: true", "spec.ray"},
+		"a volume that has been made": {parent.Job, waiting, fmt.Sprintf(volume, "1Gi"), fmt.Sprintf(volume, "2Gi"), "spec.storage"},
+		"a volume that has not":       {parent.Job, "", fmt.Sprintf(volume, "1Gi"), fmt.Sprintf(volume, "2Gi"), ""},
+		"a running service's image":   {parent.Service, running, "image: a", "image: b", ""},
+		"an ended service's image":    {parent.Service, "status: TERMINATED", "image: a", "image: b", "spec: "},
+		"a selector": {
+			parent.Service, waiting, fmt.Sprintf(app, "a"), fmt.Sprintf(app, "b"), "spec.deployment.spec.selector",
+		},
 		"a running service's queue":       {parent.Service, running, "", "clusterQueue: team", "spec.clusterQueue"},
 		"the queue at zero replicas":      {parent.Service, running, "replicas: 0", "replicas: 0, clusterQueue: team", ""},
 		"a priority for running pods":     {parent.Service, running, "", "priorityClass: high", "spec.priorityClass"},

@@ -168,7 +168,7 @@ func nodeSizes(snapshot *inventory.Snapshot, fallback int32) []int32 {
 	return slices.Compact(sizes)
 }
 
-// spreadOver divides a total above zero, rounding up.
+// spreadOver divides a total into parts, rounding up. Both must be above zero.
 func spreadOver(total, parts int32) int32 {
 	return (total-1)/parts + 1
 }

@@ -63,7 +63,8 @@ func (d *Draft) podSets(snapshot *inventory.Snapshot, claimed bool) []inventory.
 	for _, set := range d.Child.PodSets() {
 		pod := &set.Template.Spec
 		demand := expand.Demand(pod, d.requestOf(set), set.Replicas, d.Child.Gang())
-		if unstated := unstatedResources(pod, d.mainContainer(set)); demand.Request.WantsGPUs() {
+		unstated := unstatedResources(pod, d.mainContainer(set))
+		if demand.Request.WantsGPUs() {
 			demand.Unstated = unstated
 		} else {
 			for _, name := range unstated {
@@ -81,7 +82,8 @@ func (d *Draft) podSets(snapshot *inventory.Snapshot, claimed bool) []inventory.
 // ChildRejected is the reason for a child that cannot run as it is.
 const ChildRejected vram.Reason = "ChildRejected"
 
-// Recheck says whether the choices of an existing child still fit and have room. If it has one set of workers, it checks so many.
+// Recheck says whether the choices of an existing child still fit and have room.
+// If it has one set of workers, replicas is their number.
 func (d *Draft) Recheck(snapshot *inventory.Snapshot, current child.Child, replicas int32) inventory.Solution {
 	choices := child.Choices(current)
 	sets := d.podSets(snapshot, AnyClaimed(choices))

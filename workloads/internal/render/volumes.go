@@ -30,7 +30,8 @@ type mount struct {
 // readVolumes turns storage and secretVolumes into PersistentVolumeClaims and mounts.
 func (d *Draft) readVolumes() field.ErrorList {
 	var errs field.ErrorList
-	if storage, at := d.Spec.Storage, field.NewPath("spec", "storage"); storage != nil && storage.StorageEnabled {
+	if storage := d.Spec.Storage; storage != nil && storage.StorageEnabled {
+		at := field.NewPath("spec", "storage")
 		const noDownloads = "Kaiwo downloads nothing, and the workload would run without its data; fetch it in an init container"
 		if data := storage.Data; data != nil {
 			errs = append(errs, d.addPVC("data", data.Volume, "/workload", at.Child("data"))...)

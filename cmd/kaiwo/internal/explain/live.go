@@ -119,7 +119,8 @@ func firstPlace(snapshot *inventory.Snapshot, workloads []kueue.Workload) *place
 	queue, _ := snapshot.ClusterQueueOf(workloads[0].Namespace, string(workloads[0].Spec.QueueName))
 	line := snapshot.Line(queue)
 	for i, pending := range line {
-		if slices.ContainsFunc(workloads, func(w kueue.Workload) bool { return w.Namespace == pending.Namespace && w.Name == pending.Name }) {
+		isSame := func(w kueue.Workload) bool { return w.Namespace == pending.Namespace && w.Name == pending.Name }
+		if slices.ContainsFunc(workloads, isSame) {
 			return &placeInLine{ClusterQueue: queue, Place: i + 1, Length: len(line)}
 		}
 	}

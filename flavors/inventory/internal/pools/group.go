@@ -10,7 +10,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
-// maxDevices bounds the length of a histogram, however many devices a node says that it has.
+// maxDevices caps the device count that a node reports, since a summary has a slice with an element for each count up to it.
 const maxDevices = 1 << 16
 
 // Group is the nodes of a pool that have the same hardware and taints. A pod's tolerations are checked once for the whole group,
@@ -20,7 +20,7 @@ type Group struct {
 	Resource corev1.ResourceName
 	Taints   []corev1.Taint
 	Members  []*Node
-	// Summary describes the members for the solver, but for their free devices, which WithFree adds.
+	// Summary describes the members for the solver. It lacks their free devices, which WithFree adds.
 	Summary vram.NodeGroup
 	// Repeated is set if the members have several device types, and so are in an earlier pool of the flavor too.
 	Repeated bool
@@ -30,7 +30,10 @@ type Group struct {
 }
 
 func newGroup(devices inspect.Devices, gpus float64, members []*Node) *Group {
-	g := &Group{Resource: devices.Resource, Taints: members[0].Taints, Summary: vram.NodeGroup{Devices: min(devices.Count, maxDevices), GPUs: gpus}}
+	g := &Group{
+		Resource: devices.Resource, Taints: members[0].Taints,
+		Summary: vram.NodeGroup{Devices: min(devices.Count, maxDevices), GPUs: gpus},
+	}
 	return g.Only(members)
 }
 
@@ -55,6 +58,7 @@ func (g *Group) Only(members []*Node) *Group {
 	return part
 }
 
+// healthy is how many of the group's devices a node offers as allocatable.
 func (g *Group) healthy(node *Node) int64 {
 	return min(node.Allocatable[g.Resource], g.Summary.Devices)
 }

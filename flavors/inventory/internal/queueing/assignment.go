@@ -99,7 +99,8 @@ func (s *simulation) assignSet(a *assignment, index int, resume flavorPositions)
 		}
 		a.fit, a.borrowing = min(a.fit, rated.fit), max(a.borrowing, rated.borrowing)
 		for _, name := range flavor.Covers {
-			if key := (records.FlavorResource{Flavor: flavor.Name, Resource: name}); charges[name] > 0 {
+			if charges[name] > 0 {
+				key := records.FlavorResource{Flavor: flavor.Name, Resource: name}
 				a.quota[key] = vram.Sum(a.quota[key], charges[name])
 			}
 		}
@@ -138,7 +139,7 @@ func (r rating) betterThan(other rating) bool {
 	return r.fit > other.fit || r.fit == other.fit && r.borrowing < other.borrowing
 }
 
-// rate returns the worst that any of a pod set's resources fares in a flavor, on top of what its earlier pod sets take.
+// rate says how well a flavor's quota serves a pod set, on top of what the Workload's earlier pod sets take. The worst resource decides.
 func (s *simulation) rate(a *assignment, flavor *Flavor, charges vram.Amounts) rating {
 	queue, worst := a.pending.Queue, rating{fit: fits}
 	for _, name := range flavor.Covers {

@@ -24,6 +24,7 @@ type Model struct {
 	// Pending lists the Workloads of all queues that Kueue would try, in its order.
 	Pending []*Pending
 
+	// lines has the same Workloads for each queue.
 	lines map[*Queue][]*Pending
 	// runs has the Workloads of each KaiwoJob and KaiwoService, by run ID.
 	runs map[string][]*records.Workload
@@ -118,7 +119,8 @@ func (s Supply) Quota(flavor *Flavor) map[corev1.ResourceName]vram.Quota {
 		}
 		quota = maps.Clone(quota)
 		for key, amount := range own.quota {
-			if before := quota[key.Resource]; key.Flavor == flavor.Name || !slices.Contains(flavor.Covers, key.Resource) {
+			if key.Flavor == flavor.Name || !slices.Contains(flavor.Covers, key.Resource) {
+				before := quota[key.Resource]
 				quota[key.Resource] = vram.Quota{Limit: before.Limit, Free: vram.Sum(before.Free, amount)}
 			}
 		}

@@ -23,9 +23,10 @@ type nodeUsage struct {
 	candidates map[candidatesKey][]*candidate
 }
 
+// nodeState is one node with what is taken on it so far in the simulation.
 type nodeState struct {
 	node *pools.Node
-	// used is replaced and never changed, because at first it is the node's own.
+	// used is copied on each write, because it starts as the map that the snapshot's node shares.
 	used vram.Amounts
 	// version counts the changes, so that a candidate knows when to count again.
 	version int
@@ -40,6 +41,7 @@ type candidate struct {
 	counted int
 }
 
+// candidatesKey is equal for pod sets that have the same candidates, so that those are listed once.
 type candidatesKey struct {
 	flavor              *pools.Flavor
 	requests, placement unique.Handle[string]
@@ -107,8 +109,8 @@ func (u *nodeUsage) book(bookings []booking, sign int64) {
 	}
 }
 
-// hold says whether the nodes still have room for all of some bookings.
-func (u *nodeUsage) hold(bookings []booking) bool {
+// haveRoomFor says whether the nodes still have room for all of some bookings.
+func (u *nodeUsage) haveRoomFor(bookings []booking) bool {
 	for i, b := range bookings {
 		if u.stateOf(b.node).room(b.requests) < b.pods {
 			u.book(bookings[:i], -1)
@@ -161,6 +163,7 @@ func (u *nodeUsage) candidatesFor(set assignedSet) []*candidate {
 	return withRoom
 }
 
+// nodesOf lists a flavor's nodes that are in service, in the order of its topology.
 func (u *nodeUsage) nodesOf(flavor *pools.Flavor) []*nodeState {
 	if sorted, known := u.sorted[flavor]; known {
 		return sorted

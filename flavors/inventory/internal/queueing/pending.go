@@ -54,6 +54,7 @@ func (m *Model) buildLines() map[*Queue][]*Pending {
 	return lines
 }
 
+// openQueue returns the ClusterQueue behind a LocalQueue, or nil if it is missing, stopped or closed to the namespace.
 func (m *Model) openQueue(namespace, localQueue string) *Queue {
 	name, _ := m.ClusterQueueOf(namespace, localQueue)
 	queue := m.ByName[name]
@@ -63,7 +64,7 @@ func (m *Model) openQueue(namespace, localQueue string) *Queue {
 	return queue
 }
 
-// localQueueOf returns an empty record unless the Workload's queue orders its work by the LocalQueues' recent usage.
+// localQueueOf returns a Workload's LocalQueue, for its recent usage. The record is empty unless the ClusterQueue orders work by that.
 func (m *Model) localQueueOf(p *Pending) records.LocalQueue {
 	if scope := p.Queue.Spec.AdmissionScope; scope != nil && scope.AdmissionMode == kueue.UsageBasedAdmissionFairSharing {
 		if local := m.set.LocalQueues[p.Namespace+"/"+p.LocalQueue]; local != nil {
@@ -109,6 +110,7 @@ func compareInQueue(a, b *Pending) int {
 	return compareByPriority(a, b)
 }
 
+// compareByPriority puts the higher priority first, and then the Workload that was queued earlier.
 func compareByPriority(a, b *Pending) int {
 	if order := cmp.Or(cmp.Compare(b.Priority, a.Priority), a.QueuedAt.Compare(b.QueuedAt)); order != 0 {
 		return order
@@ -117,7 +119,8 @@ func compareByPriority(a, b *Pending) int {
 	return cmp.Or(cmp.Compare(a.UID, b.UID), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
-// interleave merges the lines into one list, by priority and age between queues and in each queue's own order within it.
+// interleave merges the queues' pending Workloads into one list, by priority and age between queues and
+// in each queue's own order within it.
 func interleave(lines map[*Queue][]*Pending) []*Pending {
 	all := slices.Concat(slices.Collect(maps.Values(lines))...)
 	slices.SortFunc(all, compareByPriority)

@@ -31,6 +31,7 @@ type limits struct {
 	borrowing, lending int64
 }
 
+// setLimits reads the quotas in the resource groups of a ClusterQueue or a cohort.
 func (n *quotaNode) setLimits(groups []kueue.ResourceGroup, cluster *pools.Cluster) {
 	n.limits = map[records.FlavorResource]limits{}
 	for _, group := range groups {
@@ -126,6 +127,7 @@ func (l *ledger) charge(queue *quotaNode, key records.FlavorResource, amount int
 	}
 }
 
+// balance sums the quota and the usage of a node's subtree, and caches the result.
 func (l *ledger) balance(node *quotaNode, key records.FlavorResource) balance {
 	if b, known := l.balances[entry{node, key}]; known {
 		return b
@@ -177,6 +179,7 @@ func (l *ledger) unused(node *quotaNode, key records.FlavorResource) int64 {
 	return vram.Sum(max(0, b.quota-b.used), l.keptFreeBelow(node, key))
 }
 
+// keptFreeBelow sums the unused quota that a node's descendants lend to nobody.
 func (l *ledger) keptFreeBelow(node *quotaNode, key records.FlavorResource) int64 {
 	var free int64
 	for _, child := range node.children {

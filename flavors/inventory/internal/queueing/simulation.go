@@ -25,7 +25,8 @@ type outcome struct {
 }
 
 // simulation plays Kueue's scheduling cycles through, as in its pkg/scheduler/scheduler.go. In each cycle the head of every queue is
-// given flavors, and then the heads are served in turn. Only admissions change the state, so what has no room once never has.
+// given flavors, and then the heads are served in turn. Only admissions change the state, so a Workload that finds no room
+// in one cycle finds none in a later one.
 type simulation struct {
 	outcome
 
@@ -73,6 +74,7 @@ func (m *Model) simulate(gone map[string]bool) *outcome {
 	return &s.outcome
 }
 
+// newSimulation starts from the cluster's present use, less the work that counts as ended. See simulate for gone.
 func (m *Model) newSimulation(gone map[string]bool) *simulation {
 	ended := func(run string, leaving bool) bool { return gone != nil && (leaving || gone[run]) }
 	s := &simulation{
@@ -121,12 +123,12 @@ func (s *simulation) cycle(cursors []*cursor) (progress bool) {
 
 	var reservations []*assignment
 	for i, t := range turns {
-		if t.fit == fits && !s.quotaHolds(t.assignment) {
+		if t.fit == fits && !s.hasQuotaFor(t.assignment) {
 			// An earlier head took the quota. This one starts over in the next cycle.
 			t.cursor.resume = nil
 			continue
 		}
-		if t.fit == fits && !s.nodes.hold(t.bookings) {
+		if t.fit == fits && !s.nodes.haveRoomFor(t.bookings) {
 			s.place(t.assignment)
 		}
 		if t.fit == fits {
@@ -163,7 +165,7 @@ func (c *cursor) turnAway(a *assignment) bool {
 	return true
 }
 
-func (s *simulation) quotaHolds(a *assignment) bool {
+func (s *simulation) hasQuotaFor(a *assignment) bool {
 	for key, amount := range a.quota {
 		if amount > s.quota.available(a.pending.Queue.node, key) {
 			return false

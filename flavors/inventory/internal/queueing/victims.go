@@ -7,10 +7,11 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
 )
 
-// Victims picks, of the expendable runs, as few as would let one more Workload start that waits for GPUs in a queue. Earlier runs are
-// picked first. The ending runs, and all that Kueue is evicting, count as gone already.
+// Victims picks the fewest KaiwoJobs and KaiwoServices to end so that one more Workload that waits for GPUs in a queue can start.
+// Expendable has the run IDs that may be ended, and earlier ones are picked first. The run IDs in ending, and all that Kueue is evicting,
+// count as gone already.
 //
-// Ending a run cannot be undone, so the model's word is not enough: the Workload must also be one that Kueue itself has tried and
+// Ending a run cannot be undone, so the model's prediction is not enough: the Workload must also be one that Kueue itself has tried and
 // found no room for.
 func (m *Model) Victims(queue *Queue, expendable, ending []string) []string {
 	waiters := m.turnedAway(queue)

@@ -67,8 +67,8 @@ func ofPodSet(given *kueue.PodSet, status *kueue.WorkloadStatus) PodSet {
 	return set
 }
 
-// chargesOf prefers the figures that Kueue reports once it has tried the Workload. Those include a LimitRange's defaults, and the
-// resources that Kueue's configuration excludes or transforms.
+// chargesOf returns the quota that all pods of a set take. It prefers the figures that Kueue reports once it has tried the Workload.
+// Those allow for a LimitRange's defaults, and for the resources that Kueue's configuration excludes or transforms.
 func chargesOf(name kueue.PodSetReference, set *PodSet, status *kueue.WorkloadStatus) vram.Amounts {
 	for _, reported := range status.ResourceRequests {
 		if reported.Name == name {
@@ -94,9 +94,10 @@ func Times(amount, count int64) int64 {
 	return amount * count
 }
 
+// choicesOf describes the GPUs that a pod requests, with one choice for each resource name.
 func choicesOf(pod *corev1.PodSpec) []kaiwo.Choice {
 	var affinity []corev1.NodeSelectorRequirement
-	// The first term will do, since a choice is added to each.
+	// The first term will do, since Kaiwo adds a choice's affinity to every term.
 	if terms := podspec.RequiredTerms(pod); len(terms) > 0 {
 		affinity = OnOurLabels(terms[0].MatchExpressions)
 	}

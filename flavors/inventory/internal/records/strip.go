@@ -82,6 +82,7 @@ func interned(all map[string]string) map[string]string {
 	return shared
 }
 
+// stripPod keeps a pod's node, its summed requests and the few labels, annotations and status fields that are read.
 func stripPod(pod *corev1.Pod) {
 	container := summedContainer(&pod.Spec)
 	for _, own := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
@@ -93,7 +94,9 @@ func stripPod(pod *corev1.Pod) {
 	}
 	pod.Labels = podLabels(pod.Labels)
 	pod.Annotations = only(pod.Annotations, func(key string) bool { return slices.Contains(keptPodAnnotations, key) })
-	pod.Spec = corev1.PodSpec{NodeName: pod.Spec.NodeName, ResourceClaims: pod.Spec.ResourceClaims, Containers: []corev1.Container{container}}
+	pod.Spec = corev1.PodSpec{
+		NodeName: pod.Spec.NodeName, ResourceClaims: pod.Spec.ResourceClaims, Containers: []corev1.Container{container},
+	}
 	// The pods of a KaiwoJob or KaiwoService keep their status, which explains why they do not start.
 	if pod.Labels[keys.RunID] != "" {
 		return

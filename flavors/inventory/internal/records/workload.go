@@ -97,6 +97,7 @@ func (w *Workload) WantsGPUs() bool {
 	return slices.ContainsFunc(w.PodSets, func(set PodSet) bool { return set.Count > 0 && len(set.Choices) > 0 })
 }
 
+// admissionOf reads the quota and the nodes that an admitted Workload holds. The sets are in the order of its spec.
 func admissionOf(workload *kueue.Workload, sets []PodSet) *Admission {
 	admission := &Admission{
 		ClusterQueue: string(workload.Status.Admission.ClusterQueue),

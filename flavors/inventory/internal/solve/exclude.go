@@ -49,6 +49,8 @@ func excludeLosers(choice *kaiwo.Choice, queue *queueing.Queue) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(excluded)) {
 		values := slices.Compact(slices.Sorted(slices.Values(excluded[key])))
-		choice.Affinity = append(choice.Affinity, corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpNotIn, Values: values})
+		choice.Affinity = append(choice.Affinity, corev1.NodeSelectorRequirement{
+			Key: key, Operator: corev1.NodeSelectorOpNotIn, Values: values,
+		})
 	}
 }

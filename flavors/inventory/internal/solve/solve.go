@@ -72,7 +72,9 @@ func (c Cluster) Without(run string) Cluster {
 
 // Solve finds the best choice among the pools that the target can reach.
 func (c Cluster) Solve(demand vram.Demand, target Target) vram.Result {
-	result := c.answer(demand, target, func(demand vram.Demand, pools []vram.Pool) vram.Result { return vram.Solve(demand, pools, c.Policy) })
+	result := c.answer(demand, target, func(demand vram.Demand, pools []vram.Pool) vram.Result {
+		return vram.Solve(demand, pools, c.Policy)
+	})
 	if queue := c.Model.ByName[target.ClusterQueue]; queue != nil && result.Refusal == nil && result.Choice != nil {
 		excludeLosers(result.Choice, queue)
 	}
@@ -133,7 +135,8 @@ func (c Cluster) refuse(queue *queueing.Queue, target Target) *vram.Refusal {
 		return refusalf(PriorityClassNotFound,
 			"There is no WorkloadPriorityClass %s; the cluster has %s.", target.PriorityClass, someNames(c.Records.Priorities))
 	case !c.Model.Admits(queue, target.Namespace):
-		return refusalf(QueueClosed, "The namespaceSelector of ClusterQueue %s does not admit namespace %s. Use another queue, or ask an admin.",
+		return refusalf(QueueClosed,
+			"The namespaceSelector of ClusterQueue %s does not admit namespace %s. Use another queue, or ask an admin.",
 			queue.Name, target.Namespace)
 	}
 	return nil
@@ -149,7 +152,8 @@ func (c Cluster) shortageIn(queue *queueing.Queue, target Target, inPools *vram.
 		priority = class.Value
 	}
 	if inPools == nil && c.supply.Blocker(queue, priority) != nil {
-		return refusalf(vram.Queued, "There is room for it, but ClusterQueue %s admits nothing until the work at its head has started.", queue.Name)
+		return refusalf(vram.Queued,
+			"There is room for it, but ClusterQueue %s admits nothing until the work at its head has started.", queue.Name)
 	}
 	return inPools
 }
@@ -158,6 +162,7 @@ func refusalf(reason vram.Reason, format string, args ...any) *vram.Refusal {
 	return &vram.Refusal{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
+// someNames lists the first few names of some objects, for a message.
 func someNames[T any](objects map[string]T) string {
 	const shown = 10
 	names := slices.Sorted(maps.Keys(objects))

@@ -37,7 +37,7 @@ func (c Cluster) viewFor(demand vram.Demand, target Target) podView {
 	return v
 }
 
-// allPools is for a pod that goes through no queue.
+// allPools returns the pools of all generated flavors, for a pod that goes through no queue.
 func (v podView) allPools() []vram.Pool {
 	seen := make([]vram.Pool, 0, len(v.Pools.Generated))
 	for _, flavor := range v.Pools.Generated {
@@ -160,6 +160,7 @@ func (v podView) nodesOf(group *pools.Group, flavor *queueing.Flavor) []vram.Nod
 	return summaries
 }
 
+// whyNoNode explains why the pod selects no node of a pool: its tuning, or else its own selector or affinity.
 func (v podView) whyNoNode(pool *pools.Pool) *vram.Refusal {
 	tuned := func(group *pools.Group) bool {
 		return slices.ContainsFunc(group.Members, func(node *pools.Node) bool { return v.withTuning(node) != nil })
@@ -229,7 +230,8 @@ func (v podView) incompleteTuning(flavor *pools.Flavor) *vram.Refusal {
 	for _, node := range flavor.Nodes {
 		if _, complete := v.tuning.On(node.Object.Labels); !complete {
 			return refusalf(vram.TuningNotFound,
-				"The tuning %s is not complete on every node of %s, and without a topology down to the hostname Kueue cannot tell them apart.",
+				"The tuning %s is not complete on every node of %s, "+
+					"and without a topology down to the hostname Kueue cannot tell them apart.",
 				v.tuning, flavor.Name)
 		}
 	}

@@ -32,6 +32,7 @@ type builder struct {
 	joined map[*records.Flavor][]joining
 }
 
+// joining is the flavor that a node would join if it had these devices.
 type joining struct {
 	devices []inspect.Devices
 	flavor  *records.Flavor
@@ -68,8 +69,8 @@ func (b *builder) addNode(layout NodeLayout) *records.Node {
 	return changed
 }
 
-// flavorFor returns the flavor that a node of another would join with these devices. It adds the flavor if it is new, and lists it in
-// the queues whose quota follows the nodes.
+// flavorFor returns the flavor that a node of the flavor from would join if it had these devices. It adds the flavor if it is new, and
+// lists it in the queues whose quota follows the nodes.
 func (b *builder) flavorFor(from *records.Flavor, devices []inspect.Devices) *records.Flavor {
 	for _, known := range b.joined[from] {
 		if slices.Equal(known.devices, devices) {
@@ -119,7 +120,9 @@ func withFlavor(queue *records.ClusterQueue, flavor string, devices []inspect.De
 	changed := *queue
 	changed.Spec = *queue.Spec.DeepCopy()
 	if len(changed.Spec.ResourceGroups) == 0 {
-		changed.Spec.ResourceGroups = []kueue.ResourceGroup{{CoveredResources: []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}}}
+		changed.Spec.ResourceGroups = []kueue.ResourceGroup{
+			{CoveredResources: []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}},
+		}
 	}
 	group := &changed.Spec.ResourceGroups[0]
 	for _, d := range devices {

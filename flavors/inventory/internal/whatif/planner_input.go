@@ -37,7 +37,7 @@ type Place struct {
 	node *records.Node
 }
 
-// Allowance is quota that work must fit into. Allowances with the same Account are one pot, which several queues or flavors draw on.
+// Allowance is quota that work must fit into. Allowances with the same Account are the same quota, which several queues or flavors draw on.
 type Allowance struct {
 	Account string
 	Free    vram.Amounts
@@ -55,7 +55,8 @@ type planning struct {
 	described map[string][]vram.Pool
 }
 
-// NewPlannerInput takes the nodes that are being given new layouts, and the layouts that idle nodes could be given.
+// NewPlannerInput builds the input of a policy's planner. Incoming are the nodes that are being given new layouts, and options are the
+// layouts that idle nodes could be given.
 func NewPlannerInput(s settings.Settings, present solve.Cluster, incoming, options []NodeLayout) PlannerInput {
 	b := newBuilder(s, present.Records)
 	inService := map[string]*records.Node{}
@@ -96,7 +97,7 @@ func NewPlannerInput(s settings.Settings, present solve.Cluster, incoming, optio
 	return input
 }
 
-// placeOf returns nil for a node that is unknown or has no GPUs.
+// placeOf describes a node for the planner. It returns nil for a node that is unknown or has no GPUs.
 func (p *planning) placeOf(node *records.Node) *Place {
 	flavor := p.set.FlavorOf(node)
 	if flavor == nil || len(flavor.Shape.Devices) == 0 {

@@ -28,7 +28,7 @@ type Possible struct {
 	makers map[string]*records.Policy
 }
 
-// NewPossible returns nil if no policy could make anything.
+// NewPossible adds to the present cluster all that its policies could make. It returns nil if they could make nothing.
 func NewPossible(s settings.Settings, present solve.Cluster) *Possible {
 	policies := present.Records.Policies
 	if len(policies) == 0 {
@@ -139,6 +139,7 @@ func (p *Possible) better(present, possible vram.Result) vram.Result {
 	return possible
 }
 
+// waitingFor tells the user which policy their work waits for, and whether an admin has to act.
 func waitingFor(policy *records.Policy, flavor string) *vram.Refusal {
 	var prospect string
 	switch policy.Phase {

@@ -89,6 +89,7 @@ func (p *planning) waiting(model *queueing.Model) []Waiting {
 	return all
 }
 
+// podSet converts one GPU resource of a pod set for the planner. The caller sets Key and Replicas.
 func (p *planning) podSet(queue string, set *records.PodSet, choice kaiwo.Choice) PodSet {
 	needs := maps.Clone(set.Requests)
 	delete(needs, corev1.ResourcePods)
@@ -110,5 +111,8 @@ func (p *planning) podSet(queue string, set *records.PodSet, choice kaiwo.Choice
 		}
 		return "", false
 	}
-	return PodSet{Reach: queue + " " + string(choice.Resource) + " " + set.PlacementKey.Value(), Choice: choice, Needs: needs, Domain: domain}
+	return PodSet{
+		Reach:  queue + " " + string(choice.Resource) + " " + set.PlacementKey.Value(),
+		Choice: choice, Needs: needs, Domain: domain,
+	}
 }
