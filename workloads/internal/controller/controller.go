@@ -154,6 +154,9 @@ func (p *pass) run(ctx context.Context) (err error) {
 	if err = p.reconcile(ctx); err == nil {
 		err = p.save(ctx)
 	}
+	if err != nil {
+		p.Inventory.Withdraw(p.RunID())
+	}
 	if err != nil || p.waitsFor == "" {
 		// After an error the parent is retried with a back-off, and must not keep others from being looked at meanwhile.
 		p.waiting.remove(p.key)

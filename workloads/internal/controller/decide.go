@@ -3,6 +3,7 @@ package controller
 import (
 	"cmp"
 	"context"
+	"time"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
@@ -125,6 +126,8 @@ func (p *pass) decideWhileWaiting(ctx context.Context, state childState) (decisi
 	var err error
 	if d.action != leaveAlone {
 		d, err = p.decide(ctx, decide)
+		// If another parent's reservation is in the way, no event says when that ends.
+		p.wakeIn(time.Second)
 	}
 	lacks := cmp.Or(d.Refusal, d.Shortage)
 	if lacks != nil && (explanation{string(lacks.Reason), lacks.Message}).isContention() {

@@ -82,6 +82,7 @@ func TestAChildThatKueueStartsDuringAMoveIsKept(t *testing.T) {
 	f.pass("job")
 	f.Expect(f.childOf("job").UID).To(Equal(first))
 	f.Expect(f.job("job")).To(And(beIn(kaiwo.StateStarting, reasonStarting), HaveField("Status.Child.Replacing", false)))
+	f.Expect(f.job("job").Status.Moves).To(BeZero())
 }
 
 func TestAnEditReachesAJobOnlyBeforeItStarts(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
@@ -18,7 +19,8 @@ const deletionEventLag = 5 * time.Second
 // between two passes still gives its result. A finalizer would do that too, but would keep a deleted Job's pods on their GPUs while
 // Kaiwo is down.
 type deletedChild struct {
-	uid types.UID
+	uid     types.UID
+	created metav1.Time
 	// last is nil if the child was found missing, at the time missed, and no event has come.
 	last   *child.Observation
 	missed time.Time
@@ -28,13 +30,15 @@ type deletedChild struct {
 // known not to have finished. Otherwise this reports the job's end, or waits to learn more.
 func (p *pass) mayReplaceDeletedChild(pods []corev1.Pod) bool {
 	known := p.Status.Child
-	p.recordDisruption(p.now())
 	deleted := p.deleted.update(p.key, func(deleted deletedChild) deletedChild {
 		if deleted.uid != known.UID {
 			return deletedChild{uid: known.UID, missed: p.Clock.Now()}
 		}
 		return deleted
 	})
+	if deleted.last != nil {
+		p.recordDisruption(deleted.created)
+	}
 	reportLost := func(how string) {
 		message := "Its child was deleted " + how + ". Its result is unknown, and it is not run again."
 		p.reportOutcome(child.Observation{Outcome: kaiwo.StateFailed, Reason: reasonChildLost, Message: message}, nil)

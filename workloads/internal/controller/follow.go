@@ -137,9 +137,6 @@ func (p *pass) patch(ctx context.Context, current child.Editable, d decision) (*
 func (p *pass) replace(ctx context.Context, current child.Child, isMove bool, why event) error {
 	// This is saved first. Otherwise a crash would leave a parent whose child has vanished, and which must not run again.
 	p.Status.Child.Replacing = true
-	if before := p.saved.Status.Child; isMove && (before == nil || !before.Replacing) {
-		p.Status.Moves++
-	}
 	err := p.save(ctx)
 	if err == nil {
 		object := current.Object()
@@ -148,8 +145,10 @@ func (p *pass) replace(ctx context.Context, current child.Child, isMove bool, wh
 			client.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}))
 	}
 	if err != nil {
-		p.Inventory.Withdraw(p.RunID())
 		return fmt.Errorf("replacing the %s: %w", p.childKind(), err)
+	}
+	if isMove {
+		p.Status.Moves++
 	}
 	p.events, p.waitsFor = append(p.events, why), ""
 	return p.create(ctx)

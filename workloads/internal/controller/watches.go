@@ -42,7 +42,9 @@ func (c *controller) onChild(kind child.Kind) eventHandler {
 	return withDeletions(onNamesake(kind.Parent), func(e ctrlevent.DeleteEvent) {
 		// After a gap in the watch, the last state that is known is final only if it is finished.
 		if last := kind.Wrap(e.Object).Observe(); kind.Parent == parent.Job && (!e.DeleteStateUnknown || last.Outcome != "") {
-			c.deleted.set(key{client.ObjectKeyFromObject(e.Object), kind.Parent}, deletedChild{uid: e.Object.GetUID(), last: &last})
+			c.deleted.set(key{client.ObjectKeyFromObject(e.Object), kind.Parent}, deletedChild{
+				uid: e.Object.GetUID(), created: e.Object.GetCreationTimestamp(), last: &last,
+			})
 		}
 	})
 }

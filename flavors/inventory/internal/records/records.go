@@ -41,7 +41,7 @@ func (s *Set) FlavorOf(node *Node) *Flavor {
 // RunOf returns the run ID of the KaiwoJob or KaiwoService behind a Workload, if there is one.
 // The Workload of a single pod does not copy the pod's labels, so its run ID is looked up on that pod.
 func (s *Set) RunOf(workload *Workload) string {
-	if workload.Run != "" || workload.Owner == "" {
+	if workload.Run != "" || !workload.OwnedByPod {
 		return workload.Run
 	}
 	if pod := s.Pods[workload.Namespace+"/"+workload.Owner]; pod != nil {

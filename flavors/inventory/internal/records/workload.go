@@ -23,7 +23,8 @@ type Workload struct {
 	Namespace, Name, LocalQueue string
 	UID                         types.UID
 	// Owner is the name of the Job, Pod or other object that the Workload stands for.
-	Owner string
+	Owner      string
+	OwnedByPod bool
 	// Run is the run ID in the pod templates' labels, if any. Set.RunOf also finds that of a single pod.
 	Run      string
 	Priority int32
@@ -75,7 +76,7 @@ func OfWorkload(workload *kueue.Workload) *Workload {
 		Priority: ptr.Deref(workload.Spec.Priority, 0), Created: workload.CreationTimestamp.Time, QueuedAt: queuedAt(workload),
 	}
 	if owner := metav1.GetControllerOf(workload); owner != nil {
-		record.Owner = owner.Name
+		record.Owner, record.OwnedByPod = owner.Name, owner.Kind == "Pod"
 	}
 	var shape []byte
 	for i := range workload.Spec.PodSets {
