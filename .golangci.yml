@@ -336,6 +336,10 @@ linters:
             - &policy github.com/kaiwo-scheduling/kaiwo/partitioning/internal/policy$
             - &controllers github.com/kaiwo-scheduling/kaiwo/partitioning/internal/controllers$
           deny: [*ours]
+    staticcheck:
+      dot-import-whitelist:
+        - github.com/onsi/ginkgo/v2
+        - github.com/onsi/gomega
   exclusions:
     presets:
       - std-error-handling

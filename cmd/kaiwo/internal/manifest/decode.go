@@ -56,7 +56,7 @@ func explainType(err error) error {
 	}
 	// The path also names embedded Go structs, which a manifest does not have. Only those start with a capital.
 	path := slices.DeleteFunc(strings.Split(mismatch.Field, "."), token.IsExported)
-	wanted := "a mapping"
+	var wanted string
 	switch mismatch.Type.Kind() {
 	case reflect.Slice:
 		wanted = "a list"
@@ -66,6 +66,8 @@ func explainType(err error) error {
 		wanted = "true or false without quotes"
 	case reflect.String:
 		wanted = "a string in quotes"
+	default:
+		wanted = "a mapping"
 	}
 	return fmt.Errorf("%s: found %s where %s belongs", strings.Join(path, "."), mismatch.Value, wanted)
 }
