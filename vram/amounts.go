@@ -39,6 +39,15 @@ func AmountsOf(resources corev1.ResourceList) Amounts {
 	return amounts
 }
 
+// Quantities converts the amounts back to a resource list.
+func (a Amounts) Quantities() corev1.ResourceList {
+	list := make(corev1.ResourceList, len(a))
+	for name, amount := range a {
+		list[name] = quantityOf(name, amount)
+	}
+	return list
+}
+
 // Sum adds two amounts, stopping at Unlimited.
 func Sum(a, b int64) int64 {
 	return min(a+b, Unlimited)

@@ -40,9 +40,26 @@ type NodeGroup struct {
 	// GPUs is how many whole GPUs each node's devices amount to, over all its pools.
 	GPUs        float64
 	Allocatable Amounts
+	// MostLeft and LeastLeft are what DaemonSets and static pods leave of that, on the best and the worst of the nodes.
+	// For a resource that they lack, all of it is left.
+	MostLeft, LeastLeft Amounts
 	// Usable and Free are histograms: element n is the number of nodes that are
 	// in service and have n healthy, or n unused, devices.
 	Usable, Free []int64
+}
+
+func (g NodeGroup) mostLeft(name corev1.ResourceName) int64 {
+	if left, found := g.MostLeft[name]; found {
+		return left
+	}
+	return g.Allocatable[name]
+}
+
+func (g NodeGroup) leastLeft(name corev1.ResourceName) int64 {
+	if left, found := g.LeastLeft[name]; found {
+		return left
+	}
+	return g.Allocatable[name]
 }
 
 // Quota is what a queue can grant of one resource in one flavor, borrowing included.

@@ -17,6 +17,8 @@ import (
 type Demand struct {
 	Request  Request
 	Replicas int32
+	// MinReplicas is the fewest replicas with which Kueue may admit the demand. Zero means that it needs them all.
+	MinReplicas int32
 	// Gang is set if the replicas are admitted together, and so must share a flavor.
 	Gang bool
 	// Within names a topology level, such as a rack. If it is set, all replicas of a gang must be in one domain of that level.
@@ -25,6 +27,8 @@ type Demand struct {
 	Host Amounts
 	// Unstated lists those of cpu and memory that the user left out. The solver adds a default for each on top of Host.
 	Unstated []corev1.ResourceName
+	// DefaultBounds keeps those defaults within a namespace's rules.
+	DefaultBounds map[corev1.ResourceName]Bounds
 }
 
 // Policy is what the admin has decided for all requests.
@@ -40,6 +44,8 @@ type Result struct {
 	// Choice is the devices that each replica gets. It is nil if no GPU is wanted. When there is a Refusal, it is set
 	// only if the request by itself determines the choice, so that a pod could wait for new nodes.
 	Choice *kaiwo.Choice
+	// WithoutGPUs takes the place of Choice if no GPU is wanted.
+	WithoutGPUs WithoutGPUs `json:"-"`
 	// Refusal says why the demand can never run.
 	Refusal *Refusal
 	// Shortage says why the choice has no room now.
@@ -50,9 +56,21 @@ type Result struct {
 	Candidates []Candidate
 }
 
+// WithoutGPUs is what each replica of a demand without GPUs gets.
+type WithoutGPUs struct {
+	// Defaults are the CPU and memory for what the user left out.
+	Defaults corev1.ResourceList
+	// Flavors are those that could hold the demand, and Affinity is what keeps its pods there, if the caller asked for that.
+	Flavors  []string
+	Affinity []corev1.NodeSelectorRequirement
+}
+
 // Solve finds the best choice for a demand. The order of the pools does not matter.
 func Solve(demand Demand, pools []Pool, policy Policy) Result {
-	s := solver{Demand: demand, vendor: demand.Request.vendor(pools, policy), replicas: int64(max(demand.Replicas, 1))}
+	s := solver{
+		Demand: demand, vendor: demand.Request.vendor(pools, policy), replicas: int64(max(demand.Replicas, 1)),
+		defaultsWithoutGPUs: demand.defaultsForCPUWork(pools),
+	}
 	trials := make([]*trial, 0, len(pools))
 	for i := range pools {
 		if pools[i].Device.Resource != "" || !demand.Request.WantsGPUs() {
@@ -64,6 +82,10 @@ func Solve(demand Demand, pools []Pool, policy Policy) Result {
 	options := s.options(trials)
 	slices.SortFunc(options, func(a, b *option) int { return s.rank(a, b, policy) })
 
+	if len(options) == 0 && demand.MinReplicas > 0 && demand.MinReplicas < demand.Replicas {
+		return solveFewer(demand, pools, policy)
+	}
+
 	var result Result
 	if len(options) == 0 {
 		result.Refusal = s.refuse(trials)
@@ -72,7 +94,21 @@ func Solve(demand Demand, pools []Pool, policy Policy) Result {
 		result.Choice = s.choice(options[0], trials)
 		result.Shortage, result.Caveat = s.shortage(options[0]), s.caveat(options[0])
 	}
+	if !demand.Request.WantsGPUs() && len(options) > 0 {
+		result.WithoutGPUs = WithoutGPUs{Defaults: s.defaultsWithoutGPUs.Quantities(), Flavors: flavorsOf(options[0].trials)}
+	}
 	result.Candidates = s.candidates(options, trials, policy)
+	return result
+}
+
+// solveFewer solves a demand that cannot have all its replicas, for the fewest that it accepts. Kueue admits as many as fit.
+func solveFewer(demand Demand, pools []Pool, policy Policy) Result {
+	all := demand.Replicas
+	demand.Replicas = demand.MinReplicas
+	result := Solve(demand, pools, policy)
+	if result.Choice != nil {
+		result.Choice.Replicas = all
+	}
 	return result
 }
 
@@ -94,6 +130,8 @@ type solver struct {
 	// replicas is the demand's number of replicas, but at least 1, because a workload that is scaled to zero must still
 	// be able to run.
 	replicas int64
+	// defaultsWithoutGPUs is nil for a demand with GPUs, whose defaults differ from pool to pool.
+	defaultsWithoutGPUs Amounts
 }
 
 // rank orders two options, the better first: one with room for all replicas now, then the least waste, the fewest

@@ -143,10 +143,13 @@ func (s solver) fitOneNode(t *trial) *Refusal {
 			formatSize(s.Request.TotalBytes), countDevices(t.count, kind), t.Device.size(), t.Flavor, most,
 			formatSize(s.largestAllowed(most)*t.Device.bytes()))
 	}
-	name, _ := scarcest(maps.All(t.need), func(name corev1.ResourceName) int64 { return largest.Allocatable[name] })
-	t.closeness = largest.Allocatable[name]
-	return refusal(NodeTooSmall, "A replica needs %s %s; the nodes of %s have %s.",
-		formatAmount(name, t.need[name]), name, t.Flavor, formatAmount(name, largest.Allocatable[name]))
+	name, _ := scarcest(maps.All(t.need), largest.mostLeft)
+	t.closeness = largest.mostLeft(name)
+	have := formatAmount(name, largest.Allocatable[name])
+	if t.closeness < largest.Allocatable[name] {
+		have += ", of which DaemonSets and static pods leave " + formatAmount(name, t.closeness)
+	}
+	return refusal(NodeTooSmall, "A replica needs %s %s; the nodes of %s have %s.", formatAmount(name, t.need[name]), name, t.Flavor, have)
 }
 
 // largestAllowed returns the largest count that the request allows and that is at most count, or 0 if there is none.
@@ -157,9 +160,9 @@ func (s solver) largestAllowed(count int64) int64 {
 	return count
 }
 
-// perNode is how many replicas an empty node of the group holds.
+// perNode is how many replicas a node of the group holds beside its DaemonSets.
 func (t *trial) perNode(group NodeGroup) int64 {
-	_, replicas := scarcest(maps.All(t.need), func(name corev1.ResourceName) int64 { return group.Allocatable[name] })
+	_, replicas := scarcest(maps.All(t.need), group.mostLeft)
 	if t.count > 0 {
 		return min(replicas, group.Devices/t.count)
 	}
@@ -181,30 +184,4 @@ func scarcest(
 		}
 	}
 	return scarce, replicas
-}
-
-// perWholeGPU holds the default CPU and memory of a container for each whole GPU, and the step to which a default is rounded down.
-var perWholeGPU = map[corev1.ResourceName]struct{ amount, step int64 }{
-	corev1.ResourceCPU:    {4000, 10},
-	corev1.ResourceMemory: {32 * gib, mib},
-}
-
-// hostDefaults returns the CPU and memory that a replica gets when the user states none. It is perWholeGPU in
-// proportion to the replica's GPUs, but no more than 90% of the replica's share of a node, so that no GPU is stranded
-// for lack of CPU or memory.
-func (s solver) hostDefaults(t *trial) Amounts {
-	if len(s.Unstated) == 0 {
-		return nil
-	}
-	defaults := Amounts{}
-	gpus := float64(t.count) / float64(max(t.Device.PerGPU, 1))
-	for _, name := range s.Unstated {
-		rule := perWholeGPU[name]
-		amount := gpus * float64(rule.amount)
-		for _, group := range t.Nodes {
-			amount = min(amount, float64(group.Allocatable[name])*9*gpus/(10*max(group.GPUs, 1)))
-		}
-		defaults[name] = max(int64(amount)/rule.step, 1) * rule.step
-	}
-	return defaults
 }

@@ -5,7 +5,9 @@ import (
 	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -16,6 +18,9 @@ import (
 )
 
 // +kubebuilder:rbac:groups="",resources=nodes;pods;namespaces,verbs=get;list;watch
+// +kubebuilder:rbac:groups="",resources=limitranges;resourcequotas,verbs=list;watch
+// +kubebuilder:rbac:groups=node.k8s.io,resources=runtimeclasses,verbs=list;watch
+// +kubebuilder:rbac:groups=scheduling.k8s.io,resources=priorityclasses,verbs=list;watch
 // +kubebuilder:rbac:groups=resource.k8s.io,resources=resourceclaims,verbs=list;watch
 // +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=resourceflavors;topologies;clusterqueues;cohorts;localqueues;workloadpriorityclasses;workloads,verbs=get;list;watch
 // +kubebuilder:rbac:groups=infrastructure.silogen.ai,resources=partitioningpolicies,verbs=get;list;watch
@@ -32,6 +37,12 @@ type Objects struct {
 	Workloads   []kueue.Workload
 	Policies    []infra.PartitioningPolicy
 	Claims      []resourcev1.ResourceClaim
+
+	LimitRanges    []corev1.LimitRange
+	ResourceQuotas []corev1.ResourceQuota
+	// If one of these lists is nil, and not just empty, any class of its kind that a pod names is taken to exist.
+	RuntimeClasses []nodev1.RuntimeClass
+	PodPriorities  []schedulingv1.PriorityClass
 }
 
 // kinds lists what a snapshot is made from. The informers and NewSnapshot both go by it, so they cannot read different things.
@@ -48,6 +59,19 @@ var kinds = []kind{
 	kindOf(records.OfNamespace, func(o *Objects, s *records.Set) ([]corev1.Namespace, *map[string]*records.Namespace) {
 		return o.Namespaces, &s.Namespaces
 	}),
+	kindOf(records.OfLimitRange, func(o *Objects, s *records.Set) ([]corev1.LimitRange, *map[string]*records.LimitRange) {
+		return o.LimitRanges, &s.LimitRanges
+	}),
+	kindOf(records.OfResourceQuota, func(o *Objects, s *records.Set) ([]corev1.ResourceQuota, *map[string]*records.ResourceQuota) {
+		return o.ResourceQuotas, &s.ResourceQuotas
+	}),
+	kindOf(records.OfRuntimeClass, func(o *Objects, s *records.Set) ([]nodev1.RuntimeClass, *map[string]*nodev1.RuntimeClass) {
+		return o.RuntimeClasses, &s.RuntimeClasses
+	}),
+	kindOf(records.OfPodPriorityClass,
+		func(o *Objects, s *records.Set) ([]schedulingv1.PriorityClass, *map[string]*records.PodPriorityClass) {
+			return o.PodPriorities, &s.PodPriorities
+		}),
 	kindOf(records.OfFlavor, func(o *Objects, s *records.Set) ([]kueue.ResourceFlavor, *map[string]*records.Flavor) {
 		return o.Flavors, &s.Flavors
 	}),

@@ -12,6 +12,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/solve"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/whatif"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
@@ -23,7 +24,7 @@ type Snapshot struct {
 
 // NewSnapshot makes a snapshot of some objects, where nothing is watched. Only nodes that are labelled with a generated flavor count.
 func NewSnapshot(s settings.Settings, objects Objects) *Snapshot {
-	set := &records.Set{}
+	set := &records.Set{RuntimeClassesUnknown: objects.RuntimeClasses == nil, PodPrioritiesUnknown: objects.PodPriorities == nil}
 	for _, kind := range kinds {
 		kind.load(set, &objects)
 	}
@@ -83,6 +84,11 @@ func (s *Snapshot) Better(first, second Solution) Solution {
 // Catalogue has the known vendors and models.
 func (s *Snapshot) Catalogue() vram.Catalogue {
 	return s.solver.Present.Policy.Catalogue
+}
+
+// RulesOf returns what a namespace and the cluster add to a pod, and demand of it.
+func (s *Snapshot) RulesOf(namespace string) podspec.Rules {
+	return s.solver.Present.Rules.Of(namespace)
 }
 
 // Stock counts the devices in each pool of the generated flavors, the smallest devices first.

@@ -1,4 +1,5 @@
-// Package podspec reads what a pod or a pod template asks of a node. It is pure, with no client, clock or I/O.
+// Package podspec reads what a pod or a pod template asks of a node, and what its namespace's rules add to that.
+// It is pure, with no client, clock or I/O.
 package podspec
 
 import (
@@ -18,9 +19,11 @@ func Requests(spec *corev1.PodSpec) (devices, host corev1.ResourceList) {
 	pod := corev1.Pod{Spec: corev1.PodSpec{
 		Containers:     withDefaultRequests(spec.Containers),
 		InitContainers: withDefaultRequests(spec.InitContainers),
-		Overhead:       spec.Overhead,
-		Resources:      spec.Resources,
+		Overhead:       statedRequests(corev1.ResourceRequirements{Requests: spec.Overhead}),
 	}}
+	if spec.Resources != nil {
+		pod.Spec.Resources = &corev1.ResourceRequirements{Requests: statedRequests(*spec.Resources)}
+	}
 	addDevices := func(name corev1.ResourceName, quantity resource.Quantity) {
 		if quantity.Sign() <= 0 {
 			return
@@ -51,22 +54,40 @@ func Claimed(claim corev1.PodResourceClaim) (name corev1.ResourceName, count int
 	return inspect.QuotaName(class), count
 }
 
-// withDefaultRequests lets a limit stand in for a missing request. The API server does so for pods, but not for templates.
 func withDefaultRequests(containers []corev1.Container) []corev1.Container {
 	defaulted := make([]corev1.Container, len(containers))
 	for i := range containers {
-		requests := corev1.ResourceList{}
-		maps.Copy(requests, containers[i].Resources.Limits)
-		maps.Copy(requests, containers[i].Resources.Requests)
-		for name, quantity := range requests {
-			// Adding up a quantity such as 1e999999999 would take minutes.
-			if vram.AmountOf(name, quantity) == vram.Unlimited {
-				requests[name] = *resource.NewQuantity(vram.Unlimited, resource.BinarySI)
-			}
-		}
-		defaulted[i].Resources.Requests, defaulted[i].RestartPolicy = requests, containers[i].RestartPolicy
+		defaulted[i].Resources.Requests, defaulted[i].RestartPolicy = statedRequests(containers[i].Resources), containers[i].RestartPolicy
 	}
 	return defaulted
+}
+
+// statedRequests lets a limit stand in for a missing request. The API server does so for pods, but not for templates.
+func statedRequests(given corev1.ResourceRequirements) corev1.ResourceList {
+	if len(given.Limits)+len(given.Requests) == 0 {
+		return nil
+	}
+	requests := corev1.ResourceList{}
+	maps.Copy(requests, given.Limits)
+	maps.Copy(requests, given.Requests)
+	for name, quantity := range requests {
+		// Adding up a quantity such as 1e999999999 would take minutes.
+		if vram.AmountOf(name, quantity) == vram.Unlimited {
+			requests[name] = *resource.NewQuantity(vram.Unlimited, resource.BinarySI)
+		}
+	}
+	return requests
+}
+
+// Containers lists a pod's init containers and then its others. They point into the pod.
+func Containers(spec *corev1.PodSpec) []*corev1.Container {
+	all := make([]*corev1.Container, 0, len(spec.InitContainers)+len(spec.Containers))
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			all = append(all, &containers[i])
+		}
+	}
+	return all
 }
 
 // RequiredTerms returns the terms of a pod's required node affinity, of which a node must match one.

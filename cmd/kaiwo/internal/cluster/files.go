@@ -3,12 +3,15 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -28,6 +31,10 @@ func FromFiles(objects []manifest.Object, s settings.Settings, mentions Mentions
 		collect(state, objects, core, &state.Nodes),
 		collect(state, objects, core, &state.Pods),
 		collect(state, objects, core, &state.Namespaces),
+		collect(state, objects, core, &state.LimitRanges),
+		collect(state, objects, core, &state.ResourceQuotas),
+		collect(state, objects, nodev1.SchemeGroupVersion, &state.RuntimeClasses),
+		collect(state, objects, schedulingv1.SchemeGroupVersion, &state.PodPriorities),
 		collect(state, objects, kueue.GroupVersion, &state.Flavors),
 		collect(state, objects, kueue.GroupVersion, &state.Topologies),
 		collect(state, objects, kueue.GroupVersion, &state.Queues),
@@ -93,6 +100,14 @@ func (s *State) completeHandWritten() {
 	for i := range s.Namespaces {
 		metav1.SetMetaDataLabel(&s.Namespaces[i].ObjectMeta, corev1.LabelMetadataName, s.Namespaces[i].Name)
 	}
+	for i := range s.LimitRanges {
+		for j := range s.LimitRanges[i].Spec.Limits {
+			if item := &s.LimitRanges[i].Spec.Limits[j]; item.Type == corev1.LimitTypeContainer {
+				item.Default = firstOfEach(item.Default, item.Max)
+				item.DefaultRequest = firstOfEach(item.DefaultRequest, item.Default, item.Min)
+			}
+		}
+	}
 	assumedReady := false
 	for i := range s.Nodes {
 		status := &s.Nodes[i].Status
@@ -106,4 +121,13 @@ func (s *State) completeHandWritten() {
 	if assumedReady {
 		s.note("assuming that the nodes without status.conditions are Ready")
 	}
+}
+
+// firstOfEach takes each resource from the first list that has it.
+func firstOfEach(lists ...corev1.ResourceList) corev1.ResourceList {
+	all := corev1.ResourceList{}
+	for _, list := range slices.Backward(lists) {
+		maps.Copy(all, list)
+	}
+	return all
 }

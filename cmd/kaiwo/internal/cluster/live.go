@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,6 +51,7 @@ func FromAPI(ctx context.Context, api client.Reader, given *settings.Settings, m
 	if !permitted(ctx, r, &corev1.NamespaceList{}, &r.Namespaces) && len(mentions.Namespaces) > 0 {
 		r.note("you may not list Namespaces; assuming that the queue admits %s", strings.Join(mentions.Namespaces, ", "))
 	}
+	r.readRules(ctx)
 	r.readOptionalKinds(ctx)
 	seesQueues := r.readKueue(ctx)
 	if r.err != nil {
@@ -68,6 +71,19 @@ type reader struct {
 	api      client.Reader
 	mentions Mentions
 	err      error
+}
+
+// readRules reads what adds to a pod or could refuse it. A class that the user may not list is taken to exist.
+func (r *reader) readRules(ctx context.Context) {
+	everywhere(ctx, r, &corev1.LimitRangeList{}, &r.LimitRanges)
+	everywhere(ctx, r, &corev1.ResourceQuotaList{}, &r.ResourceQuotas)
+	r.RuntimeClasses, r.PodPriorities = []nodev1.RuntimeClass{}, []schedulingv1.PriorityClass{}
+	if !permitted(ctx, r, &nodev1.RuntimeClassList{}, &r.RuntimeClasses) {
+		r.RuntimeClasses = nil
+	}
+	if !permitted(ctx, r, &schedulingv1.PriorityClassList{}, &r.PodPriorities) {
+		r.PodPriorities = nil
+	}
 }
 
 // readOptionalKinds reads the policies and the objects of DRA. A kind that the cluster does not serve is passed over.

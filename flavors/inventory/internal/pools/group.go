@@ -55,7 +55,31 @@ func (g *Group) Only(members []*Node) *Group {
 			part.unheld += max(0, g.healthy(node)-node.heldByPods(g.Resource))
 		}
 	}
+	part.Summary.MostLeft, part.Summary.LeastLeft = leftOn(members)
 	return part
+}
+
+// leftOn returns the most and the least that DaemonSets and static pods leave on any of some nodes, of each resource that they take.
+// The least passes over a node with under half of the most, so that one crowded node does not shrink the defaults on all others.
+func leftOn(nodes []*Node) (most, least vram.Amounts) {
+	most, least = vram.Amounts{}, vram.Amounts{}
+	for _, node := range nodes {
+		for name := range node.Reserved {
+			most[name] = 0
+		}
+	}
+	for name := range most {
+		for _, node := range nodes {
+			most[name] = max(most[name], node.left(name))
+		}
+		least[name] = most[name]
+		for _, node := range nodes {
+			if left := node.left(name); left >= most[name]/2 {
+				least[name] = min(least[name], left)
+			}
+		}
+	}
+	return most, least
 }
 
 // healthy is how many of the group's devices a node offers as allocatable.

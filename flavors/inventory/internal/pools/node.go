@@ -16,6 +16,8 @@ type Node struct {
 	// Uses are what Kueue counts against the node, and Used is their sum.
 	Uses []Use
 	Used vram.Amounts
+	// Reserved is the part of that which DaemonSets and static pods take. A node's what-if copies have it too.
+	Reserved vram.Amounts
 
 	pods []*records.Pod
 }
@@ -52,7 +54,7 @@ func buildNodes(set *records.Set) map[string]*Node {
 		if admission := workload.Admission; admission != nil {
 			for _, booking := range admission.Nodes {
 				if node := byHostname[booking.Hostname]; node != nil {
-					node.add(Use{set.RunOf(workload), booking.Pods, booking.Requests, true, admission.Leaving})
+					node.add(Use{set.RunOf(workload), booking.Pods, workload.PodSets[booking.PodSet].Requests, true, admission.Leaving})
 				}
 			}
 		}
@@ -67,6 +69,14 @@ func buildNodes(set *records.Set) map[string]*Node {
 			if !countedByWorkload(set, pod) {
 				node.add(Use{Run: pod.Run, Pods: 1, Requests: pod.Requests, Leaving: pod.Terminating})
 			}
+			if pod.Permanent && !pod.Terminating {
+				node.reserve(pod)
+			}
+		}
+	}
+	for _, node := range nodes {
+		if original := nodes[node.Object.Name]; original != nil {
+			node.Reserved = original.Reserved
 		}
 	}
 	return nodes
@@ -90,6 +100,18 @@ func (n *Node) add(use Use) {
 	}
 	n.Uses = append(n.Uses, use)
 	use.AddTo(n.Used)
+}
+
+func (n *Node) reserve(pod *records.Pod) {
+	if n.Reserved == nil {
+		n.Reserved = vram.Amounts{}
+	}
+	Use{Pods: 1, Requests: pod.Requests}.AddTo(n.Reserved)
+}
+
+// left is how much of a resource DaemonSets and static pods leave on the node.
+func (n *Node) left(name corev1.ResourceName) int64 {
+	return max(0, max(n.Allocatable[name], n.Extended[name])-n.Reserved[name])
 }
 
 // AddTo adds the pods' requests to a sum.

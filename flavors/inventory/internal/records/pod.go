@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -26,6 +27,8 @@ type Pod struct {
 	Requests vram.Amounts
 	// Terminating is set once the pod is being deleted.
 	Terminating bool
+	// Permanent is set for a DaemonSet's pod and for a static one. Waiting does not free what those take.
+	Permanent bool
 }
 
 // OfPod returns the record of a pod, or nil if it has finished, or is somebody else's and has no node.
@@ -35,6 +38,9 @@ func OfPod(pod *corev1.Pod) *Pod {
 		return nil
 	}
 	record := &Pod{Node: pod.Spec.NodeName, Run: run, Requests: requestsOf(&pod.Spec), Terminating: pod.DeletionTimestamp != nil}
+	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	owner := metav1.GetControllerOfNoCopy(pod)
+	record.Permanent = static || owner != nil && owner.Kind == "DaemonSet"
 	if name := pod.Annotations[kueue.WorkloadAnnotation]; name != "" {
 		record.Workload = pod.Namespace + "/" + name
 	}
@@ -76,14 +82,4 @@ func OfClaim(claim *resourcev1.ResourceClaim) *Pod {
 		return nil
 	}
 	return record
-}
-
-// Namespace has the labels that a ClusterQueue's namespaceSelector is matched against.
-type Namespace struct {
-	Labels map[string]string
-}
-
-// OfNamespace returns the record of a namespace.
-func OfNamespace(namespace *corev1.Namespace) *Namespace {
-	return &Namespace{Labels: namespace.Labels}
 }

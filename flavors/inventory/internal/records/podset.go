@@ -28,7 +28,7 @@ type PodSet struct {
 	// Choices describe the GPUs that one pod asks for, with an element for each resource name.
 	Choices []kaiwo.Choice
 
-	// Pod has the node selector, the affinity and the tolerations.
+	// Pod has the resources, the node selector, the affinity and the tolerations.
 	Pod      *corev1.PodSpec
 	Topology Topology
 	// AsksForTopology is set if the pods ask for topology-aware scheduling in any form, even without a level.
@@ -37,6 +37,11 @@ type PodSet struct {
 	// RequestsKey is equal for pods that request the same, and PlacementKey for pods that may go to the same nodes.
 	// They are worked out here once, because each snapshot compares thousands of pod sets.
 	RequestsKey, PlacementKey unique.Handle[string]
+
+	// resourcesKey is equal for pods to which a namespace's rules add the same.
+	resourcesKey unique.Handle[string]
+	// chargesReported is set if Charges are Kueue's own figures.
+	chargesReported bool
 }
 
 // Topology asks that the pods of a gang run close together.
@@ -55,7 +60,14 @@ func ofPodSet(given *kueue.PodSet, status *kueue.WorkloadStatus) PodSet {
 			set.Count = max(0, set.Count-int64(finished.Count))
 		}
 	}
-	set.Charges = chargesOf(given.Name, &set, status)
+	set.Charges = chargesOf(&set)
+	// Once Kueue has tried the Workload it reports its own figures, which allow for the resources that it excludes or transforms.
+	for _, reported := range status.ResourceRequests {
+		if reported.Name == given.Name {
+			set.Charges, set.chargesReported = vram.AmountsOf(reported.Resources), true
+			delete(set.Charges, corev1.ResourcePods)
+		}
+	}
 	if request := given.TopologyRequest; request != nil {
 		set.Topology = Topology{Level: ptr.Deref(cmp.Or(request.Required, request.Preferred), ""), Required: request.Required != nil}
 		set.AsksForTopology = set.Topology.Level != "" || request.Unconstrained != nil || request.PodSetSliceRequiredTopology != nil
@@ -63,20 +75,17 @@ func ofPodSet(given *kueue.PodSet, status *kueue.WorkloadStatus) PodSet {
 	// Protobuf is the quickest encoding that follows pointers, and it sorts maps. It cannot fail on a decoded object.
 	placement, _ := (&corev1.PodSpec{NodeSelector: pod.NodeSelector, Affinity: pod.Affinity, Tolerations: pod.Tolerations}).Marshal()
 	set.PlacementKey = unique.Make(fmt.Sprint(set.Topology, set.AsksForTopology) + string(placement))
-	set.RequestsKey = unique.Make(fmt.Sprint(set.Requests))
+	resources, _ := new(onlyResources(pod)).Marshal()
+	set.RequestsKey, set.resourcesKey = keyOf(set.Requests), unique.Make(string(resources))
 	return set
 }
 
-// chargesOf returns the quota that all pods of a set take. It prefers the figures that Kueue reports once it has tried the Workload.
-// Those allow for a LimitRange's defaults, and for the resources that Kueue's configuration excludes or transforms.
-func chargesOf(name kueue.PodSetReference, set *PodSet, status *kueue.WorkloadStatus) vram.Amounts {
-	for _, reported := range status.ResourceRequests {
-		if reported.Name == name {
-			charges := vram.AmountsOf(reported.Resources)
-			delete(charges, corev1.ResourcePods)
-			return charges
-		}
-	}
+func keyOf(requests vram.Amounts) unique.Handle[string] {
+	return unique.Make(fmt.Sprint(requests))
+}
+
+// chargesOf returns the quota that all pods of a set take, going by their requests.
+func chargesOf(set *PodSet) vram.Amounts {
 	charges := vram.Amounts{}
 	for resource, amount := range set.Requests {
 		if resource != corev1.ResourcePods {

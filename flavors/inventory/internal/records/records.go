@@ -5,6 +5,8 @@
 package records
 
 import (
+	nodev1 "k8s.io/api/node/v1"
+
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
@@ -15,6 +17,13 @@ type Set struct {
 	Namespaces map[string]*Namespace
 	// Claims are the ResourceClaims that hold GPUs. Each counts like a pod on its node.
 	Claims map[string]*Pod
+
+	LimitRanges    map[string]*LimitRange
+	ResourceQuotas map[string]*ResourceQuota
+	RuntimeClasses map[string]*nodev1.RuntimeClass
+	PodPriorities  map[string]*PodPriorityClass
+	// These are set if the classes could not be listed, so that one that a pod names may exist all the same.
+	RuntimeClassesUnknown, PodPrioritiesUnknown bool
 
 	Flavors     map[string]*Flavor
 	Topologies  map[string]*TopologyLevels

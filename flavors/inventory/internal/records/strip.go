@@ -46,19 +46,33 @@ func Strip(object any) {
 	case *resourcev1.ResourceClaim:
 		o.Annotations, o.Spec, o.Status.Devices = nil, resourcev1.ResourceClaimSpec{}, nil
 	case *corev1.Namespace:
-		o.Annotations = nil
+		o.Annotations = only(o.Annotations, func(key string) bool { return key == openShiftUsers || key == openShiftGroups })
+	case *corev1.ResourceQuota:
+		o.Annotations, o.Status = nil, corev1.ResourceQuotaStatus{}
 	case *corev1.Pod:
 		stripPod(o)
 	case *kueue.Workload:
 		for i := range o.Spec.PodSets {
 			template := &o.Spec.PodSets[i].Template
 			template.Labels, template.Annotations = podLabels(template.Labels), nil
-			template.Spec = corev1.PodSpec{
-				NodeSelector: template.Spec.NodeSelector, Affinity: template.Spec.Affinity, Tolerations: template.Spec.Tolerations,
-				ResourceClaims: template.Spec.ResourceClaims, Containers: []corev1.Container{summedContainer(&template.Spec)},
-			}
+			whole := template.Spec
+			template.Spec = onlyResources(&whole)
+			template.Spec.NodeSelector, template.Spec.Affinity = whole.NodeSelector, whole.Affinity
+			template.Spec.Tolerations = whole.Tolerations
 		}
 	}
+}
+
+// onlyResources copies the fields that decide what a pod requests. They stay container by container, as a LimitRange fills them in.
+func onlyResources(spec *corev1.PodSpec) corev1.PodSpec {
+	stripped := corev1.PodSpec{
+		InitContainers: slices.Clone(spec.InitContainers), Containers: slices.Clone(spec.Containers),
+		Resources: spec.Resources, Overhead: spec.Overhead, RuntimeClassName: spec.RuntimeClassName, ResourceClaims: spec.ResourceClaims,
+	}
+	for _, container := range podspec.Containers(&stripped) {
+		*container = corev1.Container{Resources: container.Resources, RestartPolicy: container.RestartPolicy}
+	}
+	return stripped
 }
 
 func onlyReady(conditions []corev1.NodeCondition) []corev1.NodeCondition {
@@ -95,7 +109,8 @@ func stripPod(pod *corev1.Pod) {
 	pod.Labels = podLabels(pod.Labels)
 	pod.Annotations = only(pod.Annotations, func(key string) bool { return slices.Contains(keptPodAnnotations, key) })
 	pod.Spec = corev1.PodSpec{
-		NodeName: pod.Spec.NodeName, ResourceClaims: pod.Spec.ResourceClaims, Containers: []corev1.Container{container},
+		NodeName: pod.Spec.NodeName, RestartPolicy: pod.Spec.RestartPolicy,
+		ResourceClaims: pod.Spec.ResourceClaims, Containers: []corev1.Container{container},
 	}
 	// The pods of a KaiwoJob or KaiwoService keep their status, which explains why they do not start.
 	if pod.Labels[keys.RunID] != "" {

@@ -19,6 +19,7 @@ const busyPod = `
 metadata:
   labels: {kaiwo.silogen.ai/run-id: run, app: train}
   annotations: {kueue.x-k8s.io/workload: job-train, note: text}
+  ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: agent, uid: uid, controller: true}]
 spec:
   nodeName: node
   nodeSelector: {disk: ssd}
@@ -26,6 +27,8 @@ spec:
   affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [
     {matchExpressions: [{key: kaiwo.silogen.ai/node.gpu.vendor, operator: In, values: [amd]}]}]}}}
   overhead: {cpu: 250m}
+  runtimeClassName: kata
+  resources: {limits: {memory: 100Gi}}
   resourceClaims: [{name: gpus, resourceClaimTemplateName: kaiwo-2-gpu.intel.com}]
   initContainers:
     - {name: fetch, resources: {requests: {memory: 64Gi}}}
@@ -41,8 +44,9 @@ func checkSameRecord[T runtime.Object, R any](t *testing.T, whole T, recordOf fu
 	for range 2 {
 		Strip(stripped)
 		want, got := recordOf(whole), recordOf(stripped)
-		// A pod set points to its whole pod, of which only what goes into PlacementKey is read.
-		options := []cmp.Option{cmpopts.IgnoreFields(PodSet{}, "Pod"), cmpopts.EquateComparable(Workload{}.Shape)}
+		// A pod set points to its whole pod, of which only what goes into its keys is read.
+		options := []cmp.Option{cmpopts.IgnoreFields(PodSet{}, "Pod"), cmpopts.EquateComparable(Workload{}.Shape),
+			cmp.AllowUnexported(PodSet{})}
 		if diff := cmp.Diff(want, got, options...); want == nil || diff != "" {
 			t.Errorf("the record of a %T is nil, or differs:\n%s", whole, diff)
 		}
@@ -59,6 +63,10 @@ func TestStrippingChangesNoRecord(t *testing.T) {
 	workload := &kueue.Workload{}
 	workload.Spec.PodSets = []kueue.PodSet{{Count: 3, Template: corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}}}
 	checkSameRecord(t, workload, OfWorkload)
+
+	namespace := &corev1.Namespace{}
+	namespace.Annotations = map[string]string{openShiftUsers: "5000/10", openShiftGroups: "6000-6009"}
+	checkSameRecord(t, namespace, OfNamespace)
 
 	node := fleet.MI300X("node").Label(keys.NodePool, "pool").Taint("reserved", "", corev1.TaintEffectNoSchedule)
 	checkSameRecord(t, node.Node(), OfNode)

@@ -61,8 +61,8 @@ type FlavorResource struct {
 type Booking struct {
 	Hostname string
 	Pods     int64
-	// Requests are those of one pod.
-	Requests vram.Amounts
+	// PodSet is the index of the pods' set in the Workload.
+	PodSet int
 }
 
 // OfWorkload returns the record of a Workload, or nil if it has finished or Kueue keeps it out of the queue.
@@ -78,19 +78,25 @@ func OfWorkload(workload *kueue.Workload) *Workload {
 	if owner := metav1.GetControllerOf(workload); owner != nil {
 		record.Owner, record.OwnedByPod = owner.Name, owner.Kind == "Pod"
 	}
-	var shape []byte
 	for i := range workload.Spec.PodSets {
 		given := &workload.Spec.PodSets[i]
 		set := ofPodSet(given, &workload.Status)
 		record.Run, record.PodSets = cmp.Or(record.Run, given.Template.Labels[keys.RunID]), append(record.PodSets, set)
-		shape = fmt.Append(shape, set.Count, set.Charges, set.RequestsKey.Value(), set.PlacementKey.Value())
 	}
 	if admitted {
 		record.Admission = admissionOf(workload, record.PodSets)
 	} else {
-		record.Shape, record.LastAttempt = unique.Make(string(shape)), lastAttempt(workload)
+		record.Shape, record.LastAttempt = shapeOf(record.PodSets), lastAttempt(workload)
 	}
 	return record
+}
+
+func shapeOf(sets []PodSet) unique.Handle[string] {
+	var shape []byte
+	for _, set := range sets {
+		shape = fmt.Append(shape, set.Count, set.Charges, set.RequestsKey.Value(), set.PlacementKey.Value())
+	}
+	return unique.Make(string(shape))
 }
 
 // WantsGPUs says whether any pod of the Workload asks for a GPU.
@@ -109,7 +115,7 @@ func admissionOf(workload *kueue.Workload, sets []PodSet) *Admission {
 		var admitted, left int64
 		if i := slices.IndexFunc(workload.Spec.PodSets, func(set kueue.PodSet) bool { return set.Name == assignment.Name }); i >= 0 {
 			admitted, left = int64(ptr.Deref(assignment.Count, workload.Spec.PodSets[i].Count)), sets[i].Count
-			admission.Nodes = append(admission.Nodes, bookingsOf(assignment.TopologyAssignment, sets[i].Requests)...)
+			admission.Nodes = append(admission.Nodes, bookingsOf(assignment.TopologyAssignment, i)...)
 		}
 		for name, quantity := range assignment.ResourceUsage {
 			key, amount := FlavorResource{string(assignment.Flavors[name]), name}, vram.AmountOf(name, quantity)
@@ -124,7 +130,7 @@ func admissionOf(workload *kueue.Workload, sets []PodSet) *Admission {
 }
 
 // bookingsOf undoes the compression of a topology assignment. Kueue's own decoder would bring its feature gates along.
-func bookingsOf(assignment *kueue.TopologyAssignment, requests vram.Amounts) []Booking {
+func bookingsOf(assignment *kueue.TopologyAssignment, podSet int) []Booking {
 	if assignment == nil {
 		return nil
 	}
@@ -136,7 +142,7 @@ func bookingsOf(assignment *kueue.TopologyAssignment, requests vram.Amounts) []B
 		}
 		hosts := slice.ValuesPerLevel[level]
 		for i := range int(slice.DomainCount) {
-			booking := Booking{ptr.Deref(hosts.Universal, ""), int64(ptr.Deref(slice.PodCounts.Universal, 0)), requests}
+			booking := Booking{ptr.Deref(hosts.Universal, ""), int64(ptr.Deref(slice.PodCounts.Universal, 0)), podSet}
 			if each := hosts.Individual; each != nil && i < len(each.Roots) {
 				booking.Hostname = ptr.Deref(each.Prefix, "") + each.Roots[i] + ptr.Deref(each.Suffix, "")
 			}

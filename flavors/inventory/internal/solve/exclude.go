@@ -13,29 +13,38 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
-// excludeLosers adds to a choice's affinity what keeps Kueue off the queue's flavors that did not win. Without it the pod could hold
-// quota in a flavor whose nodes it cannot use, in two cases. An admin's flavor lacks Kaiwo's labels, so Kueue takes it as a match. And
-// a DRA flavor has no topology, so Kueue does not see that its nodes are too small.
-func excludeLosers(choice *kaiwo.Choice, queue *queueing.Queue) {
+// narrowChoice adds to a choice's affinity what keeps Kueue off the queue's flavors that did not win.
+func narrowChoice(choice *kaiwo.Choice, queue *queueing.Queue) {
 	covered := func(pool *pools.Pool) bool { return vram.Covers(*choice, pool.Pool) }
+	choice.Affinity = append(choice.Affinity, excludeLosers(queue, choice.Flavors, choice.Resource, covered)...)
+}
+
+// excludeLosers returns the node requirements that rule out the flavors in which a queue has a resource, other than the winners. The
+// pools that the pod's affinity allows so far are covered.
+//
+// Without these the pod could hold quota in a flavor whose nodes it cannot use, in two cases. An admin's flavor lacks Kaiwo's labels, so
+// Kueue takes it as a match. And a DRA flavor has no topology, so Kueue does not see that its nodes are too small.
+func excludeLosers(
+	queue *queueing.Queue, winners []string, resource corev1.ResourceName, covered func(*pools.Pool) bool,
+) []corev1.NodeSelectorRequirement {
 	// A flavor can be excluded only by a label that none of the winning nodes has.
 	onWinners := map[pools.Label]bool{}
 	var losers []*queueing.Flavor
 	for _, flavor := range queue.Flavors {
-		if slices.Contains(choice.Flavors, flavor.Name) {
+		if slices.Contains(winners, flavor.Name) {
 			for _, pool := range flavor.Pools {
 				if covered(pool) {
 					maps.Copy(onWinners, pool.AdminLabels)
 				}
 			}
-		} else if slices.Contains(flavor.Covers, choice.Resource) {
+		} else if slices.Contains(flavor.Covers, resource) {
 			losers = append(losers, flavor)
 		}
 	}
 	excluded := map[string][]string{}
 	for _, loser := range losers {
 		if loser.Shape != nil {
-			if choice.DeviceClass != "" && slices.ContainsFunc(loser.Pools, covered) {
+			if slices.ContainsFunc(loser.Pools, func(pool *pools.Pool) bool { return pool.Device.Class != "" && covered(pool) }) {
 				excluded[keys.NodePool] = append(excluded[keys.NodePool], loser.Name)
 			}
 			continue
@@ -47,10 +56,10 @@ func excludeLosers(choice *kaiwo.Choice, queue *queueing.Queue) {
 			}
 		}
 	}
+	var requirements []corev1.NodeSelectorRequirement
 	for _, key := range slices.Sorted(maps.Keys(excluded)) {
 		values := slices.Compact(slices.Sorted(slices.Values(excluded[key])))
-		choice.Affinity = append(choice.Affinity, corev1.NodeSelectorRequirement{
-			Key: key, Operator: corev1.NodeSelectorOpNotIn, Values: values,
-		})
+		requirements = append(requirements, corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpNotIn, Values: values})
 	}
+	return requirements
 }

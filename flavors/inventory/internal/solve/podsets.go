@@ -32,17 +32,20 @@ type Solution struct {
 
 	// Choices has an element for each pod set. It is nil if the set wants no GPUs, or is refused and has no choice to wait with.
 	Choices []*kaiwo.Choice
+	// OthersGet has an element for each pod set too, which says what the set gets if it wants no GPUs. Only All fills it in.
+	OthersGet []vram.WithoutGPUs
 }
 
 // All solves the pod sets of one workload. Those with the same request get the same choice if they can, since their pods work together.
 func All(solver Solver, sets []PodSet) Solution {
 	results, choices := make([]vram.Result, len(sets)), make([]*kaiwo.Choice, len(sets))
 	var refusal *vram.Refusal
+	others := make([]vram.WithoutGPUs, len(sets))
 	for i, set := range sets {
 		results[i] = solver.Solve(set.Demand, set.Target)
-		choices[i], refusal = results[i].Choice, cmp.Or(refusal, results[i].Refusal)
+		choices[i], others[i], refusal = results[i].Choice, results[i].WithoutGPUs, cmp.Or(refusal, results[i].Refusal)
 	}
-	solution := Solution{Result: results[firstWithGPUs(sets)], Choices: choices}
+	solution := Solution{Result: results[firstWithGPUs(sets)], Choices: choices, OthersGet: others}
 	solution.Refusal = refusal
 	if len(sets) == 1 {
 		return solution

@@ -32,13 +32,18 @@ type Target struct {
 	LocalQueue, ClusterQueue string
 	PriorityClass            string
 	Topology                 records.Topology
-	// Pod gives the selector, affinity and tolerations that the user wrote.
+	// Pod is as the user wrote it. It gives the selector, affinity and tolerations, and is what the namespace's rules apply to.
 	Pod *corev1.PodSpec
+	// OtherPods counts the pods of the workload's other pod sets, with which these share a ResourceQuota.
+	OtherPods int64
+	// SpareGPUs asks, for a demand without GPUs, that its pods use GPU nodes only if no others could hold them.
+	SpareGPUs bool
 }
 
 // Cluster is a cluster at one moment. It never changes, so any number of goroutines may use it.
 type Cluster struct {
 	Records *records.Set
+	Rules   records.Rules
 	Pools   *pools.Cluster
 	Model   *queueing.Model
 	Policy  vram.Policy
@@ -51,7 +56,9 @@ type Cluster struct {
 
 // NewCluster does all the work that grows with the number of nodes and Workloads, so that solving does none of it.
 func NewCluster(set *records.Set, policy vram.Policy) Cluster {
-	c := Cluster{Records: set, Pools: pools.Build(set), Policy: policy, summaries: map[*pools.Group][]vram.NodeGroup{}}
+	rules := records.NewRules(set)
+	set = rules.Applied()
+	c := Cluster{Records: set, Rules: rules, Pools: pools.Build(set), Policy: policy, summaries: map[*pools.Group][]vram.NodeGroup{}}
 	c.Model = queueing.New(set, c.Pools)
 	c.supply = c.Model.Supply()
 	for _, flavor := range c.Pools.Flavors {
@@ -72,11 +79,14 @@ func (c Cluster) Without(run string) Cluster {
 
 // Solve finds the best choice among the pools that the target can reach.
 func (c Cluster) Solve(demand vram.Demand, target Target) vram.Result {
+	if target.SpareGPUs {
+		return c.solveSparingGPUs(demand, target)
+	}
 	result := c.answer(demand, target, func(demand vram.Demand, pools []vram.Pool) vram.Result {
 		return vram.Solve(demand, pools, c.Policy)
 	})
 	if queue := c.Model.ByName[target.ClusterQueue]; queue != nil && result.Refusal == nil && result.Choice != nil {
-		excludeLosers(result.Choice, queue)
+		narrowChoice(result.Choice, queue)
 	}
 	return result
 }
@@ -88,8 +98,9 @@ func (c Cluster) Recheck(demand vram.Demand, choice kaiwo.Choice, target Target)
 	})
 }
 
-// answer runs the solver on the pools that the target sees, and adds what is wrong with the target's queue.
+// answer runs the solver on the pools that the target sees, and adds what is wrong with the target's queue or its pod.
 func (c Cluster) answer(demand vram.Demand, target Target, solve func(vram.Demand, []vram.Pool) vram.Result) vram.Result {
+	demand, target, brokenRule := c.underRules(demand, target)
 	view := c.viewFor(demand, target)
 	if view.topology.Required && target.ClusterQueue != "" {
 		demand.Within = view.topology.Level
@@ -109,12 +120,15 @@ func (c Cluster) answer(demand vram.Demand, target Target, solve func(vram.Deman
 	c.setAsideReserved(seen)
 
 	result := solve(demand, seen)
+	result.Refusal = c.blameRuntimeClass(result.Refusal, target)
 	switch {
 	case refusal != nil:
 		result.Refusal, result.Shortage, result.Candidates = refusal, nil, nil
 		if demand.Request.TotalBytes > 0 {
 			result.Choice = nil
 		}
+	case brokenRule != nil:
+		result.Refusal, result.Shortage = brokenRule, nil
 	case queue != nil && result.Refusal == nil:
 		result.Shortage = c.shortageIn(queue, target, result.Shortage)
 	}

@@ -219,7 +219,7 @@ func (v podView) withTuning(node *pools.Node) *pools.Node {
 	}
 	record := *node.Node
 	record.InService = false
-	return &pools.Node{Node: &record}
+	return &pools.Node{Node: &record, Reserved: node.Reserved}
 }
 
 // incompleteTuning bars a flavor in which Kueue would count untuned nodes as room, because its topology does not end at the hostname.

@@ -35,7 +35,12 @@ func NewPossible(s settings.Settings, present solve.Cluster) *Possible {
 		return nil
 	}
 	b, makers := newBuilder(s, present.Records), map[string]*records.Policy{}
-	b.Pods, b.Claims, b.Workloads = nil, nil, nil
+	b.Pods, b.Claims, b.Workloads = map[string]*records.Pod{}, nil, nil
+	for key, pod := range present.Records.Pods {
+		if pod.Permanent {
+			b.Pods[key] = pod
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(policies)) {
 		for _, prospect := range policies[name].Prospects {
 			for _, layout := range prospect.Layouts {

@@ -1,0 +1,32 @@
+package solve
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/pools"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+// solveSparingGPUs solves a demand without GPUs. It keeps the pods off GPU nodes, whose CPU and memory belong with their GPUs, if other
+// nodes could hold them. It also keeps them out of flavors that could not, since Kueue may admit by quota alone.
+func (c Cluster) solveSparingGPUs(demand vram.Demand, target Target) vram.Result {
+	hasGPUs := func(pool vram.Pool) bool { return pool.Device.Resource != "" }
+	var affinity []corev1.NodeSelectorRequirement
+	usable := func(*pools.Pool) bool { return true }
+	result := c.answer(demand, target, func(demand vram.Demand, all []vram.Pool) vram.Result {
+		result := vram.Solve(demand, slices.DeleteFunc(slices.Clone(all), hasGPUs), c.Policy)
+		if result.Refusal != nil {
+			return vram.Solve(demand, all, c.Policy)
+		}
+		affinity = append(affinity, vram.In(keys.NodeType, keys.TypeCPUOnly))
+		usable = func(pool *pools.Pool) bool { return !hasGPUs(pool.Pool) }
+		return result
+	})
+	if queue := c.Model.ByName[target.ClusterQueue]; queue != nil && result.Refusal == nil {
+		result.WithoutGPUs.Affinity = append(affinity, excludeLosers(queue, result.WithoutGPUs.Flavors, corev1.ResourceCPU, usable)...)
+	}
+	return result
+}
