@@ -132,10 +132,12 @@ func comesBack(pod *corev1.Pod) bool {
 
 // whyBatch says why a pod counts as batch work, which an eviction would lose. It returns "" for any other pod.
 func whyBatch(pod *corev1.Pod) string {
+	// A service's pods always restart, so any other policy marks batch work, whatever made it.
+	runsToCompletion := pod.Spec.RestartPolicy != "" && pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
 	switch owner := metav1.GetControllerOf(pod); {
 	case owner == nil:
 		return "has no controller"
-	case strings.HasSuffix(owner.Kind, "Job") || owner.Kind == "RayCluster":
+	case strings.HasSuffix(owner.Kind, "Job") || owner.Kind == "RayCluster" || runsToCompletion:
 		return "belongs to " + owner.Kind + " " + owner.Name
 	}
 	return ""

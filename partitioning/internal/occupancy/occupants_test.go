@@ -32,6 +32,10 @@ func deleted(pod *corev1.Pod)   { pod.DeletionTimestamp = new(metav1.Now()) }
 func kaiwosOwn(pod *corev1.Pod) { pod.Namespace = "kaiwo-system" }
 func kaiwoJobs(pod *corev1.Pod) { pod.Labels = map[string]string{keys.RunID: "run"} }
 
+func restarting(policy corev1.RestartPolicy) trait {
+	return func(pod *corev1.Pod) { pod.Spec.RestartPolicy = policy }
+}
+
 func seeingAllGPUs(pod *corev1.Pod) {
 	pod.Spec.Containers = []corev1.Container{{Env: []corev1.EnvVar{{Name: "NVIDIA_VISIBLE_DEVICES", Value: "all"}}}}
 }
@@ -72,6 +76,9 @@ func groupUnder(target infra.Target, owner string, force bool, traits ...trait) 
 
 func TestClassify(t *testing.T) {
 	for name, tc := range map[string]struct{ got, want string }{
+		"a workflow's step":              {groupOf("Workflow", false, holdingGPUs, restarting(corev1.RestartPolicyNever)), "blocks"},
+		"a retried step, forced":         {groupOf("TaskRun", true, holdingGPUs, restarting(corev1.RestartPolicyOnFailure)), "batch"},
+		"an unknown kind's server":       {groupOf("Notebook", false, holdingGPUs, restarting(corev1.RestartPolicyAlways)), "service"},
 		"a Deployment's":                 {groupOf("ReplicaSet", false, holdingGPUs), "service"},
 		"a tolerant Deployment's":        {groupOf("ReplicaSet", false, tolerant), "stays"},
 		"one that would bring GPUs back": {groupOf("ReplicaSet", true, tolerant, holdingGPUs), "blocks"},
