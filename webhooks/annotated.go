@@ -38,22 +38,14 @@ func Expand(snapshot *inventory.Snapshot, object, stored *unstructured.Unstructu
 	if err := a.read(stored); err != nil {
 		return Expansion{}, err
 	}
-	if stored == nil && !slices.ContainsFunc(a.podTemplates, func(t *template) bool { return t.requested }) {
+	if stored == nil && !a.requested() {
 		return Expansion{}, nil
 	}
 	if err := a.expand(stored != nil); err != nil || a.Denied {
 		return a.Expansion, err
 	}
 	for _, t := range a.podTemplates {
-		if k.immutable && t.stored != nil && t.pod.Annotations[keys.GPUChoice] != t.stored.Annotations[keys.GPUChoice] {
-			return Expansion{}, field.Forbidden(annotationAt(nil),
-				fmt.Sprintf("the GPUs of a %s cannot change; delete it and create it again", k.name))
-		}
-		err := t.writeBack()
-		if err == nil && t.ray != 0 {
-			err = t.setRayGPUs()
-		}
-		if err != nil {
+		if err := a.finish(t); err != nil {
 			return Expansion{}, err
 		}
 	}
@@ -84,11 +76,16 @@ func (a *annotated) read(stored *unstructured.Unstructured) error {
 		a.podTemplates = append(a.podTemplates, t)
 	}
 	_, asks, _ := unstructured.NestedFieldNoCopy(a.object.Object, "metadata", "annotations", keys.GPUResources)
-	if asks && !slices.ContainsFunc(a.podTemplates, func(t *template) bool { return t.requested }) {
+	if asks && !a.requested() {
 		return field.Forbidden(annotationAt(nil),
 			fmt.Sprintf("this %s has no pod template at %s to give GPUs to", a.name, a.templates[0].path))
 	}
 	return nil
+}
+
+// requested says whether a request applies to any of the object's templates.
+func (a *annotated) requested() bool {
+	return slices.ContainsFunc(a.podTemplates, func(t *template) bool { return t.requested })
 }
 
 // expand updates each decoded template. One whose request is unchanged keeps its choice, and the others are solved together.
@@ -121,34 +118,82 @@ func (a *annotated) expand(updating bool) error {
 func (a *annotated) solve(templates []*template) error {
 	parts := make([]inventory.Part, len(templates))
 	for i, t := range templates {
-		target := a.target(t)
-		if target.LocalQueue == "" {
+		parts[i] = a.part(t, t.impliedRequest())
+		if parts[i].Target.LocalQueue == "" {
 			a.warn("this %s has no %s label, so it bypasses quota", a.name, keys.KueueQueue)
 		}
-		replicas := int32(min(t.replicas(t.rawTemplate), math.MaxInt32))
-		gang := a.gang && target.LocalQueue != ""
-		parts[i] = inventory.Part{Demand: expand.Demand(&t.pod.Spec, t.request, replicas, gang), Target: target}
 	}
-	solution := a.snapshot.SolveAll(parts)
+	var solution inventory.Solution
+	if size := podGroupSize(templates[0]); size > 0 && parts[0].Target.LocalQueue != "" {
+		solution = a.solvePodGroup(parts[0], size)
+	} else {
+		solution = a.snapshot.SolveAll(parts)
+	}
 	a.Result, a.Denied = &solution.Result, slices.Contains(solution.Choices, nil)
+	for i, t := range templates {
+		for _, warning := range expand.Warnings(t.pod, parts[i].Demand.Request, solution.Choices[i], a.snapshot) {
+			a.warn("%s", warning)
+		}
+	}
 	if a.Denied {
 		return nil
 	}
-	if solution.Refusal != nil {
-		a.warn("it will wait, because it cannot run as things stand (%s): %s", solution.Refusal.Reason, solution.Refusal.Message)
-	}
-	if shortage := solution.Shortage; shortage != nil && shortage.Reason == inventory.WaitingForPartitioning {
-		a.warn("%s", shortage.Message)
-	}
-	if solution.Caveat != "" {
-		a.warn("%s", solution.Caveat)
-	}
+	a.warnOfWaiting(solution.Result)
 	for i, t := range templates {
-		if err := expand.Apply(t.pod, expand.NewRecord(t.pod, t.request, *solution.Choices[i])); err != nil {
+		choice := *solution.Choices[i]
+		if solution.Refusal == nil && a.lacksRoomToSurge(parts[i], choice, t.stored != nil) {
+			a.warn("%s", surgeWarning)
+		}
+		record := expand.NewRecord(t.pod, parts[i].Demand.Request, choice)
+		// An update is compared with what the user wrote, and not with what the pod implied.
+		record.Request = t.request
+		if err := expand.Apply(t.pod, record); err != nil {
 			return err
 		}
+		renewRoleHash(t, record)
 	}
 	return nil
+}
+
+// part returns a template's pods as the solver takes them.
+func (a *annotated) part(t *template, request vram.Request) inventory.Part {
+	target := a.target(t)
+	replicas := int32(min(t.replicas(t.rawTemplate), math.MaxInt32))
+	demand := expand.Demand(&t.pod.Spec, request, replicas, a.gang && target.LocalQueue != "")
+	if demand.Gang && t.minReplicas != nil {
+		demand.MinReplicas = int32(t.minReplicas(t.rawTemplate))
+	}
+	return inventory.Part{Demand: demand, Target: target}
+}
+
+// warnOfWaiting passes on what the solver has to say against its own choice.
+func (a *annotated) warnOfWaiting(result vram.Result) {
+	if result.Refusal != nil {
+		a.warn("it will wait, because it cannot run as things stand (%s): %s", result.Refusal.Reason, result.Refusal.Message)
+	}
+	if shortage := result.Shortage; shortage != nil && shortage.Reason == inventory.WaitingForPartitioning {
+		a.warn("%s", shortage.Message)
+	}
+	if result.Caveat != "" {
+		a.warn("%s", result.Caveat)
+	}
+}
+
+// finish checks that a template may change as it has, and writes it and its Ray group's fields into the object.
+func (a *annotated) finish(t *template) error {
+	if err := a.checkChange(t); err != nil {
+		return err
+	}
+	if afresh := a.Result != nil; a.requested() {
+		t.tolerateOwnDevices(afresh)
+		if t.ray == rayWorker {
+			t.setRayReplicas(afresh)
+		}
+	}
+	if err := t.writeBack(); err != nil || t.ray == 0 {
+		return err
+	}
+	return t.setRayGPUs()
 }
 
 // target returns where a template's pods are to run: their namespace, queue and topology. If several levels of the

@@ -48,7 +48,8 @@ func (h Handler) Handle(ctx context.Context, request admission.Request) admissio
 	}
 	if expansion.Denied {
 		refusal := expansion.Result.Refusal
-		return admission.Denied(fmt.Sprintf("no GPUs fit this request (%s): %s", refusal.Reason, refusal.Message))
+		return admission.Denied(fmt.Sprintf("no GPUs fit this request (%s): %s", refusal.Reason, refusal.Message)).
+			WithWarnings(expansion.Warnings...)
 	}
 	expanded, err := object.MarshalJSON()
 	if err != nil {

@@ -3,6 +3,7 @@ package webhooks
 import (
 	"math"
 	"slices"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -18,6 +19,8 @@ type kind struct {
 	gang bool
 	// immutable is set if the templates cannot be changed.
 	immutable bool
+	// frozenInQueue is set if Kueue forbids changing the resources, affinity and tolerations of one that names a queue.
+	frozenInQueue bool
 	// ownLabelsIgnored is set if Kueue does not look at the object's own labels, but only at those of the objects that it makes.
 	ownLabelsIgnored bool
 }
@@ -27,7 +30,9 @@ type templateField struct {
 	path path
 	// replicas returns the number of pods that are made from the template.
 	replicas func(rawTemplate) int64
-	ray      rayRole
+	// minReplicas, if set, returns the fewest pods with which Kueue may start it, or 0 if it needs them all.
+	minReplicas func(rawTemplate) int64
+	ray         rayRole
 }
 
 // rayRole says whether a template is that of Ray workers or of a Ray head. It is zero for other kinds.
@@ -43,15 +48,15 @@ const (
 var kinds = []kind{
 	{version: "v1", name: "Pod", resource: "pods", templates: []templateField{{path: self, replicas: one}}, immutable: true},
 	{group: "batch", version: "v1", name: "Job", resource: "jobs", gang: true, immutable: true, templates: []templateField{
-		{path: "spec.template", replicas: parallelism},
+		{path: "spec.template", replicas: parallelism, minReplicas: minParallelism},
 	}},
 	{group: "batch", version: "v1", name: "CronJob", resource: "cronjobs", gang: true, ownLabelsIgnored: true, templates: []templateField{
-		{path: "spec.jobTemplate.spec.template", replicas: parallelism},
+		{path: "spec.jobTemplate.spec.template", replicas: parallelism, minReplicas: minParallelism},
 	}},
 	{group: "apps", version: "v1", name: "Deployment", resource: "deployments", templates: []templateField{
 		{path: "spec.template", replicas: replicas},
 	}},
-	{group: "apps", version: "v1", name: "StatefulSet", resource: "statefulsets", gang: true, templates: []templateField{
+	{group: "apps", version: "v1", name: "StatefulSet", resource: "statefulsets", gang: true, frozenInQueue: true, templates: []templateField{
 		{path: "spec.template", replicas: replicas},
 	}},
 
@@ -69,6 +74,7 @@ var kinds = []kind{
 	// The replicas are those of one group, since Kueue admits the groups one by one.
 	{
 		group: "leaderworkerset.x-k8s.io", version: "v1", name: "LeaderWorkerSet", resource: "leaderworkersets", gang: true,
+		frozenInQueue: true,
 		templates: []templateField{
 			{path: "spec.leaderWorkerTemplate.workerTemplate", replicas: groupWorkers},
 			{path: "spec.leaderWorkerTemplate.leaderTemplate", replicas: one},
@@ -110,6 +116,13 @@ func parallelism(s rawTemplate) int64 {
 	return min(number(s.ancestor(1), "parallelism", 1), number(s.ancestor(1), "completions", math.MaxInt32))
 }
 
+// minParallelism reads how far Kueue may lower a Job's parallelism in order to admit it.
+func minParallelism(s rawTemplate) int64 {
+	text, _, _ := unstructured.NestedString(s.ancestor(2), "metadata", "annotations", "kueue.x-k8s.io/job-min-parallelism")
+	least, _ := strconv.ParseInt(text, 10, 32) // Kueue refuses what is not a number.
+	return min(max(least, 0), parallelism(s))
+}
+
 // replicatedJobPods counts the pods of all the Jobs that one entry of a JobSet makes.
 func replicatedJobPods(s rawTemplate) int64 {
 	return number(s.ancestor(3), "replicas", 1) * parallelism(s)
@@ -117,7 +130,7 @@ func replicatedJobPods(s rawTemplate) int64 {
 
 // rayWorkers counts the pods of a Ray worker group, in which a replica may have several hosts.
 func rayWorkers(s rawTemplate) int64 {
-	return replicas(s) * number(s.ancestor(1), "numOfHosts", 1)
+	return rayReplicas(s) * number(s.ancestor(1), "numOfHosts", 1)
 }
 
 // groupWorkers counts the pods that one group of a LeaderWorkerSet makes from the worker template. That includes the

@@ -95,13 +95,14 @@ type writable struct {
 type writableContainer struct {
 	Name      string                      `json:"name"`
 	Resources corev1.ResourceRequirements `json:"resources"`
+	Env       []corev1.EnvVar             `json:"env,omitempty"`
 }
 
 func writableOf(template *corev1.PodTemplateSpec) *writable {
 	containers := func(all []corev1.Container) []writableContainer {
 		parts := make([]writableContainer, len(all))
 		for i := range all {
-			parts[i] = writableContainer{all[i].Name, all[i].Resources}
+			parts[i] = writableContainer{all[i].Name, all[i].Resources, all[i].Env}
 		}
 		return parts
 	}

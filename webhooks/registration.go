@@ -8,6 +8,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
 )
 
 // Registrations returns one mutating webhook for each kind, with the conditions under which the API server calls the
@@ -86,7 +87,9 @@ func (k kind) notInherited() string {
 func (k kind) changesExpansion() string {
 	added := func(object string) string {
 		containers := func(list string) string {
-			return fmt.Sprintf("dyn(t.?spec.?%s.orValue([]).map(c, [c.?name, c.?resources]))", list)
+			// Our variable comes first, so that the others can refer to it.
+			return fmt.Sprintf("dyn(t.?spec.?%s.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources), "+
+				"dyn(c.?env[?0].?name.orValue('') == '%s')]))", list, expand.GPUCountVariable)
 		}
 		// A client replaces the list of tolerations whole, so it is enough to look for one of ours.
 		ourTolerations := fmt.Sprintf("dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == '%s'))", keys.TaintGPU)
@@ -94,8 +97,19 @@ func (k kind) changesExpansion() string {
 			celList(object, k.paths()), celAnnotation("t", keys.GPUChoice), containers("containers"),
 			containers("initContainers"), ourTolerations)
 	}
-	return fmt.Sprintf("oldObject == null || %s != %s || %s != %s",
+	changes := fmt.Sprintf("oldObject == null || %s != %s || %s != %s",
 		k.requests("object"), k.requests("oldObject"), added("object"), added("oldObject"))
+	// A Ray group's own resources decide where its number of GPUs must be written.
+	var groupResources []path
+	for _, template := range k.templates {
+		if template.ray != 0 {
+			groupResources = append(groupResources, path(strings.TrimSuffix(string(template.path), "template")+rayResources))
+		}
+	}
+	if len(groupResources) > 0 {
+		changes += fmt.Sprintf(" || %s != %s", celList("object", groupResources), celList("oldObject", groupResources))
+	}
+	return changes
 }
 
 // celList returns CEL for a list of the values at the paths, each as an optional.

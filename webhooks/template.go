@@ -23,7 +23,9 @@ type template struct {
 	// sent is the template as the client sent it, and pod is the copy that expansion changes. On an update, stored is
 	// the template as it was before, or nil if it is new.
 	sent, pod, stored *corev1.PodTemplateSpec
-	request           vram.Request
+	// storedRaw is the raw form of stored.
+	storedRaw rawTemplate
+	request   vram.Request
 	// requested is set if a request annotation applies to the template.
 	requested bool
 }
@@ -43,7 +45,8 @@ func readTemplate(s rawTemplate, storedTemplates []rawTemplate, catalogue vram.C
 		return nil, field.Invalid(where.Child("container"), t.request.Container, err.Error())
 	}
 	if i := slices.IndexFunc(storedTemplates, func(stored rawTemplate) bool { return stored.id == s.id }); i >= 0 {
-		t.stored, err = storedTemplates[i].decode()
+		t.storedRaw = storedTemplates[i]
+		t.stored, err = t.storedRaw.decode()
 	}
 	return t, err
 }
@@ -87,7 +90,7 @@ func (t *template) keepOrClear(updating bool) (kept bool, err error) {
 		}
 	}
 	if sent, found := expand.RecordOf(t.sent); found {
-		if !kept || !sent.Answers(t.request) || !vram.SameDevices(sent.Choice, keptRecord.Choice) {
+		if !kept || !sent.Answers(t.request) || !vram.SameDevices(sent.Choice, keptRecord.Choice) || sent.Version != keptRecord.Version {
 			expand.Remove(t.pod, sent)
 		}
 	} else if stored, found := expand.RecordOf(t.stored); found && !kept && expand.Binds(t.pod, stored) {
@@ -95,10 +98,44 @@ func (t *template) keepOrClear(updating bool) (kept bool, err error) {
 	}
 	if kept {
 		t.restoreKueueFields()
-		return true, expand.Apply(t.pod, keptRecord)
+		return true, expand.Apply(t.pod, keptRecord.For(t.pod))
 	}
 	delete(t.pod.Annotations, keys.GPUChoice)
 	return false, nil
+}
+
+// impliedRequest returns the request with what it leaves to the pod filled in. The pod's own GPU limit implies the vendor. An earlier
+// choice has overwritten that limit, so when the request changes, that choice's vendor and container stand in for it.
+func (t *template) impliedRequest() vram.Request {
+	request, vendor := t.request, expand.OwnVendor(&t.pod.Spec)
+	if earlier, found := expand.RecordOf(t.sent); found && vendor == "" {
+		if earlier.Request.Vendor == "" && len(earlier.Request.Models) == 0 {
+			vendor = earlier.Vendor
+		}
+		if request.Container == "" && earlier.Request.Container == "" {
+			request.Container = earlier.For(t.sent).Container
+		}
+	}
+	if request.Vendor == "" && len(request.Models) == 0 {
+		request.Vendor = vendor
+	}
+	return request
+}
+
+// tolerateOwnDevices lets a template that has GPUs of its own, and no request, onto GPU nodes. Unless the object is solved afresh,
+// it only puts back what the stored template had, so that no pods roll.
+func (t *template) tolerateOwnDevices(afresh bool) {
+	if devices, _ := podspec.Requests(&t.pod.Spec); t.requested || len(devices) == 0 {
+		return
+	}
+	if !afresh && t.stored != nil {
+		tolerant := t.stored.Spec.DeepCopy()
+		expand.TolerateOwnDevices(tolerant)
+		if len(tolerant.Tolerations) > len(t.stored.Spec.Tolerations) {
+			return
+		}
+	}
+	expand.TolerateOwnDevices(&t.pod.Spec)
 }
 
 // restoreKueueFields puts back the labels, annotations, selectors and gates that Kueue added on admission, if a client
@@ -138,33 +175,4 @@ func (t *template) writeBack() error {
 	}
 	mergeMapChange(t.ancestor(0), before, after)
 	return nil
-}
-
-// setRayGPUs sets num-gpus in a Ray group's rayStartParams where KubeRay would get it wrong. It keeps a value that the user set.
-func (t *template) setRayGPUs() error {
-	const params = "rayStartParams"
-	valueFor := func(pod *corev1.PodTemplateSpec) string {
-		if record, found := expand.RecordOf(pod); found {
-			return expand.RayGPUsFor(record.Choice)
-		}
-		return ""
-	}
-	group, wanted := t.ancestor(1), valueFor(t.pod)
-	if devices, _ := podspec.Requests(&t.pod.Spec); t.ray == rayHead && len(devices) == 0 {
-		// Otherwise a head that lands on a GPU node would take the host's GPUs for its own.
-		wanted = "0"
-	}
-	if group[params] == nil {
-		// Kueue's webhook would write null here, which KubeRay's schema refuses.
-		group[params] = map[string]any{}
-	}
-	given, found, _ := unstructured.NestedFieldNoCopy(group, params, expand.RayGPUs)
-	if text, _ := given.(string); found && (text == "" || text != valueFor(t.sent)) {
-		return nil
-	}
-	if wanted == "" {
-		unstructured.RemoveNestedField(group, params, expand.RayGPUs)
-		return nil
-	}
-	return unstructured.SetNestedField(group, wanted, params, expand.RayGPUs)
 }

@@ -23,6 +23,17 @@ func Tolerations(vendor kaiwo.Vendor, kind kaiwo.DeviceKind, mixed bool) []corev
 	return tolerations
 }
 
+// TolerationsOfAnyEffect is Tolerations with the vendor's taint tolerated whatever its effect, since some clusters make it NoExecute.
+func TolerationsOfAnyEffect(vendor kaiwo.Vendor, kind kaiwo.DeviceKind, mixed bool) []corev1.Toleration {
+	tolerations := Tolerations(vendor, kind, mixed)
+	for i := range tolerations {
+		if tolerations[i].Key == string(inspect.ResourceOf(vendor)) {
+			tolerations[i].Effect = ""
+		}
+	}
+	return tolerations
+}
+
 // AnyKind returns the tolerations that let a pod onto partitioned and shared flavors.
 func AnyKind() []corev1.Toleration {
 	return []corev1.Toleration{tolerate(keys.TaintPartitioned), tolerate(keys.TaintShared)}

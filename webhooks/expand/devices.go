@@ -9,6 +9,7 @@ import (
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 )
 
 // claimName is the name of Kaiwo's entry in a pod's resourceClaims.
@@ -54,6 +55,31 @@ func removeClaims(spec *corev1.PodSpec) {
 			*claims = slices.DeleteFunc(*claims, func(c corev1.ResourceClaim) bool { return c.Name == claimName })
 		}
 	}
+}
+
+// TolerateOwnDevices gives a pod that requests GPUs by their resource name the tolerations that a choice of those devices would bring.
+func TolerateOwnDevices(spec *corev1.PodSpec) {
+	devices, _ := podspec.Requests(spec)
+	for _, name := range slices.Sorted(maps.Keys(devices)) {
+		vendor, _ := inspect.VendorOf(name)
+		// A name that may also stand for partitions or shares asks for whole GPUs. Any other name settles the kind by itself.
+		anyKind := name != inspect.ResourceOf(vendor) && !inspect.Ambiguous(name) && inspect.ClassOf(name) == ""
+		spec.Tolerations = appendMissing(spec.Tolerations, podspec.TolerationsOfAnyEffect(vendor, kaiwo.Whole, anyKind))
+	}
+}
+
+// OwnVendor returns the vendor of the GPUs that a pod requests, or "" if it requests none, or those of several vendors.
+func OwnVendor(spec *corev1.PodSpec) kaiwo.Vendor {
+	devices, _ := podspec.Requests(spec)
+	var only kaiwo.Vendor
+	for name := range devices {
+		vendor, _ := inspect.VendorOf(name)
+		if only != "" && vendor != only {
+			return ""
+		}
+		only = vendor
+	}
+	return only
 }
 
 func isGPU(name corev1.ResourceName) bool {

@@ -3,9 +3,7 @@
 package expand
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -14,23 +12,11 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
-// Container returns the container that gets the GPUs: the one with the name, or the first if the name is empty.
-func Container(spec *corev1.PodSpec, name string) (*corev1.Container, error) {
-	names := make([]string, len(spec.Containers))
-	for i := range spec.Containers {
-		names[i] = spec.Containers[i].Name
-		if name == "" || name == names[i] {
-			return &spec.Containers[i], nil
-		}
-	}
-	return nil, fmt.Errorf("must name one of the pod's containers [%s]", strings.Join(names, ", "))
-}
-
 // Apply gives the workload container the chosen devices and binds the pod to
 // nodes that have them. Applying the same record again changes nothing.
 func Apply(template *corev1.PodTemplateSpec, record Record) error {
 	spec := &template.Spec
-	container, err := Container(spec, record.Request.Container)
+	container, err := record.container(spec)
 	if err != nil {
 		return err
 	}
@@ -39,6 +25,9 @@ func Apply(template *corev1.PodTemplateSpec, record Record) error {
 		addResourceRequest(container, record.Choice)
 	} else {
 		addResourceClaim(spec, container, record.Choice)
+	}
+	if record.setsCount() {
+		setCount(container, record.Count)
 	}
 	requireNodes(spec, record.Affinity)
 	requireAny(spec, record.alternatives())
@@ -65,6 +54,9 @@ func Binds(template *corev1.PodTemplateSpec, record Record) bool {
 func Remove(template *corev1.PodTemplateSpec, record Record) {
 	spec := &template.Spec
 	delete(template.Annotations, keys.GPUChoice)
+	if container, err := record.For(template).container(spec); err == nil && record.setsCount() {
+		removeCount(container, record.Count)
+	}
 	removeClaims(spec)
 	for i := range spec.Containers {
 		resources := &spec.Containers[i].Resources

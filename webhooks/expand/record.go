@@ -1,6 +1,7 @@
 package expand
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -22,19 +23,31 @@ type Record struct {
 	Request vram.Request `json:"request"`
 	// Had lists what the choice would add but the user had already written. Remove leaves those in place.
 	Had had `json:"had,omitzero"`
+	// Container names the workload container if that is not the first.
+	Container string `json:"container,omitempty"`
+	// Version says what Apply adds. A stored record keeps its version, so that upgrading Kaiwo rolls no pods.
+	Version int `json:"version,omitempty"`
 }
+
+// currentVersion is that of new records. Version 0 tolerates the vendor's taint only as NoSchedule, and sets no GPUCountVariable.
+const currentVersion = 1
 
 // had lists the affinity requirements and tolerations that a template had before expansion, by their keys.
 type had struct {
 	Affinity    []string `json:"affinity,omitempty"`
 	Tolerations []string `json:"tolerations,omitempty"`
+	// Count is set if the workload container had its own GPUCountVariable.
+	Count bool `json:"count,omitempty"`
 }
 
 // NewRecord returns the record of a choice, for a template that has not been expanded yet.
 func NewRecord(template *corev1.PodTemplateSpec, request vram.Request, choice kaiwo.Choice) Record {
 	// Leave out the replicas, because scaling must not change the template.
 	choice.Replicas = 0
-	record := Record{Choice: choice, Request: request}
+	record := Record{Choice: choice, Request: request, Version: currentVersion}.For(template)
+	if container, err := record.container(&template.Spec); err == nil {
+		record.Had.Count = slices.ContainsFunc(container.Env, isCount)
+	}
 	for _, requirement := range slices.Concat(choice.Affinity, slices.Concat(record.alternatives()...)) {
 		for _, term := range requiredTerms(&template.Spec) {
 			if contains(term.MatchExpressions, requirement) {
@@ -71,6 +84,28 @@ func (r Record) Answers(request vram.Request) bool {
 	return equal(r.Request, request)
 }
 
+// For returns the record for a template whose containers may have been added to or renamed since the record was made.
+func (r Record) For(template *corev1.PodTemplateSpec) Record {
+	if _, err := Container(&template.Spec, r.Container); r.Version < currentVersion || r.Container != "" && err == nil {
+		return r
+	}
+	r.Container = ""
+	if container, err := WorkloadContainer(template, r.Request.Container); err == nil && container != &template.Spec.Containers[0] {
+		r.Container = container.Name
+	}
+	return r
+}
+
+// container returns the container that the record gives the devices to.
+func (r Record) container(spec *corev1.PodSpec) (*corev1.Container, error) {
+	return Container(spec, cmp.Or(r.Container, r.Request.Container))
+}
+
+// setsCount says whether the workload container's GPUCountVariable is ours to set and to remove.
+func (r Record) setsCount() bool {
+	return r.Version >= currentVersion && !r.Had.Count
+}
+
 func (r Record) encode() string {
 	text, _ := json.Marshal(r)
 	return string(text)
@@ -81,7 +116,10 @@ func (r Record) tolerations() []corev1.Toleration {
 	namesFlavor := slices.ContainsFunc(r.Affinity, func(requirement corev1.NodeSelectorRequirement) bool {
 		return requirement.Key == keys.NodePool && requirement.Operator == corev1.NodeSelectorOpIn
 	})
-	return podspec.Tolerations(r.Vendor, r.Kind, namesFlavor)
+	if r.Version < currentVersion {
+		return podspec.Tolerations(r.Vendor, r.Kind, namesFlavor)
+	}
+	return podspec.TolerationsOfAnyEffect(r.Vendor, r.Kind, namesFlavor)
 }
 
 // alternatives returns the sets of node requirements for the request's tuning, of which a node must meet one. It is

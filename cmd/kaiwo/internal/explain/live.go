@@ -50,12 +50,17 @@ func (s Subject) explainLive(state *cluster.State, snapshot *inventory.Snapshot)
 		s.object = unplaced(s.object)
 	}
 
-	e, err := s.solve(inventory.NewSnapshot(state.Settings, others), state.Settings)
+	withoutOwn := inventory.NewSnapshot(state.Settings, others)
+	e, err := s.solve(withoutOwn, state.Settings)
 	if e == nil {
 		return nil, err
 	}
 	e.Live, e.Denied = current, false
-	switch {
+	switch surge := webhooks.SurgeWarning(withoutOwn, s.object); {
+	case current.Admitted && surge != "" && fields.awaitsNewPod():
+		e.Schedulable, e.Choice = true, current.Choice
+		e.Reason, e.Message = rolloutBlocked, "It was given "+describe(e.Choice)+", but "+surge+"."
+		e.Warnings = slices.DeleteFunc(e.Warnings, func(warning string) bool { return warning == surge })
 	case current.Admitted:
 		e.Schedulable, e.Choice = true, current.Choice
 		e.Reason, e.Message = admitted, "It was given "+describe(e.Choice)+"."

@@ -19,9 +19,11 @@ import (
 
 // These reasons are the command's own. All others come from the solver.
 const (
-	fits       vram.Reason = "Fits"
-	admitted   vram.Reason = "Admitted"
-	choiceGone vram.Reason = "ChoiceGone"
+	fits           vram.Reason = "Fits"
+	admitted       vram.Reason = "Admitted"
+	choiceGone     vram.Reason = "ChoiceGone"
+	rolloutBlocked vram.Reason = "RolloutBlocked"
+	noRequest      vram.Reason = "NoRequest"
 )
 
 // Report has an entry for each subject with a request.
@@ -57,6 +59,7 @@ func New(state *cluster.State, subjects []Subject) (report Report, skipped []Sub
 		} else {
 			e, err = s.solve(snapshot, state.Settings)
 		}
+		e = s.warnOfMisspeltKeys(e)
 		switch {
 		case err != nil:
 			problems = append(problems, s.wrapError(err))

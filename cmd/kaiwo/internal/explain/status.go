@@ -58,6 +58,10 @@ type liveFields struct {
 		Ready         int32 `json:"ready"`
 		ReadyReplicas int32 `json:"readyReplicas"`
 		Succeeded     int32 `json:"succeeded"`
+
+		Replicas            int32 `json:"replicas"`
+		UpdatedReplicas     int32 `json:"updatedReplicas"`
+		UnavailableReplicas int32 `json:"unavailableReplicas"`
 	} `json:"status"`
 }
 
@@ -69,6 +73,11 @@ func (s Subject) readLiveFields() (liveFields, error) {
 	}
 	err = json.Unmarshal(text, &fields)
 	return fields, err
+}
+
+// awaitsNewPod says whether a Deployment still has pods of an earlier template, and waits for one of the new.
+func (f liveFields) awaitsNewPod() bool {
+	return f.Status.Replicas > f.Status.UpdatedReplicas && f.Status.UnavailableReplicas > 0
 }
 
 // liveStatus sums up the object's own fields, so it needs no right to list Pods or Workloads.

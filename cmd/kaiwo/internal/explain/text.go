@@ -54,6 +54,10 @@ func (e explanation) outcome() string {
 		return fmt.Sprintf("does not fit (%s)", e.Reason)
 	case e.Reason == admitted:
 		return "was admitted"
+	case e.Reason == rolloutBlocked:
+		return fmt.Sprintf("runs, but its rollout hangs (%s)", e.Reason)
+	case e.Reason == noRequest:
+		return "has no request"
 	case e.Reason != fits:
 		return fmt.Sprintf("fits, but has to wait (%s)", e.Reason)
 	}
