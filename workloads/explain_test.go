@@ -87,15 +87,15 @@ func TestChildren(t *testing.T) {
 			"POD.securityContext":            "{fsGroup:1000,runAsGroup:1000,runAsUser:1000}",
 		}},
 		"without GPUs": {parent.Job, "dangerous: true", map[string]string{
-			"MAIN.resources":                    "{limits:{memory:16Gi},requests:{cpu:2,memory:16Gi}}",
-			"MAIN.env[*].value":                 "0 1 0",
-			"POD['securityContext','affinity']": "",
+			"MAIN.resources":      "{limits:{memory:16Gi},requests:{cpu:2,memory:16Gi}}",
+			"MAIN.env[*].value":   "0 1 0",
+			"POD.securityContext": "", "POD.affinity..values": "[cpu-only]",
 		}},
 		"an embedded Job": {parent.Job, embedded("{}") +
 			"gpuResources: {count: 4}, image: mine, env: [{name: A, value: all}], " +
 			"imagePullSecrets: [{name: s}], entrypoint: train", map[string]string{
 			"POD.containers[*].image": "mine own", "POD.initContainers[*].image": "mine", "POD.imagePullSecrets[*].name": "s",
-			"MAIN.env[*].value": "4 1 4 own", "POD.containers[1].env[3].value": "all", "MAIN.command": "[/bin/sh,-c,train]",
+			"MAIN.env[*].value": "4 1 4 own", "POD.containers[1].env[3].value": "all", "MAIN.command[0,4]": "/bin/sh train",
 			gpus: "4", "POD.containers[1].resources": "{}", "POD.initContainers[0].resources": "{}", "POD.securityContext": "",
 		}},
 		"resources fill key by key": {parent.Job, embedded("{requests: {memory: 9Gi}, limits: {cpu: 1}}") +
@@ -111,7 +111,7 @@ func TestChildren(t *testing.T) {
 			"MAIN.resources.limits": "{amd.com/gpu:1,memory:32Gi}",
 		}},
 		"parallelism counts as replicas": {parent.Job, "gpuResources: {count: 8}, job: {spec: {parallelism: 2}}", map[string]string{
-			"MAIN.env[*].value": "16 2 8",
+			"MAIN.env[*].value": "16 2 8 /home/kaiwo kaiwo",
 		}},
 		"gpus on a Job": {parent.Job, "gpus: 5, gpuVendor: AMD, gpuModels: [MI300X]", map[string]string{gpus: "5"}},
 		"a generated Deployment": {parent.Service, "gpuResources: {partitioned: true}, replicas: 3", map[string]string{
@@ -139,7 +139,7 @@ func TestChildren(t *testing.T) {
 			`WORKERS.template.metadata.annotations.kueue\.x-k8s\.io/podset-preferred-topology`: "",
 			"HEAD.rayStartParams": "{num-gpus:0}", "HEAD.template.spec.affinity": "",
 			"HEAD.template.spec.containers[0].resources.requests": "{cpu:2,memory:16Gi}",
-			"HEAD.template.spec.containers[0].env[*].value":       "14 2 7",
+			"HEAD.template.spec.containers[0].env[*].value":       "14 2 7 /home/kaiwo kaiwo",
 			".spec.submitterPodTemplate.spec.containers[0].image": "mine",
 		}},
 		"gpus: 9 on Ray": {parent.Job, "ray: true, gpus: 9, entrypoint: a", map[string]string{
@@ -149,7 +149,7 @@ func TestChildren(t *testing.T) {
 			"rayClusterSpec: {workerGroupSpecs: [{groupName: a, replicas: 3}, {groupName: b, minReplicas: 2}]}}}", map[string]string{
 			".spec.entrypoint": "own", "WORKERS.replicas": "3 2",
 			`WORKERS.template.spec.containers[0].resources.limits.amd\.com/gpu`: "2 2",
-			"HEAD.template.spec.containers[0].env[*].value":                     "10 5 2",
+			"HEAD.template.spec.containers[0].env[*].value":                     "10 5 2 /home/kaiwo kaiwo",
 		}},
 		"a generated RayService": {parent.Service, "ray: true, replicas: 3, gpuResources: {partitioned: true}, " +
 			"serveConfigV2: 'applications: [{name: a}]'", map[string]string{
@@ -160,13 +160,13 @@ func TestChildren(t *testing.T) {
 		"volumes": {parent.Job, "storage: {storageEnabled: true, data: {storageSize: 1Ti}, " +
 			"huggingFace: {storageSize: 50 GB, mountPath: /hf}}, " +
 			"secretVolumes: [{name: s, secretName: t, key: k, subPath: f, mountPath: /etc/f}]", map[string]string{
-			"MAIN.volumeMounts[*].mountPath":                 "/dev/shm /workload /hf /etc/f",
+			"MAIN.volumeMounts[*].mountPath":                 "/dev/shm /workload /hf /etc/f /home/kaiwo",
 			"POD.volumes[*].persistentVolumeClaim.claimName": "w-data w-hf",
 			"POD.volumes[3].secret":                          "{items:[{key:k,path:f}],secretName:t}",
 			"MAIN.env[3]":                                    "{name:HF_HOME,value:/hf}",
 		}},
 		"storage that is not enabled": {parent.Job, "storage: {data: {download: {s3: [{}]}}}", map[string]string{
-			"POD.volumes[*].name": "dshm",
+			"POD.volumes[*].name": "dshm home",
 		}},
 		"gpus over parallelism": {parent.Job, "gpus: 4, job: {spec: {parallelism: 2}}", map[string]string{gpus: "2"}},
 		"a limit on the whole pod": {
@@ -212,6 +212,7 @@ func TestMalformedWorkloads(t *testing.T) {
 		{"entrypoint: a, rayJob: {spec: {clusterSelector: {a: b}}}", "spec.rayJob.spec.clusterSelector"},
 		{"entrypoint: a, rayJob: {spec: {rayClusterSpec: {enableInTreeAutoscaling: true}}}", "enableInTreeAutoscaling"},
 		{"entrypoint: a, gpus: 4, rayJob: {spec: {rayClusterSpec: {workerGroupSpecs: [{}, {}]}}}", "spec.gpus: .*several worker groups"},
+		{"entrypoint: a, rayJob: {spec: {deletionStrategy: {deletionRules: [{policy: DeleteSelf}]}}}", "deletionRules: .*leave it out"},
 		{"requiredTopologyLabel: a b", "spec.requiredTopologyLabel"},
 		{"storage: {storageEnabled: true, data: {}}", "spec.storage.data.storageSize: Required"},
 		{"storage: {storageEnabled: true, data: {storageSize: 100}}", "spec.storage.data.storageSize: .*unit"},

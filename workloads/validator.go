@@ -64,7 +64,7 @@ func (v Validator) Handle(ctx context.Context, request admission.Request) admiss
 		if err := json.Unmarshal(raw.Raw, object); err != nil {
 			return nil, field.ErrorList{field.Invalid(field.NewPath("spec"), field.OmitValueType{}, err.Error())}
 		}
-		return render.NewDraft(parent.Of(object), v.Settings, snapshot.Catalogue())
+		return render.NewDraft(parent.Of(object), v.Settings, snapshot)
 	}
 
 	d, errs := read(request.Object)
@@ -77,16 +77,15 @@ func (v Validator) Handle(ctx context.Context, request admission.Request) admiss
 	if len(errs) > 0 {
 		return admission.Denied(errs.ToAggregate().Error())
 	}
-	response := admission.Allowed("")
-	if !d.Child.Gang() && d.Spec.RequiredTopologyLabel+d.Spec.PreferredTopologyLabel != "" {
-		response = response.WithWarnings(
-			"kaiwo: Kueue places a Deployment's pods one by one, so a topology label does not keep its replicas together")
-	}
-	if solution := d.Solve(snapshot); solution.Refusal != nil {
-		return response.WithWarnings(fmt.Sprintf("kaiwo: it will wait, because it cannot run as things stand (%s): %s",
-			solution.Refusal.Reason, solution.Refusal.Message))
+	solution := d.Solve(snapshot)
+	warnings := d.Warnings(snapshot, solution.Choices)
+	if refusal := solution.Refusal; refusal != nil {
+		warnings = append(warnings, fmt.Sprintf("it will wait, because it cannot run as things stand (%s): %s", refusal.Reason, refusal.Message))
 	} else if solution.Caveat != "" {
-		return response.WithWarnings("kaiwo: " + solution.Caveat)
+		warnings = append(warnings, solution.Caveat)
 	}
-	return response
+	for i := range warnings {
+		warnings[i] = "kaiwo: " + warnings[i]
+	}
+	return admission.Allowed("").WithWarnings(warnings...)
 }

@@ -54,6 +54,8 @@ type Plan struct {
 
 	// Child is nil if the request is refused.
 	Child client.Object
+	// Warnings are what the admission webhook would say of the spec.
+	Warnings []string
 }
 
 // Explain solves a KaiwoJob or KaiwoService as the controller would. An error means that it is malformed.
@@ -62,17 +64,17 @@ func Explain(snapshot *inventory.Snapshot, s settings.Settings, object client.Ob
 	if p == nil {
 		return Plan{}, errors.New("not a KaiwoJob or KaiwoService")
 	}
-	draft, errs := render.NewDraft(p, s, snapshot.Catalogue())
+	draft, errs := render.NewDraft(p, s, snapshot)
 	if len(errs) > 0 {
 		return Plan{}, errs.ToAggregate()
 	}
 	solution := draft.Solve(snapshot.Without(p.RunID()))
-	plan := Plan{Result: solution.Result}
+	plan := Plan{Result: solution.Result, Warnings: draft.Warnings(snapshot, solution.Choices)}
 	if plan.Refusal != nil {
 		plan.Choice = nil
 		return plan, nil
 	}
-	rendered, err := draft.Render(solution.Choices)
+	rendered, err := draft.Render(solution)
 	if err != nil {
 		return Plan{}, err
 	}

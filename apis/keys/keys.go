@@ -99,6 +99,9 @@ const (
 	KueuePodSet = "kueue.x-k8s.io/podset"
 )
 
+// KueueMinParallelism is the annotation on a Job that lets Kueue admit it with fewer pods.
+const KueueMinParallelism = "kueue.x-k8s.io/job-min-parallelism"
+
 // What Kaiwo puts on a Node while it re-partitions it.
 const (
 	// Plan is a label that names the PartitioningPlan. NodePartitionings have it too.

@@ -57,13 +57,16 @@ webhooks:
       + [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || ([object.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
       dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
-      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))])
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?template]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
     name: changes-the-request-or-what-was-added
   name: jobs.expand.kaiwo.silogen.ai
   namespaceSelector:
@@ -107,14 +110,17 @@ webhooks:
       != ([optional.of(dyn(oldObject))] + [oldObject.?spec.?jobTemplate] + [oldObject.?spec.?jobTemplate.?spec.?template]).map(holder,
       holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) || ([object.?spec.?jobTemplate.?spec.?template]).map(t,
       [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-      != ([oldObject.?spec.?jobTemplate.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
-      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))])
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?jobTemplate.?spec.?template]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
     name: changes-the-request-or-what-was-added
   name: cronjobs.expand.kaiwo.silogen.ai
   namespaceSelector:
@@ -156,13 +162,16 @@ webhooks:
       + [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || ([object.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
       dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
-      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))])
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?template]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
     name: changes-the-request-or-what-was-added
   name: deployments.expand.kaiwo.silogen.ai
   namespaceSelector:
@@ -204,13 +213,16 @@ webhooks:
       + [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || ([object.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
       dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
-      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))])
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?template]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
     name: changes-the-request-or-what-was-added
   name: statefulsets.expand.kaiwo.silogen.ai
   namespaceSelector:
@@ -260,15 +272,19 @@ webhooks:
       item.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || (object.?spec.?workerGroupSpecs.orValue([]).map(item, item.?template) + [object.?spec.?headGroupSpec.?template]).map(t,
       [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-      != (oldObject.?spec.?workerGroupSpecs.orValue([]).map(item, item.?template)
-      + [oldObject.?spec.?headGroupSpec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != (oldObject.?spec.?workerGroupSpecs.orValue([]).map(item,
+      item.?template) + [oldObject.?spec.?headGroupSpec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
       dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))])
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) || (object.?spec.?workerGroupSpecs.orValue([]).map(item,
+      item.?resources) + [object.?spec.?headGroupSpec.?resources]) != (oldObject.?spec.?workerGroupSpecs.orValue([]).map(item,
+      item.?resources) + [oldObject.?spec.?headGroupSpec.?resources])
     name: changes-the-request-or-what-was-added
   name: rayclusters.expand.kaiwo.silogen.ai
   namespaceSelector:
@@ -319,14 +335,20 @@ webhooks:
       || (object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item, item.?template)
       + [object.?spec.?rayClusterSpec.?headGroupSpec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
       dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))]) != (oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != (oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
       item.?template) + [oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template]).map(t,
       [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) || (object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
+      item.?resources) + [object.?spec.?rayClusterSpec.?headGroupSpec.?resources])
+      != (oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
+      item.?resources) + [oldObject.?spec.?rayClusterSpec.?headGroupSpec.?resources])
     name: changes-the-request-or-what-was-added
   name: rayjobs.expand.kaiwo.silogen.ai
   namespaceSelector:
@@ -377,14 +399,20 @@ webhooks:
       || (object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item, item.?template)
       + [object.?spec.?rayClusterConfig.?headGroupSpec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
       dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
-      [c.?name, c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('')
-      == 'kaiwo.silogen.ai/gpu'))]) != (oldObject.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != (oldObject.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
       item.?template) + [oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template]).map(t,
       [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) || (object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
+      item.?resources) + [object.?spec.?rayClusterConfig.?headGroupSpec.?resources])
+      != (oldObject.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
+      item.?resources) + [oldObject.?spec.?rayClusterConfig.?headGroupSpec.?resources])
     name: changes-the-request-or-what-was-added
   name: rayservices.expand.kaiwo.silogen.ai
   namespaceSelector:
@@ -433,14 +461,17 @@ webhooks:
       item.?template.?spec.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || (object.?spec.?replicatedJobs.orValue([]).map(item, item.?template.?spec.?template)).map(t,
       [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-      != (oldObject.?spec.?replicatedJobs.orValue([]).map(item, item.?template.?spec.?template)).map(t,
-      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != (oldObject.?spec.?replicatedJobs.orValue([]).map(item,
+      item.?template.?spec.?template)).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
     name: changes-the-request-or-what-was-added
   name: jobsets.expand.kaiwo.silogen.ai
   namespaceSelector:
@@ -486,14 +517,17 @@ webhooks:
       + [oldObject.?spec.?leaderWorkerTemplate.?workerTemplate]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || ([object.?spec.?leaderWorkerTemplate.?workerTemplate] + [object.?spec.?leaderWorkerTemplate.?leaderTemplate]).map(t,
       [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-      != ([oldObject.?spec.?leaderWorkerTemplate.?workerTemplate] + [oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate]).map(t,
-      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?leaderWorkerTemplate.?workerTemplate]
+      + [oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
     name: changes-the-request-or-what-was-added
   name: leaderworkersets.expand.kaiwo.silogen.ai
   namespaceSelector:
@@ -539,14 +573,17 @@ webhooks:
       + [oldObject.?spec.?pytorchReplicaSpecs.?Worker.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || ([object.?spec.?pytorchReplicaSpecs.?Worker.?template] + [object.?spec.?pytorchReplicaSpecs.?Master.?template]).map(t,
       [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-      != ([oldObject.?spec.?pytorchReplicaSpecs.?Worker.?template] + [oldObject.?spec.?pytorchReplicaSpecs.?Master.?template]).map(t,
-      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
-      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [c.?name,
-      c.?resources])), dyn(t.?spec.?initContainers.orValue([]).map(c, [c.?name, c.?resources])),
-      dyn(t.?spec.?tolerations.orValue([]).exists(o, o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?pytorchReplicaSpecs.?Worker.?template]
+      + [oldObject.?spec.?pytorchReplicaSpecs.?Master.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
     name: changes-the-request-or-what-was-added
   name: pytorchjobs.expand.kaiwo.silogen.ai
   namespaceSelector:

@@ -4,6 +4,7 @@ package podspec
 
 import (
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -88,6 +89,18 @@ func Containers(spec *corev1.PodSpec) []*corev1.Container {
 		}
 	}
 	return all
+}
+
+// OnlyResources copies the fields that decide what a pod requests. They stay container by container, as a LimitRange fills them in.
+func OnlyResources(spec *corev1.PodSpec) corev1.PodSpec {
+	stripped := corev1.PodSpec{
+		InitContainers: slices.Clone(spec.InitContainers), Containers: slices.Clone(spec.Containers),
+		Resources: spec.Resources, Overhead: spec.Overhead, RuntimeClassName: spec.RuntimeClassName, ResourceClaims: spec.ResourceClaims,
+	}
+	for _, container := range Containers(&stripped) {
+		*container = corev1.Container{Resources: container.Resources, RestartPolicy: container.RestartPolicy}
+	}
+	return stripped
 }
 
 // RequiredTerms returns the terms of a pod's required node affinity, of which a node must match one.

@@ -11,6 +11,7 @@ import (
 	"github.com/go-logr/logr"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -64,6 +65,7 @@ func startCluster(t *testing.T) *cluster {
 	for _, name := range append([]string{counter}, namespaces...) {
 		c.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	}
+	c.create(sharedRules()...)
 	c.create(newFlavor(counter, counter, false), newLocalQueue(counter, counter), &kueue.ClusterQueue{
 		ObjectMeta: metav1.ObjectMeta{Name: counter},
 		Spec: kueue.ClusterQueueSpec{
@@ -113,13 +115,18 @@ func (c *cluster) objects(added ...kueue.ResourceFlavor) inventory.Objects {
 		queues      kueue.ClusterQueueList
 		localQueues kueue.LocalQueueList
 		workloads   kueue.WorkloadList
+		limits      corev1.LimitRangeList
+		runtimes    nodev1.RuntimeClassList
 	)
-	lists := []client.ObjectList{&nodes, &pods, &namespaces, &flavors, &topologies, &cohorts, &queues, &localQueues, &workloads}
+	lists := []client.ObjectList{
+		&nodes, &pods, &namespaces, &flavors, &topologies, &cohorts, &queues, &localQueues, &workloads, &limits, &runtimes,
+	}
 	each(c, lists, func(list client.ObjectList) error {
 		return errors.Join(c.api.List(c.ctx, list), offline.StripAll(list))
 	})
 	objects := inventory.Objects{
 		Pods: pods.Items, Namespaces: namespaces.Items, Cohorts: cohorts.Items, LocalQueues: localQueues.Items, Workloads: workloads.Items,
+		LimitRanges: limits.Items, RuntimeClasses: runtimes.Items,
 	}
 	objects.Nodes, objects.Topologies, objects.Queues = nodes.Items, topologies.Items, queues.Items
 	objects.Flavors = slices.Concat(flavors.Items, added)

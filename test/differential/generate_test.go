@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,6 +20,26 @@ import (
 
 // namespaces are shared by all cases. Some queues admit only the first.
 var namespaces = []string{"red", "blue"}
+
+// runtimeClass adds overhead to the pods that name it.
+const runtimeClass = "sandboxed"
+
+// sharedRules returns the RuntimeClass, and a LimitRange in the second namespace. That gives a container without requests most of a
+// small node's CPU, and refuses the largest request.
+func sharedRules() []client.Object {
+	cpus := func(amount string) corev1.ResourceList {
+		return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(amount)}
+	}
+	return []client.Object{
+		&nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: runtimeClass}, Handler: "kata", Overhead: &nodev1.Overhead{PodFixed: cpus("12")}},
+		&corev1.LimitRange{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespaces[1], Name: "limits"},
+			Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{
+				{Type: corev1.LimitTypeContainer, DefaultRequest: cpus("14"), Default: cpus("20"), Max: cpus("30")},
+			}},
+		},
+	}
+}
 
 // poolLabel tells the pools of one case apart, for admins' flavors and for pods' selectors.
 const poolLabel = "example.com/pool"
@@ -83,11 +104,16 @@ func (s *scenario) addNodes(index int) {
 			nodes = append(nodes, node)
 		}
 	}
-	objects := offline.Objects(nodes...)
+	objects, daemonCPUs := offline.Objects(nodes...), pick(s, "", "", "", "20")
 	for _, node := range objects.Nodes {
 		s.hardware = append(s.hardware, &node)
 		if s.chance(30) {
-			s.hardware = append(s.hardware, unqueuedPod(node.Name, pick(s, "0", "1", "1", "3"), pick(s, "1", "1", "56")))
+			s.hardware = append(s.hardware, unqueuedPod("on-", node.Name, pick(s, "0", "1", "1", "3"), pick(s, "1", "1", "40")))
+		}
+		if daemonCPUs != "" {
+			pod := unqueuedPod("daemon-", node.Name, "0", daemonCPUs)
+			pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "d", UID: "d", Controller: new(true)}}
+			s.hardware = append(s.hardware, pod)
 		}
 	}
 	for _, flavor := range objects.Flavors {
@@ -103,10 +129,10 @@ func (s *scenario) addNodes(index int) {
 	}
 }
 
-func unqueuedPod(node, gpus, cpus string) *corev1.Pod {
+func unqueuedPod(prefix, node, gpus, cpus string) *corev1.Pod {
 	requests := corev1.ResourceList{fleet.GPU: resource.MustParse(gpus), corev1.ResourceCPU: resource.MustParse(cpus)}
 	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespaces[0], Name: "on-" + node},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespaces[0], Name: prefix + node},
 		Spec: corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{
 			Name: "main", Image: "busybox", Resources: corev1.ResourceRequirements{Requests: requests, Limits: requests},
 		}}},
@@ -204,8 +230,15 @@ func (s *scenario) workload(name string) kueuetest.Builder {
 	rack := new(keys.TopologyRack)
 	topology := pick(s, nil, nil, nil, nil, &kueue.PodSetTopologyRequest{Required: rack}, &kueue.PodSetTopologyRequest{Preferred: rack})
 	tolerates, inactive, secondSet := s.chance(30), s.chance(3), s.chance(12)
+	sandboxed, sidecar := s.chance(15), s.chance(20)
 	return w.With(func(w *kueue.Workload) {
 		first := &w.Spec.PodSets[0]
+		if sandboxed {
+			first.Template.Spec.RuntimeClassName = new(runtimeClass)
+		}
+		if sidecar {
+			first.Template.Spec.Containers = append(first.Template.Spec.Containers, corev1.Container{Name: "sidecar"})
+		}
 		first.TopologyRequest, w.Spec.Active = topology, new(!inactive)
 		if tolerates {
 			first.Template.Spec.Tolerations = []corev1.Toleration{{Key: "example.com/reserved", Operator: corev1.TolerationOpExists}}

@@ -76,9 +76,23 @@ type WorkloadStatus struct {
 	// +optional
 	Moves int32 `json:"moves,omitempty"`
 
+	// retry is set from when the workload gives its quota back because its pods cannot start, until they run.
+	// +optional
+	Retry *RetryStatus `json:"retry,omitempty"`
+
 	// child identifies the Job, Deployment, RayJob or RayService that runs the workload.
 	// +optional
 	Child *ChildStatus `json:"child,omitempty"`
+}
+
+// RetryStatus is the back-off of a workload whose pods could not start.
+type RetryStatus struct {
+	// attempts counts how often in a row they could not.
+	Attempts int32 `json:"attempts"`
+
+	// at is when the workload tries again. It is unset once it has.
+	// +optional
+	At *metav1.Time `json:"at,omitempty"`
 }
 
 // ChildStatus identifies the Job, Deployment, RayJob or RayService that was made for a workload. With it, Kaiwo can

@@ -769,6 +769,22 @@ spec:
                 description: replicas is the number of pods that exist.
                 format: int32
                 type: integer
+              retry:
+                description: retry is set from when the workload gives its quota back
+                  because its pods cannot start, until they run.
+                properties:
+                  at:
+                    description: at is when the workload tries again. It is unset
+                      once it has.
+                    format: date-time
+                    type: string
+                  attempts:
+                    description: attempts counts how often in a row they could not.
+                    format: int32
+                    type: integer
+                required:
+                - attempts
+                type: object
               selector:
                 description: selector selects those pods.
                 type: string

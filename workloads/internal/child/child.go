@@ -31,7 +31,7 @@ type Child interface {
 	Gang() bool
 
 	// Scaffold completes an embedded object, or an empty one, so that every pod set has a container.
-	Scaffold(*parent.Parent)
+	Scaffold(*parent.Parent, Generate)
 	// Prepare checks the object and fills in the kind's defaults. The path is where the parent embeds it.
 	Prepare(p *parent.Parent, path *field.Path, hasGPUs bool) field.ErrorList
 	// Scale sets the replicas of a child that has one set of workers.
@@ -40,6 +40,12 @@ type Child interface {
 	// Observe reads the object's status.
 	Observe() Observation
 }
+
+// Generate gives a pod without containers one of a name.
+type Generate func(pod *corev1.PodSpec, container string, role Role)
+
+// workloadContainer is the name of the container that is generated for a Job or a Deployment.
+const workloadContainer = "workload"
 
 // Editable is a child that takes edits in place.
 type Editable interface {
@@ -81,13 +87,15 @@ func KindFor(p *parent.Parent) Kind {
 	return Kinds[slices.IndexFunc(Kinds, func(kind Kind) bool { return kind.Parent == p.Type && kind.OnRay == p.OnRay })]
 }
 
-// PodSet is a set of alike pods in a child. Its Template and RayParams point into the child.
+// PodSet is a set of alike pods in a child. Its template and its maps point into the child.
 type PodSet struct {
 	Template *corev1.PodTemplateSpec
 	Role     Role
 	Replicas int32
-	// RayParams are the rayStartParams of a Ray head or worker group, and nil for other pods.
-	RayParams map[string]string
+	// MinReplicas is the fewest replicas with which Kueue may admit the set. It is zero if all are needed.
+	MinReplicas int32
+	// RayParams and RayResources are the rayStartParams and the resources of a Ray head or worker group, and nil for other pods.
+	RayParams, RayResources map[string]string
 }
 
 // Role is what the pods of a set do.
@@ -112,6 +120,15 @@ type Observation struct {
 	Finishing bool
 	// Reason and Message explain a failure, final or not.
 	Reason, Message string
+	// Invalid is set if the child has failed because its controller finds it invalid.
+	Invalid bool
+
+	// RefusedSince is since when the API server has refused the child's pods, if the child says so. Message has the refusal.
+	RefusedSince metav1.Time
+	// PodMakers names the objects whose Events say otherwise why a pod could not be created.
+	PodMakers []string
+	// ManagedBy names the controller to which the child is handed, if that is not the usual one and has not started it.
+	ManagedBy string
 
 	// Suspended is set while Kueue holds the whole child back.
 	Suspended bool

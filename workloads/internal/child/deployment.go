@@ -35,8 +35,10 @@ func (d deployment) PodSets() []PodSet {
 	return []PodSet{{Template: &d.Spec.Template, Replicas: d.replicas()}}
 }
 
-func (d deployment) Scaffold(p *parent.Parent) {
-	scaffoldPod(&d.Spec.Template.Spec, p)
+func (d deployment) Scaffold(p *parent.Parent, generate Generate) {
+	if pod := &d.Spec.Template.Spec; len(pod.Containers) == 0 {
+		generate(pod, workloadContainer, Worker)
+	}
 	d.Scale(ptr.Deref(p.Spec.Replicas, d.replicas()))
 }
 
@@ -84,7 +86,7 @@ func (d deployment) Observe() Observation {
 	}
 	for _, condition := range status.Conditions {
 		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
-			o.Reason, o.Message = condition.Reason, condition.Message
+			o.Reason, o.Message, o.RefusedSince = condition.Reason, condition.Message, condition.LastTransitionTime
 		}
 	}
 	return o

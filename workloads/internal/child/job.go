@@ -2,6 +2,7 @@ package child
 
 import (
 	"math"
+	"strconv"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -11,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
-
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 )
 
@@ -32,10 +33,16 @@ func (j job) Object() client.Object      { return j.Job }
 func (job) GVK() schema.GroupVersionKind { return batchv1.SchemeGroupVersion.WithKind("Job") }
 func (job) Gang() bool                   { return true }
 func (j job) Scale(replicas int32)       { j.Spec.Parallelism = &replicas }
-func (j job) Scaffold(p *parent.Parent)  { scaffoldPod(&j.Spec.Template.Spec, p) }
+
+func (j job) Scaffold(_ *parent.Parent, generate Generate) {
+	if pod := &j.Spec.Template.Spec; len(pod.Containers) == 0 {
+		generate(pod, workloadContainer, Worker)
+	}
+}
 
 func (j job) PodSets() []PodSet {
-	return []PodSet{{Template: &j.Spec.Template, Replicas: j.replicas()}}
+	fewest, _ := strconv.ParseInt(j.Annotations[keys.KueueMinParallelism], 10, 32) // Kueue's webhook refuses anything but a number.
+	return []PodSet{{Template: &j.Spec.Template, Replicas: j.replicas(), MinReplicas: int32(fewest)}}
 }
 
 // replicas is how many pods run at once.
@@ -100,6 +107,10 @@ func (j job) Observe() Observation {
 		Wanted:    j.replicas(),
 		Succeeded: status.Succeeded,
 		Ready:     ptr.Deref(status.Ready, 0),
+		PodMakers: []string{j.Name},
+	}
+	if manager := ptr.Deref(j.Spec.ManagedBy, ""); manager != batchv1.JobControllerName && status.StartTime == nil {
+		o.ManagedBy = manager
 	}
 	// Towards the end fewer pods are left to run.
 	if status.Succeeded > 0 {

@@ -31,20 +31,22 @@ func (c rayCluster) PodSets() []PodSet {
 		group := &c.WorkerGroupSpecs[i]
 		pods := int64(ptr.Deref(group.Replicas, 1)) * int64(max(group.NumOfHosts, 1))
 		sets = append(sets, PodSet{
-			Template: &group.Template, Role: Worker, Replicas: int32(min(pods, math.MaxInt32)), RayParams: group.RayStartParams,
+			Template: &group.Template, Role: Worker, Replicas: int32(min(pods, math.MaxInt32)),
+			RayParams: group.RayStartParams, RayResources: group.Resources,
 		})
 	}
-	return append(sets, PodSet{Template: &c.HeadGroupSpec.Template, Role: Head, Replicas: 1, RayParams: c.HeadGroupSpec.RayStartParams})
+	head := &c.HeadGroupSpec
+	return append(sets, PodSet{Template: &head.Template, Role: Head, Replicas: 1, RayParams: head.RayStartParams, RayResources: head.Resources})
 }
 
 // Scaffold gives the cluster a head and a worker group. A cluster that the user embeds with only a head stays so, unless the
 // parent's own fields ask for something that only workers get.
-func (c rayCluster) Scaffold(p *parent.Parent) {
+func (c rayCluster) Scaffold(p *parent.Parent, generate Generate) {
 	pod := &c.HeadGroupSpec.Template.Spec
 	wantsWorkers := len(pod.Containers) == 0 || p.Spec.Replicas != nil || p.Spec.GPUResources != nil ||
 		p.Spec.GPUs > 0 || p.Spec.GPUsPerReplica > 0 || p.Spec.Resources != nil
 	if len(pod.Containers) == 0 {
-		generatePod(pod, "ray-head", p.Spec.Dangerous)
+		generate(pod, "ray-head", Head)
 		pod.Containers[0].Ports = []corev1.ContainerPort{
 			{Name: "gcs-server", ContainerPort: 6379}, {Name: "dashboard", ContainerPort: 8265},
 			{Name: "client", ContainerPort: 10001}, {Name: "serve", ContainerPort: 8000},
@@ -61,7 +63,7 @@ func (c rayCluster) Scaffold(p *parent.Parent) {
 		own := min(max(ptr.Deref(group.Replicas, 1), ptr.Deref(group.MinReplicas, 0)), ptr.Deref(group.MaxReplicas, math.MaxInt32))
 		scaleGroup(group, ptr.Deref(p.Spec.Replicas, own))
 		if len(group.Template.Spec.Containers) == 0 {
-			generatePod(&group.Template.Spec, "ray-worker", p.Spec.Dangerous)
+			generate(&group.Template.Spec, "ray-worker", Worker)
 		}
 	}
 }
@@ -98,9 +100,12 @@ func (c rayCluster) check(p *parent.Parent, path *field.Path) field.ErrorList {
 	return errs
 }
 
-// Observe counts the head and the workers. All are ready only once KubeRay says that the whole is.
-func (c rayCluster) Observe(status rayv1.RayClusterStatus, ready bool) Observation {
+// Observe counts the head and the workers of the RayCluster of a name. All are ready only once KubeRay says that the whole is.
+func (c rayCluster) Observe(name string, status rayv1.RayClusterStatus, ready bool) Observation {
 	o := Observation{Existing: status.AvailableWorkerReplicas}
+	if name != "" {
+		o.PodMakers = []string{name}
+	}
 	for _, set := range c.PodSets() {
 		o.Wanted += set.Replicas
 	}

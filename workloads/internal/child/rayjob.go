@@ -20,6 +20,9 @@ import (
 
 // +kubebuilder:rbac:groups=ray.io,resources=rayjobs,verbs=get;list;watch;create;delete
 
+// kubeRayManager is the value of managedBy that names KubeRay itself.
+const kubeRayManager = "ray.io/kuberay-operator"
+
 // rayJob is the child of a KaiwoJob on Ray: a Ray cluster of its own, and a pod that submits the entrypoint to it.
 type rayJob struct {
 	*rayv1.RayJob
@@ -41,10 +44,10 @@ func (j rayJob) PodSets() []PodSet {
 	return sets
 }
 
-func (j rayJob) Scaffold(p *parent.Parent) {
+func (j rayJob) Scaffold(p *parent.Parent, generate Generate) {
 	spec := &j.Spec
 	spec.RayClusterSpec = cmp.Or(spec.RayClusterSpec, &rayv1.RayClusterSpec{})
-	j.cluster().Scaffold(p)
+	j.cluster().Scaffold(p, generate)
 	if spec.SubmitterPodTemplate == nil && cmp.Or(spec.SubmissionMode, rayv1.K8sJobMode) == rayv1.K8sJobMode {
 		// KubeRay would make much the same, but without our labels, pull secrets and tolerations.
 		headPod := spec.RayClusterSpec.HeadGroupSpec.Template.Spec.DeepCopy()
@@ -54,15 +57,13 @@ func (j rayJob) Scaffold(p *parent.Parent) {
 	}
 	if template := spec.SubmitterPodTemplate; template != nil && len(template.Spec.Containers) == 0 {
 		template.Spec.RestartPolicy = cmp.Or(template.Spec.RestartPolicy, corev1.RestartPolicyNever)
-		template.Spec.Containers = []corev1.Container{{
-			Name: "ray-job-submitter", Image: spec.RayClusterSpec.HeadGroupSpec.Template.Spec.Containers[0].Image,
-			Resources: corev1.ResourceRequirements{
-				Requests: corev1.ResourceList{
-					corev1.ResourceCPU: resource.MustParse("500m"), corev1.ResourceMemory: resource.MustParse("200Mi"),
-				},
-				Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Gi")},
-			},
-		}}
+		generate(&template.Spec, "ray-job-submitter", Submitter)
+		container := &template.Spec.Containers[0]
+		container.Image = spec.RayClusterSpec.HeadGroupSpec.Template.Spec.Containers[0].Image
+		container.Resources = corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("500m"), corev1.ResourceMemory: resource.MustParse("200Mi")},
+			Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Gi")},
+		}
 	}
 }
 
@@ -77,6 +78,10 @@ func (j rayJob) Prepare(p *parent.Parent, path *field.Path, _ bool) field.ErrorL
 		errs = append(errs, field.Forbidden(path.Child("spec", "clusterSelector"),
 			"a job on an existing cluster gets no GPUs or quota from Kaiwo; submit it as a plain RayJob"))
 	}
+	if spec.DeletionStrategy != nil && len(spec.DeletionStrategy.DeletionRules) > 0 {
+		errs = append(errs, field.Forbidden(path.Child("spec", "deletionStrategy", "deletionRules"),
+			"the cluster must go when the job ends, which is when Kueue takes its quota back; leave it out"))
+	}
 	// Kueue releases the quota when the job ends, so the cluster must go then.
 	spec.Suspend, spec.ShutdownAfterJobFinishes = true, true
 	return errs
@@ -84,14 +89,17 @@ func (j rayJob) Prepare(p *parent.Parent, path *field.Path, _ bool) field.ErrorL
 
 func (j rayJob) Observe() Observation {
 	status, stage := j.Status, j.Status.JobDeploymentStatus
-	o := j.cluster().Observe(status.RayClusterStatus, stage == rayv1.JobDeploymentStatusRunning)
+	o := j.cluster().Observe(status.RayClusterName, status.RayClusterStatus, stage == rayv1.JobDeploymentStatusRunning)
 	o.Suspended, o.StartedAt = j.Spec.Suspend, status.StartTime
+	o.Invalid = stage == rayv1.JobDeploymentStatusValidationFailed
+	if manager := ptr.Deref(j.Spec.ManagedBy, ""); manager != kubeRayManager && status.StartTime == nil {
+		o.ManagedBy = manager
+	}
 	o.Untouched = stage == rayv1.JobDeploymentStatusNew || stage == rayv1.JobDeploymentStatusSuspended
 	switch {
 	case stage == rayv1.JobDeploymentStatusComplete && status.JobStatus == rayv1.JobStatusSucceeded:
 		o.Outcome = kaiwo.StateComplete
-	case stage == rayv1.JobDeploymentStatusComplete || stage == rayv1.JobDeploymentStatusFailed ||
-		stage == rayv1.JobDeploymentStatusValidationFailed:
+	case stage == rayv1.JobDeploymentStatusComplete || stage == rayv1.JobDeploymentStatusFailed || o.Invalid:
 		o.Outcome, o.Reason = kaiwo.StateFailed, string(status.Reason)
 		o.Message = cmp.Or(status.Message, "The Ray job ended as "+string(status.JobStatus)+".")
 	}

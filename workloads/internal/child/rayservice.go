@@ -30,7 +30,11 @@ func (rayService) GVK() schema.GroupVersionKind { return rayv1.GroupVersion.With
 func (rayService) Gang() bool                   { return true }
 func (s rayService) cluster() rayCluster        { return rayCluster{&s.Spec.RayClusterSpec} }
 func (s rayService) PodSets() []PodSet          { return s.cluster().PodSets() }
-func (s rayService) Scaffold(p *parent.Parent)  { s.cluster().Scaffold(p) }
+
+func (s rayService) Scaffold(p *parent.Parent, generate Generate) {
+	s.cluster().Scaffold(p, generate)
+}
+
 func (s rayService) Scale(replicas int32) {
 	scaleGroup(&s.Spec.RayClusterSpec.WorkerGroupSpecs[0], replicas)
 }
@@ -67,7 +71,8 @@ func (s rayService) Observe() Observation {
 	if status.RayClusterName == "" {
 		status = s.Status.PendingServiceStatus
 	}
-	o := s.cluster().Observe(status.RayClusterStatus, meta.IsStatusConditionTrue(s.Status.Conditions, string(rayv1.RayServiceReady)))
+	ready := meta.IsStatusConditionTrue(s.Status.Conditions, string(rayv1.RayServiceReady))
+	o := s.cluster().Observe(status.RayClusterName, status.RayClusterStatus, ready)
 	o.Suspended, o.Untouched = ptr.Deref(s.Spec.RayClusterSpec.Suspend, false), true
 	for _, name := range slices.Sorted(maps.Keys(status.Applications)) {
 		application := status.Applications[name]

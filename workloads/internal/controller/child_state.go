@@ -24,6 +24,8 @@ type childState struct {
 	pods []corev1.Pod
 	// workloads are Kueue's: that of a gang, or else those of the pods that have no node yet.
 	workloads []kueue.Workload
+	// blockage is nil unless something keeps a pod from starting.
+	blockage *blockage
 }
 
 // stateOf gathers a child's status, its pods and its Kueue Workloads from the cache.
@@ -88,7 +90,7 @@ func (s childState) waiting() bool {
 	if s.child.Gang() {
 		return s.Suspended && (!s.holdsQuota() || s.firstPending() != nil)
 	}
-	return s.firstPending() != nil || s.Wanted > 0 && !s.holdsQuota()
+	return s.firstPending() != nil || s.Wanted > 0 && !s.holdsQuota() && s.blockage == nil
 }
 
 // firstPending returns a Workload that has not been admitted or is being evicted, or nil.
@@ -115,6 +117,12 @@ func (s childState) abandoned() *metav1.Condition {
 		}
 	}
 	return nil
+}
+
+// neverRan says whether the child has done no work, so that it can be made again at no loss.
+func (s childState) neverRan() bool {
+	ran := func(pod corev1.Pod) bool { return working(pod) || podspec.Finished(&pod) }
+	return s.Succeeded == 0 && !slices.ContainsFunc(s.pods, ran)
 }
 
 // finishing says whether a job's pods have done their work, and only its result is still to come.

@@ -78,6 +78,8 @@ type controller struct {
 	ending      endingRuns
 	deleted     byParent[deletedChild]
 	disruptions byParent[disruption]
+	stuck       byParent[stuckPod]
+	eventsRead  byParent[eventsRead]
 	// superseded has the resource versions that the controller's own last writes have replaced.
 	superseded byParent[map[string]bool]
 }
@@ -121,7 +123,7 @@ func (c *controller) Reconcile(ctx context.Context, k key) (reconcile.Result, er
 	p := &pass{controller: c, Parent: parent.Of(object), key: k, saved: parent.Of(copyOf(object))}
 	if err != nil || p.GetDeletionTimestamp() != nil || p.Status.Status.Finished() {
 		c.forget(k)
-		return reconcile.Result{}, nil
+		return reconcile.Result{}, p.deleteInvalidChild(ctx)
 	}
 	if c.superseded.get(k)[p.GetResourceVersion()] {
 		// The cache has not seen the last write yet, so another could only conflict. The event of that write queues the parent again.
@@ -143,6 +145,8 @@ func (c *controller) forget(k key) {
 	c.waiting.remove(k)
 	c.deleted.forget(k)
 	c.disruptions.forget(k)
+	c.stuck.forget(k)
+	c.eventsRead.forget(k)
 	c.superseded.forget(k)
 }
 

@@ -43,7 +43,7 @@ type decider func(*inventory.Snapshot, *render.Draft) decision
 
 // withDraft runs a decider on the parent's draft. A malformed parent gets a refusal, and its child is left alone.
 func (p *pass) withDraft(snapshot *inventory.Snapshot, decide decider) decision {
-	draft, errs := render.NewDraft(p.Parent, p.Settings, snapshot.Catalogue())
+	draft, errs := render.NewDraft(p.Parent, p.Settings, snapshot)
 	if len(errs) > 0 {
 		var d decision
 		d.Refusal = &vram.Refusal{Reason: reasonInvalid, Message: errs.ToAggregate().Error()}
@@ -140,13 +140,13 @@ func (p *pass) decideWhileWaiting(ctx context.Context, state childState) (decisi
 	return d, err
 }
 
-// stayOrMove decides whether a waiting child keeps its choice. It moves if Kueue has given up on it, if its pool is gone, or if Kueue has
+// stayOrMove decides whether a waiting child keeps its choice. It moves if Kueue has given up on it, if it no longer fits, or if Kueue has
 // turned it away and another pool has room.
 func (p *pass) stayOrMove(snapshot *inventory.Snapshot, draft *render.Draft, state childState) decision {
-	stay := decision{Solution: draft.Recheck(snapshot, state.child, child.Replicas(state.child))}
-	movable, poolGone, movesLeft := !state.holdsQuota() && state.Untouched, stay.Refusal != nil, p.Status.Moves < maxMoves
+	stay := decision{Solution: draft.RecheckAsMade(snapshot, state.child, child.Replicas(state.child))}
+	movable, unfit, movesLeft := !state.holdsQuota() && state.Untouched, stay.Refusal != nil, p.Status.Moves < maxMoves
 	if cause := state.abandoned(); cause != nil {
-		if movable && !poolGone && movesLeft {
+		if movable && !unfit && movesLeft {
 			return decision{Solution: draft.Solve(snapshot), action: move}
 		}
 		stay.Refusal = cmp.Or(stay.Refusal, &vram.Refusal{
@@ -154,20 +154,24 @@ func (p *pass) stayOrMove(snapshot *inventory.Snapshot, draft *render.Draft, sta
 		})
 		return stay
 	}
-	if !poolGone && !state.child.Gang() && state.holdsQuota() {
+	if !unfit && !state.child.Gang() && state.holdsQuota() {
 		// Some pods of the Deployment run, so what waits is the next one.
-		stay.Solution = draft.Recheck(snapshot, state.child, 1)
+		stay.Solution = draft.RecheckAsMade(snapshot, state.child, 1)
 	}
 	// Until Kueue has turned the child away, it may be about to admit it where it is.
-	wantsRoom := movable && movesLeft && stay.Shortage != nil && state.turnedAway()
-	if p.Status.GPU == nil || !poolGone && !wantsRoom {
+	wantsRoom := movable && movesLeft && stay.Shortage != nil && state.turnedAway() && p.Status.GPU != nil
+	if !unfit && !wantsRoom {
 		return stay
 	}
-	switch other := draft.Solve(snapshot); {
-	case other.Refusal != nil && poolGone:
-		// This refusal speaks of the whole cluster, and not of the pool that is gone.
+	other := draft.Solve(snapshot)
+	otherDevices := other.Choice != nil && p.Status.GPU != nil && !vram.SameDevices(*other.Choice, *p.Status.GPU)
+	switch {
+	case other.Refusal != nil && unfit:
+		// This refusal speaks of the whole cluster, and not only of the child's pool.
 		stay.Refusal = other.Refusal
-	case other.Refusal == nil && movable && (poolGone || other.Shortage == nil && !vram.SameDevices(*other.Choice, *p.Status.GPU)):
+	case other.Refusal != nil || !movable:
+	case unfit && (otherDevices || movesLeft), otherDevices && other.Shortage == nil:
+		// On the same devices, what helps is new defaults: a DaemonSet or a LimitRange has come since the child was made.
 		return decision{Solution: other, action: move}
 	}
 	return stay

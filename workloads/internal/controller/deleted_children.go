@@ -41,11 +41,11 @@ func (p *pass) mayReplaceDeletedChild(pods []corev1.Pod) bool {
 	}
 	reportLost := func(how string) {
 		message := "Its child was deleted " + how + ". Its result is unknown, and it is not run again."
-		p.reportOutcome(child.Observation{Outcome: kaiwo.StateFailed, Reason: reasonChildLost, Message: message}, nil)
+		p.reportOutcome(child.Observation{Outcome: kaiwo.StateFailed, Reason: reasonChildLost, Message: message})
 	}
 	switch last, waited := deleted.last, p.Clock.Since(deleted.missed); {
 	case last != nil && last.Outcome != "" && !p.failedByDisruption(*last):
-		p.reportOutcome(*last, nil)
+		p.reportOutcome(*last)
 	case slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return len(pod.OwnerReferences) == 0 }):
 		reportLost("and its pods were left to run")
 	case len(pods) > 0:

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
-	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 )
@@ -20,10 +19,9 @@ const (
 	// blameWindow is how long after a pod's eviction a failure of its job is blamed on that. The peers of a lost pod fail when their
 	// collective operations time out, by default within 30 minutes.
 	blameWindow = time.Hour
-	// Kueue pins an admitted pod to a node, and usually finds it another when that is drained. These are how long a pod may find no
-	// node before its job goes back to the queue: after an eviction, and otherwise.
+	// Kueue pins an admitted pod to a node, and usually finds it another when that is drained. This is how long a pod may find no
+	// node after an eviction before its job goes back to the queue.
 	strandedAfterDisruption = 10 * time.Second
-	strandedOtherwise       = 2 * time.Minute
 )
 
 // disruption is the eviction of a KaiwoJob's pod. It is noted as the pod's event passes, since the pod may be gone before the next pass.
@@ -64,56 +62,33 @@ func (p *pass) disruptedShortlyBefore(moment time.Time) bool {
 	return at != nil && moment.Sub(at.Time) < blameWindow
 }
 
-// failedByDisruption says whether the cluster, and not the work, is to blame for a child's end.
+// failedByDisruption says whether the cluster, and not the work, is to blame for a child's end, so that it should run again.
+// A Job with finished pods never does, since a new one would repeat their work.
 func (p *pass) failedByDisruption(final child.Observation) bool {
-	return final.Outcome == kaiwo.StateFailed && final.Reason != batchv1.JobReasonDeadlineExceeded &&
+	return final.Outcome == kaiwo.StateFailed && final.Succeeded == 0 && final.Reason != batchv1.JobReasonDeadlineExceeded &&
 		p.disruptedShortlyBefore(p.finishedAt(final).Time)
 }
 
-// requeueIfDisrupted makes a child again if an eviction has failed it, or if it holds quota for a node on which its pod cannot start.
+// requeueIfDisrupted makes a child again if an eviction has failed it, or has left it with quota for a node that its pod cannot use.
 // It says whether it did.
 func (p *pass) requeueIfDisrupted(ctx context.Context, state childState) (bool, error) {
-	requeue := func(isMove bool, message string) (bool, error) {
-		return true, p.replace(ctx, state.child, isMove, event{corev1.EventTypeWarning, reasonRequeued, message})
+	requeue := func(message string) (bool, error) {
+		return true, p.replace(ctx, state.child, false, event{corev1.EventTypeWarning, reasonRequeued, message})
 	}
 	if p.failedByDisruption(state.Observation) {
-		return requeue(false, "It failed after one of its pods was evicted, and is back in the queue.")
+		return requeue("It failed after one of its pods was evicted, and is back in the queue.")
 	}
-	since := unschedulableSince(state.pods)
-	if !state.child.Gang() || since.IsZero() || state.Outcome != "" || state.Succeeded > 0 {
+	b := state.blockage
+	if b == nil || b.pod == nil || unschedulable(b.pod) == nil || !state.child.Gang() || state.Succeeded > 0 {
 		return false, nil
 	}
-	disrupted, gracePeriod := p.disruptedShortlyBefore(since), strandedAfterDisruption
-	if !disrupted {
-		// The cause may be the pod's own, so this counts towards maxMoves, and spares a job that has ready pods.
-		if state.Ready > 0 || p.Status.Moves >= maxMoves {
-			return false, nil
-		}
-		gracePeriod = strandedOtherwise
+	since := unschedulable(b.pod).LastTransitionTime.Time
+	if !p.disruptedShortlyBefore(since) {
+		return false, nil
 	}
-	if left := gracePeriod - p.Clock.Since(since); left > 0 {
+	if left := strandedAfterDisruption - p.Clock.Since(since); left > 0 {
 		p.wakeIn(left)
 		return false, nil
 	}
-	return requeue(!disrupted, "It gave its quota back and is in the queue again. "+podTrouble(state.pods))
-}
-
-// unschedulableSince returns since when a pod has found no node. It is zero if every pod has one or has yet to look for one.
-func unschedulableSince(pods []corev1.Pod) time.Time {
-	for _, pod := range pods {
-		if condition := unschedulable(pod); condition != nil {
-			return condition.LastTransitionTime.Time
-		}
-	}
-	return time.Time{}
-}
-
-// unschedulable returns the scheduler's condition if it finds no node for a pod, and else nil.
-func unschedulable(pod corev1.Pod) *corev1.PodCondition {
-	for _, condition := range pod.Status.Conditions {
-		if !podspec.Finished(&pod) && condition.Type == corev1.PodScheduled && condition.Reason == corev1.PodReasonUnschedulable {
-			return &condition
-		}
-	}
-	return nil
+	return requeue("It gave its quota back and is in the queue again. " + b.message)
 }

@@ -47,41 +47,33 @@ func TestAFailureIsBlamedOnAnEvictionForAnHour(t *testing.T) {
 	}
 }
 
-func TestAPodThatFindsNoNodeGivesItsQuotaBack(t *testing.T) {
-	for name, c := range map[string]struct {
-		evicted  bool
-		patience time.Duration
-		moves    int32
-	}{
-		"after an eviction":          {evicted: true, patience: 10 * time.Second},
-		"otherwise, counted as move": {patience: 2 * time.Minute, moves: 1},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := newFixture(t, fleet.MI300X("node"))
-			if c.evicted {
-				f.run("job", "node", "gpus: 8")
-				f.evict("job")
-			} else {
-				f.submit("job", "gpus: 8")
-				f.admit("job", "node")
-			}
-			first := f.childOf("job").UID
-			f.addPod("job", "", corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{{
-				Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable, Message: "0/1 nodes", LastTransitionTime: f.now(),
-			}}})
+func TestAJobWithFinishedPodsIsNotRunAgainAfterAnEviction(t *testing.T) {
+	f := newFixture(t, fleet.MI300X("node"))
+	f.run("job", "node", "gpuResources: {count: 1}, job: {spec: {completions: 1000, completionMode: Indexed}}")
+	f.evict("job")
+	edit(f, "job", &batchv1.Job{}, func(job *batchv1.Job) { job.Status.Succeeded = 990 })
+	f.finish("job", batchv1.JobFailed)
+	f.pass("job")
+	f.Expect(f.job("job")).To(beIn(kaiwo.StateFailed, reasonFailed))
+}
 
-			f.clock.Step(c.patience - time.Second)
-			f.Expect(f.pass("job")).To(Equal(time.Second))
-			f.Expect(readyOf(&f.job("job").Status).reason).To(Equal(reasonPodsNotStarting))
+func TestAPodThatFindsNoNodeAfterAnEvictionGoesBackToTheQueueSoon(t *testing.T) {
+	f := newFixture(t, fleet.MI300X("node"))
+	f.run("job", "node", "gpus: 8")
+	f.evict("job")
+	first := f.childOf("job").UID
+	f.addPod("job", "", f.findsNoNode())
 
-			f.clock.Step(time.Second)
-			f.pass("job")
-			f.dropPod("job")
-			f.dropWorkload("job")
-			f.pass("job")
-			f.Expect(f.childOf("job").UID).NotTo(Equal(first))
-			f.Expect(f.job("job").Status.Moves).To(Equal(c.moves))
-			f.Expect(f.takeEvents()).To(ContainElement(And(HavePrefix("Warning Requeued"), ContainSubstring("0/1 nodes"))))
-		})
-	}
+	f.clock.Step(9 * time.Second)
+	f.Expect(f.pass("job")).To(Equal(time.Second))
+	f.Expect(readyOf(&f.job("job").Status).reason).To(Equal(reasonPodsNotStarting))
+
+	f.clock.Step(time.Second)
+	f.pass("job")
+	f.dropPod("job")
+	f.dropWorkload("job")
+	f.pass("job")
+	f.Expect(f.childOf("job").UID).NotTo(Equal(first))
+	f.Expect(f.job("job").Status.Moves).To(BeZero())
+	f.Expect(f.takeEvents()).To(ContainElement(And(HavePrefix("Warning Requeued"), ContainSubstring("0/1 nodes"))))
 }

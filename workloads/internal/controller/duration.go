@@ -148,7 +148,7 @@ func (c *controller) listMayYield(ctx context.Context) ([]*parent.Parent, error)
 func (p *pass) terminate(ctx context.Context, current child.Child) error {
 	if current == nil || !metav1.IsControlledBy(current.Object(), p) {
 		message := "It ran past its duration, and gave its GPUs to work that waited in its queue."
-		p.reportOutcome(child.Observation{Outcome: kaiwo.StateTerminated, Reason: reasonYielded, Message: message}, nil)
+		p.reportOutcome(child.Observation{Outcome: kaiwo.StateTerminated, Reason: reasonYielded, Message: message})
 		return nil
 	}
 	if current.Object().GetDeletionTimestamp() != nil {

@@ -10,6 +10,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/types"
+	rayv1 "github.com/ray-project/kuberay/ray-operator/apis/ray/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -69,9 +70,8 @@ func newFixture(t *testing.T, nodes ...fleet.Builder) *fixture {
 		clock: clocktesting.NewFakeClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)), recorder: events.NewFakeRecorder(10_000),
 	}
 	scheme := runtime.NewScheme()
-	for _, add := range []func(*runtime.Scheme) error{clientgoscheme.AddToScheme, kueue.AddToScheme, kaiwo.AddToScheme} {
-		f.must(add(scheme))
-	}
+	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, kueue.AddToScheme, kaiwo.AddToScheme, rayv1.AddToScheme)
+	f.must(kinds.AddToScheme(scheme))
 	// The plain tracker keeps no managed fields, which makes it many times quicker.
 	tracker := clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder())
 	builder := fake.NewClientBuilder().WithScheme(scheme).WithObjectTracker(tracker).
@@ -79,6 +79,10 @@ func newFixture(t *testing.T, nodes ...fleet.Builder) *fixture {
 	for _, index := range indexes {
 		builder = builder.WithIndex(index.kind, index.name, index.values)
 	}
+	builder = builder.WithIndex(&corev1.Event{}, byInvolvedName, func(object client.Object) []string {
+		event, _ := object.(*corev1.Event)
+		return []string{event.InvolvedObject.Name}
+	})
 	f.api = builder.WithInterceptorFuncs(interceptor.Funcs{
 		Create: func(ctx context.Context, api client.WithWatch, object client.Object, options ...client.CreateOption) error {
 			object.SetUID(uuid.NewUUID())
@@ -259,7 +263,10 @@ func (f *fixture) submitToWait(name, spec string) {
 func (f *fixture) admit(name, node string) {
 	f.THelper()
 	flavor := f.cluster.Nodes[slices.IndexFunc(f.cluster.Nodes, func(n corev1.Node) bool { return n.Name == node })].Labels[keys.NodePool]
-	f.queue(name, func(w *kueue.Workload) { kueuetest.Admit(w, "kaiwo", flavor, node) })
+	f.queue(name, func(w *kueue.Workload) {
+		kueuetest.Admit(w, "kaiwo", flavor, node)
+		meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadAdmitted).LastTransitionTime = f.now()
+	})
 	edit(f, name, &batchv1.Job{}, func(job *batchv1.Job) { job.Spec.Suspend = new(false) })
 }
 
@@ -268,7 +275,8 @@ func (f *fixture) addPod(name, node string, status corev1.PodStatus) {
 	f.THelper()
 	job := f.childOf(name)
 	pod := &corev1.Pod{ObjectMeta: job.Spec.Template.ObjectMeta, Spec: job.Spec.Template.Spec, Status: status}
-	pod.Namespace, pod.Name, pod.Spec.NodeName, pod.Annotations[kueue.WorkloadAnnotation] = namespace, name, node, name
+	pod.Namespace, pod.Name, pod.Spec.NodeName = namespace, name, node
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, kueue.WorkloadAnnotation, name)
 	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(job, batchv1.SchemeGroupVersion.WithKind("Job"))}
 	f.must(f.api.Create(f.ctx, pod))
 	edit(f, name, job, func(job *batchv1.Job) {

@@ -23,11 +23,23 @@ func (p *pass) follow(ctx context.Context, current child.Child) error {
 	if err != nil {
 		return err
 	}
+	if waits, err := p.continueBackOff(ctx, state); waits || err != nil {
+		return err
+	}
+	if state.Outcome == "" && current.Object().GetDeletionTimestamp() == nil {
+		if state.blockage, err = p.findBlockage(ctx, state); err != nil {
+			return err
+		}
+	}
 	if requeued, err := p.requeueIfDisrupted(ctx, state); requeued {
 		return err
 	}
+	if gaveUp, err := p.giveUpIfBlocked(ctx, state); gaveUp || err != nil {
+		return err
+	}
 	if state.Outcome != "" {
-		p.reportOutcome(state.Observation, state.pods)
+		state.Message = podFailure(state.pods, current, state.Message)
+		p.reportOutcome(state.Observation)
 		return nil
 	}
 	if current.Object().GetDeletionTimestamp() != nil {
@@ -47,7 +59,7 @@ func (p *pass) editOrMove(ctx context.Context, state childState) error {
 	var d decision
 	var err error
 	switch {
-	case edited && p.Type == parent.Job && (!state.Suspended || !state.Untouched):
+	case edited && p.Type == parent.Job && (!state.Suspended || !state.Untouched) && (p.saved.Started() || !state.neverRan()):
 		p.reportBlockedEdit(state, "It came after the job had started.")
 		return nil
 	case edited:
@@ -135,6 +147,18 @@ func (p *pass) patch(ctx context.Context, current child.Editable, d decision) (*
 
 // replace deletes a child and makes another, because Kueue does not see an edit to a waiting child's affinity.
 func (p *pass) replace(ctx context.Context, current child.Child, isMove bool, why event) error {
+	if err := p.deleteForReplacement(ctx, current); err != nil {
+		return err
+	}
+	if isMove {
+		p.Status.Moves++
+	}
+	p.events, p.waitsFor = append(p.events, why), ""
+	return p.create(ctx)
+}
+
+// deleteForReplacement deletes a child in whose place another will be made.
+func (p *pass) deleteForReplacement(ctx context.Context, current child.Child) error {
 	// This is saved first. Otherwise a crash would leave a parent whose child has vanished, and which must not run again.
 	p.Status.Child.Replacing = true
 	err := p.save(ctx)
@@ -147,11 +171,7 @@ func (p *pass) replace(ctx context.Context, current child.Child, isMove bool, wh
 	if err != nil {
 		return fmt.Errorf("replacing the %s: %w", p.childKind(), err)
 	}
-	if isMove {
-		p.Status.Moves++
-	}
-	p.events, p.waitsFor = append(p.events, why), ""
-	return p.create(ctx)
+	return nil
 }
 
 // eventFor returns the event that tells the user of an edit or a move.

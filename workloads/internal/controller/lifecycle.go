@@ -48,6 +48,8 @@ func (p *pass) reconcile(ctx context.Context) error {
 	switch {
 	case ours:
 		return p.follow(ctx, current)
+	case p.backingOff():
+		return nil
 	case current != nil:
 		p.reportObstacle(p.nameTaken(p.childKind(), p.GetName()))
 		return nil
@@ -79,8 +81,29 @@ func (p *pass) findChild(ctx context.Context) (child.Child, error) {
 	return found, nil
 }
 
+// deleteInvalidChild deletes the child of a failed parent if its own controller has found it invalid. Kueue does not take that for an
+// end, and would keep its quota for ever.
+func (p *pass) deleteInvalidChild(ctx context.Context) error {
+	if p.Status.Status != kaiwo.StateFailed || !p.OnRay {
+		return nil
+	}
+	if installed, err := p.watchKind(child.KindFor(p.Parent)); !installed {
+		return err
+	}
+	found := p.newChild()
+	err := p.Client.Get(ctx, p.key.NamespacedName, found.Object())
+	if err == nil && metav1.IsControlledBy(found.Object(), p) && found.Observe().Invalid {
+		err = p.Client.Delete(ctx, found.Object(),
+			client.PropagationPolicy(metav1.DeletePropagationBackground), client.Preconditions{UID: new(found.Object().GetUID())})
+	}
+	return client.IgnoreNotFound(err)
+}
+
 // create solves the parent's request and makes its child.
 func (p *pass) create(ctx context.Context) error {
+	if p.Status.Retry != nil {
+		p.Status.Retry.At = nil
+	}
 	// Kueue finds a Workload by its owner's name, and would start the new child on the old one's quota and nodes.
 	if leftOver, err := p.workloadsFor(ctx, p.childKind(), p.GetName()); err != nil || len(leftOver) > 0 {
 		message := "It waits for Kueue's Workload for an earlier " + p.childKind() + " of its name to go."
@@ -130,7 +153,7 @@ func (p *pass) create(ctx context.Context) error {
 
 // render completes a child that is about to be written, and makes the claim templates that its pods name.
 func (p *pass) render(ctx context.Context, d decision) (child.Child, error) {
-	rendered, err := d.draft.Render(d.Choices)
+	rendered, err := d.draft.Render(d.Solution)
 	if err != nil {
 		return nil, err
 	}

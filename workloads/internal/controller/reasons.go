@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/render"
 )
 
@@ -34,7 +34,7 @@ const (
 	reasonResourceNotCovered = "ResourceNotCovered"
 	reasonAdmissionChecks    = "AdmissionChecks"
 	reasonStarting           = "Starting"
-	reasonPodsNotStarting    = "PodsNotStarting"
+	reasonPodsNotStarting    = parent.PodsNotStarting
 	reasonRunning            = "Running"
 	reasonScaledToZero       = "ScaledToZero"
 	reasonComplete           = "Complete"
@@ -96,36 +96,4 @@ func whyWaiting(lacks *vram.Refusal, pending *kueue.Workload, kind string) expla
 		return explanation{reasonPreempted, "Other work preempted it, and it is back in the queue. " + why.message}
 	}
 	return explanation{reasonEvicted, fmt.Sprintf("Kueue put it back in the queue (%s). %s", evicted.Reason, why.message)}
-}
-
-// ordinaryWaits are the reasons that a container passes through on any start.
-var ordinaryWaits = []string{"", "ContainerCreating", "PodInitializing"}
-
-// podTrouble describes the first pod that will not start by itself, if there is one.
-func podTrouble(pods []corev1.Pod) string {
-	for _, pod := range pods {
-		for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-			if waiting := container.State.Waiting; waiting != nil && !slices.Contains(ordinaryWaits, waiting.Reason) {
-				return strings.TrimSpace(fmt.Sprintf("Container %s of pod %s is in %s. %s",
-					container.Name, pod.Name, waiting.Reason, waiting.Message))
-			}
-		}
-		if condition := unschedulable(pod); condition != nil {
-			return fmt.Sprintf("Pod %s finds no node: %s", pod.Name, condition.Message)
-		}
-	}
-	return ""
-}
-
-// podFailure describes the first container that failed, if there is one.
-func podFailure(pods []corev1.Pod) string {
-	for _, pod := range pods {
-		for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-			if ended := container.State.Terminated; ended != nil && ended.ExitCode != 0 {
-				return fmt.Sprintf("Container %s of pod %s exited with code %d (%s).",
-					container.Name, pod.Name, ended.ExitCode, ended.Reason)
-			}
-		}
-	}
-	return ""
 }

@@ -74,12 +74,16 @@ func (p *pass) reportProgress(s childState, lacks *vram.Refusal) {
 	if s.Ready > 0 && !gang || p.Status.Status == kaiwo.StateRunning && gang {
 		state = kaiwo.StateRunning
 	}
-	switch trouble := cmp.Or(podTrouble(s.pods), s.Message); {
+	trouble := s.Message
+	if s.blockage != nil {
+		trouble = s.blockage.message
+	}
+	switch {
 	case s.waiting() && (gang || !s.holdsQuota()):
 		p.report(kaiwo.StatePending, whyWaiting(lacks, s.firstPending(), p.childKind()))
 	case s.waiting():
 		why := whyWaiting(lacks, s.firstPending(), p.childKind())
-		p.report(state, explanation{why.reason, ready + " " + why.message})
+		p.report(state, explanation{why.reason, strings.TrimSpace(ready + " " + why.message + " " + trouble)})
 	case s.finishing() && state == kaiwo.StateRunning:
 		// The result is a moment away, and "0 of 1 pods are ready" would only alarm.
 		p.report(state, readyOf(p.Status))
@@ -87,11 +91,11 @@ func (p *pass) reportProgress(s childState, lacks *vram.Refusal) {
 		p.report(kaiwo.StateRunning, explanation{reasonScaledToZero, "It is scaled to zero, and holds no quota."})
 	case s.Ready >= s.Wanted && !s.Outdated:
 		p.report(kaiwo.StateRunning, explanation{reasonRunning, ready})
+		p.Status.Retry = nil
 	case trouble != "":
 		p.report(state, explanation{reasonPodsNotStarting, ready + " " + trouble})
 	case len(s.pods) == 0:
-		p.report(state, explanation{reasonStarting, fmt.Sprintf(
-			"It has no pods yet. If that lasts, `kubectl describe %s %s` says why.", strings.ToLower(p.childKind()), p.GetName())})
+		p.report(state, explanation{reasonStarting, "It has no pods yet."})
 	default:
 		p.report(state, explanation{reasonStarting, ready})
 	}
@@ -128,13 +132,14 @@ func (p *pass) reportBlockedEdit(s childState, cause string) {
 }
 
 // reportOutcome makes the status final.
-func (p *pass) reportOutcome(final child.Observation, pods []corev1.Pod) {
+func (p *pass) reportOutcome(final child.Observation) {
 	if final.Outcome == kaiwo.StateComplete {
 		p.report(final.Outcome, explanation{reasonComplete, "It ran to completion."})
 	} else {
-		p.report(final.Outcome, explanation{cmp.Or(final.Reason, reasonFailed), strings.TrimSpace(podFailure(pods) + " " + final.Message)})
+		p.report(final.Outcome, explanation{cmp.Or(final.Reason, reasonFailed), strings.TrimSpace(final.Message)})
 	}
 	finished := p.finishedAt(final)
+	p.Status.Retry = nil
 	p.Status.StartTime, p.Status.CompletionTime = cmp.Or(p.Status.StartTime, final.StartedAt), &finished
 	if p.Status.StartTime != nil {
 		p.Status.Duration = max(0, int64(finished.Sub(p.Status.StartTime.Time).Seconds()))

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -99,9 +100,14 @@ func (p *Parent) OwnerReference() metav1.OwnerReference {
 	return *metav1.NewControllerRef(p, kaiwo.GroupVersion.WithKind(p.Kind))
 }
 
+// PodsNotStarting is the reason of the condition Ready while something keeps the pods from starting.
+const PodsNotStarting = "PodsNotStarting"
+
 // Started says whether any pod may have run.
 func (p *Parent) Started() bool {
-	return p.Status.StartTime != nil || p.Status.Status == kaiwo.StateStarting || p.Status.Status.Finished()
+	ready := meta.FindStatusCondition(p.Status.Conditions, kaiwo.ConditionReady)
+	blocked := ready != nil && ready.Reason == PodsNotStarting
+	return p.Status.StartTime != nil || p.Status.Status == kaiwo.StateStarting && !blocked || p.Status.Status.Finished()
 }
 
 // SpreadsTotal says whether the devices per replica follow from the older field gpus, which is a total.

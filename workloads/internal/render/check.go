@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
@@ -59,7 +60,7 @@ func checkQuantities(given *corev1.ResourceRequirements, c child.Child) field.Er
 	for _, set := range c.PodSets() {
 		pod := &set.Template.Spec
 		all = append(all, pod.Resources, &corev1.ResourceRequirements{Requests: pod.Overhead})
-		for _, container := range containersOf(pod) {
+		for _, container := range podspec.Containers(pod) {
 			all = append(all, &container.Resources)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +18,7 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
@@ -40,18 +42,29 @@ type Draft struct {
 	// draQueue is where the child goes if its devices are claimed. It is empty if the parent names a queue.
 	draQueue string
 
+	// ownVendor is that of the GPUs which the pod itself asked for, before the request took their place.
+	ownVendor kaiwo.Vendor
+
+	rules podspec.Rules
+	// generated are the pods whose container Kaiwo wrote, and main has each template's workload container.
+	generated []*corev1.PodSpec
+	main      map[*corev1.PodTemplateSpec]*corev1.Container
+
 	env    []corev1.EnvVar
 	mounts []mount
 }
 
 // NewDraft checks a parent and drafts its child. It is also the admission check, so a parent that was admitted can be rendered.
-func NewDraft(p *parent.Parent, s settings.Settings, catalogue vram.Catalogue) (*Draft, field.ErrorList) {
-	d := &Draft{Parent: p, Child: child.KindFor(p).New(), env: slices.Clone(p.Spec.Env)}
-	path := field.NewPath("spec", p.Embedded.Field)
+func NewDraft(p *parent.Parent, s settings.Settings, snapshot *inventory.Snapshot) (*Draft, field.ErrorList) {
+	d := &Draft{
+		Parent: p, Child: child.KindFor(p).New(), env: slices.Clone(p.Spec.Env),
+		rules: snapshot.RulesOf(p.GetNamespace()), main: map[*corev1.PodTemplateSpec]*corev1.Container{},
+	}
+	catalogue, path := snapshot.Catalogue(), field.NewPath("spec", p.Embedded.Field)
 	if errs := d.decodeEmbedded(path); len(errs) > 0 {
 		return nil, errs
 	}
-	d.Child.Scaffold(p)
+	d.Child.Scaffold(p, d.generatePod)
 	if errs := checkQuantities(p.Spec.Resources, d.Child); len(errs) > 0 {
 		return nil, errs
 	}
@@ -67,6 +80,10 @@ func NewDraft(p *parent.Parent, s settings.Settings, catalogue vram.Catalogue) (
 		d.fillPod(set, cmp.Or(p.Spec.Image, image))
 	}
 	errs = d.adoptOwnDevices(catalogue)
+	for _, set := range d.Child.PodSets() {
+		expand.TolerateOwnDevices(&set.Template.Spec)
+		d.fitStatedResources(set)
+	}
 	return d, append(errs, d.Child.Prepare(p, path, d.Request.WantsGPUs())...)
 }
 
@@ -104,14 +121,21 @@ func (d *Draft) requestOf(set child.PodSet) vram.Request {
 	return d.Request
 }
 
-// mainContainer returns the container that does a pod's work, and so gets the GPUs, the entrypoint and the defaults.
+// mainContainer returns the container that does a pod's work, and so gets the GPUs, the entrypoint and the defaults. The answer is
+// kept, since it depends on which container asks for GPUs, and drafting changes that.
 func (d *Draft) mainContainer(set child.PodSet) *corev1.Container {
-	container, _ := expand.Container(&set.Template.Spec, d.requestOf(set).Container) // readRequest has checked the name.
-	return container
+	if d.main[set.Template] == nil {
+		d.main[set.Template] = &set.Template.Spec.Containers[0]
+		if set.Role == child.Worker {
+			d.main[set.Template], _ = expand.WorkloadContainer(set.Template, d.Request.Container) // readRequest has checked the name.
+		}
+	}
+	return d.main[set.Template]
 }
 
-// Render completes the child with a choice for each pod set, which is nil for one without GPUs. It can be called only once.
-func (d *Draft) Render(choices []*kaiwo.Choice) (child.Child, error) {
+// Render completes the child with a solution for its pod sets. It can be called only once.
+func (d *Draft) Render(solution inventory.Solution) (child.Child, error) {
+	choices := solution.Choices
 	if d.total > 0 && child.Replicas(d.Child) > 0 && choices[0] != nil {
 		d.Child.Scale(spreadOver(d.total, choices[0].Count))
 	}
@@ -120,23 +144,17 @@ func (d *Draft) Render(choices []*kaiwo.Choice) (child.Child, error) {
 	}
 	var gpus, perReplica int64
 	for i, set := range d.Child.PodSets() {
-		defaults := withoutGPUs
 		if i < len(choices) && choices[i] != nil {
-			choice := *choices[i]
-			if err := expand.Apply(set.Template, expand.NewRecord(set.Template, d.Request, choice)); err != nil {
+			if err := d.giveGPUs(set, *choices[i]); err != nil {
 				return nil, err
 			}
-			defaults, perReplica = choice.Defaults, cmp.Or(perReplica, int64(choice.Count))
-			gpus += int64(set.Replicas) * int64(choice.Count)
-			setRayGPUs(set, expand.RayGPUsFor(choice))
-		} else if devices, _ := podspec.Requests(&set.Template.Spec); set.Role == child.Head && len(devices) == 0 {
-			// Otherwise a head on a GPU node would take the host's GPUs for its own.
-			setRayGPUs(set, "0")
+			gpus, perReplica = gpus+int64(set.Replicas)*int64(choices[i].Count), cmp.Or(perReplica, int64(choices[i].Count))
+		} else if i < len(solution.OthersGet) {
+			d.completeWithoutGPUs(set, solution.OthersGet[i])
 		}
-		applyDefaults(&set.Template.Spec, d.mainContainer(set), defaults)
 	}
 	for _, set := range d.Child.PodSets() {
-		announceGPUs(&set.Template.Spec, gpus, int64(child.Replicas(d.Child)), perReplica)
+		announceGPUs(&set.Template.Spec, gpus, int64(child.Replicas(d.Child)), perReplica, set.MinReplicas > 0)
 	}
 	if d.GetUID() != "" {
 		d.Child.Object().SetOwnerReferences([]metav1.OwnerReference{d.OwnerReference()})
@@ -144,9 +162,37 @@ func (d *Draft) Render(choices []*kaiwo.Choice) (child.Child, error) {
 	return d.Child, nil
 }
 
-// setRayGPUs tells Ray how many GPUs the pods of a set have, unless the user has.
+func (d *Draft) giveGPUs(set child.PodSet, choice kaiwo.Choice) error {
+	named := d.Request
+	named.Container = d.mainContainer(set).Name
+	record := expand.NewRecord(set.Template, named, choice)
+	record.Request = d.Request
+	setRayGPUs(set, expand.RayGPUsFor(choice))
+	d.applyDefaults(set, choice.Defaults)
+	return expand.Apply(set.Template, record)
+}
+
+func (d *Draft) completeWithoutGPUs(set child.PodSet, gets vram.WithoutGPUs) {
+	if devices, _ := podspec.Requests(&set.Template.Spec); set.Role == child.Head && len(devices) == 0 {
+		// Otherwise a head on a GPU node would take the host's GPUs for its own.
+		setRayGPUs(set, "0")
+	}
+	d.applyDefaults(set, gets.Defaults)
+	expand.RequireNodes(&set.Template.Spec, gets.Affinity)
+}
+
+// setRayGPUs tells Ray how many GPUs the pods of a set have, unless the user has. KubeRay refuses a group that says so in its
+// rayStartParams and has resources too.
 func setRayGPUs(set child.PodSet, gpus string) {
-	if _, given := set.RayParams[expand.RayGPUs]; set.RayParams != nil && gpus != "" && !given {
+	_, given := set.RayParams[expand.RayGPUs]
+	for name := range set.RayResources {
+		given = given || strings.HasSuffix(strings.ToLower(name), "gpu")
+	}
+	switch {
+	case set.RayParams == nil || gpus == "" || given:
+	case len(set.RayResources) > 0:
+		set.RayResources["GPU"] = gpus
+	default:
 		set.RayParams[expand.RayGPUs] = gpus
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
-	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/test/offline"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 )
 
@@ -18,7 +18,7 @@ func draftOf(t *testing.T, typ parent.Type, spec, status string) *Draft {
 	if err := yaml.UnmarshalStrict(fmt.Appendf(nil, "{metadata: {name: w}, spec: {%s}, status: {%s}}", spec, status), object); err != nil {
 		t.Fatal(err)
 	}
-	draft, errs := NewDraft(parent.Of(object), settings.Default(), inspect.New(settings.Default()).Catalogue())
+	draft, errs := NewDraft(parent.Of(object), settings.Default(), offline.Snapshot())
 	if len(errs) > 0 {
 		t.Fatal(errs)
 	}

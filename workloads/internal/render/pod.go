@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"maps"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,9 +23,11 @@ func (d *Draft) fillPod(set child.PodSet, image string) {
 			pod.ImagePullSecrets = append(pod.ImagePullSecrets, secret)
 		}
 	}
-	for _, container := range containersOf(pod) {
+	for _, container := range podspec.Containers(pod) {
 		container.Image = cmp.Or(container.Image, image)
 		container.Env = append(container.Env, without(d.env, container.Env)...)
+		// With this the kubelet puts the end of a failed container's log in the pod's status.
+		container.TerminationMessagePolicy = cmp.Or(container.TerminationMessagePolicy, corev1.TerminationMessageFallbackToLogsOnError)
 		if d.Spec.Resources != nil && set.Role == child.Worker {
 			fillResources(container, *d.Spec.Resources, container == main)
 		}
@@ -38,6 +39,13 @@ func (d *Draft) fillPod(set child.PodSet, image string) {
 	if strings.TrimSpace(d.Spec.Entrypoint) != "" && !d.OnRay {
 		main.Command, main.Args = command(d.Spec.Entrypoint), nil
 	}
+	if d.isGenerated(pod) {
+		d.addHome(pod)
+	} else if set.Role != child.Submitter {
+		addSharedMemory(pod, main)
+	}
+	// The API server would add these only to the pods, after Kueue has picked their nodes.
+	*pod = *d.rules.WithScheduling(pod)
 }
 
 // anyUsualName says whether any of the resources, such as amd.com/gpu, may stand for a whole GPU as well as for a partition.
@@ -46,25 +54,19 @@ func anyUsualName(devices corev1.ResourceList) bool {
 }
 
 // announceGPUs tells the containers their numbers of GPUs and replicas. The variables come first, so that others can refer to them.
-func announceGPUs(pod *corev1.PodSpec, gpus, replicas, perReplica int64) {
+// The totals are left out if Kueue may admit fewer replicas, since they would then be wrong.
+func announceGPUs(pod *corev1.PodSpec, gpus, replicas, perReplica int64, mayShrink bool) {
 	variables := []corev1.EnvVar{
 		{Name: "NUM_GPUS", Value: strconv.FormatInt(gpus, 10)},
 		{Name: "NUM_REPLICAS", Value: strconv.FormatInt(replicas, 10)},
 		{Name: "NUM_GPUS_PER_REPLICA", Value: strconv.FormatInt(perReplica, 10)},
 	}
-	for _, container := range containersOf(pod) {
+	if mayShrink {
+		variables = variables[2:]
+	}
+	for _, container := range podspec.Containers(pod) {
 		container.Env = append(without(variables, container.Env), container.Env...)
 	}
-}
-
-func containersOf(pod *corev1.PodSpec) []*corev1.Container {
-	var all []*corev1.Container
-	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
-		for i := range containers {
-			all = append(all, &containers[i])
-		}
-	}
-	return all
 }
 
 // without returns the variables that own does not set.
@@ -72,24 +74,4 @@ func without(variables, own []corev1.EnvVar) []corev1.EnvVar {
 	return slices.DeleteFunc(slices.Clone(variables), func(variable corev1.EnvVar) bool {
 		return slices.ContainsFunc(own, func(other corev1.EnvVar) bool { return other.Name == variable.Name })
 	})
-}
-
-// keepDollars escapes a script, in which the kubelet would otherwise turn $$ into $, and $(NAME) into a variable's value.
-var keepDollars = strings.NewReplacer("$$", "$$$$", "$(", "$$(")
-
-// command returns the command that runs a script: in the interpreter of its shebang line, else in /bin/sh.
-func command(script string) []string {
-	script = strings.TrimLeft(strings.ReplaceAll(script, "\r\n", "\n"), "\ufeff \t\n")
-	interpreter := []string{"/bin/sh"}
-	firstLine, _, _ := strings.Cut(script, "\n")
-	if shebang, found := strings.CutPrefix(firstLine, "#!"); found && strings.TrimSpace(shebang) != "" {
-		interpreter = strings.Fields(shebang)
-	}
-	flag := "-c"
-	if slices.ContainsFunc(interpreter, func(word string) bool {
-		return slices.Contains([]string{"perl", "ruby", "node", "julia", "Rscript"}, path.Base(word))
-	}) {
-		flag = "-e"
-	}
-	return append(interpreter, flag, keepDollars.Replace(script))
 }

@@ -88,14 +88,15 @@ func (d *Draft) readOlderFields(resources kaiwo.GPUResources, catalogue vram.Cat
 // Anything more intricate is left as its author wrote it.
 func (d *Draft) adoptOwnDevices(catalogue vram.Catalogue) field.ErrorList {
 	workers := child.Workers(d.Child)
+	name, count, plain := d.plainDevices(workers)
+	vendor, _ := inspect.VendorOf(name)
 	if d.Spec.GPUResources != nil || d.Request.WantsGPUs() {
+		d.ownVendor = vendor
 		for _, set := range workers {
 			expand.RemoveDevices(&set.Template.Spec)
 		}
 		return nil
 	}
-	name, count, plain := plainDevices(workers)
-	vendor, _ := inspect.VendorOf(name)
 	switch stated := strings.ToLower(strings.TrimSpace(d.Spec.GPUVendor)); {
 	case name != "" && stated != "" && stated != string(vendor):
 		return field.ErrorList{field.Invalid(field.NewPath("spec", "gpuVendor"), d.Spec.GPUVendor,
@@ -111,16 +112,18 @@ func (d *Draft) adoptOwnDevices(catalogue vram.Catalogue) field.ErrorList {
 }
 
 // plainDevices returns a GPU resource that the workers name, if any. It is plain if it is
-// a vendor's usual one, and only the first container of the only set has it.
-func plainDevices(workers []child.PodSet) (name corev1.ResourceName, count int32, plain bool) {
+// a vendor's usual one, and only the workload container of the only set has it.
+func (d *Draft) plainDevices(workers []child.PodSet) (name corev1.ResourceName, count int32, plain bool) {
 	for _, set := range workers {
 		pod := &set.Template.Spec
 		all, _ := podspec.Requests(pod)
 		if len(all) == 0 {
 			continue
 		}
-		own, _ := podspec.Requests(&corev1.PodSpec{Containers: pod.Containers[:1]})
-		others, _ := podspec.Requests(&corev1.PodSpec{Containers: pod.Containers[1:], InitContainers: pod.InitContainers})
+		main := d.mainContainer(set)
+		sidecars := slices.DeleteFunc(slices.Clone(pod.Containers), func(c corev1.Container) bool { return c.Name == main.Name })
+		own, _ := podspec.Requests(&corev1.PodSpec{Containers: []corev1.Container{*main}})
+		others, _ := podspec.Requests(&corev1.PodSpec{Containers: sidecars, InitContainers: pod.InitContainers})
 		name = slices.Min(slices.Collect(maps.Keys(all)))
 		vendor, _ := inspect.VendorOf(name)
 		plain = len(workers) == 1 && len(all) == 1 && len(own) == 1 && len(others) == 0 && name == inspect.ResourceOf(vendor)

@@ -8,10 +8,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
 )
-
-// withoutGPUs is what a workload container requests by default if it has no GPUs. With GPUs, the solver works that out.
-var withoutGPUs = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("2"), corev1.ResourceMemory: resource.MustParse("16Gi")}
 
 // burstable are the resources whose request may be below their limit.
 var burstable = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage}
@@ -48,17 +47,49 @@ func unstatedResources(pod *corev1.PodSpec, container *corev1.Container) []corev
 	})
 }
 
-// applyDefaults requests the CPU and memory that a container leaves unstated. It also limits the memory, which a neighbour could not
-// win back, and leaves idle CPU free to use.
-func applyDefaults(pod *corev1.PodSpec, container *corev1.Container, defaults corev1.ResourceList) {
-	for _, name := range unstatedResources(pod, container) {
+// applyDefaults requests the CPU and memory that the workload container leaves unstated. It also limits the memory, which a neighbour
+// could not win back. Idle CPU stays free to use, unless the namespace demands a limit.
+func (d *Draft) applyDefaults(pods child.PodSet, defaults corev1.ResourceList) {
+	container := d.mainContainer(pods)
+	for _, name := range unstatedResources(&pods.Template.Spec, container) {
 		if quantity, found := defaults[name]; found {
 			set(&container.Resources.Requests, name, quantity)
-			if name == corev1.ResourceMemory {
+			if name == corev1.ResourceMemory || d.rules.NeedsLimit(name, quantity) {
 				set(&container.Resources.Limits, name, quantity)
 			}
 		}
 	}
+}
+
+// fitStatedResources gives a generated container the limits that the namespace demands for its requests. A submitter's resources are all
+// Kaiwo's own, so those are also brought within the namespace's bounds.
+func (d *Draft) fitStatedResources(pods child.PodSet) {
+	if !d.isGenerated(&pods.Template.Spec) {
+		return
+	}
+	own := &d.mainContainer(pods).Resources
+	for _, name := range burstable {
+		if pods.Role == child.Submitter {
+			least, most := d.rules.Bounds(name, 0, d.allPods())
+			for _, list := range []corev1.ResourceList{own.Requests, own.Limits} {
+				if has(list, name) {
+					list[name] = vram.Amounts{name: max(least, min(vram.AmountOf(name, list[name]), most))}.Quantities()[name]
+				}
+			}
+		}
+		unlimited := !has(own.Limits, name) || pods.Role == child.Submitter && d.rules.BoundsRatio(name)
+		if request, stated := own.Requests[name]; stated && unlimited && d.rules.NeedsLimit(name, request) {
+			set(&own.Limits, name, request)
+		}
+	}
+}
+
+// allPods counts the pods of all the child's sets.
+func (d *Draft) allPods() (pods int64) {
+	for _, set := range d.Child.PodSets() {
+		pods += int64(set.Replicas)
+	}
+	return pods
 }
 
 func has(list corev1.ResourceList, name corev1.ResourceName) bool {

@@ -2,12 +2,15 @@ package render
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
 
@@ -59,34 +62,69 @@ func (d *Draft) SolveIn(snapshot *inventory.Snapshot, claimed bool) inventory.So
 // podSets returns the solver's input for each pod set of the child.
 func (d *Draft) podSets(snapshot *inventory.Snapshot, claimed bool) []inventory.Part {
 	queue := d.routeFor(snapshot, claimed)
+	usesGPUs := d.Request.WantsGPUs() || slices.ContainsFunc(d.Child.PodSets(), func(set child.PodSet) bool {
+		devices, _ := podspec.Requests(&set.Template.Spec)
+		return len(devices) > 0 || len(set.Template.Spec.ResourceClaims) > 0
+	})
 	var sets []inventory.Part
 	for _, set := range d.Child.PodSets() {
-		pod := &set.Template.Spec
-		demand := expand.Demand(pod, d.requestOf(set), set.Replicas, d.Child.Gang())
-		unstated := unstatedResources(pod, d.mainContainer(set))
-		if demand.Request.WantsGPUs() {
-			demand.Unstated = unstated
-		} else {
-			for _, name := range unstated {
-				demand.Host[name] = vram.Sum(demand.Host[name], vram.AmountOf(name, withoutGPUs[name]))
-			}
+		request := d.requestOf(set)
+		if request.WantsGPUs() && len(request.Models) == 0 {
+			request.Vendor = cmp.Or(request.Vendor, d.ownVendor)
 		}
+		unstated := unstatedResources(&set.Template.Spec, d.mainContainer(set))
+		pod := withZeroRequests(set.Template.Spec, d.mainContainer(set).Name, unstated)
+		demand := expand.Demand(pod, request, set.Replicas, d.Child.Gang())
+		demand.Unstated, demand.MinReplicas = unstated, set.MinReplicas
 		sets = append(sets, inventory.Part{Demand: demand, Target: inventory.Target{
 			Namespace: d.GetNamespace(), LocalQueue: queue.local, ClusterQueue: queue.cluster, PriorityClass: d.Spec.PriorityClass,
-			Topology: inventory.TopologyOf(set.Template.Annotations), Pod: pod,
+			Topology: inventory.TopologyOf(set.Template.Annotations), Pod: pod, OtherPods: d.allPods() - int64(set.Replicas),
+			// A pod that is pinned to a node goes there, and the head of a Ray cluster with GPUs may need to share their nodes.
+			SpareGPUs: !usesGPUs && pod.NodeName == "",
 		}})
 	}
 	return sets
 }
 
+// withZeroRequests returns a copy of a pod in which a container requests zero of the resources for which it will get a default.
+// That keeps a LimitRange's own default from being counted as well.
+func withZeroRequests(pod corev1.PodSpec, container string, names []corev1.ResourceName) *corev1.PodSpec {
+	pod.Containers = slices.Clone(pod.Containers)
+	own := &pod.Containers[slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == container })].Resources
+	own.Requests = maps.Clone(own.Requests)
+	for _, name := range names {
+		set(&own.Requests, name, resource.Quantity{})
+	}
+	return &pod
+}
+
 // ChildRejected is the reason for a child that cannot run as it is.
 const ChildRejected vram.Reason = "ChildRejected"
 
-// Recheck says whether the choices of an existing child still fit and have room.
+// Recheck says whether the choices of an existing child fit the draft's pods, and have room.
 // If it has one set of workers, replicas is their number.
 func (d *Draft) Recheck(snapshot *inventory.Snapshot, current child.Child, replicas int32) inventory.Solution {
+	return recheck(snapshot, d.podSets(snapshot, AnyClaimed(child.Choices(current))), current, replicas)
+}
+
+// RecheckAsMade is Recheck for the child's own pods. Those have the defaults of the time when it was made, which may no longer fit.
+func (d *Draft) RecheckAsMade(snapshot *inventory.Snapshot, current child.Child, replicas int32) inventory.Solution {
+	sets, made := d.podSets(snapshot, AnyClaimed(child.Choices(current))), current.PodSets()
+	for i := range min(len(sets), len(made)) {
+		demand, target, pod := &sets[i].Demand, &sets[i].Target, made[i].Template.Spec
+		demand.Host, demand.Unstated = expand.Demand(&pod, demand.Request, demand.Replicas, demand.Gang).Host, nil
+		pod.NodeSelector = target.Pod.NodeSelector // Kueue adds a flavor's labels to an admitted child's.
+		if demand.Request.WantsGPUs() {
+			// The choice stands for the rest of the affinity, and is far quicker to check.
+			pod.Affinity = target.Pod.Affinity
+		}
+		target.Pod, target.SpareGPUs = &pod, false
+	}
+	return recheck(snapshot, sets, current, replicas)
+}
+
+func recheck(snapshot *inventory.Snapshot, sets []inventory.Part, current child.Child, replicas int32) inventory.Solution {
 	choices := child.Choices(current)
-	sets := d.podSets(snapshot, AnyClaimed(choices))
 	if len(sets) != len(choices) {
 		refusal := &vram.Refusal{Reason: ChildRejected, Message: "Someone has changed the pod sets of its child."}
 		return inventory.Solution{Result: vram.Result{Refusal: refusal}}
@@ -102,9 +140,9 @@ func (d *Draft) SolverInput(snapshot *inventory.Snapshot) string {
 	sets := d.podSets(snapshot, false)
 	for i := range sets {
 		pod := sets[i].Target.Pod
-		sets[i].Target.Pod = &corev1.PodSpec{
-			NodeName: pod.NodeName, NodeSelector: pod.NodeSelector, Affinity: pod.Affinity, Tolerations: pod.Tolerations,
-		}
+		read := podspec.OnlyResources(pod)
+		read.NodeName, read.NodeSelector, read.Affinity, read.Tolerations = pod.NodeName, pod.NodeSelector, pod.Affinity, pod.Tolerations
+		read.PriorityClassName, sets[i].Target.Pod = pod.PriorityClassName, &read
 	}
 	return parent.Hash(sets, d.total, d.Spec.GPUsPerReplica, d.draQueue)
 }

@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"path"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +13,7 @@ import (
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
 )
@@ -102,17 +102,13 @@ func (d *Draft) addPVC(suffix string, volume kaiwo.Volume, defaultPath string, a
 // mountAll mounts volumes in every container of a pod, unless a name or a path is taken.
 func mountAll(pod *corev1.PodSpec, mounts []mount) field.ErrorList {
 	for _, m := range mounts {
-		nameTaken := slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == m.Name })
-		if nameTaken || len(validation.IsDNS1123Label(m.Name)) > 0 {
+		if hasVolume(pod, m.Name) || len(validation.IsDNS1123Label(m.Name)) > 0 {
 			return field.ErrorList{field.Invalid(m.field.Child("name"), m.Name,
 				"must be lower-case letters, digits and '-', and no other volume's name")}
 		}
 		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: m.Name, VolumeSource: m.source})
-		for _, container := range containersOf(pod) {
-			taken := slices.ContainsFunc(container.VolumeMounts, func(own corev1.VolumeMount) bool {
-				return path.Clean(own.MountPath) == path.Clean(m.MountPath)
-			})
-			if taken || !path.IsAbs(m.MountPath) {
+		for _, container := range podspec.Containers(pod) {
+			if isMounted(container, m.MountPath) || !path.IsAbs(m.MountPath) {
 				return field.ErrorList{field.Invalid(m.field.Child("mountPath"), m.MountPath,
 					"must be an absolute path at which container "+container.Name+" mounts nothing else")}
 			}

@@ -75,7 +75,7 @@ func ofPodSet(given *kueue.PodSet, status *kueue.WorkloadStatus) PodSet {
 	// Protobuf is the quickest encoding that follows pointers, and it sorts maps. It cannot fail on a decoded object.
 	placement, _ := (&corev1.PodSpec{NodeSelector: pod.NodeSelector, Affinity: pod.Affinity, Tolerations: pod.Tolerations}).Marshal()
 	set.PlacementKey = unique.Make(fmt.Sprint(set.Topology, set.AsksForTopology) + string(placement))
-	resources, _ := new(onlyResources(pod)).Marshal()
+	resources, _ := new(podspec.OnlyResources(pod)).Marshal()
 	set.RequestsKey, set.resourcesKey = keyOf(set.Requests), unique.Make(string(resources))
 	return set
 }

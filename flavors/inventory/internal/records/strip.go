@@ -56,23 +56,11 @@ func Strip(object any) {
 			template := &o.Spec.PodSets[i].Template
 			template.Labels, template.Annotations = podLabels(template.Labels), nil
 			whole := template.Spec
-			template.Spec = onlyResources(&whole)
+			template.Spec = podspec.OnlyResources(&whole)
 			template.Spec.NodeSelector, template.Spec.Affinity = whole.NodeSelector, whole.Affinity
 			template.Spec.Tolerations = whole.Tolerations
 		}
 	}
-}
-
-// onlyResources copies the fields that decide what a pod requests. They stay container by container, as a LimitRange fills them in.
-func onlyResources(spec *corev1.PodSpec) corev1.PodSpec {
-	stripped := corev1.PodSpec{
-		InitContainers: slices.Clone(spec.InitContainers), Containers: slices.Clone(spec.Containers),
-		Resources: spec.Resources, Overhead: spec.Overhead, RuntimeClassName: spec.RuntimeClassName, ResourceClaims: spec.ResourceClaims,
-	}
-	for _, container := range podspec.Containers(&stripped) {
-		*container = corev1.Container{Resources: container.Resources, RestartPolicy: container.RestartPolicy}
-	}
-	return stripped
 }
 
 func onlyReady(conditions []corev1.NodeCondition) []corev1.NodeCondition {

@@ -181,7 +181,7 @@ func (v podView) untolerated(taints []corev1.Taint, pool *pools.Pool, flavor *qu
 	}
 	var added []corev1.Toleration
 	if v.wantsGPUs {
-		added = podspec.Tolerations(pool.Device.Vendor, pool.Device.Kind, pool.MixedFlavor != "")
+		added = podspec.TolerationsOfAnyEffect(pool.Device.Vendor, pool.Device.Kind, pool.MixedFlavor != "")
 	}
 	if flavor != nil {
 		added = append(added, flavor.Spec.Tolerations...)

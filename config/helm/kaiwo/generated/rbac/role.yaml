@@ -23,6 +23,8 @@ rules:
   - ""
   resources:
   - events
+  - limitranges
+  - resourcequotas
   verbs:
   - list
   - watch
@@ -192,7 +194,6 @@ rules:
   resources:
   - cohorts
   - workloadpriorityclasses
-  - workloads
   verbs:
   - get
   - list
@@ -221,9 +222,25 @@ rules:
 - apiGroups:
   - kueue.x-k8s.io
   resources:
+  - workloads
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
   - workloads/status
   verbs:
   - patch
+- apiGroups:
+  - node.k8s.io
+  resources:
+  - runtimeclasses
+  verbs:
+  - list
+  - watch
 - apiGroups:
   - policy
   resources:
@@ -267,5 +284,12 @@ rules:
   verbs:
   - create
   - delete
+  - list
+  - watch
+- apiGroups:
+  - scheduling.k8s.io
+  resources:
+  - priorityclasses
+  verbs:
   - list
   - watch

@@ -1,0 +1,179 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
+)
+
+// How long each kind of blockage may last before the quota is given back.
+const (
+	// refusedPatience is for a pod that the API server will not create, and stuckPatience for one that the kubelet cannot start.
+	refusedPatience = 10 * time.Second
+	stuckPatience   = time.Minute
+	// noNodePatience leaves time for the pods of preempted work to end, and scaleUpPatience for an autoscaler to bring a node.
+	noNodePatience  = 2 * time.Minute
+	scaleUpPatience = 20 * time.Minute
+	// crashLoopPatience is reached by the kubelet's pause after the fifth crash in a row.
+	crashLoopPatience = 2 * time.Minute
+)
+
+// blockage is what keeps a pod of a child from being created or from starting.
+type blockage struct {
+	message string
+	// pod is nil if it could not be created.
+	pod *corev1.Pod
+	// giveUpAt is when the quota should go back to the queue. It is zero if the blockage is only to be reported.
+	giveUpAt time.Time
+}
+
+// stuckPod remembers since when a pod's container has been stuck, which the pod's status does not say.
+type stuckPod struct {
+	uid   types.UID
+	since time.Time
+}
+
+// findBlockage looks for what keeps a child's pods from starting: in their status, and then in Events. It returns nil if it finds nothing.
+func (p *pass) findBlockage(ctx context.Context, state childState) (*blockage, error) {
+	for i := range state.pods {
+		pod := &state.pods[i]
+		if stuckContainer(pod) != nil {
+			return p.containerBlockage(ctx, pod, state)
+		}
+		if unschedulable(pod) != nil {
+			return p.schedulingBlockage(ctx, pod, state)
+		}
+	}
+	p.stuck.forget(p.key)
+	if !state.RefusedSince.IsZero() {
+		return &blockage{message: p.withAdvice(state.Message), giveUpAt: state.RefusedSince.Add(refusedPatience)}, nil
+	}
+	if state.child.Gang() && !state.Suspended && len(state.pods) < int(state.Wanted) {
+		return p.creationBlockage(ctx, state)
+	}
+	if i := slices.IndexFunc(state.pods, beingSetUp); i >= 0 {
+		return p.setUpBlockage(ctx, &state.pods[i])
+	}
+	return nil, nil
+}
+
+func (p *pass) containerBlockage(ctx context.Context, pod *corev1.Pod, state childState) (*blockage, error) {
+	since := p.stuck.update(p.key, func(known stuckPod) stuckPod {
+		if known.uid != pod.UID || known.since.IsZero() {
+			return stuckPod{pod.UID, p.Clock.Now()}
+		}
+		return known
+	}).since
+	b := &blockage{message: podTrouble(pod, state.child), pod: pod, giveUpAt: since.Add(stuckPatience)}
+	if stuckContainer(pod).State.Waiting.Reason == crashLoop {
+		b.giveUpAt = since.Add(crashLoopPatience)
+		if p.Type == parent.Job && !p.OnRay {
+			b.giveUpAt = time.Time{} // The Job's backoffLimit ends it.
+		}
+		return b, nil
+	}
+	if p.Clock.Now().Before(b.giveUpAt) {
+		return b, nil
+	}
+	// The status keeps a pull's error while the kubelet tries again, and that attempt may be a long and good one.
+	events, err := p.eventsOf(ctx, pod.Name, pod.CreationTimestamp.Time)
+	if len(events) > 0 && events[len(events)-1].reason == "Pulling" {
+		b.giveUpAt = time.Time{}
+		p.wakeIn(firstLook)
+	}
+	return b, err
+}
+
+func (p *pass) schedulingBlockage(ctx context.Context, pod *corev1.Pod, state childState) (*blockage, error) {
+	since := unschedulable(pod).LastTransitionTime.Time
+	b := &blockage{message: podTrouble(pod, state.child), pod: pod, giveUpAt: since.Add(noNodePatience)}
+	if p.Clock.Now().Before(b.giveUpAt) {
+		return b, nil
+	}
+	events, err := p.eventsOf(ctx, pod.Name, pod.CreationTimestamp.Time)
+	// Cluster Autoscaler and Karpenter say with these that a node is on its way.
+	nodeComes := func(e seenEvent) bool { return e.reason == "TriggeredScaleUp" || e.reason == "Nominated" }
+	if pod.Status.NominatedNodeName != "" || slices.ContainsFunc(events, nodeComes) {
+		b.giveUpAt = since.Add(scaleUpPatience)
+	}
+	return b, err
+}
+
+// creationBlockage looks for why an admitted gang lacks pods. Only the Events of the objects that make them say so.
+func (p *pass) creationBlockage(ctx context.Context, state childState) (*blockage, error) {
+	admitted := state.child.Object().GetCreationTimestamp().Time
+	for _, w := range state.workloads {
+		if condition := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadAdmitted); condition != nil {
+			admitted = condition.LastTransitionTime.Time
+		}
+	}
+	if !p.lookForEvents(admitted) {
+		return nil, nil
+	}
+	if state.ManagedBy != "" {
+		return &blockage{giveUpAt: admitted.Add(stuckPatience), message: fmt.Sprintf(
+			"The %s's managedBy hands it to %s, which has not started it.", p.childKind(), state.ManagedBy)}, nil
+	}
+	for _, maker := range state.PodMakers {
+		events, err := p.eventsOf(ctx, maker, admitted)
+		if err != nil {
+			return nil, err
+		}
+		events = slices.DeleteFunc(events, func(e seenEvent) bool {
+			return !strings.HasPrefix(e.reason, "FailedCreate") && !strings.HasPrefix(e.reason, "FailedToCreate")
+		})
+		if len(events) > 0 {
+			// Each attempt names another pod, so the oldest message is used, or the status would change with every one.
+			return &blockage{message: p.withAdvice(events[0].message), giveUpAt: firstOf(events).Add(refusedPatience)}, nil
+		}
+	}
+	return nil, nil
+}
+
+// withAdvice words the API server's refusal of a pod, and points to the field that may be its cause.
+func (p *pass) withAdvice(refusal string) string {
+	message := "A pod could not be created: " + asSentence(plainText(refusal))
+	aboutUser := func(field string) bool { return strings.Contains(refusal, field) }
+	if !p.Spec.Dangerous && slices.ContainsFunc([]string{"runAsUser", "runAsGroup", "fsGroup"}, aboutUser) {
+		message += " With dangerous: true, Kaiwo leaves the user and the group to the image and the cluster."
+	}
+	return message
+}
+
+// beingSetUp says whether a pod has a node, and none of its containers has started yet.
+func beingSetUp(pod corev1.Pod) bool {
+	started := func(c corev1.ContainerStatus) bool { return c.State.Running != nil || c.State.Terminated != nil }
+	return pod.Spec.NodeName != "" && pod.Status.Phase == corev1.PodPending && !slices.ContainsFunc(containerStatuses(&pod), started)
+}
+
+// setUpBlockage looks for why the kubelet cannot give a pod its volumes, its devices or its network. Only Events say so.
+func (p *pass) setUpBlockage(ctx context.Context, pod *corev1.Pod) (*blockage, error) {
+	if !p.lookForEvents(pod.CreationTimestamp.Time) {
+		return nil, nil
+	}
+	events, err := p.eventsOf(ctx, pod.Name, pod.CreationTimestamp.Time)
+	// Images are pulled last, and a pull may take as long as it likes.
+	if slices.ContainsFunc(events, func(e seenEvent) bool { return e.reason == "Pulling" || e.reason == "Pulled" }) {
+		return nil, err
+	}
+	events = slices.DeleteFunc(events, func(e seenEvent) bool { return e.typ != corev1.EventTypeWarning || e.reason == "FailedScheduling" })
+	if len(events) == 0 {
+		return nil, err
+	}
+	latest := events[len(events)-1]
+	b := &blockage{pod: pod, message: fmt.Sprintf("Pod %s cannot start (%s): %s", pod.Name, latest.reason, plainText(latest.message))}
+	// One failure is no blockage, since the kubelet does not say when it has got past it.
+	if first := firstOf(events); latest.last.Sub(first) >= stuckPatience/2 {
+		b.giveUpAt = first.Add(stuckPatience)
+	}
+	return b, nil
+}
