@@ -59,6 +59,7 @@ linters:
                 - github.com/onsi/ginkgo/v2
                 - github.com/onsi/gomega
                 - github.com/kaiwo-scheduling/kaiwo/test/internal/harness
+                - github.com/kaiwo-scheduling/kaiwo/partitioning/internal/clustertest
         - name: file-length-limit
           arguments:
             - max: 400

@@ -39,7 +39,7 @@ func withPod(fields string) string {
 	return "job: {spec: {template: {spec: {" + fields + "}}}}"
 }
 
-// explainAmong explains a KaiwoJob on a cluster with some more objects. Without nodes it has one of AMD's, one of NVIDIA's and one for CPUs.
+// explainAmong explains a KaiwoJob among some nodes and other objects. By default there is a node for each vendor, and one for CPUs.
 func explainAmong(t *testing.T, nodes []fleet.Builder, others, spec string) Plan {
 	t.Helper()
 	if nodes == nil {
@@ -56,12 +56,18 @@ func explainAmong(t *testing.T, nodes []fleet.Builder, others, spec string) Plan
 
 var smallGPUNode = []fleet.Builder{fleet.MI210("small").GPUs(1).CPUs("4").Memory("16Gi").Allocatable(corev1.ResourceCPU, "3920m")}
 
+func tainted(effect corev1.TaintEffect) []fleet.Builder {
+	return []fleet.Builder{fleet.H100("a").Taint("nvidia.com/gpu", "true", effect)}
+}
+
 func TestPodsRunUnderTheClustersRules(t *testing.T) {
 	const (
 		requests, limits = "MAIN.resources.requests['cpu','memory']", "MAIN.resources.limits['cpu','memory']"
 		submitter        = ".spec.submitterPodTemplate.spec"
 		onRay            = "ray: true, entrypoint: a, gpus: 1"
-		hardened         = "{allowPrivilegeEscalation:false,capabilities:{drop:[ALL]},runAsNonRoot:true,seccompProfile:{type:RuntimeDefault}}"
+		withSidecar      = "gpus: 1, job: {spec: {template: {spec: {containers: [{name: a}, {name: b, resources: {limits: {cpu: 1}}}]}}}}"
+		hardened         = "{allowPrivilegeEscalation:false,capabilities:{drop:[ALL]}," +
+			"runAsNonRoot:true,seccompProfile:{type:RuntimeDefault}}"
 	)
 	for name, c := range map[string]struct {
 		nodes        []fleet.Builder
@@ -71,7 +77,7 @@ func TestPodsRunUnderTheClustersRules(t *testing.T) {
 		"a DaemonSet on a small node": {smallGPUNode, daemonOn("small", "cpu: 500m"), "gpus: 1", map[string]string{
 			"MAIN.resources.requests.cpu": "3070m",
 		}},
-		"a sidecar on a small node": {smallGPUNode, "", "gpus: 1, " + withPod("containers: [{name: a}, {name: b, resources: {limits: {cpu: 1}}}]"),
+		"a sidecar on a small node": {smallGPUNode, "", withSidecar,
 			map[string]string{"MAIN.resources.requests.cpu": "2920m"}},
 		"a small CPU node": {[]fleet.Builder{fleet.CPU("small").CPUs("2").Memory("8Gi")}, daemonOn("small", "cpu: 200m"), "",
 			map[string]string{requests: "900m 4Gi"}},
@@ -87,7 +93,7 @@ func TestPodsRunUnderTheClustersRules(t *testing.T) {
 		"a container's bounds": {nil, limitRange("type: Container, max: {cpu: 3}, default: {cpu: 3}, min: {memory: 40Gi}"), "gpus: 1",
 			map[string]string{requests: "3 40Gi"}},
 		"a pod's maximum": {nil, limitRange("type: Pod, max: {cpu: 3}"),
-			"gpus: 1, " + withPod("containers: [{name: a}, {name: b, resources: {limits: {cpu: 1}}}]"), map[string]string{limits: "2 32Gi"}},
+			withSidecar, map[string]string{limits: "2 32Gi"}},
 		"a ratio": {nil, limitRange("type: Container, maxLimitRequestRatio: {cpu: 2, memory: 2}"), onRay, map[string]string{
 			"WORKERS..limits.cpu": "4", "HEAD..limits.cpu": "2", submitter + "..limits": "{cpu:500m,memory:200Mi}",
 		}},
@@ -131,9 +137,9 @@ func TestPodsRunUnderTheClustersRules(t *testing.T) {
 			map[string]string{"MAIN.resources": "{}", `POD.containers[1].resources.limits.amd\.com/gpu`: "2"}},
 		"a GPU limit implies its vendor": {nil, "", "gpus: 2, resources: {limits: {nvidia.com/gpu: 1}}",
 			map[string]string{"MAIN.resources.limits": "{memory:64Gi,nvidia.com/gpu:2}"}},
-		"a vendor's taint of any effect": {[]fleet.Builder{fleet.H100("a").Taint("nvidia.com/gpu", "true", corev1.TaintEffectNoExecute)}, "",
+		"a vendor's taint of any effect": {tainted(corev1.TaintEffectNoExecute), "",
 			"gpus: 1, gpuVendor: nvidia", map[string]string{"POD.tolerations[?(@.key=='nvidia.com/gpu')].effect": ""}},
-		"a Ray head with a GPU of its own": {[]fleet.Builder{fleet.H100("a").Taint("nvidia.com/gpu", "true", corev1.TaintEffectNoSchedule)}, "",
+		"a Ray head with a GPU of its own": {tainted(corev1.TaintEffectNoSchedule), "",
 			"entrypoint: a, rayJob: {spec: {submissionMode: HTTPMode, rayClusterSpec: {headGroupSpec: {template: {spec: " +
 				"{containers: [{name: h, resources: {limits: {nvidia.com/gpu: 1}}}]}}}}}}",
 			map[string]string{"HEAD..tolerations[?(@.key=='nvidia.com/gpu')].operator": "Exists"}},
@@ -144,11 +150,13 @@ func TestPodsRunUnderTheClustersRules(t *testing.T) {
 			"job: {metadata: {annotations: {kueue.x-k8s.io/job-min-parallelism: '2'}}, spec: {parallelism: 10}}",
 			map[string]string{"MAIN.env[*].name": "NUM_GPUS_PER_REPLICA HOME USER"}},
 
-		"CPU work keeps off GPU nodes": {nil, "", "resources: {requests: {cpu: 8}}", map[string]string{"POD.affinity..values": "[cpu-only]"}},
-		"unless only they hold it": {[]fleet.Builder{fleet.MI300X("gpu"), fleet.CPU("cpu").CPUs("4")}, "", "resources: {requests: {cpu: 8}}",
-			map[string]string{"POD.affinity": ""}},
+		"CPU work keeps off GPU nodes": {nil, "", "resources: {requests: {cpu: 8}}",
+			map[string]string{"POD.affinity..values": "[cpu-only]"}},
+		"unless only they hold it": {[]fleet.Builder{fleet.MI300X("gpu"), fleet.CPU("cpu").CPUs("4")}, "",
+			"resources: {requests: {cpu: 8}}", map[string]string{"POD.affinity": ""}},
 		"and off a flavor without nodes": {[]fleet.Builder{fleet.CPU("cpu").Label("kind", "spot")}, `
-			Flavors: [{metadata: {name: on-demand}, spec: {nodeLabels: {kind: standard}}}, {metadata: {name: spot}, spec: {nodeLabels: {kind: spot}}}],
+			Flavors: [{metadata: {name: on-demand}, spec: {nodeLabels: {kind: standard}}},
+			  {metadata: {name: spot}, spec: {nodeLabels: {kind: spot}}}],
 			Queues: [{metadata: {name: own}, spec: {namespaceSelector: {}, resourceGroups: [{coveredResources: [cpu], flavors: [
 			  {name: on-demand, resources: [{name: cpu, nominalQuota: 9}]}, {name: spot, resources: [{name: cpu, nominalQuota: 9}]}]}]}}]`,
 			"clusterQueue: own", map[string]string{"POD.affinity..matchExpressions[1]": "{key:kind,operator:NotIn,values:[standard]}"}},
@@ -172,17 +180,21 @@ func TestWhatCouldNeverRunSaysWhy(t *testing.T) {
 			"NodeTooSmall: .* have 3920m, of which DaemonSets and static pods leave 3420m"},
 		"a limit on the whole pod": {nil, "", "gpus: 1, " + withPod("resources: {limits: {memory: 4Ti}}"), "NodeTooSmall: .* memory"},
 		"a runtime's overhead": {smallGPUNode, runtimeClass("overhead: {podFixed: {cpu: 1}}"),
-			"gpus: 1, resources: {requests: {cpu: 3}}, " + withPod("runtimeClassName: kata"), "NodeTooSmall: .*overhead of RuntimeClass kata"},
+			"gpus: 1, resources: {requests: {cpu: 3}}, " + withPod("runtimeClassName: kata"),
+			"NodeTooSmall: .*overhead of RuntimeClass kata"},
 		"a runtime without nodes": {nil, runtimeClass("scheduling: {nodeSelector: {runtime: kata}}"),
 			"gpus: 1, " + withPod("runtimeClassName: kata"), "NodesExcluded: .*RuntimeClass kata"},
-		"a missing RuntimeClass":  {nil, runtimeClass("handler: a"), withPod("runtimeClassName: b"), "RuntimeClassNotFound: .* b; .* has kata"},
-		"a missing PriorityClass": {nil, "PodPriorities: []", withPod("priorityClassName: high"), "PriorityClassNotFound: .*PriorityClass high"},
+		"a missing RuntimeClass": {nil, runtimeClass("handler: a"), withPod("runtimeClassName: b"),
+			"RuntimeClassNotFound: .* b; .* has kata"},
+		"a missing PriorityClass": {nil, "PodPriorities: []", withPod("priorityClassName: high"),
+			"PriorityClassNotFound: .*PriorityClass high"},
 		"a request above the maximum": {nil, limitRange("type: Container, max: {cpu: 4}"), "gpus: 1, resources: {requests: {cpu: 5}}",
 			"OutsideLimitRange: .* 5 cpu, and LimitRange limits allows at most 4"},
 		"an embedded request above the default limit": {nil, limitRange("type: Container, default: {cpu: 1}"),
 			withPod("containers: [{name: a, resources: {requests: {cpu: 2}}}]"), "OutsideLimitRange: Container a requests 2 cpu"},
 		"a sidecar's default request": {smallGPUNode, limitRange("type: Container, defaultRequest: {cpu: 2}"),
-			"gpus: 1, " + withPod("containers: [{name: a, resources: {requests: {cpu: 2}}}, {name: b}]"), "NodeTooSmall: A replica needs 4 cpu"},
+			"gpus: 1, " + withPod("containers: [{name: a, resources: {requests: {cpu: 2}}}, {name: b}]"),
+			"NodeTooSmall: A replica needs 4 cpu"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g, refusal := NewWithT(t), explainAmong(t, c.nodes, c.others, c.spec).Refusal

@@ -80,7 +80,8 @@ func (v Validator) Handle(ctx context.Context, request admission.Request) admiss
 	solution := d.Solve(snapshot)
 	warnings := d.Warnings(snapshot, solution.Choices)
 	if refusal := solution.Refusal; refusal != nil {
-		warnings = append(warnings, fmt.Sprintf("it will wait, because it cannot run as things stand (%s): %s", refusal.Reason, refusal.Message))
+		warnings = append(warnings,
+			fmt.Sprintf("it will wait, because it cannot run as things stand (%s): %s", refusal.Reason, refusal.Message))
 	} else if solution.Caveat != "" {
 		warnings = append(warnings, solution.Caveat)
 	}

@@ -31,7 +31,9 @@ func sharedRules() []client.Object {
 		return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(amount)}
 	}
 	return []client.Object{
-		&nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: runtimeClass}, Handler: "kata", Overhead: &nodev1.Overhead{PodFixed: cpus("12")}},
+		&nodev1.RuntimeClass{
+			ObjectMeta: metav1.ObjectMeta{Name: runtimeClass}, Handler: "kata", Overhead: &nodev1.Overhead{PodFixed: cpus("12")},
+		},
 		&corev1.LimitRange{
 			ObjectMeta: metav1.ObjectMeta{Namespace: namespaces[1], Name: "limits"},
 			Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{
@@ -112,7 +114,9 @@ func (s *scenario) addNodes(index int) {
 		}
 		if daemonCPUs != "" {
 			pod := unqueuedPod("daemon-", node.Name, "0", daemonCPUs)
-			pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "d", UID: "d", Controller: new(true)}}
+			pod.OwnerReferences = []metav1.OwnerReference{
+				{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "d", UID: "d", Controller: new(true)},
+			}
 			s.hardware = append(s.hardware, pod)
 		}
 	}

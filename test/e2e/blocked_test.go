@@ -57,7 +57,8 @@ var _ = Describe("Work whose pods cannot start", func() {
 				func(ctx context.Context, _ *kaiwo.KaiwoJob) {
 					Kubectl(ctx, "label", "node", "pinned", "example.com/runtime=pinned")
 				}},
-			{"volume", "", "", "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}],", `persistentvolumeclaim "data" not found`,
+			{"volume", "", "", "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}],",
+				`persistentvolumeclaim "data" not found`,
 				apply(boundVolume("data"))},
 			{"image", "", sandbox.StuckAnnotation + ": ImagePullBackOff", "", "ImagePullBackOff", dropField},
 			{"named", "", "", "nodeName: named,", "nodeName", dropField},
@@ -87,7 +88,8 @@ var _ = Describe("Work whose pods cannot start", func() {
 			EndPods(ctx, next[c.name], "0")
 		}
 		for _, c := range causes {
-			Eventually(ctx, Latest(ctx, blocked[c.name])).WithTimeout(bound).Should(And(BeRunning(), HaveField("Status.Retry", BeNil())), c.name)
+			Eventually(ctx, Latest(ctx, blocked[c.name])).WithTimeout(bound).
+				Should(And(BeRunning(), HaveField("Status.Retry", BeNil())), c.name)
 		}
 	})
 
@@ -101,7 +103,7 @@ var _ = Describe("Work whose pods cannot start", func() {
 })
 
 var _ = Describe("Generated pods", func() {
-	It("run under restricted Pod Security, a LimitRange and a ResourceQuota, beside a DaemonSet on a small node", func(ctx context.Context) {
+	It("run under Pod Security, a LimitRange and a ResourceQuota, beside a DaemonSet on a small node", func(ctx context.Context) {
 		AddNodes(ctx, fleet.MI210("small").GPUs(1).CPUs("4").Memory("16Gi").Node(), fleet.CPU("cpu").CPUs("4").Memory("16Gi").Node())
 		ApplyYAML(ctx, fmt.Sprintf(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent, namespace: %s}, spec: {
 			selector: {matchLabels: {app: agent}}, template: {metadata: {labels: {app: agent}}, spec: {tolerations: [{operator: Exists}],

@@ -62,7 +62,8 @@ type GPUResources struct {
 	// +kubebuilder:validation:MaxItems=64
 	AllowedCounts []int32 `json:"allowedCounts,omitempty"`
 
-	// container names the container that gets the devices. It defaults to the first.
+	// container names the container that gets the devices. It defaults to the only one that asks for a GPU, else to
+	// the one in the annotation kubectl.kubernetes.io/default-container, else to the first that is no known sidecar.
 	// +optional
 	Container string `json:"container,omitempty"`
 

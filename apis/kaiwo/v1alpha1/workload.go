@@ -78,7 +78,7 @@ type WorkloadSpec struct {
 	SecretVolumes []SecretVolume `json:"secretVolumes,omitempty"`
 
 	// resources supplies the requests and limits that a container lacks, key by key. Where neither gives any, the
-	// workload container gets 4 CPU and 32Gi per whole GPU, or 2 CPU and 16Gi without GPUs.
+	// workload container gets 4 CPU and 32Gi per whole GPU, or 2 CPU and 16Gi without GPUs, as far as the node and the namespace allow.
 	// +optional
 	Resources *corev1.ResourceRequirements `json:"resources,omitempty"`
 
@@ -113,7 +113,7 @@ type WorkloadSpec struct {
 	// +optional
 	PodTemplateSpecLabels map[string]string `json:"podTemplateSpecLabels,omitempty"`
 
-	// dangerous leaves out the uid, gid and fsGroup 1000 that generated pods run with.
+	// dangerous leaves a generated pod's user and group to the image. Otherwise they are 1000, or those of OpenShift's range.
 	// +optional
 	Dangerous bool `json:"dangerous,omitempty"`
 }

@@ -67,8 +67,8 @@ spec:
                   defaults to the operator's default queue.
                 type: string
               dangerous:
-                description: dangerous leaves out the uid, gid and fsGroup 1000 that
-                  generated pods run with.
+                description: dangerous leaves a generated pod's user and group to
+                  the image. Otherwise they are 1000, or those of OpenShift's range.
                 type: boolean
               duration:
                 description: |-
@@ -264,8 +264,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   container:
-                    description: container names the container that gets the devices.
-                      It defaults to the first.
+                    description: |-
+                      container names the container that gets the devices. It defaults to the only one that asks for a GPU, else to
+                      the one in the annotation kubectl.kubernetes.io/default-container, else to the first that is no known sidecar.
                     type: string
                   count:
                     description: |-
@@ -395,7 +396,7 @@ spec:
               resources:
                 description: |-
                   resources supplies the requests and limits that a container lacks, key by key. Where neither gives any, the
-                  workload container gets 4 CPU and 32Gi per whole GPU, or 2 CPU and 16Gi without GPUs.
+                  workload container gets 4 CPU and 32Gi per whole GPU, or 2 CPU and 16Gi without GPUs, as far as the node and the namespace allow.
                 properties:
                   claims:
                     description: |-

@@ -12,7 +12,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/dcm"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
-	. "github.com/kaiwo-scheduling/kaiwo/partitioning/internal/clustertest" //nolint:revive // Its matchers read as Gomega's do.
+	. "github.com/kaiwo-scheduling/kaiwo/partitioning/internal/clustertest"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"

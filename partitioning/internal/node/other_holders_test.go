@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
-	. "github.com/kaiwo-scheduling/kaiwo/partitioning/internal/clustertest" //nolint:revive // Its matchers read as Gomega's do.
+	. "github.com/kaiwo-scheduling/kaiwo/partitioning/internal/clustertest"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/nvidia"

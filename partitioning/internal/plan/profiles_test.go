@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
-	. "github.com/kaiwo-scheduling/kaiwo/partitioning/internal/clustertest" //nolint:revive // Its matchers read as Gomega's do.
+	. "github.com/kaiwo-scheduling/kaiwo/partitioning/internal/clustertest"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
 )

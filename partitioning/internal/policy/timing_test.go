@@ -11,7 +11,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
-	. "github.com/kaiwo-scheduling/kaiwo/partitioning/internal/clustertest" //nolint:revive // Its matchers read as Gomega's do.
+	. "github.com/kaiwo-scheduling/kaiwo/partitioning/internal/clustertest"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 )
 

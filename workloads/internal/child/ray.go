@@ -36,7 +36,9 @@ func (c rayCluster) PodSets() []PodSet {
 		})
 	}
 	head := &c.HeadGroupSpec
-	return append(sets, PodSet{Template: &head.Template, Role: Head, Replicas: 1, RayParams: head.RayStartParams, RayResources: head.Resources})
+	return append(sets, PodSet{
+		Template: &head.Template, Role: Head, Replicas: 1, RayParams: head.RayStartParams, RayResources: head.Resources,
+	})
 }
 
 // Scaffold gives the cluster a head and a worker group. A cluster that the user embeds with only a head stays so, unless the

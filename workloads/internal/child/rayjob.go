@@ -61,8 +61,10 @@ func (j rayJob) Scaffold(p *parent.Parent, generate Generate) {
 		container := &template.Spec.Containers[0]
 		container.Image = spec.RayClusterSpec.HeadGroupSpec.Template.Spec.Containers[0].Image
 		container.Resources = corev1.ResourceRequirements{
-			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("500m"), corev1.ResourceMemory: resource.MustParse("200Mi")},
-			Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Gi")},
+			Requests: corev1.ResourceList{
+				corev1.ResourceCPU: resource.MustParse("500m"), corev1.ResourceMemory: resource.MustParse("200Mi"),
+			},
+			Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Gi")},
 		}
 	}
 }

@@ -1,12 +1,14 @@
 package controller
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
 	rayv1 "github.com/ray-project/kuberay/ray-operator/apis/ray/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -17,6 +19,7 @@ import (
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 )
 
 func waitsIn(reason string) corev1.PodStatus {
@@ -34,8 +37,10 @@ func (f *fixture) findsNoNode() corev1.PodStatus {
 // send adds an Event about the objects of a name, which is repeated for some time from now.
 func (f *fixture) send(name, typ, reason, message string, repeatedFor time.Duration) {
 	f.must(f.api.Create(f.ctx, &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: string(uuid.NewUUID())}, InvolvedObject: corev1.ObjectReference{Name: name},
-		Type: typ, Reason: reason, Message: message, FirstTimestamp: f.now(), LastTimestamp: metav1.NewTime(f.now().Add(repeatedFor)),
+		ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: string(uuid.NewUUID())},
+		InvolvedObject: corev1.ObjectReference{Name: name},
+		Type:           typ, Reason: reason, Message: message,
+		FirstTimestamp: f.now(), LastTimestamp: metav1.NewTime(f.now().Add(repeatedFor)),
 	}))
 }
 
@@ -61,6 +66,7 @@ func (f *fixture) keepsChildFor(name string) time.Duration {
 
 func TestWorkThatCannotStartGivesItsQuotaBack(t *testing.T) {
 	const warning, normal = corev1.EventTypeWarning, corev1.EventTypeNormal
+	type steps = []func(*fixture)
 	pod := func(reason string) func(*fixture) {
 		return func(f *fixture) { f.addPod("job", "node", waitsIn(reason)) }
 	}
@@ -70,27 +76,27 @@ func TestWorkThatCannotStartGivesItsQuotaBack(t *testing.T) {
 	noNode := func(f *fixture) { f.addPod("job", "", f.findsNoNode()) }
 	for name, c := range map[string]struct {
 		spec  string
-		steps []func(*fixture)
+		steps steps
 		after time.Duration
 		cause string
 	}{
-		"a bad image":      {"", []func(*fixture){pod("ImagePullBackOff")}, time.Minute, "ImagePullBackOff. as it says"},
-		"a missing Secret": {"", []func(*fixture){pod("CreateContainerConfigError")}, time.Minute, "CreateContainerConfigError"},
-		"a volume that does not mount": {"", []func(*fixture){pod("ContainerCreating"), event(warning, "FailedMount", "no such", time.Minute)},
+		"a bad image":      {"", steps{pod("ImagePullBackOff")}, time.Minute, "ImagePullBackOff. as it says"},
+		"a missing Secret": {"", steps{pod("CreateContainerConfigError")}, time.Minute, "CreateContainerConfigError"},
+		"a volume that does not mount": {"", steps{pod("ContainerCreating"), event(warning, "FailedMount", "no such", time.Minute)},
 			time.Minute, "cannot start (FailedMount): no such"},
-		"no node": {"", []func(*fixture){noNode}, 2 * time.Minute, "finds no node: 0/1 nodes"},
-		"no node, while one is on its way": {"", []func(*fixture){noNode, event(normal, "TriggeredScaleUp", "", 0)},
+		"no node": {"", steps{noNode}, 2 * time.Minute, "finds no node: 0/1 nodes"},
+		"no node, while one is on its way": {"", steps{noNode, event(normal, "TriggeredScaleUp", "", 0)},
 			20 * time.Minute, "finds no node"},
-		"a refused pod": {"", []func(*fixture){event(warning, "FailedCreate", `serviceaccount "x" not found`, 0)},
+		"a refused pod": {"", steps{event(warning, "FailedCreate", `serviceaccount "x" not found`, 0)},
 			10 * time.Second, `could not be created: serviceaccount "x" not found.`},
-		"a refused user":     {"", []func(*fixture){event(warning, "FailedCreate", "runAsUser is wrong", 0)}, 10 * time.Second, "dangerous: true"},
+		"a refused user":     {"", steps{event(warning, "FailedCreate", "runAsUser is wrong", 0)}, 10 * time.Second, "dangerous: true"},
 		"another controller": {"job: {spec: {managedBy: example.com/other}}", nil, time.Minute, "example.com/other"},
 
-		"a slow pull": {"", []func(*fixture){pod("ContainerCreating"), event(normal, "Pulling", "", 0)}, time.Hour, ""},
-		"a slow pull after a failed one": {"", []func(*fixture){
+		"a slow pull": {"", steps{pod("ContainerCreating"), event(normal, "Pulling", "", 0)}, time.Hour, ""},
+		"a slow pull after a failed one": {"", steps{
 			pod("ImagePullBackOff"), event(warning, "Failed", "", 0), event(normal, "Pulling", "", time.Second),
 		}, time.Hour, ""},
-		"a mount that failed once": {"", []func(*fixture){pod("ContainerCreating"), event(warning, "FailedMount", "", 0)}, time.Hour, ""},
+		"a mount that failed once": {"", steps{pod("ContainerCreating"), event(warning, "FailedMount", "", 0)}, time.Hour, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, fleet.MI300X("node"))
@@ -185,6 +191,49 @@ func TestPodsThatWorkAreNotEndedForOneThatIsStuck(t *testing.T) {
 	f.Expect(f.keepsChildFor("job")).To(Equal(time.Hour))
 }
 
+func TestAServiceThatKeepsCrashing(t *testing.T) {
+	for name, othersServe := range map[string]bool{"loses only that pod while others serve": true, "else gives all its quota back": false} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, fleet.MI300X("node"))
+			service := &kaiwo.KaiwoService{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "service"}}
+			service.Spec.GPUsPerReplica, service.Spec.Replicas = 1, new(int32(2))
+			f.must(f.api.Create(f.ctx, service))
+			pass := func() time.Duration {
+				result, err := f.Reconcile(f.ctx, keyOf(parent.Of(service)))
+				f.must(err)
+				return result.RequeueAfter
+			}
+			pass()
+			template := get(f, "service", &appsv1.Deployment{}).Spec.Template
+			addPod := func(name string, status corev1.PodStatus) {
+				pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec, Status: status}
+				pod.Namespace, pod.Name, pod.Spec.NodeName = namespace, name, "node"
+				f.must(f.api.Create(f.ctx, pod))
+			}
+			crashing := waitsIn(crashLoop)
+			crashing.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{Message: "no model"}
+			addPod("crashing", crashing)
+			if othersServe {
+				addPod("serving", corev1.PodStatus{Phase: corev1.PodRunning})
+			}
+
+			f.Expect(pass()).To(Equal(2 * time.Minute))
+			f.Expect(readyOf(&get(f, "service", service).Status.WorkloadStatus).message).To(HaveSuffix("Its last output:\nno model"))
+			f.clock.Step(2 * time.Minute)
+			pass()
+			var deployments appsv1.DeploymentList
+			var pods corev1.PodList
+			f.must(errors.Join(f.api.List(f.ctx, &deployments), f.api.List(f.ctx, &pods)))
+			if othersServe {
+				f.Expect(pods.Items).To(ConsistOf(HaveField("Name", "serving")))
+				f.Expect(deployments.Items).To(HaveLen(1))
+			} else {
+				f.Expect(deployments.Items).To(BeEmpty())
+			}
+		})
+	}
+}
+
 // failWith fails a running job, whose pod ends with a status.
 func (f *fixture) failWith(name string, status corev1.PodStatus) {
 	status.Phase = corev1.PodFailed
@@ -210,18 +259,22 @@ func TestAFailureSaysHowTheContainerEnded(t *testing.T) {
 	for line := range 30 {
 		log += fmt.Sprintln("line", line)
 	}
-	for want, ended := range map[string]corev1.ContainerStateTerminated{
-		"code 3 (Error). No retries. Its last output:\nline 20\n":                                {ExitCode: 3, Reason: "Error", Message: log},
-		"output:\n50%\nred]0;title":                                                              {ExitCode: 1, Message: "50%\r\x1b[31mred\x1b[0m\x1b]0;title\a"},
-		`could not start (StartError): no "/bin/sh". No retries.`:                                {ExitCode: 128, Reason: "StartError", Message: `no "/bin/sh"`},
-		"at its limit of 256Gi. Files in /dev/shm count too. Raise spec.resources.limits.memory": {ExitCode: 137, Reason: "OOMKilled"},
+	type terminated = corev1.ContainerStateTerminated
+	for _, c := range []struct {
+		ended terminated
+		want  string
+	}{
+		{terminated{ExitCode: 3, Reason: "Error", Message: log}, "code 3 (Error). No retries. Its last output:\nline 20\n"},
+		{terminated{ExitCode: 1, Message: "50%\r\x1b[31mred\x1b[0m\x1b]0;title\a"}, "output:\n50%\nred]0;title"},
+		{terminated{ExitCode: 128, Reason: "StartError", Message: "no sh"}, "could not start (StartError): no sh. No retries."},
+		{terminated{ExitCode: 137, Reason: "OOMKilled"}, "at its limit of 256Gi. Files in /dev/shm count too. Raise spec.resources.limits"},
 	} {
 		f := newFixture(t, fleet.MI300X("node"))
 		f.run("job", "node", "gpus: 8")
 		f.failWith("job", corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{
-			{Name: "workload", State: corev1.ContainerState{Terminated: &ended}},
+			{Name: "workload", State: corev1.ContainerState{Terminated: &c.ended}},
 		}})
-		f.Expect(f.job("job")).To(beIn(kaiwo.StateFailed, reasonFailed, want))
+		f.Expect(f.job("job")).To(beIn(kaiwo.StateFailed, reasonFailed, c.want))
 	}
 }
 

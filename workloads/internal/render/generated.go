@@ -62,7 +62,8 @@ func (d *Draft) addHome(pod *corev1.PodSpec) {
 	if !slices.ContainsFunc(container.Env, func(own corev1.EnvVar) bool { return own.Name == "HOME" }) {
 		mountEmptyDir(pod, container, "home", home, corev1.StorageMediumDefault)
 	}
-	container.Env = append(container.Env, without([]corev1.EnvVar{{Name: "HOME", Value: home}, {Name: "USER", Value: user}}, container.Env)...)
+	variables := []corev1.EnvVar{{Name: "HOME", Value: home}, {Name: "USER", Value: user}}
+	container.Env = append(container.Env, without(variables, container.Env)...)
 }
 
 // addSharedMemory gives a container more than the usual 64Mi of /dev/shm, which is too little for data loaders and RCCL.
@@ -86,7 +87,9 @@ func mountEmptyDir(pod *corev1.PodSpec, container *corev1.Container, name, at st
 }
 
 func isMounted(container *corev1.Container, at string) bool {
-	return slices.ContainsFunc(container.VolumeMounts, func(own corev1.VolumeMount) bool { return path.Clean(own.MountPath) == path.Clean(at) })
+	return slices.ContainsFunc(container.VolumeMounts, func(own corev1.VolumeMount) bool {
+		return path.Clean(own.MountPath) == path.Clean(at)
+	})
 }
 
 func hasVolume(pod *corev1.PodSpec, name string) bool {
