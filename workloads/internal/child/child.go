@@ -137,6 +137,8 @@ type Observation struct {
 
 	// These count pods: those that should be running now, and those that exist, are ready and have succeeded.
 	Wanted, Existing, Ready, Succeeded int32
+	// Expected is how many unfinished pods a gang should have by now. Towards a Job's end that is more than Wanted, which follows them.
+	Expected int32
 	// Outdated is set while pods of an earlier template are left.
 	Outdated bool
 }

@@ -113,8 +113,9 @@ func (j job) Observe() Observation {
 		o.ManagedBy = manager
 	}
 	// Towards the end fewer pods are left to run.
+	o.Expected = o.Wanted
 	if status.Succeeded > 0 {
-		o.Wanted = min(o.Wanted, status.Active)
+		o.Wanted, o.Expected = min(o.Wanted, status.Active), min(o.Wanted, ptr.Deref(j.Spec.Completions, 0)-status.Succeeded)
 	}
 	for _, condition := range status.Conditions {
 		if condition.Status != corev1.ConditionTrue {

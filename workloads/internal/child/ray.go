@@ -111,7 +111,7 @@ func (c rayCluster) Observe(name string, status rayv1.RayClusterStatus, ready bo
 	for _, set := range c.PodSets() {
 		o.Wanted += set.Replicas
 	}
-	o.Ready = o.Wanted
+	o.Ready, o.Expected = o.Wanted, o.Wanted
 	if !ready {
 		o.Ready = max(0, min(status.ReadyWorkerReplicas, o.Wanted-1))
 	}

@@ -34,20 +34,20 @@ func (p *pass) giveUpIfBlocked(ctx context.Context, state childState) (bool, err
 	if b == nil || b.giveUpAt.IsZero() || state.Finishing {
 		return false, nil
 	}
-	othersWork := slices.ContainsFunc(state.pods, working)
-	// A gang that has never been whole is most likely waiting for its missing pod.
-	if othersWork && state.child.Gang() && (p.Status.Child.RunningSince != nil || state.Succeeded > 0) {
+	// A gang that has never been whole is most likely waiting for its missing pod. Any other may do without it.
+	gang, hasRun := state.child.Gang(), p.Status.Child.RunningSince != nil || state.Succeeded > 0
+	if gang && hasRun && slices.ContainsFunc(state.pods, working) || !gang && b.pod == nil && len(state.pods) > 0 {
 		return false, nil
 	}
 	if left := b.giveUpAt.Sub(p.Clock.Now()); left > 0 {
 		p.wakeIn(left)
 		return false, nil
 	}
-	if state.child.Gang() || !othersWork {
-		return true, p.backOff(ctx, state, b.message)
+	mayServe := func(pod corev1.Pod) bool {
+		return working(pod) || beingSetUp(pod) && stuckContainer(&pod) == nil && pod.UID != b.pod.UID
 	}
-	if b.pod == nil {
-		return false, nil
+	if gang || !slices.ContainsFunc(state.pods, mayServe) {
+		return true, p.backOff(ctx, state, b.message)
 	}
 	// A Deployment's pods have quota one by one, and the one that replaces this one joins the end of the queue.
 	p.Recorder.Eventf(p.Object, nil, corev1.EventTypeWarning, reasonRequeued, "Reconcile", "%s",

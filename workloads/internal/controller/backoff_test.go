@@ -87,9 +87,10 @@ func TestWorkThatCannotStartGivesItsQuotaBack(t *testing.T) {
 		"no node": {"", steps{noNode}, 2 * time.Minute, "finds no node: 0/1 nodes"},
 		"no node, while one is on its way": {"", steps{noNode, event(normal, "TriggeredScaleUp", "", 0)},
 			20 * time.Minute, "finds no node"},
-		"a refused pod": {"", steps{event(warning, "FailedCreate", `serviceaccount "x" not found`, 0)},
+		"a refused pod": {"", steps{event(warning, "FailedCreate", `serviceaccount "x" not found`, time.Second)},
 			10 * time.Second, `could not be created: serviceaccount "x" not found.`},
-		"a refused user":     {"", steps{event(warning, "FailedCreate", "runAsUser is wrong", 0)}, 10 * time.Second, "dangerous: true"},
+		"a refused user": {"", steps{event(warning, "FailedCreate", "runAsUser is wrong", time.Second)},
+			10 * time.Second, "dangerous: true"},
 		"another controller": {"job: {spec: {managedBy: example.com/other}}", nil, time.Minute, "example.com/other"},
 
 		"a slow pull": {"", steps{pod("ContainerCreating"), event(normal, "Pulling", "", 0)}, time.Hour, ""},
@@ -180,6 +181,24 @@ func TestAJobWithFinishedPodsIsPausedAndNotMadeAgain(t *testing.T) {
 	f.pass("job")
 	f.Expect(get(f, "job", &kueue.Workload{}).Spec.Active).To(HaveValue(BeTrue()))
 	f.Expect(f.childOf("job").UID).To(Equal(first))
+}
+
+func TestOnlyARefusalSinceTheLastPodCounts(t *testing.T) {
+	f := newFixture(t, fleet.MI300X("node"))
+	f.submit("job", "gpuResources: {count: 8}, job: {spec: {completions: 2}}")
+	f.admit("job", "node")
+	f.send("job", corev1.EventTypeWarning, "FailedCreate", "long ago", time.Second)
+	f.clock.Step(2 * time.Second)
+	f.addPod("job", "node", corev1.PodStatus{Phase: corev1.PodSucceeded})
+	edit(f, "job", &batchv1.Job{}, func(job *batchv1.Job) { job.Status.Active, job.Status.Succeeded = 0, 1 })
+	f.clock.Step(time.Minute)
+	f.pass("job")
+	f.Expect(f.job("job").Status.Retry).To(BeNil())
+
+	f.send("job", corev1.EventTypeWarning, "FailedCreate", "exceeded quota", 0)
+	f.clock.Step(f.pass("job"))
+	f.pass("job")
+	f.Expect(f.job("job")).To(beIn(kaiwo.StateError, reasonPodsNotStarting, "exceeded quota"))
 }
 
 func TestPodsThatWorkAreNotEndedForOneThatIsStuck(t *testing.T) {

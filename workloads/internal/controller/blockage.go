@@ -9,9 +9,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 )
 
@@ -57,11 +60,13 @@ func (p *pass) findBlockage(ctx context.Context, state childState) (*blockage, e
 	if !state.RefusedSince.IsZero() {
 		return &blockage{message: p.withAdvice(state.Message), giveUpAt: state.RefusedSince.Add(refusedPatience)}, nil
 	}
-	if state.child.Gang() && !state.Suspended && len(state.pods) < int(state.Wanted) {
+	unfinished := slices.DeleteFunc(slices.Clone(state.pods), func(pod corev1.Pod) bool { return podspec.Finished(&pod) })
+	if !state.Suspended && !state.Finishing && len(unfinished) < int(state.Expected) {
 		return p.creationBlockage(ctx, state)
 	}
-	if i := slices.IndexFunc(state.pods, beingSetUp); i >= 0 {
-		return p.setUpBlockage(ctx, &state.pods[i])
+	if starting := slices.DeleteFunc(unfinished, func(pod corev1.Pod) bool { return !beingSetUp(pod) }); len(starting) > 0 {
+		oldest := slices.MinFunc(starting, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+		return p.setUpBlockage(ctx, &oldest)
 	}
 	return nil, nil
 }
@@ -110,21 +115,16 @@ func (p *pass) schedulingBlockage(ctx context.Context, pod *corev1.Pod, state ch
 
 // creationBlockage looks for why an admitted gang lacks pods. Only the Events of the objects that make them say so.
 func (p *pass) creationBlockage(ctx context.Context, state childState) (*blockage, error) {
-	admitted := state.child.Object().GetCreationTimestamp().Time
-	for _, w := range state.workloads {
-		if condition := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadAdmitted); condition != nil {
-			admitted = condition.LastTransitionTime.Time
-		}
-	}
-	if !p.lookForEvents(admitted) {
+	since := p.lastProgress(state)
+	if !p.lookForEvents(since) {
 		return nil, nil
 	}
 	if state.ManagedBy != "" {
-		return &blockage{giveUpAt: admitted.Add(stuckPatience), message: fmt.Sprintf(
+		return &blockage{giveUpAt: since.Add(stuckPatience), message: fmt.Sprintf(
 			"The %s's managedBy hands it to %s, which has not started it.", p.childKind(), state.ManagedBy)}, nil
 	}
 	for _, maker := range state.PodMakers {
-		events, err := p.eventsOf(ctx, maker, admitted)
+		events, err := p.eventsOf(ctx, maker, since.Add(time.Second))
 		if err != nil {
 			return nil, err
 		}
@@ -137,6 +137,25 @@ func (p *pass) creationBlockage(ctx context.Context, state childState) (*blockag
 		}
 	}
 	return nil, nil
+}
+
+// lastProgress returns when a gang was admitted, or since then last gained or lost a pod. A refusal from before that is past.
+func (p *pass) lastProgress(state childState) time.Time {
+	moments := []time.Time{state.child.Object().GetCreationTimestamp().Time, ptr.Deref(p.Status.Child.Disrupted, metav1.Time{}).Time}
+	for _, w := range state.workloads {
+		if condition := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadAdmitted); condition != nil {
+			moments = append(moments, condition.LastTransitionTime.Time)
+		}
+	}
+	for _, pod := range state.pods {
+		moments = append(moments, pod.CreationTimestamp.Time)
+		for _, container := range pod.Status.ContainerStatuses {
+			if ended := container.State.Terminated; ended != nil {
+				moments = append(moments, ended.FinishedAt.Time)
+			}
+		}
+	}
+	return slices.MaxFunc(moments, time.Time.Compare)
 }
 
 // withAdvice words the API server's refusal of a pod, and points to the field that may be its cause.

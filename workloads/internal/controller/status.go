@@ -84,6 +84,8 @@ func (p *pass) reportProgress(s childState, lacks *vram.Refusal) {
 	case s.waiting():
 		why := whyWaiting(lacks, s.firstPending(), p.childKind())
 		p.report(state, explanation{why.reason, strings.TrimSpace(ready + " " + why.message + " " + trouble)})
+	case s.blockage != nil:
+		p.report(state, explanation{reasonPodsNotStarting, ready + " " + trouble})
 	case s.finishing() && state == kaiwo.StateRunning:
 		// The result is a moment away, and "0 of 1 pods are ready" would only alarm.
 		p.report(state, readyOf(p.Status))
@@ -91,13 +93,15 @@ func (p *pass) reportProgress(s childState, lacks *vram.Refusal) {
 		p.report(kaiwo.StateRunning, explanation{reasonScaledToZero, "It is scaled to zero, and holds no quota."})
 	case s.Ready >= s.Wanted && !s.Outdated:
 		p.report(kaiwo.StateRunning, explanation{reasonRunning, ready})
-		p.Status.Retry = nil
 	case trouble != "":
 		p.report(state, explanation{reasonPodsNotStarting, ready + " " + trouble})
 	case len(s.pods) == 0:
 		p.report(state, explanation{reasonStarting, "It has no pods yet."})
 	default:
 		p.report(state, explanation{reasonStarting, ready})
+	}
+	if reason := readyOf(p.Status).reason; reason == reasonRunning && s.Ready > 0 || reason == reasonScaledToZero {
+		p.Status.Retry = nil
 	}
 	if p.Status.StartTime == nil && p.Status.Status == kaiwo.StateRunning && s.Ready > 0 {
 		p.Status.StartTime = new(p.now())
