@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
 // kind describes one kind of workload that the webhook expands. It finds pod templates by their paths, so it needs no
@@ -118,7 +120,7 @@ func parallelism(s rawTemplate) int64 {
 
 // minParallelism reads how far Kueue may lower a Job's parallelism in order to admit it.
 func minParallelism(s rawTemplate) int64 {
-	text, _, _ := unstructured.NestedString(s.ancestor(2), "metadata", "annotations", "kueue.x-k8s.io/job-min-parallelism")
+	text, _, _ := unstructured.NestedString(s.ancestor(2), "metadata", "annotations", keys.KueueMinParallelism)
 	least, _ := strconv.ParseInt(text, 10, 32) // Kueue refuses what is not a number.
 	return min(max(least, 0), parallelism(s))
 }

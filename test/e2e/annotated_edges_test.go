@@ -53,8 +53,10 @@ var _ = Describe("An annotated object, as Kueue and KubeRay run it,", func() {
 	})
 
 	It("starts and is charged for a Ray group's minReplicas, beside a head with resources", func(ctx context.Context) {
+		AddNodes(ctx, fleet.CPU("cpu").Node())
 		manifest := queued("ray.io/v1", "RayCluster", "count: 2", "",
-			"headGroupSpec: {resources: {CPU: '0'}, template: {spec: {containers: [{name: head, image: x}]}}}, "+
+			"headGroupSpec: {resources: {CPU: '0'}, "+
+				"template: {spec: {containers: [{name: head, image: x, resources: {requests: {cpu: 1}}}]}}}, "+
 				"workerGroupSpecs: [{groupName: w, minReplicas: 2, maxReplicas: 2, "+fmt.Sprintf(template, "")+"}]")
 		ApplyYAML(ctx, manifest)
 		Eventually(ctx, pods).Should(ConsistOf(RunOn("big", 2), RunOn("big", 2)))
@@ -92,6 +94,8 @@ var _ = Describe("An annotated object, as Kueue and KubeRay run it,", func() {
 		ApplyYAML(ctx, manifest)
 		Eventually(ctx, pods).Should(ConsistOf(RunOn("big", 1)))
 		ApplyYAML(ctx, manifest)
-		Expect(ApplyCommand(ctx, manifest, "--server-side").Run()).Error().To(MatchError(ContainSubstring("nodeSelector")))
+		output, err := ApplyCommand(ctx, manifest, "--server-side").Run()
+		Expect(err).To(HaveOccurred())
+		Expect(output.Stderr).To(ContainSubstring(`conflict with "kueue" using batch/v1: .spec.template.spec.nodeSelector`))
 	})
 })

@@ -49,6 +49,17 @@ func TestAMisspeltKeyGetsAWarning(t *testing.T) {
 	}
 }
 
+func TestAKaiwoJobsWarningsAreShown(t *testing.T) {
+	g, object := NewWithT(t), &unstructured.Unstructured{}
+	g.Expect(object.UnmarshalJSON([]byte(`{"apiVersion": "kaiwo.silogen.ai/v1alpha1", "kind": "KaiwoJob", "metadata": {"name": "train"},
+		"spec": {"image": "nvcr.io/nvidia/pytorch", "gpus": 1}}`))).To(Succeed())
+	subject, err := FromCluster(object)
+	g.Expect(err).NotTo(HaveOccurred())
+	report, _, err := New(oneNode, []Subject{subject})
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(report).To(ConsistOf(HaveField("Warnings", ConsistOf(ContainSubstring("seems to be for nvidia GPUs")))))
+}
+
 func TestARolloutWithoutRoomForItsNewPodIsNotJustAdmitted(t *testing.T) {
 	const (
 		settled = "replicas: 2, updatedReplicas: 2, readyReplicas: 2"

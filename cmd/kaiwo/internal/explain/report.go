@@ -88,6 +88,7 @@ func (s Subject) solve(snapshot *inventory.Snapshot, config settings.Settings) (
 		}
 		e := s.explanationOf(plan.Result)
 		e.Object = plan.Child
+		e.addWarnings(plan.Warnings)
 		return e, nil
 	}
 	expanded := s.object.DeepCopy()
@@ -100,13 +101,18 @@ func (s Subject) solve(snapshot *inventory.Snapshot, config settings.Settings) (
 	if !e.Denied {
 		e.Object = expanded
 	}
-	for _, warning := range expansion.Warnings {
+	e.addWarnings(expansion.Warnings)
+	return e, nil
+}
+
+// addWarnings adds those of the warnings at admission that the explanation does not give already.
+func (e *explanation) addWarnings(warnings []string) {
+	for _, warning := range warnings {
 		warning = strings.TrimPrefix(warning, "kaiwo: ")
 		if !slices.Contains(e.Warnings, warning) && (e.Schedulable || !strings.Contains(warning, e.Message)) {
 			e.Warnings = append(e.Warnings, warning)
 		}
 	}
-	return e, nil
 }
 
 func (s Subject) explanationOf(result vram.Result) *explanation {
