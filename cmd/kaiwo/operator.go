@@ -35,6 +35,7 @@ func newOperatorCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
 	flags.StringVar(&options.PprofAddress, "pprof-bind-address", "0", "Address of Go's profiles at /debug/pprof; 0 turns them off")
 	flags.BoolVar(&options.LeaderElect, "leader-elect", true, "Let only one replica write at a time")
 	flags.BoolVar(&options.ManageCerts, "manage-certs", true, "Make and renew the certificate; false if something else fills --cert-dir")
+	flags.DurationVar(&options.ShutdownDelay, "shutdown-delay", 0, "How long to go on serving after SIGTERM, while traffic moves away")
 	logFlags := flag.NewFlagSet("", flag.ContinueOnError)
 	logging.BindFlags(logFlags)
 	flags.AddGoFlagSet(logFlags)

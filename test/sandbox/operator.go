@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -95,8 +96,10 @@ func (s *Sandbox) deploy(ctx context.Context, source, program string) error {
 		return err
 	}
 
+	// No Service leads to the process, so it has no reason to delay its shutdown.
+	args := slices.DeleteFunc(pod.Containers[0].Args, func(arg string) bool { return strings.HasPrefix(arg, "--shutdown-delay=") })
 	// The last use of a flag wins, so these replace only the pod's paths and ports.
-	o.args = slices.Concat(pod.Containers[0].Args, []string{
+	o.args = slices.Concat(args, []string{
 		"--kubeconfig=" + s.statePath("kaiwo.kubeconfig"),
 		"--config=" + s.statePath("settings.yaml"),
 		"--cert-dir=" + o.webhook.certDir,

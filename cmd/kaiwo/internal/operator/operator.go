@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"time"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -35,6 +37,8 @@ type Options struct {
 	ManageCerts bool
 	// LeaderElect lets only one replica run the controllers. All replicas serve the webhooks.
 	LeaderElect bool
+	// ShutdownDelay is how long the operator goes on working after the context has ended.
+	ShutdownDelay time.Duration
 
 	WebhookAddress, ProbeAddress, MetricsAddress, PprofAddress string
 }
@@ -59,8 +63,9 @@ func Run(ctx context.Context, config *rest.Config, s settings.Settings, options 
 
 	inv := inventory.New(mgr.GetCache(), mgr.GetRESTMapper(), s)
 	templates := claims.NewKeeper(mgr, s)
-	server.Register(webhooks.Path, timed("expand", webhooks.Handler{Snapshot: inv.Snapshot}))
-	server.Register(workloads.ValidationPath, timed("validate", workloads.Validator{Settings: s, Snapshot: inv.Snapshot}))
+	validator := workloads.Validator{Settings: s, Snapshot: inv.Snapshot}
+	server.Register(webhooks.Path, closingAfter(ctx, timed("expand", webhooks.Handler{Snapshot: inv.Snapshot})))
+	server.Register(workloads.ValidationPath, closingAfter(ctx, timed("validate", validator)))
 	if err := errors.Join(
 		mgr.Add(inv),
 		addWebhookServer(mgr, server, options),
@@ -76,7 +81,7 @@ func Run(ctx context.Context, config *rest.Config, s settings.Settings, options 
 	); err != nil {
 		return err
 	}
-	return mgr.Start(ctx)
+	return mgr.Start(endingLater(ctx, clock.RealClock{}, options.ShutdownDelay))
 }
 
 // newManager makes a manager whose cache holds only the objects, and the parts of them, that the controllers read.

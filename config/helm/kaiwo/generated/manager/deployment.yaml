@@ -5,6 +5,8 @@ metadata:
   namespace: kaiwo-system
 spec:
   replicas: 2
+  # kube-proxy limits how often it syncs. This lets it add a new replica before it has to remove an old one.
+  minReadySeconds: 3
   selector:
     matchLabels:
       app.kubernetes.io/name: kaiwo
@@ -46,6 +48,8 @@ spec:
             - --metrics-bind-address=:8080
             - --cert-dir=/etc/kaiwo/certs
             - --leader-elect=true
+            # A replica that is told to stop answers admissions until its Service no longer leads to it.
+            - --shutdown-delay=5s
           env:
             # Go collects garbage more often as the operator nears its memory limit, instead of being killed.
             - name: GOMEMLIMIT
