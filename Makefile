@@ -10,15 +10,20 @@ PLOTS ?= bin
 PROCS ?= $(if $(FOCUS),1,4)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 IMAGE ?= kaiwo:dev
+ARCHS ?= amd64 arm64
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 CHART_SOURCES := config/helm/kaiwo/generated
 INSTALL := test/tools/install.sh
 GENERATED := apis config
+# Our own code in modules of its own, which keep its dependencies out of the operator's go.mod.
+TOOL_MODULES := test/tools/image test/tools/deviceplugin
+IMAGE_DIR := $(CURDIR)/bin/image
+IMAGE_BUILD_FLAGS := -trimpath
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build image dist test test-unit test-differential test-e2e test-race bench bench-placement lint generate
-.PHONY: verify verify-compatibility released-archive kuberay sandbox-tools sandbox-up sandbox-down
+.PHONY: help demo build image image-push dist test test-unit test-differential test-e2e test-node test-race bench bench-placement
+.PHONY: lint generate verify verify-compatibility released-archive kuberay sandbox-tools sandbox-up sandbox-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-22s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -29,8 +34,18 @@ demo: sandbox-tools ## Show Kaiwo at work on a simulated GPU fleet
 build: ## Build bin/kaiwo
 	go build -o bin/kaiwo ./cmd/kaiwo
 
-image: ## Build the operator's image, named IMAGE, with Docker
-	docker build --build-arg VERSION=$(VERSION) --tag $(IMAGE) .
+# The operator talks only to the API server, whose CA comes with the pod, so its image needs no base.
+image: ## Build the operator's image, named IMAGE, for each of ARCHS, as the archive bin/image/kaiwo.tar
+	set -e; for arch in $(ARCHS); do \
+		GOOS=linux GOARCH=$$arch go build $(IMAGE_BUILD_FLAGS) -buildvcs=false -ldflags='-s -w -X main.stampedVersion=$(VERSION)' \
+			-o "$(IMAGE_DIR)/$$arch/kaiwo" ./cmd/kaiwo; \
+		cp LICENSE "$(IMAGE_DIR)/$$arch/"; \
+	done
+	go -C test/tools/image run . -name=$(IMAGE) -entrypoint=/kaiwo -archive="$(IMAGE_DIR)/kaiwo.tar" $(PUSH) \
+		$(foreach arch,$(ARCHS),"$(arch)=$(IMAGE_DIR)/$(arch)")
+
+image-push: ## Build that image and push it; IMAGE must name the registry
+	$(MAKE) image PUSH=-push
 
 dist: ## Build an archive for each of PLATFORMS, and their checksums, in dist/
 	rm -rf dist && mkdir dist
@@ -42,10 +57,11 @@ dist: ## Build an archive for each of PLATFORMS, and their checksums, in dist/
 	done
 	cd dist && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz >SHA256SUMS
 
-test: test-unit test-differential test-e2e ## Run every test
+test: test-unit test-differential test-e2e ## Run every test but those of test-node
 
 test-unit: ## Run the quick tests, which need no cluster
-	go test $(RACE) $$(go list ./... | grep -v -e /test/e2e -e /test/differential)
+	go test $(RACE) $$(go list ./... | grep -v -e /test/e2e -e /test/differential -e /test/node)
+	go -C test/tools/image test $(RACE) .
 
 # Go's test cache cannot see that the sandbox builds and runs the operator, hence -count=1.
 test-differential: build sandbox-tools ## Compare Kaiwo's model of Kueue with the real Kueue, in a sandbox
@@ -55,6 +71,9 @@ test-differential: build sandbox-tools ## Compare Kaiwo's model of Kueue with th
 test-e2e: build sandbox-tools ## Run the end-to-end specs; FOCUS=regexp or LABELS='!slow' picks some, PROCS=1 runs one at a time
 	@$(INSTALL) kuberay helm released >/dev/null
 	go tool ginkgo $(RACE) --procs=$(PROCS) --timeout=40m --label-filter='$(LABELS)' $(if $(FOCUS),--focus="$(FOCUS)") ./test/e2e
+
+test-node: ## Run the specs that need real containers, on a confined kubelet; it needs Linux, and FOCUS=regexp picks some
+	go test -count=1 -timeout=60m ./test/node -v -ginkgo.v $(if $(FOCUS),-ginkgo.focus="$(FOCUS)")
 
 test-race: ## Run every test with the race detector, in the operator too; it needs a C compiler
 	$(MAKE) test CGO_ENABLED=1 RACE=-race
@@ -68,8 +87,9 @@ bench-placement: ## Compare ways to pick pools and layouts; TRACE=dir replays a 
 	@echo && go run ./test/layouts -plot="$(PLOTS)/layouts.svg"
 
 lint: ## Run go vet and golangci-lint
-	go vet ./...
-	bin=$$($(INSTALL) golangci-lint) && "$$bin/golangci-lint" run
+	set -e; bin=$$($(INSTALL) golangci-lint); for module in . $(TOOL_MODULES); do \
+		(cd $$module && go vet ./... && "$$bin/golangci-lint" run); \
+	done
 
 generate: ## Regenerate deep copies, CRDs, RBAC, webhook configurations and the chart's copies of them
 	bin=$$($(INSTALL) controller-gen) && \
@@ -82,7 +102,7 @@ generate: ## Regenerate deep copies, CRDs, RBAC, webhook configurations and the 
 	cd $(CHART_SOURCES) && rm -r */kustomization.yaml webhook/generate manager/namespace.yaml manager/settings.yaml
 
 verify: verify-compatibility ## Fail if go.mod or a generated file is out of date, or a change breaks users of the last release
-	go mod tidy -diff
+	set -e; for module in . $(TOOL_MODULES); do go -C $$module mod tidy -diff; done
 	@before=$$(mktemp -d) && trap 'rm -rf "$$before"' EXIT && cp -R $(GENERATED) "$$before" && \
 	$(MAKE) --no-print-directory generate && \
 	for dir in $(GENERATED); do \

@@ -8,7 +8,11 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
-    timeout-minutes: 90
+    # The real node is tested with Debian 12's containerd, and makes namespaces that an ordinary container may not.
+    container:
+      image: golang:1.26-bookworm
+      options: --privileged
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5
@@ -19,4 +23,5 @@ jobs:
           path: ~/.cache/kaiwo
           key: tools-${{ runner.os }}-${{ hashFiles('go.mod', 'test/tools/**') }}
           restore-keys: tools-${{ runner.os }}-
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run

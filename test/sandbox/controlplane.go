@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
 	"path/filepath"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,9 @@ import (
 	"k8s.io/client-go/util/keyutil"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
+
+// apiServerClusterIP is the first address of the Service range, at which pods reach the API server.
+const apiServerClusterIP = "10.96.0.1"
 
 func (s *Sandbox) startEtcd(context.Context) error {
 	var peerPort port
@@ -52,27 +56,27 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 		disabledPlugins = "TaintNodesByCondition,ServiceAccount"
 	}
 	// The API server is the busiest process by far, and at Go's default a third of its work is garbage collection.
-	server, err := s.processes.startWith([]string{"GOGC=200"}, filepath.Join(s.programs.kubernetes, "kube-apiserver"),
-		"--etcd-servers=http://"+s.etcdPort.address(),
-		"--bind-address="+loopback,
-		"--advertise-address="+loopback,
-		"--secure-port="+securePort.String(),
+	server, err := s.processes.startWith([]string{"GOGC=200"}, filepath.Join(s.programs.kubernetes, "kube-apiserver"), append([]string{
+		"--etcd-servers=http://" + s.etcdPort.address(),
+		"--bind-address=" + loopback,
+		"--advertise-address=" + loopback,
+		"--secure-port=" + securePort.String(),
 		"--endpoint-reconciler-type=none",
-		"--tls-cert-file="+s.statePath("apiserver.crt"),
-		"--tls-private-key-file="+s.statePath("apiserver.key"),
-		"--token-auth-file="+s.statePath("tokens.csv"),
+		"--tls-cert-file=" + s.statePath("apiserver.crt"),
+		"--tls-private-key-file=" + s.statePath("apiserver.key"),
+		"--token-auth-file=" + s.statePath("tokens.csv"),
 		"--authorization-mode=RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc",
-		"--service-account-key-file="+s.statePath("service-accounts.key"),
-		"--service-account-signing-key-file="+s.statePath("service-accounts.key"),
+		"--service-account-key-file=" + s.statePath("service-accounts.key"),
+		"--service-account-signing-key-file=" + s.statePath("service-accounts.key"),
 		"--service-cluster-ip-range=10.96.0.0/16",
 		"--allow-privileged",
 		s.options.featureGates(),
 		fmt.Sprintf("--runtime-config=resource.k8s.io/v1=%t", !s.options.WithoutDRA),
-		"--disable-admission-plugins="+disabledPlugins,
-		"--audit-policy-file="+s.statePath("audit.yaml"),
-		"--audit-log-path="+s.path("logs", auditLog),
-	)
+		"--disable-admission-plugins=" + disabledPlugins,
+		"--audit-policy-file=" + s.statePath("audit.yaml"),
+		"--audit-log-path=" + s.path("logs", auditLog),
+	}, s.apiServerFlags...)...)
 	if err != nil {
 		return err
 	}
@@ -92,7 +96,7 @@ func (o Options) featureGates() string {
 }
 
 func (s *Sandbox) createCredentials(host string) error {
-	servingCert, servingKey, err := cert.GenerateSelfSignedCertKey(loopback, nil, nil)
+	servingCert, servingKey, err := cert.GenerateSelfSignedCertKey(loopback, []net.IP{net.ParseIP(apiServerClusterIP)}, nil)
 	if err != nil {
 		return err
 	}

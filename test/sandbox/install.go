@@ -36,7 +36,7 @@ func (s *Sandbox) installChart(ctx context.Context, source string, deployment *a
 	return s.client.Get(ctx, client.ObjectKeyFromObject(deployment), deployment)
 }
 
-// Helm prepares a helm command in the release's namespace. It needs Options.HelmNamespace.
+// Helm prepares a helm command, in Options.HelmNamespace unless it names another. It needs that option, or StartBare.
 func (s *Sandbox) Helm(ctx context.Context, args ...string) Command {
-	return s.command(ctx, "helm", append(args, "--kubeconfig", s.Kubeconfig, "--namespace", s.operator.webhook.namespace()))
+	return s.command(ctx, "helm", append([]string{"--kubeconfig", s.Kubeconfig, "--namespace", s.options.HelmNamespace}, args...))
 }

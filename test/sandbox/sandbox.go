@@ -53,6 +53,7 @@ type Sandbox struct {
 	programs         programs
 	ports            ports
 	etcdPort         port
+	apiServerFlags   []string // These override the usual ones.
 	processes        *processGroup
 	client           client.Client
 	operator         operator
@@ -64,25 +65,11 @@ type Sandbox struct {
 // Start installs any missing program, starts a sandbox and returns when the operator is ready.
 // The context bounds only the start.
 func Start(ctx context.Context, options Options) (*Sandbox, error) {
-	dir, err := filepath.Abs(options.Dir)
+	s, err := newSandbox(options)
 	if err != nil {
 		return nil, err
 	}
-	s := &Sandbox{options: options, dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig")}
-	if err := s.resetDir(); err != nil {
-		return nil, fmt.Errorf("preparing %s: %w", dir, err)
-	}
-	if s.processes, err = newProcessGroup(s.path("logs")); err != nil {
-		return nil, err
-	}
-	if options.SingleThreaded {
-		s.processes.environment = []string{"GOMAXPROCS=1"}
-	}
-
-	steps := []struct {
-		action string
-		run    func(context.Context) error
-	}{
+	return s.startBy(ctx, []step{
 		{"installing programs", s.installPrograms},
 		{"starting etcd", s.startEtcd},
 		{"starting the API server", s.startAPIServer},
@@ -97,7 +84,36 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		{"adding the fleet", s.addFleet},
 		{"starting the operator", func(context.Context) error { return s.launchOperator("") }},
 		{"waiting for the operator", onlyIf(!options.WithoutKueue, func(ctx context.Context) error { return s.StartOperator(ctx, "") })},
+	})
+}
+
+// newSandbox prepares the directory and the process group, and starts nothing yet.
+func newSandbox(options Options) (*Sandbox, error) {
+	dir, err := filepath.Abs(options.Dir)
+	if err != nil {
+		return nil, err
 	}
+	s := &Sandbox{options: options, dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig")}
+	if err := s.resetDir(); err != nil {
+		return nil, fmt.Errorf("preparing %s: %w", dir, err)
+	}
+	if s.processes, err = newProcessGroup(s.path("logs")); err != nil {
+		return nil, err
+	}
+	if options.SingleThreaded {
+		s.processes.environment = []string{"GOMAXPROCS=1"}
+	}
+	return s, nil
+}
+
+// step is one part of starting a sandbox. Its action names it in an error.
+type step struct {
+	action string
+	run    func(context.Context) error
+}
+
+// startBy runs the steps in order, and stops the sandbox if one fails.
+func (s *Sandbox) startBy(ctx context.Context, steps []step) (*Sandbox, error) {
 	for _, step := range steps {
 		if err := step.run(ctx); err != nil {
 			return nil, errors.Join(fmt.Errorf("%s: %w", step.action, err), s.Stop())

@@ -16,14 +16,17 @@ required() {
 pinned_version() {
   case $1 in
     controller-gen) echo 0.20.1 ;;
+    coredns) echo 1.8.4 ;;
     etcd) required "$tools/etcd/go.mod" go.etcd.io/etcd/server/v3 ;;
     golangci-lint) echo 2.12.2 ;;
     helm) echo 4.2.0 ;;
     kuberay) required "$tools/../../go.mod" github.com/ray-project/kuberay/ray-operator ;;
-    kubernetes) required "$tools/kubernetes/go.mod" k8s.io/kubernetes ;;
+    kubelet | kubernetes) required "$tools/kubernetes/go.mod" k8s.io/kubernetes ;;
     kueue) required "$tools/../../go.mod" sigs.k8s.io/kueue ;;
     kwok) echo 0.7.0 ;;
     released) "$tools/released.sh" commit ;;
+    # A release of the distribution fixes the versions of its packages. Its archive keeps only their latest revisions.
+    runtime) (. /etc/os-release && echo "$ID-${VERSION_ID:-testing}") ;;
     *) say "There is no tool called $1." && return 1 ;;
   esac
 }
@@ -43,16 +46,43 @@ from_conda() {
   return 1
 }
 
+# from_debian DIR PACKAGE... unpacks packages without installing them. It keeps package lists of its own, so it needs no root.
+from_debian() {
+  local dir=$1 apt=$1.apt package
+  shift
+  command -v apt-get >/dev/null || { say "The container runtime comes from Debian's packages, and there is no apt-get here." && return 1; }
+  say "Downloading $* with apt-get."
+  mkdir -p "$dir" "$apt/lists/partial" "$apt/cache"
+  local options=(-qq -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt/cache" -o "APT::Sandbox::User=$(id -un)")
+  apt-get "${options[@]}" update
+  (cd "$apt" && apt-get "${options[@]}" download "$@")
+  for package in "$apt"/*.deb; do dpkg-deb --extract "$package" "$dir"; done
+}
+
+# install_runtime PREFIX gathers what a kubelet needs into bin, with the shared libraries of runc and nft in bin/lib.
+install_runtime() {
+  local root=$1/root bin=$1/bin program
+  from_debian "$root" containerd runc containernetworking-plugins nftables busybox-static \
+    libseccomp2 libnftables1 libnftnl11 libmnl0 libxtables12 libjansson4 libgmp10 libedit2 libbsd0 libmd0
+  mkdir -p "$bin/lib"
+  for program in containerd containerd-shim-runc-v2 ctr runc nft busybox bridge host-local loopback; do
+    cp "$(find "$root" -type f -name "$program" -perm -u+x -print -quit)" "$bin/"
+  done
+  find "$root" -name 'lib*.so.*' -exec cp -P {} "$bin/lib/" \;
+}
+
 announce_build() {
   say "Compiling $1 from source, once. It has many dependencies: allow $2 on two cores."
 }
 
+# build_kubernetes VERSION PREFIX PROGRAM... compiles some of the programs of Kubernetes.
 build_kubernetes() {
   local version=$1 prefix=$2 major minor stamp=k8s.io/component-base/version
+  shift 2
   IFS=. read -r major minor _ <<<"$version"
   # Kueue refuses an API server that does not report its version.
   GOBIN=$prefix/bin go -C "$tools/kubernetes" install \
-    -ldflags "-X $stamp.gitVersion=v$version -X $stamp.gitMajor=$major -X $stamp.gitMinor=$minor" tool
+    -ldflags "-X $stamp.gitVersion=v$version -X $stamp.gitMajor=$major -X $stamp.gitMinor=$minor" "${@/#/k8s.io/kubernetes/cmd/}"
 }
 
 install_into() {
@@ -61,6 +91,11 @@ install_into() {
     controller-gen)
       announce_build "controller-gen $version" "a minute"
       GOBIN=$prefix/bin go install "sigs.k8s.io/controller-tools/cmd/controller-gen@v$version"
+      ;;
+    coredns)
+      from_conda "$prefix" "coredns=$version" && return
+      announce_build "CoreDNS $version" "3 minutes"
+      GOBIN=$prefix/bin go install "github.com/coredns/coredns@v$version"
       ;;
     etcd)
       announce_build "etcd $version" "a minute"
@@ -76,6 +111,11 @@ install_into() {
       announce_build "Helm $version" "4 minutes"
       GOBIN=$prefix/bin go install "helm.sh/helm/v4/cmd/helm@v$version"
       ;;
+    kubelet)
+      from_conda "$prefix" "kubernetes-server=$version" && return
+      announce_build "the kubelet and kube-proxy $version" "4 minutes"
+      build_kubernetes "$version" "$prefix" kubelet kube-proxy
+      ;;
     kuberay)
       announce_build "KubeRay $version" "2 minutes"
       GOBIN=$prefix/bin go install "github.com/ray-project/kuberay/ray-operator@v$version"
@@ -84,7 +124,7 @@ install_into() {
       from_conda "$prefix" "kubernetes-server=$version" "kubernetes-client=$version" && return
       announce_build "Kubernetes $version" "7 minutes"
       say "With micromamba, mamba or conda on PATH it is a download of a few seconds instead."
-      build_kubernetes "$version" "$prefix"
+      build_kubernetes "$version" "$prefix" kube-apiserver kube-controller-manager kube-scheduler kubectl
       ;;
     kueue)
       announce_build "Kueue $version" "6 minutes"
@@ -102,6 +142,7 @@ install_into() {
       go -C "$prefix/source" build -buildvcs=false -o "$prefix/bin/kaiwo" ./cmd/kaiwo
       mv "$prefix/source" "$cache/$tool-$version/" || [[ -d $cache/$tool-$version/source ]]
       ;;
+    runtime) install_runtime "$prefix" ;;
   esac
 }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Keeps released.tar.gz, the sources of the last release. The compatibility check and the upgrade spec build from it,
+# Keeps released.tar.gz, the sources of the last release. The compatibility check and the upgrade specs build from it,
 # so that they work in a clone without history.
 #
 #   released.sh commit   prints the released commit
@@ -12,7 +12,7 @@ cd "$(dirname "$0")/../.."
 archive=test/tools/released.tar.gz
 
 sources() {
-  git archive --format=tar "$commit" -- . ':!*_test.go' ':!*/testdata/*' ':!test' ':!docs' ':!config/helm' ':!.github' ':!.ci'
+  git archive --format=tar "$commit" -- . ':!*_test.go' ':!*/testdata/*' ':!test' ':!docs' ':!.github' ':!.ci'
 }
 
 case ${1:-} in

@@ -46,7 +46,6 @@ var (
 
 // StartSharedSandbox starts the cluster that the specs of this process share. Call it in BeforeSuite.
 func StartSharedSandbox(ctx context.Context) {
-	log.SetLogger(GinkgoLogr)
 	useSandbox(ctx, sandbox.Options{KubeRay: true})
 }
 
@@ -73,13 +72,19 @@ func useSandbox(ctx context.Context, options sandbox.Options) {
 			Expect(os.RemoveAll(options.Dir)).To(Succeed())
 		}
 	})
+	Connect(started)
+}
 
+// Connect points Box and K8s to a cluster that runs already.
+func Connect(started *sandbox.Sandbox) {
+	GinkgoHelper()
+	log.SetLogger(GinkgoLogr)
 	scheme := runtime.NewScheme()
 	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, kueue.AddToScheme, kaiwo.AddToScheme, infra.AddToScheme)
 	Expect(kinds.AddToScheme(scheme)).To(Succeed())
-	Box = started
-	K8s, err = client.New(Box.Config, client.Options{Scheme: scheme})
+	connected, err := client.New(started.Config, client.Options{Scheme: scheme})
 	Expect(err).NotTo(HaveOccurred())
+	Box, K8s = started, connected
 }
 
 // PrintClusterIfFailed adds the cluster's objects and the end of the operator's log to a failed spec. Call it in JustAfterEach.
