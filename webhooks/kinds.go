@@ -58,9 +58,10 @@ var kinds = []kind{
 	{group: "apps", version: "v1", name: "Deployment", resource: "deployments", templates: []templateField{
 		{path: "spec.template", replicas: replicas},
 	}},
-	{group: "apps", version: "v1", name: "StatefulSet", resource: "statefulsets", gang: true, frozenInQueue: true, templates: []templateField{
-		{path: "spec.template", replicas: replicas},
-	}},
+	{
+		group: "apps", version: "v1", name: "StatefulSet", resource: "statefulsets", gang: true, frozenInQueue: true,
+		templates: []templateField{{path: "spec.template", replicas: replicas}},
+	},
 
 	{group: "ray.io", version: "v1", name: "RayCluster", resource: "rayclusters", templates: rayCluster("spec"), gang: true},
 	{group: "ray.io", version: "v1", name: "RayJob", resource: "rayjobs", templates: rayCluster("spec.rayClusterSpec"), gang: true},

@@ -65,9 +65,11 @@ func TestTheCountComesFirstUnlessTheUserSetsIt(t *testing.T) {
 
 func TestOwnDevicesAreToleratedAsAChoiceOfThemIs(t *testing.T) {
 	for resource, want := range map[string][]string{
-		"cpu":              nil,
-		"nvidia.com/gpu":   {keys.TaintGPU + ":NoSchedule", "nvidia.com/gpu:"},
-		"amd.com/cpx_nps4": {keys.TaintGPU + ":NoSchedule", "amd.com/gpu:", keys.TaintPartitioned + ":NoSchedule", keys.TaintShared + ":NoSchedule"},
+		"cpu":            nil,
+		"nvidia.com/gpu": {keys.TaintGPU + ":NoSchedule", "nvidia.com/gpu:"},
+		"amd.com/cpx_nps4": {
+			keys.TaintGPU + ":NoSchedule", "amd.com/gpu:", keys.TaintPartitioned + ":NoSchedule", keys.TaintShared + ":NoSchedule",
+		},
 	} {
 		spec := &parse(t, "spec: {containers: [{name: a, resources: {limits: {"+resource+": 1}}}]}").Spec
 		TolerateOwnDevices(spec)
