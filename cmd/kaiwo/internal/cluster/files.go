@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -49,6 +50,7 @@ func FromFiles(objects []manifest.Object, s settings.Settings, mentions Mentions
 		return nil, err
 	}
 	state.completeHandWritten()
+	state.completeRules(mentions)
 	usesDRA := func(node corev1.Node) bool { return node.Annotations[keys.Claimable] != "" }
 	if len(state.Slices) == 0 && slices.ContainsFunc(state.Nodes, usesDRA) {
 		state.note("without ResourceSlices, nodes with DRA seem to have no GPUs; save both with `kubectl get nodes,resourceslices -o yaml`")
@@ -100,14 +102,6 @@ func (s *State) completeHandWritten() {
 	for i := range s.Namespaces {
 		metav1.SetMetaDataLabel(&s.Namespaces[i].ObjectMeta, corev1.LabelMetadataName, s.Namespaces[i].Name)
 	}
-	for i := range s.LimitRanges {
-		for j := range s.LimitRanges[i].Spec.Limits {
-			if item := &s.LimitRanges[i].Spec.Limits[j]; item.Type == corev1.LimitTypeContainer {
-				item.Default = firstOfEach(item.Default, item.Max)
-				item.DefaultRequest = firstOfEach(item.DefaultRequest, item.Default, item.Min)
-			}
-		}
-	}
 	assumedReady := false
 	for i := range s.Nodes {
 		status := &s.Nodes[i].Status
@@ -120,6 +114,27 @@ func (s *State) completeHandWritten() {
 	}
 	if assumedReady {
 		s.note("assuming that the nodes without status.conditions are Ready")
+	}
+}
+
+// completeRules does the same for LimitRanges and ResourceQuotas. One without a namespace goes where the workloads to explain do.
+func (s *State) completeRules(mentions Mentions) {
+	namespace := metav1.NamespaceDefault
+	if len(mentions.Namespaces) == 1 {
+		namespace = mentions.Namespaces[0]
+	}
+	for i := range s.ResourceQuotas {
+		s.ResourceQuotas[i].Namespace = cmp.Or(s.ResourceQuotas[i].Namespace, namespace)
+	}
+	for i := range s.LimitRanges {
+		limits := &s.LimitRanges[i]
+		limits.Namespace = cmp.Or(limits.Namespace, namespace)
+		for j := range limits.Spec.Limits {
+			if item := &limits.Spec.Limits[j]; item.Type == corev1.LimitTypeContainer {
+				item.Default = firstOfEach(item.Default, item.Max)
+				item.DefaultRequest = firstOfEach(item.DefaultRequest, item.Default, item.Min)
+			}
+		}
 	}
 }
 
