@@ -91,7 +91,7 @@ var _ = Describe("Through outages", Slow, func() {
 		DeferCleanup(bare.Stop)
 		Eventually(ctx, Fetch).WithArguments(bare.OperatorURL("readyz")).Should(HavePrefix("503 waiting for Kueue"))
 		Expect(Fetch(ctx, bare.OperatorURL("healthz"))).To(HavePrefix("200"))
-		Expect(bare.OperatorLogTail()).To(ContainSubstring("Waiting for Kueue"))
+		Eventually(bare.OperatorLogTail).Should(ContainSubstring("Waiting for Kueue"))
 		output, _ := bare.Kaiwo(ctx, "doctor").Run()
 		Expect(output).To(And(HaveField("ExitCode", 1), HaveField("Stdout", MatchRegexp("kueue +failed +Install Kueue"))))
 
