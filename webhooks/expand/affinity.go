@@ -4,20 +4,16 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 )
 
-// requiredTerms returns the terms of the pod's required node affinity, and not copies of them.
-func requiredTerms(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
-	if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil ||
-		spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
-		return nil
+// RequireNodes adds the requirements to the pod's required node affinity. They go into every term, because terms are ORed.
+func RequireNodes(spec *corev1.PodSpec, requirements []corev1.NodeSelectorRequirement) {
+	if len(requirements) == 0 {
+		return
 	}
-	return spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
-}
-
-// requireNodes adds the requirements to the pod's required node affinity. They go into every term, because terms are ORed.
-func requireNodes(spec *corev1.PodSpec, requirements []corev1.NodeSelectorRequirement) {
-	if existing := requiredTerms(spec); len(existing) > 0 {
+	if existing := podspec.RequiredTerms(spec); len(existing) > 0 {
 		for i := range existing {
 			// An empty term matches no node, and would match many once it had ours.
 			if !isEmpty(existing[i]) {
@@ -45,7 +41,7 @@ func requireAny(spec *corev1.PodSpec, alternatives [][]corev1.NodeSelectorRequir
 		return
 	}
 	var multiplied []corev1.NodeSelectorTerm
-	for _, term := range requiredTerms(spec) {
+	for _, term := range podspec.RequiredTerms(spec) {
 		inTerm := func(wanted []corev1.NodeSelectorRequirement) bool { return hasAll(term, wanted) }
 		if isEmpty(term) || slices.ContainsFunc(alternatives, inTerm) {
 			multiplied = append(multiplied, term)
@@ -68,7 +64,7 @@ func hasAll(term corev1.NodeSelectorTerm, requirements []corev1.NodeSelectorRequ
 
 // keepFirstAlternative removes the copies of each term that requireAny made for all alternatives but the first.
 func keepFirstAlternative(spec *corev1.PodSpec, alternatives [][]corev1.NodeSelectorRequirement) {
-	kept := slices.DeleteFunc(slices.Clone(requiredTerms(spec)), func(term corev1.NodeSelectorTerm) bool {
+	kept := slices.DeleteFunc(slices.Clone(podspec.RequiredTerms(spec)), func(term corev1.NodeSelectorTerm) bool {
 		return slices.IndexFunc(alternatives, func(wanted []corev1.NodeSelectorRequirement) bool { return hasAll(term, wanted) }) > 0
 	})
 	if len(kept) > 0 {
@@ -76,10 +72,10 @@ func keepFirstAlternative(spec *corev1.PodSpec, alternatives [][]corev1.NodeSele
 	}
 }
 
-// removeRequirements undoes requireNodes: it removes the requirements from every term.
+// removeRequirements undoes RequireNodes: it removes the requirements from every term.
 func removeRequirements(spec *corev1.PodSpec, requirements []corev1.NodeSelectorRequirement) {
 	isOurs := func(requirement corev1.NodeSelectorRequirement) bool { return contains(requirements, requirement) }
-	existing, unbound := requiredTerms(spec), false
+	existing, unbound := podspec.RequiredTerms(spec), false
 	for i := range existing {
 		wasEmpty := isEmpty(existing[i])
 		existing[i].MatchExpressions = slices.DeleteFunc(existing[i].MatchExpressions, isOurs)

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 )
 
 // Apply gives the workload container the chosen devices and binds the pod to
@@ -29,7 +30,7 @@ func Apply(template *corev1.PodTemplateSpec, record Record) error {
 	if record.setsCount() {
 		setCount(container, record.Count)
 	}
-	requireNodes(spec, record.Affinity)
+	RequireNodes(spec, record.Affinity)
 	requireAny(spec, record.alternatives())
 	spec.Tolerations = appendMissing(spec.Tolerations, record.tolerations())
 	metav1.SetMetaDataAnnotation(&template.ObjectMeta, keys.GPUChoice, record.encode())
@@ -45,7 +46,7 @@ func ApplyNone(template *corev1.PodTemplateSpec) {
 // Binds reports whether a template still has the node affinity that Apply added for the record. It does not if a client
 // has sent the template afresh from its manifest.
 func Binds(template *corev1.PodTemplateSpec, record Record) bool {
-	return slices.ContainsFunc(requiredTerms(&template.Spec), func(term corev1.NodeSelectorTerm) bool {
+	return slices.ContainsFunc(podspec.RequiredTerms(&template.Spec), func(term corev1.NodeSelectorTerm) bool {
 		return hasAll(term, record.Affinity)
 	})
 }

@@ -121,7 +121,7 @@ func TestRemoveUndoesApply(t *testing.T) {
 		template := drawTemplate(t, "cpu", "amd.com/nic")
 		result, record := expanded(t, template)
 		Remove(result, record)
-		if len(record.Had.Affinity) > 0 && len(requiredTerms(&template.Spec)) > 1 {
+		if len(record.Had.Affinity) > 0 && len(podspec.RequiredTerms(&template.Spec)) > 1 {
 			// What one term had of ours stays in all of them.
 			result.Spec.Affinity = template.Spec.Affinity
 		}

@@ -49,7 +49,7 @@ func NewRecord(template *corev1.PodTemplateSpec, request vram.Request, choice ka
 		record.Had.Count = slices.ContainsFunc(container.Env, isCount)
 	}
 	for _, requirement := range slices.Concat(choice.Affinity, slices.Concat(record.alternatives()...)) {
-		for _, term := range requiredTerms(&template.Spec) {
+		for _, term := range podspec.RequiredTerms(&template.Spec) {
 			if contains(term.MatchExpressions, requirement) {
 				record.Had.Affinity = append(record.Had.Affinity, requirement.Key)
 				break

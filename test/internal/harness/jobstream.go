@@ -30,7 +30,15 @@ func (s *JobStream) AwaitProgress(ctx context.Context) {
 	Eventually(ctx, Latest(ctx, next)).WithTimeout(3 * time.Minute).Should(HaveField("Status.Status", kaiwo.StateComplete))
 }
 
-// StartJobStream submits a job every second, until Stop is called or the spec ends.
+// behind says whether a job from some time ago has yet to complete. On a slow machine more jobs would then only make it slower.
+func (s *JobStream) behind(ctx context.Context) bool {
+	const mostUnfinished = 8
+	var old kaiwo.KaiwoJob
+	err := K8s.Get(ctx, client.ObjectKey{Namespace: Namespace, Name: fmt.Sprint("job-", s.Accepted.Load()-mostUnfinished)}, &old)
+	return err == nil && old.Status.Status != kaiwo.StateComplete
+}
+
+// StartJobStream submits a job every second, until Stop is called or the spec ends. While it is behind, it submits them as dry runs.
 func StartJobStream(ctx context.Context) *JobStream {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
@@ -41,8 +49,12 @@ func StartJobStream(ctx context.Context) *JobStream {
 			job := &kaiwo.KaiwoJob{ObjectMeta: Named(fmt.Sprint("job-", s.Accepted.Load()))}
 			job.Annotations = map[string]string{sandbox.ExitAnnotation: "0"}
 			job.Spec.GPUResources = &kaiwo.GPUResources{TotalVRAM: new(intstr.FromString("230Gi"))}
-			if client.IgnoreAlreadyExists(K8s.Create(context.WithoutCancel(ctx), job)) == nil {
-				s.Accepted.Add(1)
+			api, counted := K8s, int32(1)
+			if s.behind(ctx) {
+				api, counted = client.NewDryRunClient(K8s), 0
+			}
+			if client.IgnoreAlreadyExists(api.Create(context.WithoutCancel(ctx), job)) == nil {
+				s.Accepted.Add(counted)
 			} else {
 				s.Refused.Add(1)
 			}
