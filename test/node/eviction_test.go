@@ -37,10 +37,10 @@ var _ = DescribeTable("An evicted KaiwoJob saves a checkpoint on SIGTERM, and it
 	func(ctx context.Context, lastLines string) {
 		install(ctx, node.WorkingTree)
 		volume := addVolume(ctx)
-		job := submit(ctx, "train", writeProgram+lastLines, fmt.Sprintf(
+		job := submit(ctx, writeProgram+lastLines, fmt.Sprintf(
 			"gpus: 1, storage: {storageEnabled: true, storageClassName: %s, data: {storageSize: 1Gi}}", Namespace))
 		Eventually(ctx, Latest(ctx, job)).Should(beInState(kaiwo.StateRunning))
-		Eventually(ctx, filepath.Join(volume, "started")).Should(BeARegularFile())
+		Eventually(ctx, func() string { return filepath.Join(volume, "started") }).Should(BeARegularFile())
 
 		Expect(K8s.SubResource("eviction").Create(ctx, &PodsOf(ctx, job)[0], &policyv1.Eviction{})).To(Succeed())
 

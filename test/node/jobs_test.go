@@ -42,7 +42,7 @@ var _ = Describe("A KaiwoJob in a real container", func() {
 		ApplyYAML(ctx, namespaceRules)
 		Kubectl(ctx, "wait", "resourcequota/quota", "--for=jsonpath={.status.used}")
 
-		job := submit(ctx, "train", `set -e
+		job := submit(ctx, `set -e
 mkdir -p "$HOME/.cache" && echo "wrote to home" >"$HOME/.cache/file"
 echo "wrote to shm" >/dev/shm/file
 cat "$HOME/.cache/file" /dev/shm/file
@@ -56,7 +56,7 @@ nslookup -type=a kubernetes.default.svc.cluster.local
 	})
 
 	It("has its script's exit code and last log line in its status when it fails", func(ctx context.Context) {
-		job := submit(ctx, "train", "echo loading\necho 'RuntimeError: the loss is NaN' >&2\nexit 3\n", "gpus: 1")
+		job := submit(ctx, "echo loading\necho 'RuntimeError: the loss is NaN' >&2\nexit 3\n", "gpus: 1")
 
 		Eventually(ctx, Latest(ctx, job)).Should(And(beInState(kaiwo.StateFailed), explain("code 3", "RuntimeError: the loss is NaN")))
 	})
@@ -69,7 +69,7 @@ nslookup -type=a kubernetes.default.svc.cluster.local
 
 	It("says that a Secret is missing, gives its quota back, and starts once the Secret is there", func(ctx context.Context) {
 		queue := &kueue.ClusterQueue{ObjectMeta: metav1.ObjectMeta{Name: DefaultQueue}}
-		job := submit(ctx, "train", "cat /secret/token", "gpus: 1, secretVolumes: [{name: token, secretName: absent, mountPath: /secret}]")
+		job := submit(ctx, "cat /secret/token", "gpus: 1, secretVolumes: [{name: token, secretName: absent, mountPath: /secret}]")
 
 		Eventually(ctx, Latest(ctx, job)).Should(explain(`secret "absent" not found`))
 		Eventually(ctx, Latest(ctx, queue)).Should(HaveField("Status.ReservingWorkloads", BeEquivalentTo(1)))
@@ -85,7 +85,7 @@ nslookup -type=a kubernetes.default.svc.cluster.local
 		// Otherwise the kubelet might report the loss of the GPUs before the scheduler has bound the pod.
 		Expect(cluster.PauseKubelet()).To(Succeed())
 		DeferCleanup(cluster.ResumeKubelet)
-		job := submit(ctx, "train", "echo trained", "gpus: 1")
+		job := submit(ctx, "echo trained", "gpus: 1")
 		Eventually(ctx, podsIn(ctx, Namespace)).Should(ConsistOf(HaveField("Spec.NodeName", node.Name)))
 		rejected := PodsOf(ctx, job)[0]
 

@@ -95,9 +95,9 @@ func podsIn(ctx context.Context, namespace string) func() ([]corev1.Pod, error) 
 	}
 }
 
-// submit makes a KaiwoJob that runs a script in busybox. The other fields of its spec are in YAML's flow style.
-func submit(ctx context.Context, name, script, fields string) *kaiwo.KaiwoJob {
+// submit makes the KaiwoJob train, which runs a script in busybox. The other fields of its spec are in YAML's flow style.
+func submit(ctx context.Context, script, fields string) *kaiwo.KaiwoJob {
 	GinkgoHelper()
-	ApplyYAML(ctx, KaiwoManifest("KaiwoJob", name, fmt.Sprintf("image: %q, entrypoint: %q, %s", node.Busybox, script, fields)))
-	return &kaiwo.KaiwoJob{ObjectMeta: Named(name)}
+	ApplyYAML(ctx, KaiwoManifest("KaiwoJob", "train", fmt.Sprintf("image: %q, entrypoint: %q, %s", node.Busybox, script, fields)))
+	return &kaiwo.KaiwoJob{ObjectMeta: Named("train")}
 }
