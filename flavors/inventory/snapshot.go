@@ -20,6 +20,8 @@ import (
 type Snapshot struct {
 	settings settings.Settings
 	solver   whatif.Solver
+	// blocked is set by WithBlocked.
+	blocked []string
 }
 
 // NewSnapshot makes a snapshot of some objects, where nothing is watched. Only nodes that are labelled with a generated flavor count.
@@ -136,7 +138,7 @@ func (s *Snapshot) Line(clusterQueue string) []Pending {
 // Victims picks, of the expendable run IDs, as few as would let a Workload start that waits for GPUs in a ClusterQueue, and that Kueue
 // has tried and found no room for. Earlier ones are picked first. The ending runs count as gone already.
 func (s *Snapshot) Victims(clusterQueue string, expendable, ending []string) []string {
-	return s.model().Victims(s.model().ByName[clusterQueue], expendable, ending)
+	return s.model().Victims(s.model().ByName[clusterQueue], expendable, ending, s.blocked)
 }
 
 // AnyWaits says whether any Workload that Kueue would try waits for GPUs.

@@ -20,3 +20,10 @@ func (s *Snapshot) IgnoringRoom() *Snapshot {
 	view.solver.Present.Policy.IgnoreRoom = true
 	return &view
 }
+
+// WithBlocked returns a snapshot whose Victims ends nothing for some run IDs, whose pods are known not to start.
+func (s *Snapshot) WithBlocked(runs []string) *Snapshot {
+	view := *s
+	view.blocked = runs
+	return &view
+}

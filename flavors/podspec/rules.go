@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
@@ -137,6 +138,20 @@ func (l Limit) aboveDefault(subject string, own corev1.ResourceRequirements) str
 		if request, limit := own.Requests[name], own.Limits[name]; vram.AmountOf(name, request) > vram.AmountOf(name, limit) {
 			return fmt.Sprintf("%s requests %s %s, which is above the limit of %s that it has under LimitRange %s. "+
 				"State a request and a limit that agree.", subject, &request, name, &limit, l.Name)
+		}
+	}
+	return ""
+}
+
+// OverQuota says why so many pods with these requests could never exist together under the ResourceQuotas. It is empty if they could.
+func (r Rules) OverQuota(each vram.Amounts, pods int64) string {
+	for _, hard := range r.Quotas {
+		for _, key := range slices.Sorted(maps.Keys(hard)) {
+			name, quantity := corev1.ResourceName(strings.TrimPrefix(strings.TrimPrefix(string(key), "requests."), "count/")), hard[key]
+			if each[name] > 0 && vram.AmountOf(name, quantity)/each[name] < pods {
+				return fmt.Sprintf("A ResourceQuota limits %s to %s, which holds %d of its pods, and it needs %d at once.",
+					key, &quantity, vram.AmountOf(name, quantity)/each[name], pods)
+			}
 		}
 	}
 	return ""

@@ -139,6 +139,8 @@ type Observation struct {
 	Wanted, Existing, Ready, Succeeded int32
 	// Expected is how many unfinished pods a gang should have by now. Towards a Job's end that is more than Wanted, which follows them.
 	Expected int32
+	// Unsubmitted is set while a Ray cluster has yet to be given its job.
+	Unsubmitted bool
 	// Outdated is set while pods of an earlier template are left.
 	Outdated bool
 }

@@ -93,6 +93,10 @@ func (j rayJob) Observe() Observation {
 	status, stage := j.Status, j.Status.JobDeploymentStatus
 	o := j.cluster().Observe(status.RayClusterName, status.RayClusterStatus, stage == rayv1.JobDeploymentStatusRunning)
 	o.Suspended, o.StartedAt = j.Spec.Suspend, status.StartTime
+	o.Unsubmitted, o.PodMakers = status.JobStatus == rayv1.JobStatusNew, append(o.PodMakers, j.Name)
+	if j.Spec.SubmitterPodTemplate != nil {
+		o.Expected++
+	}
 	o.Invalid = stage == rayv1.JobDeploymentStatusValidationFailed
 	if manager := ptr.Deref(j.Spec.ManagedBy, ""); manager != kubeRayManager && status.StartTime == nil {
 		o.ManagedBy = manager

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 )
 
 // +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=workloads,verbs=patch
@@ -35,8 +36,12 @@ func (p *pass) giveUpIfBlocked(ctx context.Context, state childState) (bool, err
 		return false, nil
 	}
 	// A gang that has never been whole is most likely waiting for its missing pod. Any other may do without it.
-	gang, hasRun := state.child.Gang(), p.Status.Child.RunningSince != nil || state.Succeeded > 0
-	if gang && hasRun && slices.ContainsFunc(state.pods, working) || !gang && b.pod == nil && len(state.pods) > 0 {
+	gang, hasRun := state.child.Gang(), p.Status.Child.RunningSince != nil && !state.Unsubmitted || state.Succeeded > 0
+	usesItsQuota := func(pod corev1.Pod) bool {
+		devices, _ := podspec.Requests(&pod.Spec)
+		return working(pod) && (len(devices) > 0 || p.Status.GPU == nil)
+	}
+	if gang && hasRun && slices.ContainsFunc(state.pods, usesItsQuota) || !gang && b.pod == nil && len(state.pods) > 0 {
 		return false, nil
 	}
 	if left := b.giveUpAt.Sub(p.Clock.Now()); left > 0 {
@@ -49,15 +54,27 @@ func (p *pass) giveUpIfBlocked(ctx context.Context, state childState) (bool, err
 	if gang || !slices.ContainsFunc(state.pods, mayServe) {
 		return true, p.backOff(ctx, state, b.message)
 	}
-	// A Deployment's pods have quota one by one, and the one that replaces this one joins the end of the queue.
-	p.Recorder.Eventf(p.Object, nil, corev1.EventTypeWarning, reasonRequeued, "Reconcile", "%s",
-		shorten("A pod gave its quota back and is replaced. "+b.message, maxEventLength))
-	return false, client.IgnoreNotFound(p.Client.Delete(ctx, b.pod.DeepCopy(), client.Preconditions{UID: &b.pod.UID}))
+	return false, p.replacePod(ctx, b)
+}
+
+// replacePod deletes a Deployment's stuck pod. Its pods have quota one by one, and the next joins the end of the queue.
+func (p *pass) replacePod(ctx context.Context, b *blockage) error {
+	p.Status.Retry = &kaiwo.RetryStatus{Attempts: p.nextAttempt()}
+	p.events = append(p.events, event{corev1.EventTypeWarning, reasonRequeued, "A pod gave its quota back and is replaced. " + b.message})
+	p.stuck.forget(p.key)
+	if err := p.save(ctx); err != nil {
+		return err
+	}
+	return client.IgnoreNotFound(p.Client.Delete(ctx, b.pod.DeepCopy(), client.Preconditions{UID: &b.pod.UID}))
+}
+
+func (p *pass) nextAttempt() int32 {
+	return ptr.Deref(p.Status.Retry, kaiwo.RetryStatus{}).Attempts + 1
 }
 
 // backOff puts on record why the parent gives its quota back and when it tries again, and then gives it back.
 func (p *pass) backOff(ctx context.Context, state childState, cause string) error {
-	attempts := ptr.Deref(p.Status.Retry, kaiwo.RetryStatus{}).Attempts + 1
+	attempts := p.nextAttempt()
 	at := metav1.NewTime(p.now().Add(min(firstBackOff<<min(attempts-1, 10), longestBackOff)))
 	p.Status.Retry = &kaiwo.RetryStatus{Attempts: attempts, At: &at}
 	message := fmt.Sprintf("It has given its quota back, and tries again at %s. %s", at.UTC().Format(time.RFC3339), cause)

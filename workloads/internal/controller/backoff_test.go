@@ -93,6 +93,9 @@ func TestWorkThatCannotStartGivesItsQuotaBack(t *testing.T) {
 			10 * time.Second, "dangerous: true"},
 		"another controller": {"job: {spec: {managedBy: example.com/other}}", nil, time.Minute, "example.com/other"},
 
+		"another scheduler": {"job: {spec: {template: {spec: {schedulerName: nope}}}}",
+			steps{func(f *fixture) { f.addPod("job", "", corev1.PodStatus{Phase: corev1.PodPending}) }}, 2 * time.Minute, "the scheduler nope"},
+
 		"a slow pull": {"", steps{pod("ContainerCreating"), event(normal, "Pulling", "", 0)}, time.Hour, ""},
 		"a slow pull after a failed one": {"", steps{
 			pod("ImagePullBackOff"), event(warning, "Failed", "", 0), event(normal, "Pulling", "", time.Second),
@@ -138,6 +141,51 @@ func TestTheBackOffGrowsOutlivesARestartAndEndsWithARun(t *testing.T) {
 	f.addPod("job", "node", corev1.PodStatus{Phase: corev1.PodRunning})
 	f.pass("job")
 	f.Expect(f.job("job")).To(And(beIn(kaiwo.StateRunning, reasonRunning), HaveField("Status.Retry", BeNil())))
+}
+
+func TestNothingIsEndedForWorkWhosePodsDidNotStart(t *testing.T) {
+	f := newFixture(t, fleet.MI300X("node"))
+	f.submit("blocked", "gpus: 8")
+	pause := f.failToStart("blocked")
+	f.run("old", "node", "gpus: 8, duration: 1s")
+	f.clock.Step(pause)
+	f.pass("blocked")
+	f.queue("blocked", turnedAway)
+	f.pass("blocked")
+	f.pass("old")
+	f.Expect(f.job("old")).To(beIn(kaiwo.StateRunning, reasonRunning))
+
+	f.submitToWait("healthy", "gpus: 8")
+	f.dropWorkload("blocked")
+	f.pass("old")
+	f.Expect(f.job("old")).To(beIn(kaiwo.StateTerminating, reasonYielded))
+}
+
+func TestARayJobWhoseOnlyWorkerIsRefusedGivesItsQuotaBack(t *testing.T) {
+	f := newFixture(t, fleet.MI300X("node"))
+	f.submit("job", "gpus: 8, ray: true, entrypoint: a")
+	edit(f, "job", &rayv1.RayJob{}, func(job *rayv1.RayJob) {
+		job.Spec.Suspend, job.Status.RayClusterName = false, "cluster"
+		job.Status.JobDeploymentStatus, job.Status.JobStatus = rayv1.JobDeploymentStatusRunning, rayv1.JobStatusRunning
+	})
+	cluster := get(f, "job", &rayv1.RayJob{}).Spec.RayClusterSpec
+	for name, template := range map[string]corev1.PodTemplateSpec{
+		"head": cluster.HeadGroupSpec.Template, "worker": cluster.WorkerGroupSpecs[0].Template,
+	} {
+		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec, Status: corev1.PodStatus{Phase: corev1.PodRunning}}
+		pod.Namespace, pod.Name, pod.Spec.NodeName = namespace, name, "node"
+		f.must(f.api.Create(f.ctx, pod))
+	}
+	f.pass("job")
+	f.Expect(f.job("job")).To(beIn(kaiwo.StateRunning, reasonRunning))
+
+	f.dropPod("worker")
+	f.clock.Step(time.Minute)
+	f.send("cluster", corev1.EventTypeWarning, "FailedToCreateWorkerPod", "exceeded quota", 0)
+	f.clock.Step(f.pass("job"))
+	f.Expect(f.job("job")).To(beIn(kaiwo.StateRunning, reasonPodsNotStarting, "1 of 2", "exceeded quota"))
+	f.pass("job")
+	f.Expect(f.job("job")).To(beIn(kaiwo.StateError, reasonPodsNotStarting, "given its quota back"))
 }
 
 func TestAnEditMendsAJobThatCannotStart(t *testing.T) {

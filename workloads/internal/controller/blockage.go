@@ -14,7 +14,6 @@ import (
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
-	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 )
 
@@ -60,9 +59,17 @@ func (p *pass) findBlockage(ctx context.Context, state childState) (*blockage, e
 	if !state.RefusedSince.IsZero() {
 		return &blockage{message: p.withAdvice(state.Message), giveUpAt: state.RefusedSince.Add(refusedPatience)}, nil
 	}
-	unfinished := slices.DeleteFunc(slices.Clone(state.pods), func(pod corev1.Pod) bool { return podspec.Finished(&pod) })
+	unfinished := state.unfinished()
 	if !state.Suspended && !state.Finishing && len(unfinished) < int(state.Expected) {
-		return p.creationBlockage(ctx, state)
+		if b, err := p.creationBlockage(ctx, state); b != nil || err != nil {
+			return b, err
+		}
+	}
+	if i := slices.IndexFunc(unfinished, func(pod corev1.Pod) bool { return pod.Spec.NodeName == "" }); i >= 0 && !state.waiting() {
+		if holder := foreignScheduling(state.child); holder != "" {
+			message := fmt.Sprintf("Pod %s has no node, and waits for %s.", unfinished[i].Name, holder)
+			return &blockage{message: message, pod: &unfinished[i], giveUpAt: p.lastProgress(state).Add(noNodePatience)}, nil
+		}
 	}
 	if starting := slices.DeleteFunc(unfinished, func(pod corev1.Pod) bool { return !beingSetUp(pod) }); len(starting) > 0 {
 		oldest := slices.MinFunc(starting, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })

@@ -35,6 +35,10 @@ func (p *pass) stateOf(ctx context.Context, current child.Child) (childState, er
 		return childState{}, err
 	}
 	state := childState{Observation: current.Observe(), child: current, pods: pods}
+	if p.OnRay {
+		// KubeRay goes on calling a cluster ready when it has lost a worker.
+		state.Ready = min(state.Ready, int32(len(state.unfinished()))-state.submitters())
+	}
 	addWorkloads := func(kind string, owner client.Object) error {
 		named, err := p.workloadsFor(ctx, kind, owner.GetName())
 		own := slices.DeleteFunc(named, func(w kueue.Workload) bool { return !metav1.IsControlledBy(&w, owner) })
@@ -117,6 +121,21 @@ func (s childState) abandoned() *metav1.Condition {
 		}
 	}
 	return nil
+}
+
+// unfinished lists the pods that have not ended.
+func (s childState) unfinished() []corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(s.pods), func(pod corev1.Pod) bool { return podspec.Finished(&pod) })
+}
+
+// submitters counts the unfinished pods that submit a Ray job. They belong to a batch Job, and the cluster's own do not.
+func (s childState) submitters() (count int32) {
+	for _, pod := range s.unfinished() {
+		if owner := metav1.GetControllerOfNoCopy(&pod); owner != nil && owner.Kind == "Job" {
+			count++
+		}
+	}
+	return count
 }
 
 // neverRan says whether the child has done no work, so that it can be made again at no loss.

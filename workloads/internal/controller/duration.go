@@ -85,7 +85,11 @@ func (p *pass) checkDuration(ctx context.Context, state childState) error {
 func (p *pass) mustYield(ctx context.Context, queue string) (bool, error) {
 	p.ending.Lock()
 	defer p.ending.Unlock()
-	others, err := p.listMayYield(ctx)
+	others, err := p.listByYielding(ctx, mayYieldValue)
+	if err != nil {
+		return false, err
+	}
+	blocked, err := p.listByYielding(ctx, blockedValue)
 	if err != nil {
 		return false, err
 	}
@@ -110,12 +114,8 @@ func (p *pass) mustYield(ctx context.Context, queue string) (bool, error) {
 	slices.SortFunc(overdue, func(a, b *parent.Parent) int {
 		return cmp.Or(overdueAt(a).Compare(overdueAt(b)), cmp.Compare(a.RunID(), b.RunID()))
 	})
-	expendable := make([]string, len(overdue))
-	for i, one := range overdue {
-		expendable[i] = one.RunID()
-	}
 
-	victims := p.snapshot.Victims(queue, expendable, ending)
+	victims := p.snapshot.WithBlocked(runIDs(blocked)).Victims(queue, runIDs(overdue), ending)
 	for _, one := range overdue {
 		if one != p.Parent && slices.Contains(victims, one.RunID()) {
 			p.waiting.wake(keyOf(one))
@@ -128,11 +128,19 @@ func (p *pass) mustYield(ctx context.Context, queue string) (bool, error) {
 	return true, nil
 }
 
-// listMayYield lists the parents for which mayYield holds. They are the cache's own, and must not be changed.
-func (c *controller) listMayYield(ctx context.Context) ([]*parent.Parent, error) {
+func runIDs(parents []*parent.Parent) []string {
+	runs := make([]string, len(parents))
+	for i, one := range parents {
+		runs[i] = one.RunID()
+	}
+	return runs
+}
+
+// listByYielding lists the parents with a value in that index. They are the cache's own, and must not be changed.
+func (c *controller) listByYielding(ctx context.Context, value string) ([]*parent.Parent, error) {
 	var jobs kaiwo.KaiwoJobList
 	var services kaiwo.KaiwoServiceList
-	indexed := []client.ListOption{client.MatchingFields{byMayYield: "true"}, client.UnsafeDisableDeepCopy}
+	indexed := []client.ListOption{client.MatchingFields{byYielding: value}, client.UnsafeDisableDeepCopy}
 	err := errors.Join(c.Client.List(ctx, &jobs, indexed...), c.Client.List(ctx, &services, indexed...))
 	var all []*parent.Parent
 	for i := range jobs.Items {

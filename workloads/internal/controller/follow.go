@@ -179,5 +179,8 @@ func (p *pass) eventFor(d decision) event {
 	if d.action == applyEdit {
 		return event{corev1.EventTypeNormal, "Edited", "Its child is made again from the edited spec."}
 	}
+	if describe(p.Status.GPU) == describe(d.Choice) {
+		return event{corev1.EventTypeNormal, "Moved", "Its child is made again, for the nodes and the namespace's rules as they are now."}
+	}
 	return event{corev1.EventTypeNormal, "Moved", fmt.Sprintf("Moved from %s to %s.", describe(p.Status.GPU), describe(d.Choice))}
 }

@@ -42,6 +42,23 @@ func unschedulable(pod *corev1.Pod) *corev1.PodCondition {
 	return nil
 }
 
+// foreignScheduling names a scheduling gate or a scheduler, other than Kueue's and the default one, on which a child's pods depend.
+// Those do not say why they leave a pod without a node.
+func foreignScheduling(of child.Child) string {
+	for _, set := range of.PodSets() {
+		pod := &set.Template.Spec
+		for _, gate := range pod.SchedulingGates {
+			if !strings.HasPrefix(gate.Name, "kueue.x-k8s.io/") {
+				return "the scheduling gate " + gate.Name
+			}
+		}
+		if pod.SchedulerName != "" && pod.SchedulerName != corev1.DefaultSchedulerName {
+			return "the scheduler " + pod.SchedulerName
+		}
+	}
+	return ""
+}
+
 // working says whether a pod runs anything of the user's, such as an init container, and is not stuck.
 func working(pod corev1.Pod) bool {
 	runs := func(container corev1.ContainerStatus) bool { return container.State.Running != nil }

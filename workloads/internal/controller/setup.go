@@ -78,8 +78,10 @@ const (
 	byRun = "run"
 	// byOwner finds Kueue's Workloads by their owner's kind and name.
 	byOwner = "owner"
-	// byMayYield has the value "true" for the parents that could be ended for waiting work, or have been.
-	byMayYield = "mayYield"
+	// byYielding finds the parents that bear on who is ended for waiting work, by the two values below.
+	byYielding = "yielding"
+	// mayYieldValue is for those that could be ended or have been, and blockedValue for those whose pods have failed to start.
+	mayYieldValue, blockedValue = "mayYield", "blocked"
 )
 
 var indexes = []struct {
@@ -99,13 +101,17 @@ var indexes = []struct {
 		}
 		return nil
 	}},
-	{&kaiwo.KaiwoJob{}, byMayYield, indexMayYield},
-	{&kaiwo.KaiwoService{}, byMayYield, indexMayYield},
+	{&kaiwo.KaiwoJob{}, byYielding, indexYielding},
+	{&kaiwo.KaiwoService{}, byYielding, indexYielding},
 }
 
-func indexMayYield(object client.Object) []string {
-	if mayYield(parent.Of(object)) {
-		return []string{"true"}
+func indexYielding(object client.Object) (values []string) {
+	p := parent.Of(object)
+	if mayYield(p) {
+		values = append(values, mayYieldValue)
 	}
-	return nil
+	if p.Status.Retry != nil || readyOf(p.Status).reason == reasonPodsNotStarting {
+		values = append(values, blockedValue)
+	}
+	return values
 }

@@ -81,11 +81,11 @@ func (p *pass) reportProgress(s childState, lacks *vram.Refusal) {
 	switch {
 	case s.waiting() && (gang || !s.holdsQuota()):
 		p.report(kaiwo.StatePending, whyWaiting(lacks, s.firstPending(), p.childKind()))
-	case s.waiting():
-		why := whyWaiting(lacks, s.firstPending(), p.childKind())
-		p.report(state, explanation{why.reason, strings.TrimSpace(ready + " " + why.message + " " + trouble)})
 	case s.blockage != nil:
 		p.report(state, explanation{reasonPodsNotStarting, ready + " " + trouble})
+	case s.waiting():
+		why := whyWaiting(lacks, s.firstPending(), p.childKind())
+		p.report(state, explanation{why.reason, ready + " " + why.message})
 	case s.finishing() && state == kaiwo.StateRunning:
 		// The result is a moment away, and "0 of 1 pods are ready" would only alarm.
 		p.report(state, readyOf(p.Status))

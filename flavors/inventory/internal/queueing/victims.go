@@ -9,12 +9,12 @@ import (
 
 // Victims picks the fewest KaiwoJobs and KaiwoServices to end so that one more Workload that waits for GPUs in a queue can start.
 // Expendable has the run IDs that may be ended, and earlier ones are picked first. The run IDs in ending, and all that Kueue is evicting,
-// count as gone already.
+// count as gone already. Nothing is ended for the run IDs in blocked.
 //
 // Ending a run cannot be undone, so the model's prediction is not enough: the Workload must also be one that Kueue itself has tried and
 // found no room for.
-func (m *Model) Victims(queue *Queue, expendable, ending []string) []string {
-	waiters := m.turnedAway(queue)
+func (m *Model) Victims(queue *Queue, expendable, ending, blocked []string) []string {
+	waiters := slices.DeleteFunc(m.turnedAway(queue), func(waiter *Pending) bool { return slices.Contains(blocked, waiter.Run) })
 	if len(waiters) == 0 || len(expendable) == 0 {
 		return nil
 	}

@@ -1,11 +1,13 @@
 package solve
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
@@ -14,6 +16,7 @@ import (
 const (
 	RuntimeClassNotFound vram.Reason = "RuntimeClassNotFound"
 	OutsideLimitRange    vram.Reason = "OutsideLimitRange"
+	OverResourceQuota    vram.Reason = "OverResourceQuota"
 )
 
 // underRules returns a demand and its target with what the namespace's LimitRanges and the pod's RuntimeClass add to them, and with
@@ -52,6 +55,27 @@ func (c Cluster) underRules(demand vram.Demand, target Target) (vram.Demand, Tar
 		return demand, target, &vram.Refusal{Reason: OutsideLimitRange, Message: violation}
 	}
 	return demand, target, nil
+}
+
+// overQuota refuses a demand whose pods the namespace's ResourceQuotas could never hold, even with nothing else running.
+// Its choice is nil if it wants no GPUs.
+func (c Cluster) overQuota(demand vram.Demand, choice *kaiwo.Choice, namespace string) *vram.Refusal {
+	rules := c.Rules.Of(namespace)
+	if len(rules.Quotas) == 0 {
+		return nil
+	}
+	each, pods := vram.Amounts{}, int64(cmp.Or(demand.MinReplicas, demand.Replicas))
+	maps.Copy(each, demand.Host)
+	if choice != nil {
+		each[choice.Resource] = int64(choice.Count)
+	}
+	if !demand.Gang {
+		pods = min(pods, 1)
+	}
+	if why := rules.OverQuota(each, pods); why != "" {
+		return &vram.Refusal{Reason: OverResourceQuota, Message: why}
+	}
+	return nil
 }
 
 // blameRuntimeClass adds to a refusal the pod's RuntimeClass, if what that adds may be the cause.

@@ -121,6 +121,9 @@ func (c Cluster) answer(demand vram.Demand, target Target, solve func(vram.Deman
 
 	result := solve(demand, seen)
 	result.Refusal = c.blameRuntimeClass(result.Refusal, target)
+	if result.Refusal == nil && brokenRule == nil {
+		brokenRule = c.overQuota(demand, result.Choice, target.Namespace)
+	}
 	switch {
 	case refusal != nil:
 		result.Refusal, result.Shortage, result.Candidates = refusal, nil, nil
