@@ -346,7 +346,7 @@ linters:
       - std-error-handling
     rules:
       - {linters: [lll], source: "^\\s*// \\+kubebuilder:"}
-      - {linters: [forbidigo], path: "^(cmd|test)/|_test\\.go$"}
+      - {linters: [forbidigo], path: "(^|/)(cmd|test|clustertest)/|_test\\.go$"}
 
 formatters:
   enable:

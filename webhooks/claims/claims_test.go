@@ -97,6 +97,7 @@ func TestAWorkloadThatCameBeforeItsTemplateIsChangedOnlyIfAllowed(t *testing.T) 
 		f.pass()
 		f.Expect(f.client.Get(t.Context(), client.ObjectKeyFromObject(workload), workload)).To(Succeed())
 		f.Expect(meta.IsStatusConditionFalse(workload.Status.Conditions, kueue.WorkloadRequeued)).To(Equal(!allowed))
-		f.Expect(len(f.events.Events) > 0).To(Equal(!allowed), "a warning goes to the owner of one that is left blocked")
+		warned := len(f.events.Events) > 0
+		f.Expect(warned).To(Equal(!allowed), "a warning goes to the owner of one that is left blocked")
 	}
 }

@@ -42,7 +42,8 @@ func TestTheWorkloadContainerGetsTheGPUsAndTheirCount(t *testing.T) {
 			g.Expect(Apply(template, NewRecord(template, request, choice))).To(Succeed())
 			for _, container := range template.Spec.Containers {
 				g.Expect(asksForGPUs(container)).To(Equal(container.Name == c.want), container.Name)
-				g.Expect(len(container.Env) == 1).To(Equal(container.Name == c.want), container.Name)
+				hasCount := len(container.Env) == 1
+				g.Expect(hasCount).To(Equal(container.Name == c.want), container.Name)
 			}
 		})
 	}

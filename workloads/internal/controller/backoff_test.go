@@ -3,6 +3,7 @@ package controller
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -94,7 +95,8 @@ func TestWorkThatCannotStartGivesItsQuotaBack(t *testing.T) {
 		"another controller": {"job: {spec: {managedBy: example.com/other}}", nil, time.Minute, "example.com/other"},
 
 		"another scheduler": {"job: {spec: {template: {spec: {schedulerName: nope}}}}",
-			steps{func(f *fixture) { f.addPod("job", "", corev1.PodStatus{Phase: corev1.PodPending}) }}, 2 * time.Minute, "the scheduler nope"},
+			steps{func(f *fixture) { f.addPod("job", "", corev1.PodStatus{Phase: corev1.PodPending}) }},
+			2 * time.Minute, "the scheduler nope"},
 
 		"a slow pull": {"", steps{pod("ContainerCreating"), event(normal, "Pulling", "", 0)}, time.Hour, ""},
 		"a slow pull after a failed one": {"", steps{
@@ -128,10 +130,11 @@ func (f *fixture) failToStart(name string) time.Duration {
 func TestTheBackOffGrowsOutlivesARestartAndEndsWithARun(t *testing.T) {
 	f := newFixture(t, fleet.MI300X("node"))
 	f.submit("job", "gpus: 8")
-	for _, seconds := range []time.Duration{15, 30, 60, 120, 240, 300, 300} {
-		f.Expect(f.failToStart("job")).To(Equal(seconds * time.Second))
+	for _, seconds := range []int{15, 30, 60, 120, 240, 300, 300} {
+		pause := time.Duration(seconds) * time.Second
+		f.Expect(f.failToStart("job")).To(Equal(pause))
 		f.restart()
-		f.clock.Step((seconds - 1) * time.Second)
+		f.clock.Step(pause - time.Second)
 		f.pass("job")
 		f.Expect(f.hasChild("job")).To(BeFalse())
 		f.clock.Step(time.Second)
@@ -322,16 +325,16 @@ func TestAPodThatTheKubeletRejectsDoesNotFailItsJob(t *testing.T) {
 }
 
 func TestAFailureSaysHowTheContainerEnded(t *testing.T) {
-	var log string
+	var log strings.Builder
 	for line := range 30 {
-		log += fmt.Sprintln("line", line)
+		fmt.Fprintln(&log, "line", line)
 	}
 	type terminated = corev1.ContainerStateTerminated
 	for _, c := range []struct {
 		ended terminated
 		want  string
 	}{
-		{terminated{ExitCode: 3, Reason: "Error", Message: log}, "code 3 (Error). No retries. Its last output:\nline 20\n"},
+		{terminated{ExitCode: 3, Reason: "Error", Message: log.String()}, "code 3 (Error). No retries. Its last output:\nline 20\n"},
 		{terminated{ExitCode: 1, Message: "50%\r\x1b[31mred\x1b[0m\x1b]0;title\a"}, "output:\n50%\nred]0;title"},
 		{terminated{ExitCode: 128, Reason: "StartError", Message: "no sh"}, "could not start (StartError): no sh. No retries."},
 		{terminated{ExitCode: 137, Reason: "OOMKilled"}, "at its limit of 256Gi. Files in /dev/shm count too. Raise spec.resources.limits"},

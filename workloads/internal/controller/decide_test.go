@@ -27,7 +27,8 @@ func twoFullPools(t *testing.T) *fixture {
 }
 
 // settle plays the garbage collector for a child that is being replaced, and returns the size of the job's devices afterwards.
-func (f *fixture) settle(name string) string {
+func (f *fixture) settle() string {
+	const name = "job"
 	f.inventoryChanged()
 	if f.job(name).Status.Child.Replacing {
 		f.dropWorkload(name)
@@ -39,7 +40,7 @@ func (f *fixture) settle(name string) string {
 func TestAWaitingJobMovesToThePoolThatFrees(t *testing.T) {
 	f := twoFullPools(t)
 	f.finish("mi300x", batchv1.JobComplete)
-	f.Expect(f.settle("job")).To(Equal("192Gi"))
+	f.Expect(f.settle()).To(Equal("192Gi"))
 	f.Expect(f.job("job").Status.Moves).To(BeEquivalentTo(1))
 	f.Expect(f.takeEvents()).To(ContainElement(MatchRegexp("^Normal Moved .*128Gi.* to .*192Gi")))
 }
@@ -59,7 +60,7 @@ func TestAWaitingJobStays(t *testing.T) {
 			f := twoFullPools(t)
 			prepare(f)
 			f.finish("mi300x", batchv1.JobComplete)
-			f.Expect(f.settle("job")).To(Equal("128Gi"))
+			f.Expect(f.settle()).To(Equal("128Gi"))
 		})
 	}
 }
@@ -68,7 +69,7 @@ func TestAJobWhosePoolIsGoneMovesEvenWithoutRoomOrMoves(t *testing.T) {
 	f := twoFullPools(t)
 	edit(f, "job", &kaiwo.KaiwoJob{}, func(job *kaiwo.KaiwoJob) { job.Status.Moves = maxMoves })
 	f.cluster = offline.Objects(fleet.MI300X("mi300x"))
-	f.Expect(f.settle("job")).To(Equal("192Gi"))
+	f.Expect(f.settle()).To(Equal("192Gi"))
 }
 
 func TestAChildThatKueueStartsDuringAMoveIsKept(t *testing.T) {
@@ -93,7 +94,7 @@ func TestAnEditReachesAJobOnlyBeforeItStarts(t *testing.T) {
 		})
 		f.pass(name)
 	}
-	f.Expect(f.settle("job")).To(Equal("192Gi"))
+	f.Expect(f.settle()).To(Equal("192Gi"))
 	f.Expect(f.job("job").Status.Moves).To(BeZero())
 	f.Expect(f.job("mi300a")).To(beIn(kaiwo.StateRunning, reasonEditBlocked, "after the job had started"))
 

@@ -61,16 +61,8 @@ func buildNodes(set *records.Set) map[string]*Node {
 	}
 	for _, holders := range []map[string]*records.Pod{set.Pods, set.Claims} {
 		for _, pod := range holders {
-			node := nodes[pod.Node]
-			if node == nil {
-				continue
-			}
-			node.pods = append(node.pods, pod)
-			if !countedByWorkload(set, pod) {
-				node.add(Use{Run: pod.Run, Pods: 1, Requests: pod.Requests, Leaving: pod.Terminating})
-			}
-			if pod.Permanent && !pod.Terminating {
-				node.reserve(pod)
+			if node := nodes[pod.Node]; node != nil {
+				node.addPod(set, pod)
 			}
 		}
 	}
@@ -102,7 +94,14 @@ func (n *Node) add(use Use) {
 	use.AddTo(n.Used)
 }
 
-func (n *Node) reserve(pod *records.Pod) {
+func (n *Node) addPod(set *records.Set, pod *records.Pod) {
+	n.pods = append(n.pods, pod)
+	if !countedByWorkload(set, pod) {
+		n.add(Use{Run: pod.Run, Pods: 1, Requests: pod.Requests, Leaving: pod.Terminating})
+	}
+	if !pod.Permanent || pod.Terminating {
+		return
+	}
 	if n.Reserved == nil {
 		n.Reserved = vram.Amounts{}
 	}

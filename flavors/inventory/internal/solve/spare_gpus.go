@@ -26,7 +26,7 @@ func (c Cluster) solveSparingGPUs(demand vram.Demand, target Target) vram.Result
 		return result
 	})
 	if queue := c.Model.ByName[target.ClusterQueue]; queue != nil && result.Refusal == nil {
-		result.WithoutGPUs.Affinity = append(affinity, excludeLosers(queue, result.WithoutGPUs.Flavors, corev1.ResourceCPU, usable)...)
+		result.WithoutGPUs.Affinity = slices.Concat(affinity, excludeLosers(queue, result.WithoutGPUs.Flavors, corev1.ResourceCPU, usable))
 	}
 	return result
 }

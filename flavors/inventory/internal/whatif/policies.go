@@ -179,7 +179,7 @@ func (p *Possible) allowForGuesses(choice *kaiwo.Choice, request vram.Request) {
 			}
 			sizes := slices.IndexFunc(choice.Affinity, func(r corev1.NodeSelectorRequirement) bool { return r.Key == keys.NodeVRAM })
 			if pool.Device.Isolated && sizes >= 0 {
-				values := append(choice.Affinity[sizes].Values, smallerSlices(pool.Device.GiB, request)...)
+				values := slices.Concat(choice.Affinity[sizes].Values, smallerSlices(pool.Device.GiB, request))
 				choice.Affinity[sizes] = vram.In(keys.NodeVRAM, values...)
 			}
 		}
