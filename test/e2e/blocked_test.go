@@ -119,7 +119,7 @@ var _ = Describe("Generated pods", func() {
 
 		for name, spec := range map[string]string{"plain": "gpus: 1", "on-ray": "gpus: 1, ray: true, entrypoint: train"} {
 			job := RunJob(ctx, name, spec)
-			Expect(PodsOf(ctx, job)).To(HaveEach(HaveField("Status.Phase", corev1.PodRunning)))
+			Eventually(ctx, PodsOf).WithArguments(job).Should(HaveEach(HaveField("Status.Phase", corev1.PodRunning)))
 			Expect(K8s.Delete(ctx, job)).To(Succeed())
 		}
 	})
