@@ -63,7 +63,7 @@ var _ = Describe("A cluster with all three vendors", Ordered, func() {
 	It("says that a time-sliced share promises no memory, and that slices do not add up", func(ctx context.Context) {
 		Expect(ApplyYAML(ctx, KaiwoManifest("KaiwoJob", "a", "gpuResources: {models: [t4], shared: true, totalVram: 8Gi}"),
 			"--dry-run=server")).To(ContainSubstring("promises no memory"))
-		Expect(ApplyYAML(ctx, KaiwoManifest("KaiwoJob", "a", "gpuResources: {models: [l40s], shared: true, totalVram: 8Gi}"),
+		Expect(ApplyYAML(ctx, KaiwoManifest("KaiwoJob", "a", "image: app, gpuResources: {models: [l40s], shared: true, totalVram: 8Gi}"),
 			"--dry-run=server")).To(BeEmpty())
 		Expect(ApplyYAML(ctx, KaiwoManifest("KaiwoJob", "a", "gpuResources: {vendor: nvidia, partitioned: true, totalVram: 50Gi}"),
 			"--dry-run=server")).To(ContainSubstring("do not add up"))
