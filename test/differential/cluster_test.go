@@ -139,7 +139,9 @@ func (c *cluster) objects(added ...kueue.ResourceFlavor) inventory.Objects {
 		queue := &objects.Queues[i]
 		queue.Status.Conditions = nil
 		if slices.ContainsFunc(queue.Spec.ResourceGroups, func(g kueue.ResourceGroup) bool { return !exists.Has(g.Flavors[0].Name) }) {
-			queue.Status.Conditions = []metav1.Condition{{Type: kueue.ClusterQueueActive, Status: metav1.ConditionFalse}}
+			queue.Status.Conditions = []metav1.Condition{
+				{Type: kueue.ClusterQueueActive, Status: metav1.ConditionFalse, Message: "Its gate is missing."},
+			}
 		}
 	}
 	return objects
