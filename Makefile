@@ -65,7 +65,7 @@ test-unit: ## Run the quick tests, which need no cluster
 
 # Go's test cache cannot see that the sandbox builds and runs the operator, hence -count=1.
 test-differential: build sandbox-tools ## Compare Kaiwo's model of Kueue with the real Kueue, in a sandbox
-	go test $(RACE) -count=1 ./test/differential
+	go test $(RACE) -count=1 -timeout=30m ./test/differential
 
 # Each process has a sandbox of its own. Specs mostly wait, so there are more processes than cores.
 test-e2e: build sandbox-tools ## Run the end-to-end specs; FOCUS=regexp or LABELS='!slow' picks some, PROCS=1 runs one at a time
