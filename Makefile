@@ -86,6 +86,8 @@ bench-placement: ## Compare ways to pick pools and layouts; TRACE=dir replays a 
 	@go run ./test/placement -trace="$(TRACE)" -plot="$(PLOTS)/placement.svg"
 	@echo && go run ./test/layouts -plot="$(PLOTS)/layouts.svg"
 
+# The linter's cache holds absolute paths, so one that checkouts share reports another checkout's files, without our exclusions.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: ## Run go vet and golangci-lint
 	set -e; bin=$$($(INSTALL) golangci-lint); for module in . $(TOOL_MODULES); do \
 		(cd $$module && go vet ./... && "$$bin/golangci-lint" run); \
