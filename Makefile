@@ -5,6 +5,9 @@ FLEET ?= test/fleet/demo.yaml
 FOCUS ?=
 LABELS ?=
 BENCH ?= .
+SEED ?= $(shell date +%s)
+ROUNDS ?= 20
+FUZZTIME ?= 2m
 TRACE ?=
 PLOTS ?= bin
 PROCS ?= $(if $(FOCUS),1,4)
@@ -22,7 +25,8 @@ IMAGE_DIR := $(CURDIR)/bin/image
 IMAGE_BUILD_FLAGS := -trimpath
 
 .DEFAULT_GOAL := help
-.PHONY: help demo build image image-push dist test test-unit test-differential test-e2e test-node test-race bench bench-placement
+.PHONY: help demo build image image-push dist test test-unit test-differential test-churn test-e2e test-node test-race
+.PHONY: soak fuzz bench bench-placement
 .PHONY: lint generate verify verify-compatibility released-archive kuberay sandbox-tools sandbox-up sandbox-down
 
 help: ## List the targets
@@ -57,15 +61,28 @@ dist: ## Build an archive for each of PLATFORMS, and their checksums, in dist/
 	done
 	cd dist && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz >SHA256SUMS
 
-test: test-unit test-differential test-e2e ## Run every test but those of test-node
+test: test-unit test-differential test-churn test-e2e ## Run every test but those of test-node
 
 test-unit: ## Run the quick tests, which need no cluster
-	go test $(RACE) $$(go list ./... | grep -v -e /test/e2e -e /test/differential -e /test/node)
+	go test $(RACE) $$(go list ./... | grep -v -e /test/e2e -e /test/differential -e /test/churn -e /test/node)
 	go -C test/tools/image test $(RACE) .
 
 # Go's test cache cannot see that the sandbox builds and runs the operator, hence -count=1.
 test-differential: build sandbox-tools ## Compare Kaiwo's model of Kueue with the real Kueue, in a sandbox
 	go test $(RACE) -count=1 -timeout=30m ./test/differential
+
+test-churn: build sandbox-tools ## Run a short churn test with a fixed seed, in a sandbox
+	go test $(RACE) -count=1 -timeout=30m ./test/churn
+
+soak: build sandbox-tools ## Run a long churn test: ROUNDS of about a minute each, from SEED or a new seed
+	go test $(RACE) -count=1 -timeout=0 -v ./test/churn -seed=$(SEED) -rounds=$(ROUNDS)
+
+# Go fuzzes one target at a time. With one worker, the limits on each input's time and memory measure that input alone.
+fuzz: ## Run every fuzz target for FUZZTIME
+	@set -e; grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z0-9_]*' . | sort | while IFS=': ' read -r file _ target; do \
+		echo "$$target in $$(dirname $$file)"; \
+		go test -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) -parallel=1 $$(dirname $$file); \
+	done
 
 # Each process has a sandbox of its own. Specs mostly wait, so there are more processes than cores.
 test-e2e: build sandbox-tools ## Run the end-to-end specs; FOCUS=regexp or LABELS='!slow' picks some, PROCS=1 runs one at a time

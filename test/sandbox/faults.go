@@ -3,10 +3,8 @@ package sandbox
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"syscall"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,31 +36,6 @@ func (s *Sandbox) RestartAPIServer(ctx context.Context) error {
 // RestartKueue kills Kueue, and returns when a new one is ready.
 func (s *Sandbox) RestartKueue(ctx context.Context) error {
 	return s.restart(ctx, &s.kueue)
-}
-
-// StartStandby starts a second replica of the operator, and sends all admissions to it while the first still leads.
-// After KillOperator, PromoteStandby makes it the one that the other methods act on.
-func (s *Sandbox) StartStandby(ctx context.Context) error {
-	standby := s.operator
-	if err := s.ports.reserve(&standby.webhook.port, &standby.healthPort, &standby.metricsPort); err != nil {
-		return err
-	}
-	standby.args = slices.Concat(standby.args, standby.addresses())
-	if err := standby.start(s.processes); err != nil {
-		return err
-	}
-	s.standby = standby
-	if err := standby.process.await(ctx, func(ctx context.Context) error {
-		return probe(ctx, http.DefaultClient, standby.healthURL("readyz"))
-	}); err != nil {
-		return err
-	}
-	return standby.webhook.route(ctx, s.client)
-}
-
-// PromoteStandby makes the second replica the one that the other methods act on. Call it after the first has ended.
-func (s *Sandbox) PromoteStandby() {
-	s.operator = s.standby
 }
 
 // RemountCertificate gives the operator what its Secret holds now, as a kubelet does after a while.
