@@ -3,15 +3,16 @@ package settings
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 )
 
 // VRAMPolicy says how to rank the pools (types of device in a flavor) that could run a request.
@@ -138,11 +139,19 @@ func Default() Settings {
 	}
 }
 
-// Parse reads a YAML file over the defaults. Its error names every field that is unknown or wrong.
+// Parse reads a YAML file over the defaults. Its error names the fields that are unknown or wrong, up to 20 of them.
 func Parse(file []byte, vendors []kaiwo.Vendor) (Settings, error) {
-	asJSON, err := yaml.YAMLToJSONStrict(bytes.TrimPrefix(file, []byte("\uFEFF")))
+	if len(file) > maxFileBytes {
+		return Settings{}, fmt.Errorf("the settings are over the limit of %d MiB", maxFileBytes>>20)
+	}
+	file = bytes.TrimPrefix(file, []byte("\uFEFF"))
+	if err := limits.CheckYAML(file); err != nil {
+		return Settings{}, fmt.Errorf("the settings cannot be read as YAML: %w", err)
+	}
+	asJSON, err := yaml.YAMLToJSONStrict(file)
 	if err != nil {
-		return Settings{}, fmt.Errorf("the settings are not valid YAML: %w", err)
+		oneLine := strings.ReplaceAll(err.Error(), "\n ", "")
+		return Settings{}, fmt.Errorf("the settings are not valid YAML: %s", limits.Text(oneLine, maxProblemBytes))
 	}
 	s := Default()
 	unknown, err := strictjson.UnmarshalStrict(asJSON, &s)
@@ -154,7 +163,7 @@ func Parse(file []byte, vendors []kaiwo.Vendor) (Settings, error) {
 		problems = append(problems, explainUnknown(field))
 	}
 	if len(problems) > 0 {
-		return Settings{}, errors.Join(problems...)
+		return Settings{}, summarize(problems)
 	}
 	return s, nil
 }

@@ -16,6 +16,7 @@ import (
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 )
 
 var (
@@ -24,7 +25,13 @@ var (
 	imageName = regexp.MustCompile(`^\S+$`)
 )
 
-const maxVRAMGiB = 100_000
+const (
+	maxVRAMGiB = 100_000
+
+	// An error names at most maxProblems, each in one line of at most maxProblemBytes.
+	maxProblems     = 20
+	maxProblemBytes = 1024
+)
 
 // problems collects what is wrong with the settings, so that all of it is reported at once.
 type problems []error
@@ -32,13 +39,29 @@ type problems []error
 // require records a problem unless ok. The message names the field, its value and the fix.
 func (p *problems) require(ok bool, field string, value any, fix string) {
 	if !ok {
-		*p = append(*p, fmt.Errorf("%s is %#v: %s", field, value, fix))
+		*p = append(*p, fmt.Errorf("%s is %s: %s", field, limits.Text(fmt.Sprintf("%#v", value), maxProblemBytes/2), fix))
 	}
+}
+
+// summarize joins problems into an error that is short and safe to print.
+func summarize(all []error) error {
+	var lines []string
+	for _, problem := range all[:min(len(all), maxProblems)] {
+		lines = append(lines, limits.Text(problem.Error(), maxProblemBytes))
+	}
+	if len(all) > maxProblems {
+		lines = append(lines, fmt.Sprintf("and %d more", len(all)-maxProblems))
+	}
+	return errors.New(strings.Join(lines, "\n"))
 }
 
 // validate returns an error for each field whose value is not allowed.
 func (s Settings) validate(vendors []kaiwo.Vendor) []error {
 	var p problems
+	p.requireBounds(reflect.ValueOf(s), "", "")
+	if len(p) > 0 {
+		return p
+	}
 	// The queue's name is also a label value on every workload, hence the length.
 	const nameFix = "use up to 63 lower-case letters, digits, '-' and '.', such as kaiwo"
 	p.require(isName(s.DefaultQueue), "defaultQueue", s.DefaultQueue, nameFix)
@@ -150,7 +173,7 @@ func explainType(err error) error {
 	if mismatch.Field == "" {
 		return errors.New("the settings must be a map of fields, such as defaultQueue: kaiwo")
 	}
-	return fmt.Errorf("%s must be %s", mismatch.Field, wanted)
+	return fmt.Errorf("%s must be %s", limits.Text(mismatch.Field, maxProblemBytes), wanted)
 }
 
 // explainUnknown adds, to the error for an unknown field, the names of the fields that are allowed in its place.

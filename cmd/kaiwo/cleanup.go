@@ -9,6 +9,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cleanup"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/plain"
 )
 
 // errStillInUse ends the command with exit code 1 and no message of its own, since the obstacles have been printed.
@@ -34,7 +35,7 @@ and the Kueue objects that it made. While anything needs them it changes nothing
 		}
 		if obstacles := leftovers.Obstacles(time.Now()); len(obstacles) > 0 {
 			for _, obstacle := range obstacles {
-				fmt.Fprintln(command.ErrOrStderr(), "refused:", obstacle)
+				fmt.Fprintln(command.ErrOrStderr(), "refused:", plain.Message(obstacle))
 			}
 			return errStillInUse
 		}

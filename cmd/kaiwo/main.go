@@ -14,6 +14,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/doctor"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/plain"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/rollout"
 )
 
@@ -43,8 +44,8 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	}
 	root.SetArgs(args[1:])
 	root.SetIn(stdin)
-	root.SetOut(stdout)
-	root.SetErr(stderr)
+	root.SetOut(plain.Writer{Raw: stdout})
+	root.SetErr(plain.Writer{Raw: stderr})
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
 	})
@@ -68,7 +69,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		rollout.ErrDegraded), errors.Is(err, errStillInUse):
 		return exitFailed
 	default:
-		fmt.Fprintln(stderr, "error:", err)
+		root.PrintErrln("error:", plain.Error(err))
 		return failure
 	}
 }

@@ -28,10 +28,10 @@ func execute(stdin string, args ...string) outcome {
 	return outcome{code, stdout.String(), stderr.String()}
 }
 
-func save(t *testing.T, text string) string {
-	t.Helper()
-	name := filepath.Join(t.TempDir(), "saved.yaml")
-	NewWithT(t).Expect(os.WriteFile(name, []byte(text), 0o600)).To(Succeed())
+func save(tb testing.TB, text string) string {
+	tb.Helper()
+	name := filepath.Join(tb.TempDir(), "saved.yaml")
+	NewWithT(tb).Expect(os.WriteFile(name, []byte(text), 0o600)).To(Succeed())
 	return name
 }
 

@@ -1,12 +1,12 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/yaml"
+
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/plain"
 )
 
 // format is the value of --output.
@@ -36,27 +36,23 @@ func (f *format) Set(value string) error {
 }
 
 // print writes a report to standard output in this format.
-func (f *format) print(command *cobra.Command, report fmt.Stringer) error {
-	out := command.OutOrStdout()
+func (f *format) print(command *cobra.Command, report fmt.Stringer) (err error) {
+	var text []byte
 	switch *f {
 	case asJSON:
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(report)
+		text, err = plain.JSON(report)
 	case asYAML:
-		text, err := yaml.Marshal(report)
-		if err == nil {
-			_, err = out.Write(text)
-		}
-		return err
+		text, err = plain.YAML(report)
 	default:
-		_, err := fmt.Fprint(out, report)
-		return err
+		text = []byte(report.String())
 	}
+	if err == nil {
+		_, err = command.OutOrStdout().Write(text)
+	}
+	return err
 }
 
 // note tells the user of an assumption or an omission. It writes to standard error, so that the output stays fit for scripts.
 func note(command *cobra.Command, text string) {
-	command.PrintErrln("note:", text)
+	command.PrintErrln("note:", plain.Message(text))
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/plain"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/rollout"
 )
 
@@ -67,12 +68,12 @@ and with 1 once it is Degraded and no node is under way.`,
 // each change.
 func progressPrinter(command *cobra.Command, output *format) func(rollout.Report) error {
 	var (
-		out     = command.OutOrStdout()
+		out     = command.OutOrStdout().(plain.Writer)
 		screen  rollout.Screen
 		changes rollout.ChangeLog
 	)
 	return func(report rollout.Report) (err error) {
-		switch width, height := terminalSize(out); {
+		switch width, height := terminalSize(out.Raw); {
 		case *output == asJSON:
 			err = output.print(command, report)
 		case *output == asYAML:
@@ -80,7 +81,7 @@ func progressPrinter(command *cobra.Command, output *format) func(rollout.Report
 				err = output.print(command, report)
 			}
 		case width > 0 && height > 0:
-			_, err = fmt.Fprint(out, screen.Next(report, width, height))
+			_, err = fmt.Fprint(out.Raw, screen.Next(report, width, height))
 		default:
 			_, err = fmt.Fprint(out, changes.Next(report, time.Now()))
 		}

@@ -62,8 +62,12 @@ func (s *source) load(command *cobra.Command, mentions cluster.Mentions) (*clust
 	if err != nil {
 		return nil, err
 	}
-	for _, text := range state.Notes {
+	const shown = 50
+	for _, text := range state.Notes[:min(len(state.Notes), shown)] {
 		note(command, text)
+	}
+	if len(state.Notes) > shown {
+		note(command, fmt.Sprintf("%d more notes are left out", len(state.Notes)-shown))
 	}
 	return state, nil
 }
@@ -101,7 +105,11 @@ func connect(command *cobra.Command, kubectl *genericclioptions.ConfigFlags) (cl
 	connection.QPS = -1 // Pages are read one at a time, which is limit enough.
 	connection.WarningHandler = rest.NewWarningWriter(command.ErrOrStderr(), rest.WarningWriterOptions{Deduplicate: true})
 	log.SetLogger(logr.Discard())
-	return client.NewWithWatch(connection, client.Options{Scheme: installation.NewScheme()})
+	api, err := client.NewWithWatch(connection, client.Options{Scheme: installation.NewScheme()})
+	if err != nil {
+		return nil, err
+	}
+	return cluster.SkipUndecodable(api, func(text string) { note(command, text) }), nil
 }
 
 // suggestOffline replaces the error for a missing kubeconfig by one that mentions --nodes.

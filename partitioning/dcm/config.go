@@ -11,9 +11,17 @@ import (
 	"strings"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 )
 
 const rootKey = "gpu-config-profiles"
+
+const (
+	// maxFileBytes is the most that a ConfigMap holds.
+	maxFileBytes = 1 << 20
+	// maxQuotedBytes is the most of a file's text that a message repeats.
+	maxQuotedBytes = 1024
+)
 
 // config is DCM's config.json.
 type config struct {
@@ -45,14 +53,17 @@ type entry struct {
 // parseConfig reads DCM's file, and is exactly as strict as DCM: it ignores unknown keys, and refuses two profiles of one name.
 func parseConfig(text string) (config, error) {
 	var c config
+	if len(text) > maxFileBytes {
+		return c, fmt.Errorf("it is over the limit of %d MiB", maxFileBytes>>20)
+	}
 	if err := json.Unmarshal([]byte(text), &c); err != nil {
-		return c, rewordError(text, err)
+		return c, errors.New(limits.Text(rewordError(text, err).Error(), maxQuotedBytes))
 	}
 	for _, root := range rootFields(text) {
 		seen := map[string]bool{}
 		for _, f := range fieldsOf(text[root.start:root.end]) {
 			if seen[f.key] {
-				return c, fmt.Errorf("line %d: the profile %q stands twice", lineOf(text, int64(root.start+f.start+1)), f.key)
+				return c, fmt.Errorf("line %d: the profile %.100q stands twice", lineOf(text, int64(root.start+f.start+1)), f.key)
 			}
 			seen[f.key] = true
 		}
@@ -126,8 +137,8 @@ func (c config) find(name string, gpus int64) (profile, error) {
 	}
 	var misplaced map[string]json.RawMessage
 	if json.Unmarshal(c.Misspelt, &misplaced) != nil || misplaced[name] == nil {
-		return profile{}, fmt.Errorf("has no profile %q under %q, only %q; add it, or correct profileName",
-			name, rootKey, slices.Sorted(maps.Keys(c.Profiles)))
+		return profile{}, fmt.Errorf("has no profile %q under %q, only %s; add it, or correct profileName",
+			name, rootKey, limits.Text(fmt.Sprintf("%q", slices.Sorted(maps.Keys(c.Profiles))), maxQuotedBytes))
 	}
 	var corrected profile
 	hint := ""
@@ -135,7 +146,7 @@ func (c config) find(name string, gpus int64) (profile, error) {
 		corrected, hint = uniformProfile(infra.AMDLayout{Compute: "CPX", Memory: "NPS1"}, gpus), ", with the modes that you want"
 	}
 	return profile{}, fmt.Errorf(`has the profile %q under "gpu-config-profile", where DCM does not look; write {%q:{%s}}%s`,
-		name, rootKey, jsonMember(name, corrected), hint)
+		name, rootKey, limits.Text(jsonMember(name, corrected), maxQuotedBytes), hint)
 }
 
 // uniformProfile gives all GPUs the same modes. It states their number, because older releases of DCM demand that.

@@ -129,3 +129,22 @@ func TestWithProfileOnlyInserts(t *testing.T) {
 		g.Expect(after).To(HaveSuffix(strings.TrimPrefix(before[same:], "null")))
 	})
 }
+
+func TestLargeFilesGetShortErrors(t *testing.T) {
+	long := strings.Repeat("1", 100_000)
+	for want, text := range map[string]string{
+		"over the limit of 1 MiB": strings.Repeat(" ", maxFileBytes) + "{}",
+		"exceeded max depth":      strings.Repeat("[", 20_000),
+		"stands twice":            `{"gpu-config-profiles": {"` + long + `": {}, "` + long + `": {}}}`,
+		"has a JSON number":       `{"gpu-config-profiles": {"a": {"skippedGPUs": {"ids": [` + long + `]}}}}`,
+		"has no profile":          `{"gpu-config-profiles": {"` + long + `": {}}}`,
+	} {
+		c, err := parseConfig(text)
+		if err == nil {
+			_, err = c.find("missing", 8)
+		}
+		if err == nil || !strings.Contains(err.Error(), want) || len(err.Error()) > 2*maxQuotedBytes {
+			t.Errorf("got %.300v, want a short error with %q in it", err, want)
+		}
+	}
+}

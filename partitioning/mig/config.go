@@ -12,6 +12,15 @@ import (
 	"strings"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
+)
+
+const (
+	// maxFileBytes is the most that a ConfigMap holds.
+	maxFileBytes = 1 << 20
+	// maxQuotedBytes is the most of a file's text that a message repeats.
+	maxQuotedBytes = 1024
 )
 
 // migConfigs is the MIG manager's config.yaml.
@@ -86,9 +95,9 @@ func parseMIGConfigs(text string) (migConfigs, error) {
 		for _, e := range configs.ByName[name] {
 			switch {
 			case e.Enabled == nil || !e.Devices.all && e.Devices.indexes == nil:
-				return configs, fmt.Errorf("an entry of %s lacks devices or mig-enabled", name)
+				return configs, fmt.Errorf("an entry of %s lacks devices or mig-enabled", limits.Text(name, maxQuotedBytes))
 			case !*e.Enabled && len(e.Instances) > 0:
-				return configs, fmt.Errorf("an entry of %s has mig-devices, and mig-enabled: false", name)
+				return configs, fmt.Errorf("an entry of %s has mig-devices, and mig-enabled: false", limits.Text(name, maxQuotedBytes))
 			}
 		}
 	}
@@ -97,12 +106,21 @@ func parseMIGConfigs(text string) (migConfigs, error) {
 
 // decode reads YAML, and cuts an error down to the part that helps an admin.
 func decode(text string, into any) error {
+	if len(text) > maxFileBytes {
+		return fmt.Errorf("it is over the limit of %d MiB", maxFileBytes>>20)
+	}
+	if err := limits.CheckYAML([]byte(text)); err != nil {
+		return err
+	}
 	err := yaml.Unmarshal([]byte(text), into)
+	if err == nil {
+		return nil
+	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s cannot be this %s", cmp.Or(mismatch.Field, "the file"), mismatch.Value)
+		return fmt.Errorf("%s cannot be this %.64s", cmp.Or(mismatch.Field, "the file"), mismatch.Value)
 	}
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
 	}
-	return err
+	return errors.New(limits.Text(err.Error(), maxQuotedBytes))
 }

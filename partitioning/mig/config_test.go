@@ -8,6 +8,7 @@ import (
 func TestMalformedFilesAreExplained(t *testing.T) {
 	asMIG := func(text string) error { _, err := parseMIGConfigs(text); return err }
 	asPlugin := func(text string) error { _, err := parsePluginConfig(text); return err }
+	aliases := "a: &a " + strings.Repeat("x", 50_000) + "\nb: [" + strings.Repeat("*a,", 5000) + "]"
 	for _, tc := range []struct {
 		err  error
 		want string
@@ -22,13 +23,18 @@ func TestMalformedFilesAreExplained(t *testing.T) {
 		{asMIG(fileOf(filtered("H100", off("all")))), "write PCI ids"},
 		{asMIG(fileOf(on("all", "1g.10gb: -1"))), "mig-devices cannot be this number"},
 		{asMIG(fileOf("{devices: all, mig-enabled: false, mig-devices: {1g.10gb: 1}}")), "and mig-enabled: false"},
+		{asMIG(aliases), "aliases make the text more than"},
+		{asPlugin(aliases), "aliases make the text more than"},
+		{asMIG(strings.Repeat("[", 3000) + strings.Repeat("]", 3000)), "nested more than"},
+		{asMIG(strings.Repeat("#", maxFileBytes+1)), "over the limit of 1 MiB"},
+		{asMIG(fileOf(off(strings.Repeat("x", 100_000)))), "devices is"},
 		{asPlugin("version: v2"), "version: v1"},
 		{asPlugin("sharing: {timeSlicing: {resources: [{name: gpu, replicas: 1}]}}"), "at least 2"},
 		{asPlugin("sharing: {mps: {resources: [{name: gpu, replicas: 49}]}}"), "at most 48"},
 		{asPlugin("sharing: {mps: {resources: [{}]}, timeSlicing: {resources: [{}]}}"), "keep one"},
 	} {
-		if tc.err == nil || !strings.Contains(tc.err.Error(), tc.want) {
-			t.Errorf("got %v, want %q in it", tc.err, tc.want)
+		if tc.err == nil || !strings.Contains(tc.err.Error(), tc.want) || len(tc.err.Error()) > 2*maxQuotedBytes {
+			t.Errorf("got %.300v, want a short error with %q in it", tc.err, tc.want)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 )
 
@@ -70,8 +71,8 @@ func (c pluginConfigs) read(name string) (pluginConfig, error) {
 		return pluginConfig{}, nil
 	case !c.has(name):
 		return pluginConfig{}, driver.Fail.Because("PluginConfigNotFound",
-			"The device plugin's %s has no config %q, only %q. Add it, or set devicePluginConfig to one of those.",
-			c.source, name, slices.Sorted(maps.Keys(c.texts)))
+			"The device plugin's %s has no config %q, only %s. Add it, or set devicePluginConfig to one of those.",
+			c.source, name, limits.Text(fmt.Sprintf("%q", slices.Sorted(maps.Keys(c.texts))), maxQuotedBytes))
 	}
 	config, err := parsePluginConfig(c.texts[name])
 	if err != nil {
@@ -120,9 +121,9 @@ func parsePluginConfig(text string) (pluginConfig, error) {
 	for _, shared := range chosen.Resources {
 		switch {
 		case shared.Replicas < 2:
-			return config, fmt.Errorf("%q has %d replicas; give it at least 2", shared.Name, shared.Replicas)
+			return config, fmt.Errorf("%.100q has %d replicas; give it at least 2", shared.Name, shared.Replicas)
 		case config.method == mps && shared.Replicas > maxMPSReplicas:
-			return config, fmt.Errorf("%q has %d replicas; MPS takes at most %d", shared.Name, shared.Replicas, maxMPSReplicas)
+			return config, fmt.Errorf("%.100q has %d replicas; MPS takes at most %d", shared.Name, shared.Replicas, maxMPSReplicas)
 		}
 		config.replicas[prefix+strings.TrimPrefix(shared.Name, prefix)] = int64(shared.Replicas)
 	}

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
@@ -80,7 +81,9 @@ func (t Target) kueueConfig(ctx context.Context) (config kueueConfig, found bool
 	if t.API.List(ctx, &named, client.MatchingFields{"metadata.name": "kueue-manager-config"}) != nil || len(named.Items) != 1 {
 		return config, false
 	}
-	return config, yaml.Unmarshal([]byte(named.Items[0].Data["controller_manager_config.yaml"]), &config) == nil
+	// Anyone can make a ConfigMap of that name.
+	text := []byte(named.Items[0].Data["controller_manager_config.yaml"])
+	return config, limits.CheckYAML(text) == nil && yaml.Unmarshal(text, &config) == nil
 }
 
 // counts says whether Kueue counts devices of all these classes under the names that Kaiwo gives quota for.

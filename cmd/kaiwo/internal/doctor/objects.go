@@ -3,11 +3,13 @@ package doctor
 import (
 	"context"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
@@ -102,7 +104,7 @@ func (t Target) partitioning(ctx context.Context) []finding {
 		}
 	}
 	for _, node := range t.State.Nodes {
-		if holder := node.Labels[keys.Plan]; !holders.Has(holder) {
+		if holder := node.Labels[keys.Plan]; !holders.Has(holder) && !t.isStored(ctx, holder) {
 			findings = append(findings,
 				warning.findingf(
 					"Node %s is still held for the deleted plan %s. Apply a new plan to it, or remove any amd-dcm taint and uncordon it.",
@@ -110,4 +112,15 @@ func (t Target) partitioning(ctx context.Context) []finding {
 		}
 	}
 	return findings
+}
+
+// isStored says whether the plan or policy that holds a node exists although it was not listed, as one that cannot be decoded does.
+func (t Target) isStored(ctx context.Context, holder string) bool {
+	stored := &metav1.PartialObjectMetadata{}
+	stored.SetGroupVersionKind(infra.GroupVersion.WithKind("PartitioningPlan"))
+	name, isPolicy := strings.CutPrefix(holder, keys.PolicyPrefix)
+	if isPolicy {
+		stored.Kind = "PartitioningPolicy"
+	}
+	return t.API.Get(ctx, client.ObjectKey{Name: name}, stored) == nil
 }

@@ -8,12 +8,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 	"github.com/kaiwo-scheduling/kaiwo/webhooks"
@@ -39,7 +39,7 @@ func (s Subject) explainLive(state *cluster.State, snapshot *inventory.Snapshot)
 	var record expand.Record
 	for _, raw := range slices.Backward(templates) {
 		var template corev1.PodTemplateSpec
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(raw, &template); err != nil {
+		if err := manifest.Convert(raw, &template); err != nil {
 			return nil, err
 		}
 		if recorded, found := expand.RecordOf(&template); found {

@@ -17,10 +17,14 @@ import (
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
 	"github.com/kaiwo-scheduling/kaiwo/webhooks"
 )
+
+// maxNameBytes holds any real kind and name, and leaves room in a message for what is wrong.
+const maxNameBytes = 320
 
 // Subject is an object that may hold a request.
 type Subject struct {
@@ -80,7 +84,7 @@ func FromCluster(object *unstructured.Unstructured) (Subject, error) {
 	if s.workload == nil {
 		return s, nil
 	}
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, s.workload); err != nil {
+	if err := manifest.Convert(object.Object, s.workload); err != nil {
 		return Subject{}, s.wrapError(err)
 	}
 	return s, nil
@@ -107,7 +111,7 @@ func (s Subject) name() string {
 }
 
 func (s Subject) String() string {
-	return strings.TrimSpace(s.object.GetKind() + " " + s.name())
+	return limits.Text(strings.TrimSpace(s.object.GetKind()+" "+s.name()), maxNameBytes)
 }
 
 // wrapError adds to an error which subject it is about, and where in which file that is.

@@ -17,8 +17,11 @@ import (
 // Unstructured returns the object with every field that it has.
 func (o Object) Unstructured() (*unstructured.Unstructured, error) {
 	object := &unstructured.Unstructured{}
-	if err := kjson.UnmarshalCaseSensitivePreserveInts(o.JSON, &object.Object); err != nil {
+	if err := decode(o.JSON, &object.Object); err != nil {
 		return nil, err
+	}
+	if depthOf(object.Object) > maxObjectDepth {
+		return nil, fmt.Errorf("values are nested more than %d deep", maxObjectDepth)
 	}
 	object.SetGroupVersionKind(o.GroupVersionKind())
 	return object, nil
@@ -26,15 +29,34 @@ func (o Object) Unstructured() (*unstructured.Unstructured, error) {
 
 // Decode fills in a typed object. It passes over unknown fields, since a cluster may be newer than this program.
 func (o Object) Decode(into runtime.Object) error {
-	if err := kjson.UnmarshalCaseSensitivePreserveInts(o.JSON, into); err != nil {
-		return explainType(err)
+	if err := decode(o.JSON, into); err != nil {
+		return err
 	}
 	into.GetObjectKind().SetGroupVersionKind(o.GroupVersionKind())
 	return nil
 }
 
+// Convert fills in a typed value from the fields of an unstructured one, with the checks and the messages of Decode.
+func Convert(fields map[string]any, into any) error {
+	data, err := json.Marshal(fields)
+	if err != nil {
+		return err
+	}
+	return decode(data, into)
+}
+
+func decode(data []byte, into any) error {
+	if err := checkCost(data, into); err != nil {
+		return err
+	}
+	return explainType(kjson.UnmarshalCaseSensitivePreserveInts(data, into))
+}
+
 // DecodeStrictly fills in a typed object, and fails with the name of each field that is unknown or given twice.
 func (o Object) DecodeStrictly(into runtime.Object) error {
+	if err := checkCost(o.JSON, into); err != nil {
+		return err
+	}
 	problems, err := kjson.UnmarshalStrict(o.JSON, into)
 	if err != nil {
 		return explainType(err)
@@ -62,6 +84,9 @@ func explainType(err error) error {
 		wanted = "a list"
 	case reflect.Int, reflect.Int32, reflect.Int64:
 		wanted = "a whole number without quotes"
+		if strings.HasPrefix(mismatch.Value, "number") {
+			wanted = fmt.Sprintf("a whole number of at most %d", uint64(1)<<(mismatch.Type.Bits()-1)-1)
+		}
 	case reflect.Bool:
 		wanted = "true or false without quotes"
 	case reflect.String:
@@ -69,7 +94,7 @@ func explainType(err error) error {
 	default:
 		wanted = "a mapping"
 	}
-	return fmt.Errorf("%s: found %s where %s belongs", strings.Join(path, "."), mismatch.Value, wanted)
+	return fmt.Errorf("%s: found %.64s where %s belongs", strings.Join(path, "."), mismatch.Value, wanted)
 }
 
 // siblings lists the fields that a type allows beside the last one of a path, so that a user who mistyped it can see the right name.

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 )
 
 var (
@@ -62,11 +64,15 @@ func (d Document) values() ([]json.RawMessage, error) {
 		return values, nil
 	}
 	// YAML also takes comments and trailing commas. Without the brackets it would silently stop after the first value.
-	if list, err := (Document{Line: d.Line, text: slices.Concat([]byte("["), d.text, []byte("\n]"))}).yamlValue(); err == nil {
-		err = json.Unmarshal(list[0], &values)
-		return values, err
+	list, err := Document{Line: d.Line, text: slices.Concat([]byte("["), d.text, []byte("\n]"))}.yamlValue()
+	switch {
+	case errors.Is(err, errTooCostly):
+		return nil, err
+	case err != nil:
+		return nil, jsonErr
 	}
-	return nil, jsonErr
+	err = json.Unmarshal(list[0], &values)
+	return values, err
 }
 
 func (d Document) jsonValues() ([]json.RawMessage, error) {
@@ -90,11 +96,6 @@ func (d Document) jsonValues() ([]json.RawMessage, error) {
 }
 
 func (d Document) yamlValue() ([]json.RawMessage, error) {
-	convert := yaml.YAMLToJSONStrict
-	if bytes.Contains(d.text, []byte("<<:")) {
-		// The strict parser takes a key that overrides a merged one for a duplicate.
-		convert = yaml.YAMLToJSON
-	}
 	value, err := convert(d.text)
 	if err == nil {
 		return []json.RawMessage{value}, nil
@@ -102,9 +103,32 @@ func (d Document) yamlValue() ([]json.RawMessage, error) {
 	if _, inPlace := convert(d.InPlace()); inPlace != nil {
 		err = inPlace
 	}
+	if errors.Is(err, errTooCostly) {
+		return nil, err
+	}
 	problem := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:\n  ")
 	problem, _, _ = strings.Cut(problem, "\n")
 	return nil, fmt.Errorf("not valid YAML: %s; %s", problem, d.likelyFix(problem))
+}
+
+// errTooCostly marks YAML that is valid, and over a limit.
+var errTooCostly = errors.New("too costly to read")
+
+// convert turns one YAML document into JSON.
+func convert(text []byte) ([]byte, error) {
+	// The check parses the text a second time, which a large file without any alias is spared.
+	if bytes.ContainsRune(text, '*') {
+		if err := limits.CheckYAML(text); err != nil && strings.HasPrefix(err.Error(), "yaml: ") {
+			return nil, err
+		} else if err != nil {
+			return nil, fmt.Errorf("%w: %w", errTooCostly, err)
+		}
+	}
+	if bytes.Contains(text, []byte("<<:")) {
+		// The strict parser takes a key that overrides a merged one for a duplicate.
+		return yaml.YAMLToJSON(text)
+	}
+	return yaml.YAMLToJSONStrict(text)
 }
 
 // likelyFix suggests a cure for a YAML syntax error, from the mistakes that are common in pasted text.

@@ -52,6 +52,7 @@ func parse(name string, text []byte) ([]Object, error) {
 		return nil, fmt.Errorf("%s is empty; it should hold Kubernetes objects as YAML or JSON", name)
 	}
 	var objects []Object
+	room := maxGrowth*len(text) + freeGrowth
 	for i, document := range documents {
 		origin := fmt.Sprintf("%s, document %d (from line %d)", name, i+1, document.Line)
 		values, err := document.values()
@@ -59,7 +60,11 @@ func parse(name string, text []byte) ([]Object, error) {
 			return nil, fmt.Errorf("%s: %w", origin, err)
 		}
 		for _, value := range values {
-			if objects, err = appendObjects(objects, Object{Origin: origin, JSON: value}); err != nil {
+			room -= len(value)
+			if room < 0 {
+				return nil, fmt.Errorf("%s: aliases make the file more than %d times as large; use fewer of them", origin, maxGrowth)
+			}
+			if objects, err = appendObjects(objects, Object{Origin: origin, JSON: value}, 0); err != nil {
 				return nil, err
 			}
 		}
@@ -68,8 +73,8 @@ func parse(name string, text []byte) ([]Object, error) {
 }
 
 // appendObjects adds an object, or the items of a list, to objects. An item of a typed list, such as a NodeList, may leave out its
-// type, so the caller passes that in the object's TypeMeta.
-func appendObjects(objects []Object, object Object) ([]Object, error) {
+// type, so the caller passes that in the object's TypeMeta. The depth is the number of lists around the object.
+func appendObjects(objects []Object, object Object, depth int) ([]Object, error) {
 	header := struct {
 		metav1.TypeMeta `json:",inline"`
 
@@ -88,6 +93,9 @@ func appendObjects(objects []Object, object Object) ([]Object, error) {
 		return nil, fmt.Errorf("%s: this is not a Kubernetes object; if it is from kubectl get, add -o yaml", object.Origin)
 	}
 
+	if len(header.APIVersion) > maxTypeLength || len(header.Kind) > maxTypeLength {
+		return nil, fmt.Errorf("%s: apiVersion and kind must have at most %d characters", object.Origin, maxTypeLength)
+	}
 	itemKind, isList := strings.CutSuffix(header.Kind, "List")
 	if !isList || header.Items == nil {
 		if err := checkType(header.TypeMeta); err != nil {
@@ -96,6 +104,9 @@ func appendObjects(objects []Object, object Object) ([]Object, error) {
 		object.TypeMeta = header.TypeMeta
 		return append(objects, object), nil
 	}
+	if depth == maxListDepth {
+		return nil, fmt.Errorf("%s: Lists are nested more than %d deep", object.Origin, maxListDepth)
+	}
 	var items []json.RawMessage
 	err := json.Unmarshal(header.Items, &items)
 	if err != nil {
@@ -103,7 +114,8 @@ func appendObjects(objects []Object, object Object) ([]Object, error) {
 	}
 	for i, item := range items {
 		implied := metav1.TypeMeta{APIVersion: header.APIVersion, Kind: itemKind}
-		if objects, err = appendObjects(objects, Object{implied, fmt.Sprintf("%s, item %d", object.Origin, i+1), item}); err != nil {
+		origin := fmt.Sprintf("%s, item %d", object.Origin, i+1)
+		if objects, err = appendObjects(objects, Object{implied, origin, item}, depth+1); err != nil {
 			return nil, err
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/plain"
 )
 
 // ChangeLog turns a series of reports into one line for each change, for output that cannot be redrawn.
@@ -22,7 +24,8 @@ type ChangeLog struct {
 func (l *ChangeLog) Next(report Report, now time.Time) string {
 	var text strings.Builder
 	write := func(subject, message string) {
-		fmt.Fprintf(&text, "%s  %s  %s\n", now.Format(time.TimeOnly), subject, strings.Join(strings.Fields(message), " "))
+		line := subject + "  " + strings.Join(strings.Fields(message), " ")
+		fmt.Fprintf(&text, "%s  %s\n", now.Format(time.TimeOnly), plain.Message(line))
 	}
 	states, notices := map[string]string{}, sets.New[string]()
 	setState := func(subject, state string) {

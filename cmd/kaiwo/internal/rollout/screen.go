@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/plain"
 )
 
 // Screen draws each report over the one before.
@@ -33,10 +34,11 @@ func (s *Screen) Next(report Report, width, height int) string {
 	return erase + strings.Join(lines, "\n") + "\n"
 }
 
-// fold breaks lines as the terminal would, so that they can be counted.
+// fold breaks lines as the terminal would, so that they can be counted. The screen is written to directly, so it also makes
+// them plain text.
 func fold(text string, width int) []string {
 	var lines []string
-	for line := range strings.SplitSeq(strings.TrimSuffix(text, "\n"), "\n") {
+	for line := range strings.SplitSeq(strings.TrimSuffix(plain.Text(text), "\n"), "\n") {
 		rest := []rune(line)
 		for ; len(rest) > width; rest = rest[width:] {
 			lines = append(lines, string(rest[:width]))

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/plain"
 )
 
 const (
@@ -13,6 +16,8 @@ const (
 	gap   = "  "
 	// narrowest is the least room in which the last column is still good to read.
 	narrowest = 30
+	// widest bounds a cell that is not wrapped, since every row is padded to it. It holds any object's name.
+	widest = 256
 )
 
 // Column is a heading, and how the cells under it are aligned.
@@ -27,22 +32,23 @@ func Format(columns []Column, rows [][]string) string {
 	for i, column := range columns {
 		headings[i], widths[i] = column.Heading, length(column.Heading)
 		for _, row := range rows {
-			widths[i] = max(widths[i], length(row[i]))
+			widths[i] = max(widths[i], length(limits.Text(row[i], widest)))
 		}
 	}
 	var text strings.Builder
 	for _, row := range append([][]string{headings}, rows...) {
 		var line string
 		for i, column := range columns {
-			switch cell := cmp.Or(row[i], "-"); {
+			cell := limits.Text(cmp.Or(row[i], "-"), widest)
+			switch {
 			case column.Right:
 				line += fmt.Sprintf("%*s%s", widths[i], cell, gap)
 			case i < len(columns)-1:
 				line += fmt.Sprintf("%-*s%s", widths[i], cell, gap)
 			case width-length(line) >= min(narrowest, length(cell)):
-				line = Wrap(line, cell)
+				line = Wrap(line, cmp.Or(row[i], cell))
 			default:
-				line = strings.TrimRight(line, " ") + "\n" + Wrap(gap+gap, cell)
+				line = strings.TrimRight(line, " ") + "\n" + Wrap(gap+gap, cmp.Or(row[i], cell))
 			}
 		}
 		text.WriteString(strings.TrimRight(line, " \n") + "\n")
@@ -50,11 +56,11 @@ func Format(columns []Column, rows [][]string) string {
 	return text.String()
 }
 
-// Wrap breaks text into lines that follow a lead, and are indented as far as it reaches.
+// Wrap breaks text into lines that follow a lead, and are indented as far as it reaches. Text that is too long for a message is cut.
 func Wrap(lead, text string) string {
 	var lines strings.Builder
 	line, space := lead, ""
-	for word := range strings.FieldsSeq(text) {
+	for word := range strings.FieldsSeq(plain.Message(strings.Join(strings.Fields(text), " "))) {
 		if space != "" && length(line+space+word) > width {
 			lines.WriteString(line + "\n")
 			line, space = strings.Repeat(" ", length(lead)), ""
