@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"runtime"
 	"strings"
@@ -80,6 +81,17 @@ func TestCostlyFilesAreRefused(t *testing.T) {
 	}
 }
 
+func TestTooManyObjectsAreRefused(t *testing.T) {
+	flavors := func(count int) string {
+		return repeated(count, func(i int) string {
+			return fmt.Sprintf(`{"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "ResourceFlavor", "metadata": {"name": "f%d"}}`, i)
+		})
+	}
+	expectBadInput(t, execute(flavors(2001), "gpus", "--nodes", "-"), "more than 2000 of the kind ResourceFlavor")
+	jobs := save(t, strings.Repeat("---\n"+kaiwoJob("gpus: 1"), 200))
+	expectBadInput(t, execute(flavors(1996), "explain", "--nodes", demoFleet, "--nodes", "-", "-f", jobs), "explains at most 125")
+}
+
 func TestUsersTextStaysText(t *testing.T) {
 	g := NewWithT(t)
 	const name, quoted = "p\x1b[2J\u009b\u202e\r", `"p\e[2J\u009b\u202e\r"`
@@ -107,8 +119,8 @@ func TestUsersTextStaysText(t *testing.T) {
 // the larger ones costs, which is about 1 if the cost is in proportion to the size, and 8 if it grows with the square.
 func BenchmarkProportion(b *testing.B) {
 	node := func(builder fleet.Builder) string {
-		text, _ := yaml.Marshal(builder.Node()) // A Node always encodes.
-		return "---\n" + string(text)
+		text, _ := json.Marshal(builder.Node()) // A Node always encodes. JSON is quick to read, and so hides little of what follows.
+		return "---\n" + string(text) + "\n"
 	}
 	nodes := func(n int) string {
 		return repeated(n, func(i int) string { return node(fleet.MI300X(fmt.Sprint("n", i))) })
@@ -123,6 +135,19 @@ func BenchmarkProportion(b *testing.B) {
 		"nodes":          func(n int) (string, string) { return nodes(n), jobs(1) },
 		"jobs":           func(n int) (string, string) { return nodes(1), jobs(n) },
 		"nodes and jobs": func(n int) (string, string) { return nodes(n), jobs(n) },
+		"nodes and jobs with selectors": func(n int) (string, string) {
+			return nodes(n), repeated(n, func(i int) string {
+				const selecting = "gpus: 1, job: {spec: {template: {spec: {nodeSelector: {kubernetes.io/hostname: n%d}}}}}"
+				return "---\n" + kaiwoJob(fmt.Sprintf(selecting, i))
+			})
+		},
+		"cohorts in a chain": func(n int) (string, string) {
+			return nodes(1) + repeated(n, func(i int) string {
+				const link = "---\n{apiVersion: %s, kind: Cohort, metadata: {name: c%d}, spec: {parentName: c%d}}\n" +
+					"---\n{apiVersion: %[1]s, kind: ClusterQueue, metadata: {name: q%[2]d}, spec: {cohortName: c%[2]d}}\n"
+				return fmt.Sprintf(link, kueue, i, i+1)
+			}), jobs(1)
+		},
 		"unlike nodes": func(n int) (string, string) {
 			return repeated(n, func(i int) string {
 				return node(fleet.MI300X(fmt.Sprint("n", i)).GPUs(1 + i%64).CPUs(fmt.Sprint(1 + i/64)))
@@ -133,12 +158,12 @@ func BenchmarkProportion(b *testing.B) {
 		},
 		"nodes and Workloads": func(n int) (string, string) {
 			workload := object(kueue, "Workload", "spec: {queueName: x, podSets: [{count: 1, template: {spec: {"+pod+"}}}]}")
-			return nodes(n) + queue + numbered(4*n, workload), jobs(1)
+			return nodes(n) + queue + numbered(n, workload), jobs(1)
 		},
 		"queues": func(n int) (string, string) {
-			return nodes(1) + numbered(4*n, object(kueue, "ClusterQueue", "spec: {cohortName: kaiwo}")), jobs(1)
+			return nodes(1) + numbered(n, object(kueue, "ClusterQueue", "spec: {cohortName: kaiwo}")), jobs(1)
 		},
-		"documents": func(n int) (string, string) { return nodes(1), strings.Repeat(object("v1", "Secret", ""), 20*n) },
+		"documents": func(n int) (string, string) { return nodes(1), strings.Repeat(object("v1", "Secret", ""), 2*n) },
 		"aliases": func(n int) (string, string) {
 			return nodes(1), object("v1", "Secret", "a: &a [x, y], b: ["+strings.Repeat("*a,", 10*n)+"]")
 		},

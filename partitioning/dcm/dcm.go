@@ -18,6 +18,7 @@ import (
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
@@ -101,7 +102,7 @@ func (d *Driver) Resolve(ctx context.Context, node *corev1.Node, spec infra.Prof
 	_, known := parsed.Profiles[name]
 	r.Manager, r.Profile, r.Unstaged = driver.NameOf(s.manager), name, !known
 	if r.Layout, r.SkippedGPUs, err = layoutOf(wanted, model, gpus); err != nil {
-		return r, driver.Fail.Because("InvalidProfile", "The profile %s %v.", r.Profile, err)
+		return r, driver.Fail.Because("InvalidProfile", "The profile %s %s.", r.Profile, limits.Text(err.Error(), maxQuotedBytes))
 	}
 	if len(r.Layout) > 1 && !s.namesByMode() {
 		return r, driver.Fail.Because("InvalidProfile", "The profile %s mixes modes, and the device plugin would then offer nothing. "+

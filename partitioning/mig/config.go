@@ -95,9 +95,9 @@ func parseMIGConfigs(text string) (migConfigs, error) {
 		for _, e := range configs.ByName[name] {
 			switch {
 			case e.Enabled == nil || !e.Devices.all && e.Devices.indexes == nil:
-				return configs, fmt.Errorf("an entry of %s lacks devices or mig-enabled", limits.Text(name, maxQuotedBytes))
+				return configs, fmt.Errorf("an entry of %s lacks devices or mig-enabled", shorten(name))
 			case !*e.Enabled && len(e.Instances) > 0:
-				return configs, fmt.Errorf("an entry of %s has mig-devices, and mig-enabled: false", limits.Text(name, maxQuotedBytes))
+				return configs, fmt.Errorf("an entry of %s has mig-devices, and mig-enabled: false", shorten(name))
 			}
 		}
 	}
@@ -122,5 +122,15 @@ func decode(text string, into any) error {
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
 	}
-	return errors.New(limits.Text(err.Error(), maxQuotedBytes))
+	return errors.New(shorten(err.Error()))
+}
+
+// shorten makes text from a ConfigMap fit for a message.
+func shorten(text string) string {
+	return limits.Text(text, maxQuotedBytes)
+}
+
+// namesIn lists the names of a ConfigMap's configs for a message.
+func namesIn[T any](configs map[string]T) string {
+	return shorten(fmt.Sprintf("%q", slices.Sorted(maps.Keys(configs))))
 }

@@ -104,8 +104,8 @@ func (d *migDriver) configsFor(ctx context.Context, node *corev1.Node, spec infr
 		return wantedConfigs{pluginConfig: spec.Named()}, nil
 	}
 	return w, driver.Fail.Because("MIGConfigNotFound",
-		"The MIG manager's ConfigMap %s has no config %q, only %q. Add it, or correct the profile.",
-		s.migs.source, w.migConfig, slices.Sorted(maps.Keys(s.migs.ByName)))
+		"The MIG manager's ConfigMap %s has no config %q, only %s. Add it, or correct the profile.",
+		s.migs.source, w.migConfig, namesIn(s.migs.ByName))
 }
 
 // checkMIGCapable returns an obstacle if the node's GPUs cannot be sliced.
@@ -202,7 +202,7 @@ func (s nodeSetup) wantedLayout(node *corev1.Node, w wantedConfigs, strategy str
 			err = wanted.checkPluginCanOffer(strategy, config)
 		}
 		if err != nil {
-			return wanted, driver.Fail.Because("InvalidProfile", "The MIG config %s %v.", w.migConfig, err)
+			return wanted, driver.Fail.Because("InvalidProfile", "The MIG config %s %s.", w.migConfig, shorten(err.Error()))
 		}
 		return wanted, nil
 	}
@@ -217,7 +217,7 @@ func (s nodeSetup) wantedLayout(node *corev1.Node, w wantedConfigs, strategy str
 		return present, driver.Fail.Because("InvalidProfile", "The node's labels show no valid MIG layout to keep. Set migConfig too.")
 	}
 	if err := present.checkPluginCanOffer(strategy, config); err != nil {
-		return present, driver.Fail.Because("InvalidProfile", "The node's present layout %v.", err)
+		return present, driver.Fail.Because("InvalidProfile", "The node's present layout %s.", shorten(err.Error()))
 	}
 	return present, nil
 }

@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 )
 
@@ -72,7 +71,7 @@ func (c pluginConfigs) read(name string) (pluginConfig, error) {
 	case !c.has(name):
 		return pluginConfig{}, driver.Fail.Because("PluginConfigNotFound",
 			"The device plugin's %s has no config %q, only %s. Add it, or set devicePluginConfig to one of those.",
-			c.source, name, limits.Text(fmt.Sprintf("%q", slices.Sorted(maps.Keys(c.texts))), maxQuotedBytes))
+			c.source, name, namesIn(c.texts))
 	}
 	config, err := parsePluginConfig(c.texts[name])
 	if err != nil {

@@ -24,6 +24,10 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
 )
 
+// maxObjects bounds the kinds whose objects are compared with each other, or with all of another kind. Each bound is several times what
+// Kubernetes or Kueue is made for.
+var maxObjects = map[string]int{"Node": 20_000, "ResourceFlavor": 2_000, "ClusterQueue": 10_000, "Cohort": 10_000}
+
 // FromFiles builds the state of a cluster from saved objects. It notes what it has to assume about those that are missing.
 func FromFiles(objects []manifest.Object, s settings.Settings, mentions Mentions) (*State, error) {
 	state := &State{Settings: s}
@@ -87,6 +91,8 @@ func collect[T any, P interface {
 		switch {
 		case key.Name == "":
 			return fmt.Errorf("%s: the %s needs a metadata.name", object.Origin, kind.Kind)
+		case !repeated && maxObjects[kind.Kind] > 0 && len(*into) == maxObjects[kind.Kind]:
+			return fmt.Errorf("%s: the files hold more than %d of the kind %s, which is the limit", object.Origin, len(*into), kind.Kind)
 		case !repeated:
 			places[key], *into = len(*into), append(*into, decoded)
 		case !reflect.DeepEqual((*into)[place], decoded):

@@ -49,6 +49,9 @@ type explanation struct {
 
 // New explains each subject as if it were the only one. Subjects from files that hold no request are returned as skipped.
 func New(state *cluster.State, subjects []Subject) (report Report, skipped []Subject, err error) {
+	if err := checkSize(state, subjects); err != nil {
+		return nil, nil, err
+	}
 	report = Report{}
 	snapshot := state.Snapshot()
 	var problems []error
