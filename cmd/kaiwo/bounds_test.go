@@ -64,8 +64,8 @@ func TestCostlyFilesAreRefused(t *testing.T) {
 		return strings.Repeat(opening, 3000) + strings.Repeat(closing, 3000)
 	}
 	for _, tc := range []struct{ file, want string }{
-		{object("v1", "Pod", aliases(100_000, 20_000)), "aliases make the text more than 32 times as large"},
-		{"{" + aliases(100_000, 20_000) + "}", "aliases make the text more than 32 times as large"},
+		{object("v1", "Pod", aliases(100_000, 20_000)), "too costly to read: line"},
+		{"{" + aliases(100_000, 20_000) + "}", "too costly to read: line"},
 		{strings.Repeat(object("v1", "Secret", aliases(1000, 400)), 100), "aliases make the file more than 32 times as large"},
 		{nested(`{"kind": "List", "items": [`, "]}"), "Lists are nested more than 8 deep"},
 		{nested("[", "]"), "Lists are nested more than 8 deep"},
@@ -134,9 +134,10 @@ func BenchmarkProportion(b *testing.B) {
 	for name, files := range map[string]func(n int) (cluster, work string){
 		"nodes":          func(n int) (string, string) { return nodes(n), jobs(1) },
 		"jobs":           func(n int) (string, string) { return nodes(1), jobs(n) },
-		"nodes and jobs": func(n int) (string, string) { return nodes(n), jobs(n) },
+		"nodes and jobs": func(n int) (string, string) { return nodes(n), jobs(n / 2) },
 		"nodes and jobs with selectors": func(n int) (string, string) {
-			return nodes(n), repeated(n, func(i int) string {
+			// This one does grow with the square, until explain refuses it.
+			return nodes(n), repeated(n/2, func(i int) string {
 				const selecting = "gpus: 1, job: {spec: {template: {spec: {nodeSelector: {kubernetes.io/hostname: n%d}}}}}"
 				return "---\n" + kaiwoJob(fmt.Sprintf(selecting, i))
 			})

@@ -11,7 +11,7 @@ import (
 // is a product, which two small files could make huge.
 const (
 	maxWorkloadsTimesFlavors = 250_000
-	maxWorkloadsTimesNodes   = 25_000_000
+	maxWorkloadsTimesNodes   = 10_000_000
 )
 
 // checkSize refuses more workloads than one report can explain on this cluster.
