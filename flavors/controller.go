@@ -21,6 +21,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 )
 
@@ -30,7 +31,11 @@ import (
 // +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=resourceflavors,verbs=list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=clusterqueues,verbs=list;watch;create;patch
 
-const parallelNodeWrites = 16
+const (
+	parallelNodeWrites = 16
+	// maxProblemLength is the most that the API server takes in an Event.
+	maxProblemLength = 1024
+)
 
 // flavorController keeps node labels, flavors and quota in step with the nodes. Each pass covers the whole cluster,
 // because whether a node needs a new flavor or joins an existing one depends on all the other nodes.
@@ -87,7 +92,7 @@ func (c *flavorController) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.
 		return ctrl.Result{}, err
 	}
 	err = utilerrors.NewAggregate(c.send(ctx, c.planner.nextWrites(cluster)))
-	if err != nil && utilerrors.FilterOut(err, apierrors.IsConflict, apierrors.IsNotFound, apierrors.IsAlreadyExists) == nil {
+	if err != nil && utilerrors.FilterOut(err, apierrors.IsConflict, apierrors.IsNotFound) == nil {
 		// Someone else wrote first. Ask for another pass, because if that write was a node heartbeat, it triggers none.
 		return ctrl.Result{RequeueAfter: batchFor}, nil
 	}
@@ -147,10 +152,13 @@ func (c *flavorController) send(ctx context.Context, next writes) []error {
 	var errs []error
 	for _, flavor := range next.flavors {
 		saved, err := write(ctx, c.client, "ResourceFlavor", flavor)
-		if err != nil && flavor.from == nil {
-			return append(errs, err)
-		}
 		errs = append(errs, err)
+		if err != nil && flavor.from == nil {
+			if !isRejection(err) {
+				return errs
+			}
+			next.leaveOut(flavor.to.Name, limits.Text(err.Error(), maxProblemLength))
+		}
 		if err == nil && (flavor.from == nil || problemOf(flavor.from) != problemOf(saved)) {
 			c.warn(saved, "QuotaNotManaged", "CoverFlavor")
 		}
@@ -168,6 +176,11 @@ func (c *flavorController) send(ctx context.Context, next writes) []error {
 		errs = append(errs, err)
 	}
 	return errs
+}
+
+// isRejection says whether the API server refuses this very object, and is not just failing for now.
+func isRejection(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err)
 }
 
 // writeNodes patches the nodes in parallel, and remembers each patch that succeeded.
@@ -229,7 +242,7 @@ func problemOf(object client.Object) string { return object.GetAnnotations()[key
 // and since that is stored in an annotation, a restart repeats no event.
 func (c *flavorController) warn(object client.Object, reason, action string) {
 	if problem := problemOf(object); problem != "" {
-		c.events.Eventf(object, nil, corev1.EventTypeWarning, reason, action, "%s", problem)
+		c.events.Eventf(object, nil, corev1.EventTypeWarning, reason, action, "%s", limits.Text(problem, maxProblemLength))
 	}
 }
 

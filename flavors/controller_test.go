@@ -3,10 +3,12 @@ package flavors
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -79,6 +81,37 @@ func TestAFailedWriteNeverLeavesAQueueWithAMissingFlavor(t *testing.T) {
 		g.Expect(api.Get(t.Context(), client.ObjectKey{Name: "gpu"}, &node)).To(Succeed())
 		g.Expect(listed).To(ConsistOf(node.Labels[keys.NodePool]), "write %d failed", failAt)
 	}
+}
+
+func TestAFlavorThatIsRefusedHoldsUpNoOther(t *testing.T) {
+	g := NewWithT(t)
+	writes := 0
+	api := fakeAPI(g, fleet.MI300A("refused").Node(), fleet.MI300X("good").Node()).WithInterceptorFuncs(interceptor.Funcs{
+		Create: func(ctx context.Context, api client.WithWatch, object client.Object, options ...client.CreateOption) error {
+			if strings.HasPrefix(object.GetName(), "mi300a") {
+				return apierrors.NewBadRequest("no flavors of that name")
+			}
+			return api.Create(ctx, object, options...)
+		},
+		Patch: func(ctx context.Context, api client.WithWatch, object client.Object, patch client.Patch, _ ...client.PatchOption) error {
+			writes++
+			return api.Patch(ctx, object, patch)
+		},
+	}).Build()
+	c := &flavorController{client: api, live: api, events: events.NewFakeRecorder(10), planner: newPlanner(settings.Default())}
+	for range 3 {
+		writes = 0
+		_, err := c.Reconcile(t.Context(), ctrl.Request{})
+		g.Expect(err).To(MatchError(ContainSubstring("no flavors of that name")))
+	}
+	g.Expect(writes).To(BeZero())
+
+	cluster, err := c.observe(t.Context())
+	g.Expect(err).NotTo(HaveOccurred())
+	good, refused := cluster.Nodes[0], cluster.Nodes[1]
+	g.Expect(entries(&cluster.Queues[0])).To(ConsistOf(HaveField("Name", BeEquivalentTo(good.Labels[keys.NodePool]))))
+	g.Expect(refused.Labels).NotTo(HaveKey(keys.NodePool))
+	g.Expect(refused.Annotations).To(HaveKeyWithValue(keys.Problem, ContainSubstring("no flavors of that name")))
 }
 
 func TestALocalQueueIsMadeOnlyForWorkThatWaitsAndIsAdmitted(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
@@ -69,9 +70,14 @@ func (c *coverage) coverExtraResources(queueName string) {
 	for _, g := range groups {
 		var uncovered []string
 		for _, name := range sets.List(g.extraResources().Difference(c.resources)) {
-			if withinLimits(len(c.groups), len(c.resources)+1) {
+			switch {
+			case len(validation.IsQualifiedName(string(name))) > 0:
+				// A node may advertise any name, and Kueue would refuse the whole queue for this one.
+				c.problems[g] = fmt.Sprintf("the ClusterQueue %s leaves out %.100q, which nodes of the flavor %s offer, since it is "+
+					"no valid resource name and no pod can request it; mend the device plugin that advertises it", queueName, name, g.name)
+			case withinLimits(len(c.groups), len(c.resources)+1):
 				c.resources.Insert(name)
-			} else {
+			default:
 				uncovered = append(uncovered, string(name))
 			}
 		}

@@ -1,10 +1,13 @@
 package flavors
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
@@ -28,6 +31,27 @@ type writes struct {
 
 func (w writes) empty() bool {
 	return len(w.topologies)+len(w.flavors)+len(w.nodes)+len(w.queues)+len(w.retired) == 0
+}
+
+// leaveOut takes a flavor that could not be created out of the other writes, so that it holds up no other flavor's nodes or quota.
+// Its own nodes get the reason as their problem.
+func (w *writes) leaveOut(flavor, reason string) {
+	for i := range w.nodes {
+		if update := &w.nodes[i]; update.descriptive[keys.NodePool] == flavor {
+			update.descriptive, update.problem = nil, reason
+		}
+	}
+	w.nodes = slices.DeleteFunc(w.nodes, func(update nodeUpdate) bool { return update.isOn(update.node) })
+	for _, queue := range w.queues {
+		groups := queue.to.Spec.ResourceGroups
+		for i := range groups {
+			groups[i].Flavors = slices.DeleteFunc(groups[i].Flavors, func(entry kueue.FlavorQuotas) bool { return string(entry.Name) == flavor })
+		}
+		queue.to.Spec.ResourceGroups = slices.DeleteFunc(groups, func(group kueue.ResourceGroup) bool { return len(group.Flavors) == 0 })
+	}
+	w.queues = slices.DeleteFunc(w.queues, func(queue change[kueue.ClusterQueue]) bool {
+		return equality.Semantic.DeepEqual(queue.from, queue.to)
+	})
 }
 
 // planner works out the writes that bring flavors, queues and node labels in line with the nodes. It does no I/O.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -14,6 +13,8 @@ import (
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 )
 
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
@@ -51,7 +52,7 @@ func (r Reporter) SaveStatus(ctx context.Context, object client.Object, news ...
 		if e.Warning {
 			eventType = corev1.EventTypeWarning
 		}
-		r.Recorder.Eventf(e.Regarding, e.Related, eventType, e.Reason, e.Action, "%s", truncate(e.Message, maxEventBytes))
+		r.Recorder.Eventf(e.Regarding, e.Related, eventType, e.Reason, e.Action, "%s", limits.Text(e.Message, maxEventBytes))
 	}
 	return nil
 }
@@ -63,20 +64,9 @@ func (r Reporter) SetCondition(list *[]metav1.Condition, generation int64, condi
 		status = metav1.ConditionTrue
 	}
 	meta.SetStatusCondition(list, metav1.Condition{
-		Type: conditionType, Status: status, Reason: reason, Message: truncate(message, maxConditionBytes),
+		Type: conditionType, Status: status, Reason: reason, Message: limits.Text(message, maxConditionBytes),
 		ObservedGeneration: generation, LastTransitionTime: metav1.NewTime(r.Clock.Now()),
 	})
-}
-
-// truncate cuts a text to at most limit bytes, and never in the middle of a character.
-func truncate(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	for limit > 0 && !utf8.RuneStart(text[limit]) {
-		limit--
-	}
-	return text[:limit]
 }
 
 // FirstFew cuts a list to MaxListed items, and adds one that says how many were left out.

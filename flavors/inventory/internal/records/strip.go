@@ -14,6 +14,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
 // visibleDevices is the variable through which NVIDIA's runtime gives a container GPUs that it has not requested.
@@ -38,6 +39,8 @@ func Strip(object any) {
 		o.Status.Images, o.Status.VolumesInUse, o.Status.VolumesAttached = nil, nil, nil
 		o.Status.Addresses, o.Status.RuntimeHandlers, o.Status.NodeInfo = nil, nil, corev1.NodeSystemInfo{}
 		o.Status.Conditions = onlyReady(o.Status.Conditions)
+		capAmounts(o.Status.Capacity)
+		capAmounts(o.Status.Allocatable)
 		o.Labels, o.Annotations = interned(o.Labels), interned(o.Annotations)
 	case *resourcev1.ResourceSlice:
 		if inspect.ClassesOf(o.Spec.Driver) == nil {
@@ -59,6 +62,15 @@ func Strip(object any) {
 			template.Spec = podspec.OnlyResources(&whole)
 			template.Spec.NodeSelector, template.Spec.Affinity = whole.NodeSelector, whole.Affinity
 			template.Spec.Tolerations = whole.Tolerations
+		}
+	}
+}
+
+// capAmounts lowers what no node can have to vram.Unlimited, since adding up a quantity such as 1e999999999 would take minutes.
+func capAmounts(list corev1.ResourceList) {
+	for name, quantity := range list {
+		if vram.AmountOf(name, quantity) == vram.Unlimited {
+			list[name] = vram.Amounts{name: vram.Unlimited}.Quantities()[name]
 		}
 	}
 }

@@ -141,9 +141,14 @@ func bookingsOf(assignment *kueue.TopologyAssignment, podSet int) []Booking {
 			continue
 		}
 		hosts := slice.ValuesPerLevel[level]
-		for i := range int(slice.DomainCount) {
+		// Only a list of hostnames can name more than one, whatever the count says.
+		count := min(int(slice.DomainCount), 1)
+		if hosts.Individual != nil {
+			count = min(int(slice.DomainCount), len(hosts.Individual.Roots))
+		}
+		for i := range count {
 			booking := Booking{ptr.Deref(hosts.Universal, ""), int64(ptr.Deref(slice.PodCounts.Universal, 0)), podSet}
-			if each := hosts.Individual; each != nil && i < len(each.Roots) {
+			if each := hosts.Individual; each != nil {
 				booking.Hostname = ptr.Deref(each.Prefix, "") + each.Roots[i] + ptr.Deref(each.Suffix, "")
 			}
 			if i < len(slice.PodCounts.Individual) {
