@@ -195,6 +195,11 @@ linters:
             - &inventory github.com/kaiwo-scheduling/kaiwo/flavors/inventory$
             - &expand github.com/kaiwo-scheduling/kaiwo/webhooks/expand$
           deny: [*ours]
+        queueguard:
+          list-mode: lax
+          files: ["**/webhooks/queueguard/*.go", "!$test"]
+          allow: [*apis, *inventory]
+          deny: [*ours]
         parent:
           list-mode: lax
           files: ["**/workloads/internal/parent/*.go", "!$test"]

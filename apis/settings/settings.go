@@ -48,6 +48,8 @@ type Settings struct {
 	// ReleaseEarlyWorkloads lets Kaiwo clear the condition Requeued=False from a Kueue Workload that was created before
 	// its DRA ResourceClaimTemplate. Kueue may otherwise never try that Workload again.
 	ReleaseEarlyWorkloads bool `json:"releaseEarlyWorkloads"`
+	// DisablePartitioning turns off the controllers of plans and policies, and their watches.
+	DisablePartitioning bool `json:"disablePartitioning,omitempty"`
 	// ExcludeNodes are label selectors as kubectl takes them. A node that matches any is left out.
 	ExcludeNodes []string `json:"excludeNodes,omitempty"`
 	// Models adds to the model catalogue.

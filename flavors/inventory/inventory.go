@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
@@ -34,6 +35,9 @@ type Inventory struct {
 	// stale is signalled when a record changes, and changed when a snapshot has been published. Ready is closed after the first.
 	stale, changed, ready chan struct{}
 
+	// policiesAfter is set by WatchPoliciesAfter.
+	policiesAfter <-chan struct{}
+
 	recordsLock sync.Mutex
 	records     records.Set
 
@@ -49,6 +53,12 @@ func New(informers cache.Informers, mapper meta.RESTMapper, s settings.Settings)
 		stale: make(chan struct{}, 1), changed: make(chan struct{}, 1), ready: make(chan struct{}),
 		reservations: reservations{byRun: map[string]reservation{}},
 	}
+}
+
+// WatchPoliciesAfter puts off reading PartitioningPolicies until a channel is closed, so that the inventory does not depend on their
+// CRD. Call it before Start.
+func (inv *Inventory) WatchPoliciesAfter(available <-chan struct{}) {
+	inv.policiesAfter = available
 }
 
 var errNotReady = errors.New("kaiwo is still reading the cluster's nodes and queues; try again shortly")
@@ -88,8 +98,14 @@ func (inv *Inventory) Start(ctx context.Context) error {
 		return err
 	}
 	var synced []toolscache.InformerSynced
+	var policies kind
+	var policiesAfter <-chan struct{}
 	for _, kind := range kinds {
 		if _, isDRA := kind.empty.(*resourcev1.ResourceClaim); isDRA && !hasDRA {
+			continue
+		}
+		if _, isPolicy := kind.empty.(*infra.PartitioningPolicy); isPolicy && isOpen(inv.policiesAfter) {
+			policies, policiesAfter = kind, inv.policiesAfter
 			continue
 		}
 		hasSynced, err := inv.watch(ctx, kind)
@@ -108,6 +124,11 @@ func (inv *Inventory) Start(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-inv.stale:
+		case <-policiesAfter:
+			policiesAfter = nil
+			if _, err := inv.watch(ctx, policies); err != nil {
+				return fmt.Errorf("watching PartitioningPolicies: %w", err)
+			}
 		}
 		// Resting nine times as long as a rebuild took caps rebuilds at a tenth of a core, on any size of cluster.
 		select {
@@ -160,6 +181,16 @@ func (inv *Inventory) rebuild() time.Duration {
 	inv.publish(newSnapshot(inv.settings, inv.policy, &set))
 	signal(inv.changed)
 	return inv.clock.Since(started)
+}
+
+// isOpen says whether there is a channel that has yet to be closed.
+func isOpen(channel <-chan struct{}) bool {
+	select {
+	case <-channel:
+		return false
+	default:
+		return channel != nil
+	}
 }
 
 // signal leaves a token in a channel with room for one, unless one is there already.

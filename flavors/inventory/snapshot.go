@@ -5,6 +5,8 @@
 package inventory
 
 import (
+	corev1 "k8s.io/api/core/v1"
+
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
@@ -107,6 +109,11 @@ func (s *Snapshot) HasQueue(name string) bool {
 // One that does not is made on demand, for the ClusterQueue of the same name.
 func (s *Snapshot) ClusterQueueOf(namespace, localQueue string) (name string, exists bool) {
 	return s.model().ClusterQueueOf(namespace, localQueue)
+}
+
+// WouldStopQueue says whether a ClusterQueue would admit nothing more once it has come to a pod of a namespace.
+func (s *Snapshot) WouldStopQueue(namespace, clusterQueue string, pod *corev1.PodSpec) bool {
+	return s.solver.Present.WouldStopQueue(namespace, clusterQueue, pod)
 }
 
 // QueueHolding returns the ClusterQueue in which the KaiwoJob or KaiwoService with a run ID holds quota, if it holds any.

@@ -49,6 +49,9 @@ const (
 	PriorityClassNotFound = solve.PriorityClassNotFound
 )
 
+// ZeroRequests is the refusal of a pod that would stop its queue.
+const ZeroRequests = solve.ZeroRequests
+
 // WaitingForPartitioning is the shortage of a choice that only a policy can make room for.
 const WaitingForPartitioning = whatif.WaitingForPartitioning
 

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kaiwo-scheduling/kaiwo/webhooks"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks/queueguard"
 	"github.com/kaiwo-scheduling/kaiwo/workloads"
 )
 
@@ -58,15 +59,17 @@ func mutating() admissionv1.MutatingWebhookConfiguration {
 	}
 }
 
-// validating returns the configuration of the webhook that checks KaiwoJobs and KaiwoServices.
+// validating returns the configuration of the webhooks that check KaiwoJobs and KaiwoServices, and that guard the queues.
 func validating() admissionv1.ValidatingWebhookConfiguration {
 	hook := workloads.Registration()
 	hook.ClientConfig, hook.AdmissionReviewVersions = service(workloads.ValidationPath), []string{"v1"}
 	hook.FailurePolicy, hook.SideEffects = new(admissionv1.Fail), new(admissionv1.SideEffectClassNone)
+	guard := queueguard.Registration()
+	guard.ClientConfig, guard.AdmissionReviewVersions, guard.FailurePolicy = service(queueguard.Path), []string{"v1"}, new(admissionv1.Fail)
 	return admissionv1.ValidatingWebhookConfiguration{
 		TypeMeta:   typeMeta("ValidatingWebhookConfiguration"),
 		ObjectMeta: metav1.ObjectMeta{Name: "kaiwo-validating-webhook-configuration"},
-		Webhooks:   []admissionv1.ValidatingWebhook{hook},
+		Webhooks:   []admissionv1.ValidatingWebhook{hook, guard},
 	}
 }
 

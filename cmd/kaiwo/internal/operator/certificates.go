@@ -57,24 +57,12 @@ func serveWithOwnCertificate(mgr ctrl.Manager, server webhook.Server, namespace,
 	if err != nil {
 		return fmt.Errorf("setting up certificates: %w", err)
 	}
-	return mgr.Add(delayedServer{server, mounted})
-}
-
-// delayedServer starts a webhook server once a channel is closed. Every replica runs it, leader or not.
-type delayedServer struct {
-	server webhook.Server
-	after  <-chan struct{}
-}
-
-func (delayedServer) NeedLeaderElection() bool {
-	return false
-}
-
-func (d delayedServer) Start(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return nil
-	case <-d.after:
-		return d.server.Start(ctx)
-	}
+	return mgr.Add(onEveryReplica(func(ctx context.Context) error {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-mounted:
+			return server.Start(ctx)
+		}
+	}))
 }

@@ -35,19 +35,18 @@ func timed(name string, handler admission.Handler) *admission.Webhook {
 	})}
 }
 
-// objectCounts is a Prometheus collector that counts objects in the cache at each scrape, so every replica gives the same figures.
-type objectCounts struct {
-	cache client.Reader
-}
+// These Prometheus collectors count objects in the cache at each scrape, so every replica gives the same figures.
+// They leave out the counts of a kind that the cache cannot list yet.
+type (
+	nodeCounts         struct{ cache client.Reader }
+	partitioningCounts struct{ cache client.Reader }
+)
 
-func (objectCounts) Describe(descriptions chan<- *prometheus.Desc) {
+func (nodeCounts) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- unreadableNodes
-	descriptions <- partitionNodes
-	descriptions <- policyPhases
 }
 
-// Collect sends the counts. It leaves out those of a kind that the cache cannot list yet.
-func (c objectCounts) Collect(samples chan<- prometheus.Metric) {
+func (c nodeCounts) Collect(samples chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 
@@ -61,6 +60,16 @@ func (c objectCounts) Collect(samples chan<- prometheus.Metric) {
 		}
 		samples <- prometheus.MustNewConstMetric(unreadableNodes, prometheus.GaugeValue, unreadable)
 	}
+}
+
+func (partitioningCounts) Describe(descriptions chan<- *prometheus.Desc) {
+	descriptions <- partitionNodes
+	descriptions <- policyPhases
+}
+
+func (c partitioningCounts) Collect(samples chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
 
 	var policies infra.PartitioningPolicyList
 	if c.cache.List(ctx, &policies, client.UnsafeDisableDeepCopy) == nil {

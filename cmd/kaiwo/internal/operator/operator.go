@@ -19,11 +19,13 @@ import (
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/installation"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/transport"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning"
 	"github.com/kaiwo-scheduling/kaiwo/webhooks"
 	"github.com/kaiwo-scheduling/kaiwo/webhooks/claims"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks/queueguard"
 	"github.com/kaiwo-scheduling/kaiwo/workloads"
 )
 
@@ -56,25 +58,31 @@ func Run(ctx context.Context, config *rest.Config, s settings.Settings, options 
 	if err != nil {
 		return err
 	}
+	skipped := newSkippedObjects()
+	config.Wrap(transport.SkipUndecodable(installation.NewScheme(), skipped.report))
+	config.Wrap(transport.BackOff(clock.RealClock{}))
 	mgr, err := newManager(config, options)
 	if err != nil {
 		return fmt.Errorf("connecting to the cluster: %w", err)
 	}
+	skipped.recorder = mgr.GetEventRecorder("kaiwo")
 
 	inv := inventory.New(mgr.GetCache(), mgr.GetRESTMapper(), s)
 	templates := claims.NewKeeper(mgr, s)
 	validator := workloads.Validator{Settings: s, Snapshot: inv.Snapshot}
 	server.Register(webhooks.Path, closingAfter(ctx, timed("expand", webhooks.Handler{Snapshot: inv.Snapshot})))
 	server.Register(workloads.ValidationPath, closingAfter(ctx, timed("validate", validator)))
+	guard := queueguard.Handler{Snapshot: inv.Snapshot, Recorder: mgr.GetEventRecorder("kaiwo")}
+	server.Register(queueguard.Path, closingAfter(ctx, timed("guard", guard)))
 	if err := errors.Join(
 		mgr.Add(inv),
 		addWebhookServer(mgr, server, options),
 		metrics.Registry.Register(inv),
-		metrics.Registry.Register(objectCounts{mgr.GetCache()}),
+		metrics.Registry.Register(nodeCounts{mgr.GetCache()}),
 		flavors.Setup(ctx, mgr, s),
 		templates.Setup(ctx, mgr),
 		workloads.Setup(ctx, mgr, s, inv, templates),
-		partitioning.Setup(ctx, mgr, s, inv, options.Namespace),
+		addPartitioning(ctx, mgr, s, inv, options.Namespace),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("inventory", inv.Ready),
 		mgr.AddReadyzCheck("webhooks", server.StartedChecker()),

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/queueing"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
@@ -17,6 +19,7 @@ const (
 	RuntimeClassNotFound vram.Reason = "RuntimeClassNotFound"
 	OutsideLimitRange    vram.Reason = "OutsideLimitRange"
 	OverResourceQuota    vram.Reason = "OverResourceQuota"
+	ZeroRequests         vram.Reason = "ZeroRequests"
 )
 
 // underRules returns a demand and its target with what the namespace's LimitRanges and the pod's RuntimeClass add to them, and with
@@ -53,8 +56,29 @@ func (c Cluster) underRules(demand vram.Demand, target Target) (vram.Demand, Tar
 			"There is no PriorityClass %s; the cluster has %s.", pod.PriorityClassName, someNames(c.Records.PodPriorities))
 	case violation != "":
 		return demand, target, &vram.Refusal{Reason: OutsideLimitRange, Message: violation}
+	case !demand.Request.WantsGPUs() && len(demand.Unstated) == 0 && c.WouldStopQueue(target.Namespace, target.ClusterQueue, pod):
+		return demand, target, refusalf(ZeroRequests,
+			"Every request of a pod is zero or too large to count, so Kueue cannot place it. Request some CPU or memory, such as cpu: 10m.")
 	}
 	return demand, target, nil
+}
+
+// WouldStopQueue says whether Kueue would try a pod for ever, and nothing behind it. It does so in a flavor with a topology if the pod
+// has requests, and all are zero or overflow its arithmetic. A queue that does not exist yet may get such a flavor.
+func (c Cluster) WouldStopQueue(namespace, clusterQueue string, pod *corev1.PodSpec) bool {
+	hasTopology := func(flavor *queueing.Flavor) bool { return flavor.Spec.TopologyName != nil }
+	queue := c.Model.ByName[clusterQueue]
+	if clusterQueue == "" || queue != nil && len(queue.Flavors) > 0 && !slices.ContainsFunc(queue.Flavors, hasTopology) {
+		return false
+	}
+	devices, all := podspec.Requests(c.Rules.Of(namespace).WithResources(pod))
+	maps.Copy(all, devices)
+	for _, amount := range vram.AmountsOf(all) {
+		if amount < vram.Unlimited {
+			return false
+		}
+	}
+	return len(all) > 0
 }
 
 // overQuota refuses a demand whose pods the namespace's ResourceQuotas could never hold, even with nothing else running.

@@ -634,3 +634,36 @@ webhooks:
     - kaiwojobs
     - kaiwoservices
   sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
+      path: /guard-queues
+  failurePolicy: Fail
+  matchConditions:
+  - expression: oldObject == null || object.spec.podSets != oldObject.spec.podSets
+      || object.spec.?queueName != oldObject.spec.?queueName
+    name: changes-the-pods-or-the-queue
+  - expression: |-
+      object.spec.podSets.exists(set,
+        [(set.template.spec.containers + set.template.spec.?initContainers.orValue([])).map(c, c.?resources.orValue({}))].exists(all,
+          (all + [set.template.spec.?resources.orValue({})]).exists(r, [r.?requests.orValue({}), r.?limits.orValue({})].exists(list,
+            list.exists(name, !string(list[name]).matches('^[1-9]([0-9]{0,14}m?|[0-9]{0,8}(k|Ki|M|Mi)|[0-9]{0,5}Gi?|[0-9]{0,2}Ti?)$') && (
+              string(list[name]) != '0' || has(set.template.spec.resources) || !all.exists(other,
+                other.?requests.orValue({}).exists(n, string(other.requests[n]) != '0') ||
+                other.?limits.orValue({}).exists(n, string(other.limits[n]) != '0' && !(n in other.?requests.orValue({}))))))))))
+    name: may-request-nothing
+  name: queues.guard.kaiwo.silogen.ai
+  rules:
+  - apiGroups:
+    - kueue.x-k8s.io
+    apiVersions:
+    - v1beta2
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - workloads
+  sideEffects: NoneOnDryRun
