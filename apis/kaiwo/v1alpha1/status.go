@@ -112,4 +112,8 @@ type ChildStatus struct {
 	// replacing is set before Kaiwo deletes the child in order to make another.
 	// +optional
 	Replacing bool `json:"replacing,omitempty"`
+
+	// creating is when Kaiwo began to make a child. While it is set, uid is that of the one before, or empty.
+	// +optional
+	Creating *metav1.Time `json:"creating,omitempty"`
 }

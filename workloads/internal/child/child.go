@@ -122,6 +122,8 @@ type Observation struct {
 	Reason, Message string
 	// Invalid is set if the child has failed because its controller finds it invalid.
 	Invalid bool
+	// EndedSuspended is set if the child has an outcome that its controller cannot write down, because Kueue has suspended it.
+	EndedSuspended bool
 
 	// RefusedSince is since when the API server has refused the child's pods, if the child says so. Message has the refusal.
 	RefusedSince metav1.Time

@@ -2,6 +2,7 @@ package child
 
 import (
 	"math"
+	"slices"
 	"strconv"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -117,20 +118,29 @@ func (j job) Observe() Observation {
 	if status.Succeeded > 0 {
 		o.Wanted, o.Expected = min(o.Wanted, status.Active), min(o.Wanted, ptr.Deref(j.Spec.Completions, 0)-status.Succeeded)
 	}
-	for _, condition := range status.Conditions {
-		if condition.Status != corev1.ConditionTrue {
-			continue
-		}
-		switch condition.Type {
-		case batchv1.JobComplete:
-			o.Outcome, o.FinishedAt = kaiwo.StateComplete, condition.LastTransitionTime
-		case batchv1.JobFailed:
-			o.Outcome, o.FinishedAt = kaiwo.StateFailed, condition.LastTransitionTime
-			o.Reason, o.Message = condition.Reason, condition.Message
-		case batchv1.JobSuccessCriteriaMet, batchv1.JobFailureTarget:
-			o.Finishing = true
-		default:
-		}
+	final := j.condition(batchv1.JobComplete, batchv1.JobFailed)
+	interim := j.condition(batchv1.JobSuccessCriteriaMet, batchv1.JobFailureTarget)
+	o.Finishing = interim != nil
+	// Kueue clears the start time of a Job that it evicts, and the API server then refuses the Job's final condition.
+	if final == nil && interim != nil && o.Suspended && status.StartTime == nil {
+		final, o.EndedSuspended = interim, true
+	}
+	switch {
+	case final == nil:
+	case final.Type == batchv1.JobComplete || final.Type == batchv1.JobSuccessCriteriaMet:
+		o.Outcome, o.FinishedAt = kaiwo.StateComplete, final.LastTransitionTime
+	default:
+		o.Outcome, o.FinishedAt, o.Reason, o.Message = kaiwo.StateFailed, final.LastTransitionTime, final.Reason, final.Message
 	}
 	return o
+}
+
+// condition returns the Job's condition that is true and has one of some types, or nil.
+func (j job) condition(types ...batchv1.JobConditionType) *batchv1.JobCondition {
+	for i, condition := range j.Status.Conditions {
+		if condition.Status == corev1.ConditionTrue && slices.Contains(types, condition.Type) {
+			return &j.Status.Conditions[i]
+		}
+	}
+	return nil
 }

@@ -120,13 +120,16 @@ func (p *pass) continueBackOff(ctx context.Context, state childState) (bool, err
 		return true, p.releaseQuota(ctx, state)
 	}
 	p.Status.Retry.At = nil
+	if state.Succeeded == 0 {
+		return false, nil
+	}
 	return false, p.setActive(ctx, state, true)
 }
 
-// setActive activates or deactivates the Workload of a child that has finished pods.
+// setActive activates or deactivates the Workload of a child.
 func (p *pass) setActive(ctx context.Context, state childState, active bool) error {
 	for i := range state.workloads {
-		if before := &state.workloads[i]; state.Succeeded > 0 && ptr.Deref(before.Spec.Active, true) != active {
+		if before := &state.workloads[i]; ptr.Deref(before.Spec.Active, true) != active {
 			workload := before.DeepCopy()
 			workload.Spec.Active = &active
 			if err := p.Client.Patch(ctx, workload, client.MergeFrom(before)); client.IgnoreNotFound(err) != nil {

@@ -74,12 +74,13 @@ type controller struct {
 	watchKind func(child.Kind) (installed bool, err error)
 
 	// These hold what the controller knows beyond the objects. All of it may be lost in a restart.
-	waiting     *waitingList
-	ending      endingRuns
-	deleted     byParent[deletedChild]
-	disruptions byParent[disruption]
-	stuck       byParent[stuckPod]
-	eventsRead  byParent[eventsRead]
+	waiting      *waitingList
+	ending       endingRuns
+	lastChildren byParent[lastChild]
+	deleted      byParent[deletedChild]
+	disruptions  byParent[disruption]
+	stuck        byParent[stuckPod]
+	eventsRead   byParent[eventsRead]
 	// superseded has the resource versions that the controller's own last writes have replaced.
 	superseded byParent[map[string]bool]
 }
@@ -123,7 +124,7 @@ func (c *controller) Reconcile(ctx context.Context, k key) (reconcile.Result, er
 	p := &pass{controller: c, Parent: parent.Of(object), key: k, saved: parent.Of(copyOf(object))}
 	if err != nil || p.GetDeletionTimestamp() != nil || p.Status.Status.Finished() {
 		c.forget(k)
-		return reconcile.Result{}, p.deleteInvalidChild(ctx)
+		return reconcile.Result{}, p.leaveQueue(ctx)
 	}
 	if c.superseded.get(k)[p.GetResourceVersion()] {
 		// The cache has not seen the last write yet, so another could only conflict. The event of that write queues the parent again.
@@ -143,6 +144,7 @@ func (c *controller) Reconcile(ctx context.Context, k key) (reconcile.Result, er
 // forget drops what is kept in memory about a parent that is gone or has finished.
 func (c *controller) forget(k key) {
 	c.waiting.remove(k)
+	c.lastChildren.forget(k)
 	c.deleted.forget(k)
 	c.disruptions.forget(k)
 	c.stuck.forget(k)
@@ -205,7 +207,7 @@ func (p *pass) save(ctx context.Context) error {
 		inventory.FromWorkload.Count(vram.Result{Refusal: &vram.Refusal{Reason: vram.Reason(reason)}})
 	}
 	for _, e := range p.events {
-		p.Recorder.Eventf(p.Object, nil, e.typ, e.reason, "Reconcile", "%s", shorten(e.message, maxEventLength))
+		p.Recorder.Eventf(p.Object, nil, e.typ, e.reason, "Reconcile", "%s", printable(e.message, maxEventLength))
 	}
 	p.saved, p.events = parent.Of(copyOf(p.Object)), nil
 	return nil

@@ -153,15 +153,31 @@ func (c *controller) listByYielding(ctx context.Context, value string) ([]*paren
 }
 
 // terminate deletes the child of a parent that yields, and reports the end once the child and its pods are gone.
+// A job that completes meanwhile keeps that result.
 func (p *pass) terminate(ctx context.Context, current child.Child) error {
 	if current == nil || !metav1.IsControlledBy(current.Object(), p) {
 		message := "It ran past its duration, and gave its GPUs to work that waited in its queue."
-		p.reportOutcome(child.Observation{Outcome: kaiwo.StateTerminated, Reason: reasonYielded, Message: message})
+		final := child.Observation{Outcome: kaiwo.StateTerminated, Reason: reasonYielded, Message: message}
+		deleted := p.deleted.get(p.key)
+		if deleted.last != nil && deleted.uid == p.lastChildren.get(p.key).uid && deleted.last.Outcome == kaiwo.StateComplete {
+			final = *deleted.last
+		}
+		p.reportOutcome(final)
 		return nil
 	}
-	if current.Object().GetDeletionTimestamp() != nil {
+	p.recordChild(current)
+	state, err := p.stateOf(ctx, current)
+	switch object := current.Object(); {
+	case err != nil:
+		return err
+	case state.Outcome == kaiwo.StateComplete:
+		p.reportOutcome(state.Observation)
 		return nil
+	case object.GetDeletionTimestamp() != nil || state.finishing() && state.Outcome == "":
+		return nil
+	default:
+		// The resource version makes sure that the child has not completed since it was read.
+		return client.IgnoreNotFound(p.Client.Delete(ctx, object, client.PropagationPolicy(metav1.DeletePropagationForeground),
+			client.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}))
 	}
-	return client.IgnoreNotFound(p.Client.Delete(ctx, current.Object(),
-		client.PropagationPolicy(metav1.DeletePropagationForeground), client.Preconditions{UID: new(current.Object().GetUID())}))
 }

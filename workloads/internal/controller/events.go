@@ -25,6 +25,7 @@ const (
 // seenEvent is an Event that another component has sent, with the times of its first and its last occurrence.
 type seenEvent struct {
 	typ, reason, message string
+	about                corev1.ObjectReference
 	first, last          time.Time
 }
 
@@ -65,7 +66,7 @@ func (p *pass) eventsOf(ctx context.Context, name string, since time.Time) ([]se
 
 // seen reads an Event in either of the two forms that components send.
 func seen(event *corev1.Event) seenEvent {
-	e := seenEvent{typ: event.Type, reason: event.Reason, message: event.Message}
+	e := seenEvent{typ: event.Type, reason: event.Reason, message: event.Message, about: event.InvolvedObject}
 	e.first = cmp.Or(event.FirstTimestamp.Time, event.EventTime.Time)
 	e.last = cmp.Or(event.LastTimestamp.Time, e.first)
 	if event.Series != nil {

@@ -21,10 +21,12 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
 	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+	ctrlevent "sigs.k8s.io/controller-runtime/pkg/event"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	"sigs.k8s.io/yaml"
 
@@ -61,6 +63,8 @@ type fixture struct {
 	writes, passes, turns int
 	// beforeDelete, if set, runs just before the controller's deletions reach the API server.
 	beforeDelete func()
+	// refuse may fail the controller's creations and its writes of a status.
+	refuse func(client.Object) error
 }
 
 func newFixture(t *testing.T, nodes ...fleet.Builder) *fixture {
@@ -68,6 +72,7 @@ func newFixture(t *testing.T, nodes ...fleet.Builder) *fixture {
 	f := &fixture{
 		WithT: NewWithT(t), ctx: t.Context(), cluster: offline.Objects(nodes...), changed: make(chan struct{}),
 		clock: clocktesting.NewFakeClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)), recorder: events.NewFakeRecorder(10_000),
+		refuse: func(client.Object) error { return nil },
 	}
 	scheme := runtime.NewScheme()
 	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, kueue.AddToScheme, kaiwo.AddToScheme, rayv1.AddToScheme)
@@ -103,6 +108,9 @@ func (f *fixture) restart() {
 		},
 		Create: func(ctx context.Context, api client.WithWatch, object client.Object, options ...client.CreateOption) error {
 			f.writes++
+			if err := f.refuse(object); err != nil {
+				return err
+			}
 			return api.Create(ctx, object, options...)
 		},
 		Delete: func(ctx context.Context, api client.WithWatch, object client.Object, options ...client.DeleteOption) error {
@@ -116,6 +124,9 @@ func (f *fixture) restart() {
 			ctx context.Context, api client.Client, _ string, o client.Object, _ ...client.SubResourceUpdateOption,
 		) error {
 			f.writes++
+			if err := f.refuse(o); err != nil {
+				return err
+			}
 			return api.Status().Update(ctx, o)
 		},
 	})
@@ -218,11 +229,16 @@ func (f *fixture) childOf(name string) *batchv1.Job {
 // submit creates a KaiwoJob, a second later than the last, and lets the controller make its child.
 func (f *fixture) submit(name, spec string) {
 	f.THelper()
+	f.store(name, spec)
+	f.pass(name)
+}
+
+func (f *fixture) store(name, spec string) {
+	f.THelper()
 	f.clock.Step(time.Second)
 	job := &kaiwo.KaiwoJob{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
 	f.must(yaml.UnmarshalStrict([]byte("{"+spec+"}"), &job.Spec))
 	f.must(f.api.Create(f.ctx, job))
-	f.pass(name)
 }
 
 // queue gives a KaiwoJob's child a new Workload, as Kueue does, with any further edits.
@@ -306,6 +322,16 @@ func (f *fixture) finish(name string, outcome batchv1.JobConditionType) {
 	})
 	f.dropPod(name)
 	f.dropWorkload(name)
+}
+
+// cleanUp deletes a finished child as its TTL would, and tells the controller.
+func (f *fixture) cleanUp(name string) {
+	f.THelper()
+	deleted := f.childOf(name)
+	f.must(f.api.Delete(f.ctx, deleted))
+	queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[key]())
+	defer queue.ShutDown()
+	f.onChild(child.Kinds[0]).Delete(f.ctx, ctrlevent.DeleteEvent{Object: deleted}, queue)
 }
 
 func (f *fixture) dropPod(name string) {

@@ -84,6 +84,10 @@ func (p *pass) editOrMove(ctx context.Context, state childState) error {
 		p.keepReasonUnlessFirst()
 	case !state.holdsQuota():
 		p.reportRefusal(d.Refusal)
+		if d.Refusal.Reason == inventory.ZeroRequests {
+			// Unlike any other child that cannot run, this one would hold up its whole queue.
+			return p.deleteForReplacement(ctx, state.child)
+		}
 	case edited:
 		p.reportBlockedEdit(state, d.Refusal.Message)
 	default:

@@ -39,6 +39,11 @@ func (p *pass) reconcile(ctx context.Context) error {
 		return p.terminate(ctx, current)
 	}
 	ours := current != nil && metav1.IsControlledBy(current.Object(), p)
+	if !ours && p.Type == parent.Job {
+		if err := p.recallUnrecordedChild(ctx); err != nil {
+			return err
+		}
+	}
 	if known := p.Status.Child; !ours && known != nil && !known.Replacing && p.Type == parent.Job {
 		pods, err := p.pods(ctx)
 		if err != nil || !p.mayReplaceDeletedChild(pods) {
@@ -81,24 +86,6 @@ func (p *pass) findChild(ctx context.Context) (child.Child, error) {
 	return found, nil
 }
 
-// deleteInvalidChild deletes the child of a failed parent if its own controller has found it invalid. Kueue does not take that for an
-// end, and would keep its quota for ever.
-func (p *pass) deleteInvalidChild(ctx context.Context) error {
-	if p.Status.Status != kaiwo.StateFailed || !p.OnRay {
-		return nil
-	}
-	if installed, err := p.watchKind(child.KindFor(p.Parent)); !installed {
-		return err
-	}
-	found := p.newChild()
-	err := p.Client.Get(ctx, p.key.NamespacedName, found.Object())
-	if err == nil && metav1.IsControlledBy(found.Object(), p) && found.Observe().Invalid {
-		err = p.Client.Delete(ctx, found.Object(),
-			client.PropagationPolicy(metav1.DeletePropagationBackground), client.Preconditions{UID: new(found.Object().GetUID())})
-	}
-	return client.IgnoreNotFound(err)
-}
-
 // create solves the parent's request and makes its child.
 func (p *pass) create(ctx context.Context) error {
 	if p.Status.Retry != nil {
@@ -123,6 +110,10 @@ func (p *pass) create(ctx context.Context) error {
 	}
 	p.Status.GPU = d.Choice
 	p.reportSchedulable()
+	waits := whyWaiting(d.Shortage, nil, p.childKind())
+	if err := p.recordCreation(ctx, waits); err != nil {
+		return err
+	}
 
 	if obstacle, err := p.ensurePVCs(ctx, d.draft.PVCs); obstacle != nil || err != nil {
 		p.Inventory.Withdraw(p.RunID())
@@ -147,7 +138,7 @@ func (p *pass) create(ctx context.Context) error {
 	}
 	// The child's own event brings the next pass, which puts the parent on the waiting list.
 	p.recordChild(made)
-	p.report(kaiwo.StatePending, whyWaiting(d.Shortage, nil, p.childKind()))
+	p.report(kaiwo.StatePending, waits)
 	return nil
 }
 
@@ -189,7 +180,8 @@ func (p *pass) nameTaken(kind, name string) explanation {
 
 // reportObstacle reports what keeps a child from being made, and may go away without any event.
 func (p *pass) reportObstacle(why explanation) {
-	p.Status.Child, p.waitsFor = nil, ""
+	p.forgetChild()
+	p.waitsFor = ""
 	p.wakeIn(retryInterval)
 	p.report(kaiwo.StateError, why)
 }
@@ -202,7 +194,6 @@ func isRejection(err error) bool {
 // reportRejected shows why the API server did not take a child, which is tried again later.
 func (p *pass) reportRejected(ctx context.Context, cause error) error {
 	p.Inventory.Withdraw(p.RunID())
-	p.Status.Child = nil
 	why := explanation{reasonChildRejected, fmt.Sprintf("The %s could not be created: %v", p.childKind(), cause)}
 	if isRejection(cause) {
 		p.reportObstacle(why)

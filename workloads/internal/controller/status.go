@@ -16,10 +16,10 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
 )
 
-// The API server refuses longer texts, in bytes.
+// The longest messages, in bytes. The first is the API server's limit.
 const (
 	maxEventLength     = 1024
-	maxConditionLength = 32768
+	maxConditionLength = 8192
 )
 
 // readyOf returns the reason and message of the condition Ready, which are empty if there is none.
@@ -32,7 +32,7 @@ func readyOf(status *kaiwo.WorkloadStatus) explanation {
 
 func (p *pass) setCondition(typ string, holds bool, why explanation) {
 	condition := metav1.Condition{
-		Type: typ, Status: metav1.ConditionFalse, Reason: why.reason, Message: shorten(why.message, maxConditionLength),
+		Type: typ, Status: metav1.ConditionFalse, Reason: why.reason, Message: printable(why.message, maxConditionLength),
 		ObservedGeneration: p.GetGeneration(), LastTransitionTime: p.now(),
 	}
 	if holds {
@@ -160,9 +160,12 @@ func (p *pass) finishedAt(final child.Observation) metav1.Time {
 
 // recordChild notes the child in the status. The choice is read back from the child, so that the two cannot disagree.
 func (p *pass) recordChild(current child.Child) {
-	if uid := current.Object().GetUID(); p.Status.Child == nil || p.Status.Child.UID != uid {
+	uid := current.Object().GetUID()
+	if p.Status.Child == nil || p.Status.Child.UID != uid {
 		p.Status.Child = &kaiwo.ChildStatus{UID: uid}
 	}
+	p.Status.Child.Creating = nil
+	p.lastChildren.set(p.key, lastChild{p.RunID(), uid})
 	p.recordDisruption(current.Object().GetCreationTimestamp())
 	p.Status.GPU = nil
 	if record, found := child.Record(current); found {
@@ -199,9 +202,10 @@ func describe(choice *kaiwo.Choice) string {
 	return fmt.Sprintf("%d × %s of %s on %s", choice.Count, choice.Resource, choice.VRAMPerGPU, strings.Join(choice.Flavors, " or "))
 }
 
-// shorten cuts a text to a number of bytes, and keeps it valid UTF-8.
-func shorten(text string, limit int) string {
+// printable makes a message safe for a terminal, and cuts it to a number of bytes. Line breaks stay, since it may quote a log.
+func printable(message string, limit int) string {
 	const ellipsis = "…"
+	text := plainText(message)
 	if len(text) <= limit {
 		return text
 	}

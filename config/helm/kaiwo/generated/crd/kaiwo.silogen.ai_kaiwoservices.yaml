@@ -576,6 +576,11 @@ spec:
                 description: child identifies the Job, Deployment, RayJob or RayService
                   that runs the workload.
                 properties:
+                  creating:
+                    description: creating is when Kaiwo began to make a child. While
+                      it is set, uid is that of the one before, or empty.
+                    format: date-time
+                    type: string
                   disrupted:
                     description: disrupted is when the cluster last evicted one of
                       the child's pods. If the child fails soon after, it is made
