@@ -15,9 +15,14 @@ import (
 	"sigs.k8s.io/yaml"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 )
 
-const maxAnnotationBytes = 4096
+const (
+	maxAnnotationBytes = 4096
+	// maxExpandedBytes bounds the annotation with its YAML aliases written out. The longest valid request takes less.
+	maxExpandedBytes = 2 * maxAnnotationBytes
+)
 
 // ParseAnnotation reads and checks a GPU request that is written as JSON or YAML, with the fields of gpuResources.
 // Errors name their fields under path.
@@ -27,9 +32,9 @@ func ParseAnnotation(text string, catalogue Catalogue, path *field.Path) (Reques
 	}
 	values, err := decodeMapping(text)
 	if err != nil {
-		return Request{}, field.ErrorList{
+		return Request{}, limits.Errors(field.ErrorList{
 			field.Invalid(path, text, `must be a JSON or YAML mapping such as {"count": 2} or "totalVram: 80Gi": `+err.Error()),
-		}
+		})
 	}
 	var spec kaiwo.GPUResources
 	readers := fieldReaders(&spec)
@@ -43,14 +48,18 @@ func ParseAnnotation(text string, catalogue Catalogue, path *field.Path) (Reques
 		}
 	}
 	if len(errs) > 0 {
-		return Request{}, errs
+		return Request{}, limits.Errors(errs)
 	}
 	return NewRequest(spec, catalogue, path)
 }
 
 // decodeMapping splits a JSON or YAML mapping into its keys and their JSON values. It ignores a byte order mark.
 func decodeMapping(text string) (map[string]json.RawMessage, error) {
-	asJSON, err := yaml.YAMLToJSONStrict([]byte(strings.TrimPrefix(text, "\ufeff")))
+	data := []byte(strings.TrimPrefix(text, "\ufeff"))
+	if err := limits.CheckYAMLWithin(data, maxExpandedBytes); err != nil {
+		return nil, err
+	}
+	asJSON, err := yaml.YAMLToJSONStrict(data)
 	if err != nil {
 		return nil, err
 	}

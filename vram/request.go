@@ -12,10 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 )
 
 const (
 	maxListItems = 64
+	// maxModelLength is that of a product's name, which may have more words than the model.
+	maxModelLength = 1024
 	// maxTuningLength is what the key of Skyhook's status label leaves for the name.
 	maxTuningLength = 56
 )
@@ -50,7 +53,7 @@ func NewRequest(spec kaiwo.GPUResources, catalogue Catalogue, path *field.Path) 
 	} else if spec.Partitioned {
 		r.Kind = kaiwo.Partitioned
 	}
-	errs := slices.Concat(
+	errs := limits.Errors(slices.Concat(
 		readSize(&r.TotalBytes, spec.TotalVRAM, path.Child("totalVram")),
 		readSize(&r.MinBytes, spec.MinVRAMPerGPU, path.Child("minVramPerGpu")),
 		r.readCounts(spec, path),
@@ -58,7 +61,7 @@ func NewRequest(spec kaiwo.GPUResources, catalogue Catalogue, path *field.Path) 
 		r.readModels(spec.Models, catalogue, path.Child("models")),
 		r.checkShare(spec, path),
 		r.readTuning(spec, path.Child("tuning")),
-	)
+	))
 	if spec.Count != nil && *spec.Count == 0 {
 		return Request{Container: r.Container}, errs
 	}
@@ -180,6 +183,9 @@ func (r *Request) readModels(given []string, catalogue Catalogue, path *field.Pa
 	var errs field.ErrorList
 	var sizes []int64
 	for i, name := range given {
+		if len(name) > maxModelLength {
+			return field.ErrorList{field.TooLong(path.Index(i), "", maxModelLength)}
+		}
 		model, size := catalogue.read(name)
 		sizes = append(sizes, size)
 		switch {

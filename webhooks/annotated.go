@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -28,8 +29,25 @@ type Expansion struct {
 }
 
 // Expand solves the GPU requests in an object's annotations, and writes the chosen devices into its pod templates. On
-// an update, stored is the object as it was, and otherwise nil. An error means that the request is malformed.
+// an update, stored is the object as it was, and otherwise nil. An error means that the request is malformed, or that an object
+// is over a limit.
 func Expand(snapshot *inventory.Snapshot, object, stored *unstructured.Unstructured) (Expansion, error) {
+	if _, known := kindOf(object.GroupVersionKind()); !known {
+		return Expansion{}, nil
+	}
+	for _, version := range []*unstructured.Unstructured{object, stored} {
+		if version == nil {
+			continue
+		}
+		if err := checkLimits(version); err != nil {
+			return Expansion{}, err
+		}
+	}
+	return expandChecked(snapshot, object, stored)
+}
+
+// expandChecked is Expand for objects that are known to be within the limits.
+func expandChecked(snapshot *inventory.Snapshot, object, stored *unstructured.Unstructured) (Expansion, error) {
 	k, known := kindOf(object.GroupVersionKind())
 	if !known {
 		return Expansion{}, nil
@@ -41,7 +59,9 @@ func Expand(snapshot *inventory.Snapshot, object, stored *unstructured.Unstructu
 	if stored == nil && !a.requested() {
 		return Expansion{}, nil
 	}
-	if err := a.expand(stored != nil); err != nil || a.Denied {
+	err := a.expand(stored != nil)
+	a.Warnings = limits.Warnings(a.Warnings)
+	if err != nil || a.Denied {
 		return a.Expansion, err
 	}
 	for _, t := range a.podTemplates {

@@ -9,12 +9,16 @@ import (
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	admissionv1 "k8s.io/api/admission/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/kaiwo-scheduling/kaiwo/test/budget"
 )
 
 func FuzzHandler(f *testing.F) {
 	const pod = "{containers: [{name: main}]}"
 	for _, manifest := range []string{
 		deployment,
+		"{apiVersion: v1, kind: Pod, spec: {containers: [{name: main, resources: {limits: {memory: '1e-9'}}}], " +
+			"volumes: [{emptyDir: {sizeLimit: '1e9'}}]}}",
 		"{apiVersion: v1, kind: Pod, spec: " + pod + "}",
 		"{apiVersion: batch/v1, kind: Job, spec: {parallelism: 2, template: {spec: " + pod + "}}}",
 		"{apiVersion: ray.io/v1, kind: RayCluster, spec: {headGroupSpec: {template: {spec: " + pod +
@@ -35,6 +39,7 @@ func FuzzHandler(f *testing.F) {
 	}
 	handler := handlerFor(5)
 	f.Fuzz(func(t *testing.T, sent, stored []byte) {
+		defer budget.Limit(t, len(sent)+len(stored))()
 		var request admission.Request
 		request.Operation, request.Object.Raw = admissionv1.Create, sent
 		if len(stored) > 0 {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 )
 
@@ -27,28 +28,34 @@ func (h Handler) Handle(ctx context.Context, request admission.Request) admissio
 	if err != nil {
 		return admission.Errored(http.StatusServiceUnavailable, err)
 	}
-	object := &unstructured.Unstructured{}
-	if err := object.UnmarshalJSON(request.Object.Raw); err != nil {
-		return admission.Errored(http.StatusBadRequest, err)
-	}
+	object, err := readWithinLimits(request.Object.Raw)
 	var stored *unstructured.Unstructured
 	if request.Operation == admissionv1.Update {
-		stored = &unstructured.Unstructured{}
-		if err := stored.UnmarshalJSON(request.OldObject.Raw); err != nil {
-			return admission.Errored(http.StatusBadRequest, err)
+		var storedErr error
+		stored, storedErr = readWithinLimits(request.OldObject.Raw)
+		if storedErr != nil && err != nil {
+			// An object that is over a limit already must stay editable.
+			warning := "kaiwo: this object is left as it was sent, and a change to its GPU request has no effect: " + err.Error()
+			return admission.Allowed("").WithWarnings(limits.Warnings([]string{warning})...)
+		} else if storedErr != nil {
+			// The update brings it within the limits. It keeps the choice that it was sent with, if any.
+			stored = &unstructured.Unstructured{}
 		}
 	}
-
-	expansion, err := Expand(snapshot, object, stored)
 	if err != nil {
-		return admission.Denied(err.Error())
+		return admission.Denied(limits.Refusal(err.Error()))
+	}
+
+	expansion, err := expandChecked(snapshot, object, stored)
+	if err != nil {
+		return admission.Denied(limits.Refusal(err.Error()))
 	}
 	if expansion.Result != nil && !ptr.Deref(request.DryRun, false) {
 		inventory.FromWebhook.Count(*expansion.Result)
 	}
 	if expansion.Denied {
 		refusal := expansion.Result.Refusal
-		return admission.Denied(fmt.Sprintf("no GPUs fit this request (%s): %s", refusal.Reason, refusal.Message)).
+		return admission.Denied(limits.Refusal(fmt.Sprintf("no GPUs fit this request (%s): %s", refusal.Reason, refusal.Message))).
 			WithWarnings(expansion.Warnings...)
 	}
 	expanded, err := object.MarshalJSON()

@@ -1,6 +1,8 @@
 package webhooks
 
 import (
+	"crypto/sha256"
+	"encoding/json"
 	"reflect"
 	"slices"
 
@@ -54,24 +56,40 @@ func mergeMapChange(raw, before, after map[string]any) map[string]any {
 
 // mergeListChange is mergeChange for a list. An item that stayed or only moved keeps its raw form.
 func mergeListChange(raw, before, after []any) []any {
-	find := func(list []any, item any) int {
-		return slices.IndexFunc(list, func(other any) bool { return reflect.DeepEqual(other, item) })
+	beforeKeys, afterKeys := keysOf(before), keysOf(after)
+	position := make(map[string]int, len(before))
+	for i, key := range slices.Backward(beforeKeys) {
+		position[key] = i
 	}
+	stays := sets.New(afterKeys...)
 	merged := make([]any, len(after))
 	for i, item := range after {
-		moved := find(before, item)
+		from, moved := position[afterKeys[i]]
 		switch {
-		case i < len(before) && reflect.DeepEqual(before[i], item):
+		case i < len(before) && beforeKeys[i] == afterKeys[i]:
 			merged[i] = raw[i]
-		case moved >= 0:
-			merged[i] = raw[moved]
-		case len(before) == len(after) && find(after, before[i]) < 0:
+		case moved:
+			merged[i] = raw[from]
+		case len(before) == len(after) && !stays.Has(beforeKeys[i]):
 			merged[i] = mergeChange(raw[i], before[i], item) // Edited in place.
 		default:
 			merged[i] = item
 		}
 	}
 	return merged
+}
+
+// keysOf returns a digest of each JSON value in a list, so that equal items are found without comparing every pair.
+func keysOf(list []any) []string {
+	keys := make([]string, len(list))
+	digest := sha256.New()
+	encoder := json.NewEncoder(digest)
+	for i, item := range list {
+		digest.Reset()
+		_ = encoder.Encode(item) // It is a JSON value.
+		keys[i] = string(digest.Sum(nil))
+	}
+	return keys
 }
 
 // writable holds only the fields of a pod template that expansion changes. Converting a whole template to JSON values

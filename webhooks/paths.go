@@ -64,6 +64,11 @@ func (s rawTemplate) ancestor(levels int) map[string]any {
 	return s.chain[len(s.chain)-1-levels].mapping
 }
 
+// at returns the template's path, for error messages.
+func (s rawTemplate) at() *field.Path {
+	return s.chain[len(s.chain)-1].at
+}
+
 // rawTemplates finds all pod templates in an object of this kind.
 func (k kind) rawTemplates(object *unstructured.Unstructured) []rawTemplate {
 	var rawTemplates []rawTemplate
@@ -109,7 +114,7 @@ func (s rawTemplate) descend(steps []string) []rawTemplate {
 func (s rawTemplate) decode() (*corev1.PodTemplateSpec, error) {
 	var template corev1.PodTemplateSpec
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(s.ancestor(0), &template); err != nil {
-		return nil, fmt.Errorf("reading the pod template %s: %w", s.chain[len(s.chain)-1].at, err)
+		return nil, fmt.Errorf("reading the pod template %s: %w", s.at(), err)
 	}
 	return &template, nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
 )
 
@@ -52,6 +53,14 @@ func (a *annotated) solvePodGroup(pod inventory.Part, size int32) inventory.Solu
 	if whole.Refusal == nil {
 		return whole
 	}
+	if affinityValues(pod.Target.Pod) > maxSearchedAffinity {
+		single := solve(1)
+		if single.Refusal == nil {
+			a.warn("its pod group can never run if all its %d pods ask for this (%s): %s",
+				size, whole.Refusal.Reason, whole.Refusal.Message)
+		}
+		return single
+	}
 	most := sort.Search(int(size), func(pods int) bool { return solve(pods+1).Refusal != nil })
 	if most == 0 {
 		return whole
@@ -59,6 +68,20 @@ func (a *annotated) solvePodGroup(pod inventory.Part, size int32) inventory.Solu
 	a.warn("its pod group can never run if more than %d of its %d pods ask for this (%s): %s",
 		most, size, whole.Refusal.Reason, whole.Refusal.Message)
 	return solve(most)
+}
+
+// maxSearchedAffinity is the largest node affinity for which solvePodGroup searches for the most pods that fit. Each of the search's
+// steps, of which there may be 31, matches the affinity against every node.
+const maxSearchedAffinity = 32
+
+// affinityValues counts the requirements in a pod's required node affinity, and their values.
+func affinityValues(pod *corev1.PodSpec) (count int) {
+	for _, term := range podspec.RequiredTerms(pod) {
+		for _, requirement := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+			count += 1 + len(requirement.Values)
+		}
+	}
+	return count
 }
 
 // renewRoleHash folds a Pod's GPUs into its role hash, if Kueue's webhook ran before ours and so computed that without them. Otherwise

@@ -1,6 +1,7 @@
 package webhooks
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -8,9 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
@@ -42,7 +45,7 @@ func readTemplate(s rawTemplate, storedTemplates []rawTemplate, catalogue vram.C
 	}
 	t.pod = t.sent.DeepCopy()
 	if _, err := expand.Container(&t.pod.Spec, t.request.Container); t.requested && err != nil {
-		return nil, field.Invalid(where.Child("container"), t.request.Container, err.Error())
+		return nil, limits.Errors(field.ErrorList{field.Invalid(where.Child("container"), t.request.Container, err.Error())})[0]
 	}
 	if i := slices.IndexFunc(storedTemplates, func(stored rawTemplate) bool { return stored.id == s.id }); i >= 0 {
 		t.storedRaw = storedTemplates[i]
@@ -65,7 +68,8 @@ func (t *template) readRequest(catalogue vram.Catalogue) (*field.Path, error) {
 		where := annotationAt(holder.at)
 		text, isText := value.(string)
 		if !isText {
-			return nil, field.TypeInvalid(where, value, `must be a string; put the request in quotes, as in '{"count": 2}'`)
+			err := field.TypeInvalid(where, value, `must be a string; put the request in quotes, as in '{"count": 2}'`)
+			return nil, limits.Errors(field.ErrorList{err})[0]
 		}
 		request, errs := vram.ParseAnnotation(text, catalogue, where)
 		t.request, t.requested = request, true
@@ -147,17 +151,19 @@ func (t *template) restoreKueueFields() {
 		return
 	}
 	carry := func(to *map[string]string, from map[string]string, prefix string) {
-		for key, value := range from {
-			if _, sent := (*to)[key]; !sent && strings.HasPrefix(key, prefix) {
-				*to = labels.Merge(*to, labels.Set{key: value})
-			}
+		kept := maps.Clone(from)
+		maps.DeleteFunc(kept, func(key, _ string) bool { return !strings.HasPrefix(key, prefix) })
+		if len(kept) > 0 {
+			*to = labels.Merge(kept, *to)
 		}
 	}
 	carry(&t.pod.Labels, t.stored.Labels, kueuePrefix)
 	carry(&t.pod.Annotations, t.stored.Annotations, kueuePrefix)
 	carry(&t.pod.Spec.NodeSelector, t.stored.Spec.NodeSelector, keys.Prefix)
+	gates := sets.New(t.pod.Spec.SchedulingGates...)
 	for _, gate := range t.stored.Spec.SchedulingGates {
-		if strings.HasPrefix(gate.Name, kueuePrefix) && !slices.Contains(t.pod.Spec.SchedulingGates, gate) {
+		if strings.HasPrefix(gate.Name, kueuePrefix) && !gates.Has(gate) {
+			gates.Insert(gate)
 			t.pod.Spec.SchedulingGates = append(t.pod.Spec.SchedulingGates, gate)
 		}
 	}

@@ -55,7 +55,7 @@ const surgeWarning = "a rolling update must start a new pod before it stops an o
 func SurgeWarning(snapshot *inventory.Snapshot, object *unstructured.Unstructured) string {
 	k, _ := kindOf(object.GroupVersionKind())
 	a := annotated{kind: k, snapshot: snapshot, object: object}
-	if !a.mustSurge() || a.read(nil) != nil {
+	if !a.mustSurge() || checkLimits(object) != nil || a.read(nil) != nil {
 		return ""
 	}
 	for _, t := range a.podTemplates {

@@ -10,12 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-const (
-	maxErrors = 10
-	// maxQuoted is how many bytes of a user's key or value an error repeats.
-	maxQuoted = 128
-)
-
 var quantityType = reflect.TypeFor[resource.Quantity]()
 
 // CheckJSON finds the quantities in data that would be costly or impossible to parse if data were decoded into a value of into's
@@ -54,7 +48,7 @@ func (w *jsonWalk) value(t reflect.Type) {
 		t = t.Elem()
 	}
 	switch {
-	case t == nil || len(w.errs) == maxErrors:
+	case t == nil || len(w.errs) == maxMessages:
 		w.skip()
 	case t == quantityType:
 		w.quantity()

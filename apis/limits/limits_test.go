@@ -29,16 +29,17 @@ func TestParseQuantity(t *testing.T) {
 
 // podSpecs maps pod specs to the field at which CheckJSON refuses them, if it does.
 var podSpecs = map[string]string{
-	`{"containers": [{}, {"resources": {"limits": {"cpu": "1e-999999999"}}}]}`:                      "spec.containers[1].resources.limits[cpu]",
-	`{"volumes": [{"emptyDir": {"sizeLimit": 1e-999999999}}]}`:                                      "spec.volumes[0].emptyDir.sizeLimit",
-	`{"OVERHEAD": {"cpu": "1e999"}}`:                                                                "spec.OVERHEAD[cpu]",
-	`{"reſources": {"limits": {"cpu": "1e999"}}}`:                                                   "spec.reſources.limits[cpu]",
-	`{"\u006fverhead": {"\u001b": "1e999"}}`:                                                        `spec.overhead[\x1b]`,
-	`{"overhead": {"cpu": "1e999", "cpu": "1"}, "overhead": {}}`:                                    "spec.overhead[cpu]",
-	`{"x": ["\"]\\", {}], "containers": [ ], "overhead": {"cpu": {"a": 1}}}`:                        "spec.overhead[cpu]",
-	`{"overhead": {"cpu": "\u0031"}}`:                                                               "spec.overhead[cpu]",
-	`{} {"overhead": 1}`:                                                                            "<nil>",
-	` { "overhead" : { "cpu" : " 1 " , "memory" : null , "pods" : 2 } } `:                           "",
+	`{"containers": [{}, {"resources": {"limits": {"cpu": "1e-999999999"}}}]}`: "spec.containers[1].resources.limits[cpu]",
+	`{"volumes": [{"emptyDir": {"sizeLimit": 1e-999999999}}]}`:                 "spec.volumes[0].emptyDir.sizeLimit",
+	`{"OVERHEAD": {"cpu": "1e999"}}`:                                           "spec.OVERHEAD[cpu]",
+	`{"reſources": {"limits": {"cpu": "1e999"}}}`:                              "spec.reſources.limits[cpu]",
+	`{"\u006fverhead": {"\u001b": "1e999"}}`:                                   `spec.overhead[\x1b]`,
+	`{"overhead": {"cpu": "1e999", "cpu": "1"}, "overhead": {}}`:               "spec.overhead[cpu]",
+	`{"x": ["\"]\\", {}], "containers": [ ], "overhead": {"cpu": {"a": 1}}}`:   "spec.overhead[cpu]",
+	`{"overhead": {"cpu": "\u0031"}}`:                                          "spec.overhead[cpu]",
+	`{} {"overhead": 1}`:                                                       "<nil>",
+	` { "overhead" : { "cpu" : " 1 " , "memory" : null , "pods" : 2 } } `:      "",
+
 	`{"nodeSelector": {"cpu": "1e999999999"}, "containers": [{"env": [{"value": "1e999999999"}]}]}`: "",
 	`{"containers": {"resources": 1}, "overhead": [1e999]}`:                                         "",
 	`7`: "",
@@ -56,7 +57,7 @@ func TestCheckJSONNamesBadQuantities(t *testing.T) {
 func TestCheckJSONReturnsFewShortErrors(t *testing.T) {
 	long := strings.Repeat("9", 10000)
 	errs := CheckJSON([]byte(`{`+strings.Repeat(`"`+long+`": `+long+`,`, 50)+`"cpu": 1}`), corev1.ResourceList{}, nil)
-	if len(errs) != maxErrors || len(errs[0].Error()) > 400 {
+	if len(errs) != maxMessages || len(errs[0].Error()) > 400 {
 		t.Errorf("got %d errors, such as %.500v", len(errs), errs)
 	}
 }
@@ -123,6 +124,7 @@ func FuzzChecks(f *testing.F) {
 		if CheckYAML([]byte(text)) == nil {
 			_, _ = yaml.YAMLToJSON([]byte(text))
 		}
+		_, _ = SizeOf([]byte(text))
 		safe := Text(text, 40)
 		if len(safe) > 40 || !utf8.ValidString(safe) || strings.ContainsFunc(safe, unicode.IsControl) || Text(safe, 40) != safe {
 			t.Errorf("Text gives %q", safe)

@@ -21,7 +21,13 @@ const (
 // CheckYAML refuses YAML that would cost far more to convert than its size suggests, because of its aliases or its nesting.
 // It covers every document in text. A syntax error is left for the converter to report, unless an alias could hide behind it.
 func CheckYAML(text []byte) error {
-	sizer := yamlSizer{maxSize: maxExpansion*len(text) + freeExpansion, anchors: map[*yaml.Node]extent{}}
+	return CheckYAMLWithin(text, maxExpansion*len(text)+freeExpansion)
+}
+
+// CheckYAMLWithin is CheckYAML for text that is known to be small. With its aliases written out it may have maxSize bytes, counting
+// 8 more for each value.
+func CheckYAMLWithin(text []byte, maxSize int) error {
+	sizer := yamlSizer{maxSize: maxSize, anchors: map[*yaml.Node]extent{}}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	for {
 		// Decoding into a Node leaves aliases as pointers.
@@ -68,7 +74,7 @@ func (s *yamlSizer) add(node *yaml.Node) (int, error) {
 	}
 	switch {
 	case s.size > s.maxSize:
-		return 0, fmt.Errorf("line %d: aliases make the text more than %d times as large; use fewer of them", node.Line, maxExpansion)
+		return 0, fmt.Errorf("line %d: with any aliases written out, its values take more than %d bytes", node.Line, s.maxSize)
 	case depth > maxYAMLDepth && node.Kind != yaml.DocumentNode:
 		return 0, fmt.Errorf("line %d: values are nested more than %d deep", node.Line, maxYAMLDepth)
 	case node.Anchor != "":

@@ -17,7 +17,7 @@ func RequireNodes(spec *corev1.PodSpec, requirements []corev1.NodeSelectorRequir
 		for i := range existing {
 			// An empty term matches no node, and would match many once it had ours.
 			if !isEmpty(existing[i]) {
-				existing[i].MatchExpressions = appendMissing(existing[i].MatchExpressions, requirements)
+				existing[i].MatchExpressions = appendMissing(existing[i].MatchExpressions, requirements, hasRequirement)
 			}
 		}
 		return
@@ -49,7 +49,7 @@ func requireAny(spec *corev1.PodSpec, alternatives [][]corev1.NodeSelectorRequir
 		}
 		for _, alternative := range alternatives {
 			variant := term.DeepCopy()
-			variant.MatchExpressions = appendMissing(variant.MatchExpressions, alternative)
+			variant.MatchExpressions = appendMissing(variant.MatchExpressions, alternative, hasRequirement)
 			multiplied = append(multiplied, *variant)
 		}
 	}
@@ -58,7 +58,7 @@ func requireAny(spec *corev1.PodSpec, alternatives [][]corev1.NodeSelectorRequir
 
 func hasAll(term corev1.NodeSelectorTerm, requirements []corev1.NodeSelectorRequirement) bool {
 	return !slices.ContainsFunc(requirements, func(wanted corev1.NodeSelectorRequirement) bool {
-		return !contains(term.MatchExpressions, wanted)
+		return !hasRequirement(term.MatchExpressions, wanted)
 	})
 }
 
@@ -74,7 +74,9 @@ func keepFirstAlternative(spec *corev1.PodSpec, alternatives [][]corev1.NodeSele
 
 // removeRequirements undoes RequireNodes: it removes the requirements from every term.
 func removeRequirements(spec *corev1.PodSpec, requirements []corev1.NodeSelectorRequirement) {
-	isOurs := func(requirement corev1.NodeSelectorRequirement) bool { return contains(requirements, requirement) }
+	isOurs := func(requirement corev1.NodeSelectorRequirement) bool {
+		return hasRequirement(requirements, requirement)
+	}
 	existing, unbound := podspec.RequiredTerms(spec), false
 	for i := range existing {
 		wasEmpty := isEmpty(existing[i])

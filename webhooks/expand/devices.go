@@ -64,7 +64,7 @@ func TolerateOwnDevices(spec *corev1.PodSpec) {
 		vendor, _ := inspect.VendorOf(name)
 		// A name that may also stand for partitions or shares asks for whole GPUs. Any other name settles the kind by itself.
 		anyKind := name != inspect.ResourceOf(vendor) && !inspect.Ambiguous(name) && inspect.ClassOf(name) == ""
-		spec.Tolerations = appendMissing(spec.Tolerations, podspec.TolerationsOfAnyEffect(vendor, kaiwo.Whole, anyKind))
+		spec.Tolerations = appendMissing(spec.Tolerations, podspec.TolerationsOfAnyEffect(vendor, kaiwo.Whole, anyKind), hasToleration)
 	}
 }
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
@@ -32,7 +32,7 @@ func Apply(template *corev1.PodTemplateSpec, record Record) error {
 	}
 	RequireNodes(spec, record.Affinity)
 	requireAny(spec, record.alternatives())
-	spec.Tolerations = appendMissing(spec.Tolerations, record.tolerations())
+	spec.Tolerations = appendMissing(spec.Tolerations, record.tolerations(), hasToleration)
 	metav1.SetMetaDataAnnotation(&template.ObjectMeta, keys.GPUChoice, record.encode())
 	return nil
 }
@@ -67,8 +67,9 @@ func Remove(template *corev1.PodTemplateSpec, record Record) {
 			}
 		}
 	}
+	ours := record.tolerations()
 	spec.Tolerations = slices.DeleteFunc(spec.Tolerations, func(toleration corev1.Toleration) bool {
-		return contains(record.tolerations(), toleration) && !slices.Contains(record.Had.Tolerations, toleration.Key)
+		return hasToleration(ours, toleration) && !slices.Contains(record.Had.Tolerations, toleration.Key)
 	})
 	had := func(requirement corev1.NodeSelectorRequirement) bool {
 		return slices.Contains(record.Had.Affinity, requirement.Key)
@@ -79,17 +80,22 @@ func Remove(template *corev1.PodTemplateSpec, record Record) {
 	removeRequirements(spec, slices.DeleteFunc(slices.Concat(record.Affinity, slices.Concat(record.alternatives()...)), had))
 }
 
-func equal[T any](a, b T) bool {
-	return equality.Semantic.DeepEqual(a, b)
+func hasRequirement(list []corev1.NodeSelectorRequirement, wanted corev1.NodeSelectorRequirement) bool {
+	return slices.ContainsFunc(list, func(item corev1.NodeSelectorRequirement) bool {
+		return item.Key == wanted.Key && item.Operator == wanted.Operator && slices.Equal(item.Values, wanted.Values)
+	})
 }
 
-func contains[T any](list []T, wanted T) bool {
-	return slices.ContainsFunc(list, func(item T) bool { return equal(item, wanted) })
+func hasToleration(list []corev1.Toleration, wanted corev1.Toleration) bool {
+	return slices.ContainsFunc(list, func(item corev1.Toleration) bool {
+		return item.MatchToleration(&wanted) && ptr.Equal(item.TolerationSeconds, wanted.TolerationSeconds)
+	})
 }
 
-func appendMissing[T any](list, wanted []T) []T {
+// appendMissing appends each wanted item that the list does not have yet.
+func appendMissing[T any](list, wanted []T, has func([]T, T) bool) []T {
 	for _, item := range wanted {
-		if !contains(list, item) {
+		if !has(list, item) {
 			list = append(list, item)
 		}
 	}

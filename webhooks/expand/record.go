@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -32,6 +36,15 @@ type Record struct {
 // currentVersion is that of new records. Version 0 tolerates the vendor's taint only as NoSchedule, and sets no GPUCountVariable.
 const currentVersion = 1
 
+// Anyone can write a record, and Apply copies its affinity into every node selector term. These bounds are above what the 256 flavors
+// that a ClusterQueue can have would need.
+const (
+	maxRecordBytes        = 32 << 10
+	maxRecordItems        = 1024
+	maxRecordRequirements = 16
+	maxRecordValues       = 320
+)
+
 // had lists the affinity requirements and tolerations that a template had before expansion, by their keys.
 type had struct {
 	Affinity    []string `json:"affinity,omitempty"`
@@ -50,14 +63,14 @@ func NewRecord(template *corev1.PodTemplateSpec, request vram.Request, choice ka
 	}
 	for _, requirement := range slices.Concat(choice.Affinity, slices.Concat(record.alternatives()...)) {
 		for _, term := range podspec.RequiredTerms(&template.Spec) {
-			if contains(term.MatchExpressions, requirement) {
+			if hasRequirement(term.MatchExpressions, requirement) {
 				record.Had.Affinity = append(record.Had.Affinity, requirement.Key)
 				break
 			}
 		}
 	}
 	for _, toleration := range record.tolerations() {
-		if contains(template.Spec.Tolerations, toleration) {
+		if hasToleration(template.Spec.Tolerations, toleration) {
 			record.Had.Tolerations = append(record.Had.Tolerations, toleration.Key)
 		}
 	}
@@ -65,23 +78,42 @@ func NewRecord(template *corev1.PodTemplateSpec, request vram.Request, choice ka
 }
 
 // RecordOf reads the record on a template, and reports whether there is one. The template may be nil. A record that is
-// damaged counts as none.
+// damaged or over a limit counts as none.
 func RecordOf(template *corev1.PodTemplateSpec) (Record, bool) {
 	if template == nil {
 		return Record{}, false
 	}
 	text, found := template.Annotations[keys.GPUChoice]
 	var record Record
-	if !found || json.Unmarshal([]byte(text), &record) != nil || record.Count < 1 || !isGPU(record.Resource) ||
-		record.DeviceClass != inspect.ClassOf(record.Resource) {
+	if !found || len(text) > maxRecordBytes || strings.Count(text, ",") > maxRecordItems {
+		return Record{}, false
+	}
+	if len(limits.CheckJSON([]byte(text), &record, nil)) > 0 || json.Unmarshal([]byte(text), &record) != nil || !record.plausible() {
 		return Record{}, false
 	}
 	return record, true
 }
 
+// plausible says whether Kaiwo could have written the record.
+func (r Record) plausible() bool {
+	values := 0
+	for _, requirement := range r.Affinity {
+		values += len(requirement.Values)
+		if slices.ContainsFunc(requirement.Values, tooLongForALabel) {
+			return false
+		}
+	}
+	return r.Count >= 1 && isGPU(r.Resource) && r.DeviceClass == inspect.ClassOf(r.Resource) &&
+		len(r.Affinity) <= maxRecordRequirements && values <= maxRecordValues && !tooLongForALabel(r.Request.Tuning)
+}
+
+func tooLongForALabel(value string) bool {
+	return len(value) > validation.LabelValueMaxLength
+}
+
 // Answers says whether the record was made for this request.
 func (r Record) Answers(request vram.Request) bool {
-	return equal(r.Request, request)
+	return equality.Semantic.DeepEqual(r.Request, request)
 }
 
 // For returns the record for a template whose containers may have been added to or renamed since the record was made.

@@ -28,6 +28,9 @@ const (
 	leastVRAM   = 1 << 30
 )
 
+// maxImageLength is how much of an image reference is searched. Registries take none that is longer.
+const maxImageLength = 1024
+
 // imageWords match the words in an image's name or tag that say whose GPUs it was built for.
 var imageWords = map[kaiwo.Vendor]*regexp.Regexp{
 	"amd":    regexp.MustCompile(`(^|[^a-z])rocm($|[^a-z])`),
@@ -54,9 +57,10 @@ func foreignImage(template *corev1.PodTemplateSpec, request vram.Request, choice
 	if err != nil || choice == nil {
 		return ""
 	}
+	image := strings.ToLower(container.Image[:min(len(container.Image), maxImageLength)])
 	var builtFor []kaiwo.Vendor
 	for vendor, words := range imageWords {
-		if words.MatchString(strings.ToLower(container.Image)) {
+		if words.MatchString(image) {
 			builtFor = append(builtFor, vendor)
 		}
 	}
