@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -64,12 +65,22 @@ func Explain(snapshot *inventory.Snapshot, s settings.Settings, object client.Ob
 	if p == nil {
 		return Plan{}, errors.New("not a KaiwoJob or KaiwoService")
 	}
+	// What is stored has been admitted, perhaps by a release with fewer limits.
+	isNew := object.GetCreationTimestamp().Time.IsZero()
+	if isNew {
+		if err := checkSize(object); err != nil {
+			return Plan{}, err
+		}
+	}
 	draft, errs := render.NewDraft(p, s, snapshot)
+	if len(errs) == 0 && isNew {
+		errs = render.CheckPriorities(nil, draft)
+	}
 	if len(errs) > 0 {
 		return Plan{}, errs.ToAggregate()
 	}
 	solution := draft.Solve(snapshot.Without(p.RunID()))
-	plan := Plan{Result: solution.Result, Warnings: draft.Warnings(snapshot, solution.Choices)}
+	plan := Plan{Result: solution.Result, Warnings: limits.Warnings(draft.Warnings(snapshot, solution.Choices))}
 	if plan.Refusal != nil {
 		plan.Choice = nil
 		return plan, nil

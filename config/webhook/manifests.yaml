@@ -603,6 +603,34 @@ webhooks:
     resources:
     - pytorchjobs
   sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
+      path: /validate
+  failurePolicy: Fail
+  matchConditions:
+  - expression: '[dyn(object.?spec.?duration.orValue(''''))].exists(d, type(d) ==
+      string && d.contains(''d'')) || [dyn(object.?spec.?gpuResources.?totalVram.orValue(0)),
+      dyn(object.?spec.?gpuResources.?minVramPerGpu.orValue(0)), dyn(object.?spec.?storage.?data.?storageSize.orValue(0)),
+      dyn(object.?spec.?storage.?huggingFace.?storageSize.orValue(0))].exists(n, type(n)
+      == double || type(n) == int && (n > 2147483647 || n < -2147483648))'
+    name: has-days-or-a-size-that-is-no-int32
+  name: workloads.normalize.kaiwo.silogen.ai
+  rules:
+  - apiGroups:
+    - kaiwo.silogen.ai
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - kaiwojobs
+    - kaiwoservices
+  sideEffects: None
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -619,7 +647,10 @@ webhooks:
   failurePolicy: Fail
   matchConditions:
   - expression: oldObject == null || object.?spec != oldObject.?spec || object.metadata.?labels[?'kueue.x-k8s.io/queue-name']
-      != oldObject.metadata.?labels[?'kueue.x-k8s.io/queue-name']
+      != oldObject.metadata.?labels[?'kueue.x-k8s.io/queue-name'] || size(object.metadata.?labels.orValue({}))
+      + size(object.metadata.?annotations.orValue({})) > 256 && size(object.metadata.?labels.orValue({}))
+      + size(object.metadata.?annotations.orValue({})) > size(oldObject.metadata.?labels.orValue({}))
+      + size(oldObject.metadata.?annotations.orValue({}))
     name: changes-the-spec-or-the-queue
   name: workloads.validate.kaiwo.silogen.ai
   rules:

@@ -30,6 +30,9 @@ type Child interface {
 	// Gang says whether Kueue admits all pods together. Such a child is made again when its pods change, and any other is rolled.
 	Gang() bool
 
+	// DropServerFields removes the status, and what else the API server and the kind's controller add to an object, which the parent may
+	// embed as it was read from a cluster.
+	DropServerFields(*parent.Parent)
 	// Scaffold completes an embedded object, or an empty one, so that every pod set has a container.
 	Scaffold(*parent.Parent, Generate)
 	// Prepare checks the object and fills in the kind's defaults. The path is where the parent embeds it.

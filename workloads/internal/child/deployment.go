@@ -35,6 +35,15 @@ func (d deployment) PodSets() []PodSet {
 	return []PodSet{{Template: &d.Spec.Template, Replicas: d.replicas()}}
 }
 
+func (d deployment) DropServerFields(p *parent.Parent) {
+	d.Status = appsv1.DeploymentStatus{}
+	delete(d.Annotations, "deployment.kubernetes.io/revision")
+	// The child of another KaiwoService selects its pods by that one's name.
+	if selector := d.Spec.Selector; selector != nil && selector.MatchLabels[keys.Name] != "" {
+		selector.MatchLabels[keys.Name] = p.GetName()
+	}
+}
+
 func (d deployment) Scaffold(p *parent.Parent, generate Generate) {
 	if pod := &d.Spec.Template.Spec; len(pod.Containers) == 0 {
 		generate(pod, workloadContainer, Worker)

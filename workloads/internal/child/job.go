@@ -35,6 +35,21 @@ func (job) GVK() schema.GroupVersionKind { return batchv1.SchemeGroupVersion.Wit
 func (job) Gang() bool                   { return true }
 func (j job) Scale(replicas int32)       { j.Spec.Parallelism = &replicas }
 
+// generatedJobLabels are those with which the API server ties a Job's pods to it. It refuses a Job that has another's.
+var generatedJobLabels = []string{batchv1.ControllerUidLabel, batchv1.JobNameLabel, "controller-uid", "job-name"}
+
+func (j job) DropServerFields(*parent.Parent) {
+	j.Status = batchv1.JobStatus{}
+	if ptr.Deref(j.Spec.ManualSelector, false) {
+		return
+	}
+	j.Spec.Selector = nil
+	for _, key := range generatedJobLabels {
+		delete(j.Labels, key)
+		delete(j.Spec.Template.Labels, key)
+	}
+}
+
 func (j job) Scaffold(_ *parent.Parent, generate Generate) {
 	if pod := &j.Spec.Template.Spec; len(pod.Containers) == 0 {
 		generate(pod, workloadContainer, Worker)

@@ -44,6 +44,10 @@ func (j rayJob) PodSets() []PodSet {
 	return sets
 }
 
+func (j rayJob) DropServerFields(*parent.Parent) {
+	j.Status = rayv1.RayJobStatus{}
+}
+
 func (j rayJob) Scaffold(p *parent.Parent, generate Generate) {
 	spec := &j.Spec
 	spec.RayClusterSpec = cmp.Or(spec.RayClusterSpec, &rayv1.RayClusterSpec{})

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 )
 
@@ -31,6 +32,10 @@ func (rayService) Gang() bool                   { return true }
 func (s rayService) cluster() rayCluster        { return rayCluster{&s.Spec.RayClusterSpec} }
 func (s rayService) PodSets() []PodSet          { return s.cluster().PodSets() }
 
+func (s rayService) DropServerFields(*parent.Parent) {
+	s.Status = rayv1.RayServiceStatuses{}
+}
+
 func (s rayService) Scaffold(p *parent.Parent, generate Generate) {
 	s.cluster().Scaffold(p, generate)
 }
@@ -43,12 +48,9 @@ func (s rayService) Prepare(p *parent.Parent, path *field.Path, _ bool) field.Er
 	errs := s.cluster().check(p, path.Child("spec", "rayClusterConfig"))
 	configPath := field.NewPath("spec", "serveConfigV2")
 	s.Spec.ServeConfigV2 = cmp.Or(p.ServeConfig, s.Spec.ServeConfigV2)
-	var config struct {
-		Applications []struct{} `json:"applications"`
-	}
-	if err := yaml.Unmarshal([]byte(s.Spec.ServeConfigV2), &config); err != nil {
+	if applications, err := countApplications([]byte(s.Spec.ServeConfigV2)); err != nil {
 		errs = append(errs, field.Invalid(configPath, field.OmitValueType{}, "must be Ray Serve's configuration as YAML: "+err.Error()))
-	} else if len(config.Applications) == 0 {
+	} else if applications == 0 {
 		errs = append(errs, field.Required(configPath, "a Ray service needs a list of applications"))
 	}
 	if p.Spec.Entrypoint != "" {
@@ -57,6 +59,19 @@ func (s rayService) Prepare(p *parent.Parent, path *field.Path, _ bool) field.Er
 	}
 	s.Spec.RayClusterSpec.Suspend = new(true)
 	return errs
+}
+
+// countApplications reads Ray Serve's configuration, and returns how many applications it lists.
+func countApplications(text []byte) (int, error) {
+	const roomForAliases = 128 << 10
+	if err := limits.CheckYAMLWithin(text, 3*len(text)+roomForAliases); err != nil {
+		return 0, err
+	}
+	var config struct {
+		Applications []struct{} `json:"applications"`
+	}
+	err := yaml.Unmarshal(text, &config)
+	return len(config.Applications), err
 }
 
 // Adopt takes only the Serve configuration. The cluster is left alone, since Kueue's suspend flag and node selectors are in it.

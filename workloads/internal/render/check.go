@@ -34,6 +34,10 @@ func checkSpec(p *parent.Parent) field.ErrorList {
 			errs = append(errs, field.Invalid(path.Child(name), level, "must be the key of a node label, such as "+keys.TopologyRack))
 		}
 	}
+	if spec.Duration != nil && spec.Duration.Duration < 0 {
+		errs = append(errs, field.Invalid(path.Child("duration"), spec.Duration.Duration.String(),
+			"must not be negative; give a time such as 90m, 48h or 2d"))
+	}
 	if strings.ContainsAny(spec.Image, " \t\r\n") {
 		errs = append(errs, field.Invalid(path.Child("image"), spec.Image, "must not hold spaces or line breaks"))
 	}

@@ -17,6 +17,7 @@ import (
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
@@ -44,28 +45,41 @@ type Draft struct {
 
 	// ownVendor is that of the GPUs which the pod itself asked for, before the request took their place.
 	ownVendor kaiwo.Vendor
+	// ownKind is the kind of the pod's own GPUs, if an earlier choice says so. Their resource name may not.
+	ownKind kaiwo.DeviceKind
 
 	rules podspec.Rules
 	// generated are the pods whose container Kaiwo wrote, and main has each template's workload container.
 	generated []*corev1.PodSpec
 	main      map[*corev1.PodTemplateSpec]*corev1.Container
 
+	// inheritedLabels and inheritedAnnotations are those of the parent that pass to the child and its pods.
+	inheritedLabels, inheritedAnnotations map[string]string
+
 	env    []corev1.EnvVar
 	mounts []mount
 }
 
 // NewDraft checks a parent and drafts its child. It is also the admission check, so a parent that was admitted can be rendered.
+// Its errors are few, short and safe to print.
 func NewDraft(p *parent.Parent, s settings.Settings, snapshot *inventory.Snapshot) (*Draft, field.ErrorList) {
+	d, errs := newDraft(p, s, snapshot)
+	return d, limits.Errors(errs)
+}
+
+func newDraft(p *parent.Parent, s settings.Settings, snapshot *inventory.Snapshot) (*Draft, field.ErrorList) {
 	d := &Draft{
 		Parent: p, Child: child.KindFor(p).New(), env: slices.Clone(p.Spec.Env),
 		rules: snapshot.RulesOf(p.GetNamespace()), main: map[*corev1.PodTemplateSpec]*corev1.Container{},
+		inheritedLabels: parent.Inherited(p.GetLabels()), inheritedAnnotations: parent.Inherited(p.GetAnnotations()),
 	}
 	catalogue, path := snapshot.Catalogue(), field.NewPath("spec", p.Embedded.Field)
 	if errs := d.decodeEmbedded(path); len(errs) > 0 {
 		return nil, errs
 	}
+	d.dropLeftovers()
 	d.Child.Scaffold(p, d.generatePod)
-	if errs := checkQuantities(p.Spec.Resources, d.Child); len(errs) > 0 {
+	if errs := append(checkQuantities(p.Spec.Resources, d.Child), d.checkCopies()...); len(errs) > 0 {
 		return nil, errs
 	}
 	errs := slices.Concat(checkSpec(p), d.chooseQueue(s), d.setMetadata(path), d.readRequest(catalogue), d.readVolumes())
@@ -95,10 +109,12 @@ func (d *Draft) decodeEmbedded(path *field.Path) field.ErrorList {
 			"is of no use on Ray; embed a whole "+want.Kind+" as "+d.Embedded.Field+", or leave Ray out")}
 	}
 	if d.Embedded.Object != nil {
-		unknown, err := strictjson.UnmarshalStrict(d.Embedded.Object.Raw, object)
-		if err = errors.Join(append(unknown, err)...); err != nil {
+		if errs := limits.CheckJSON(d.Embedded.Object.Raw, object, path); len(errs) > 0 {
+			return errs
+		}
+		if problems := decodeStrictly(d.Embedded.Object.Raw, object); len(problems) > 0 {
 			return field.ErrorList{field.Invalid(path, field.OmitValueType{},
-				"must be a whole "+want.Kind+", with its fields under spec: "+err.Error())}
+				"must be a whole "+want.Kind+", with its fields under spec: "+strings.Join(problems, "; "))}
 		}
 	}
 	var errs field.ErrorList
@@ -111,6 +127,22 @@ func (d *Draft) decodeEmbedded(path *field.Path) field.ErrorList {
 	}
 	object.GetObjectKind().SetGroupVersionKind(want)
 	return errs
+}
+
+// decodeStrictly decodes an object and returns what is wrong with it. It lets the status have unknown fields, as that of a newer
+// cluster may.
+func decodeStrictly(data []byte, object metav1.Object) []string {
+	unknown, err := strictjson.UnmarshalStrict(data, object)
+	if err != nil {
+		return []string{err.Error()}
+	}
+	var problems []string
+	for _, err := range unknown {
+		if at, ok := errors.AsType[strictjson.FieldError](err); !ok || !strings.HasPrefix(at.FieldPath(), "status.") {
+			problems = append(problems, err.Error())
+		}
+	}
+	return problems
 }
 
 // requestOf returns the GPU request of a pod set, which is empty for all but workers.
@@ -153,8 +185,9 @@ func (d *Draft) Render(solution inventory.Solution) (child.Child, error) {
 			d.completeWithoutGPUs(set, solution.OthersGet[i])
 		}
 	}
+	replicas := int64(child.Replicas(d.Child))
 	for _, set := range d.Child.PodSets() {
-		announceGPUs(&set.Template.Spec, gpus, int64(child.Replicas(d.Child)), perReplica, set.MinReplicas > 0)
+		announceGPUs(&set.Template.Spec, gpus, replicas, perReplica, set.MinReplicas > 0)
 	}
 	if d.GetUID() != "" {
 		d.Child.Object().SetOwnerReferences([]metav1.OwnerReference{d.OwnerReference()})
@@ -181,6 +214,9 @@ func (d *Draft) completeWithoutGPUs(set child.PodSet, gets vram.WithoutGPUs) {
 	expand.RequireNodes(&set.Template.Spec, gets.Affinity)
 }
 
+// rayResourceGPUs is the key for GPUs in the resources of a Ray group.
+const rayResourceGPUs = "GPU"
+
 // setRayGPUs tells Ray how many GPUs the pods of a set have, unless the user has. KubeRay refuses a group that says so in its
 // rayStartParams and has resources too.
 func setRayGPUs(set child.PodSet, gpus string) {
@@ -191,7 +227,7 @@ func setRayGPUs(set child.PodSet, gpus string) {
 	switch {
 	case set.RayParams == nil || gpus == "" || given:
 	case len(set.RayResources) > 0:
-		set.RayResources["GPU"] = gpus
+		set.RayResources[rayResourceGPUs] = gpus
 	default:
 		set.RayParams[expand.RayGPUs] = gpus
 	}

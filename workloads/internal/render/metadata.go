@@ -20,7 +20,6 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
-	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 )
 
 // chooseQueue picks the parent's queue: that of spec.clusterQueue, else the one in Kueue's own label, else the default.
@@ -64,7 +63,7 @@ func (d *Draft) setMetadata(path *field.Path) field.ErrorList {
 	})
 	forKueue := nonEmpty(map[string]string{keys.KueueQueue: d.localQueue, keys.KueuePriorityClass: d.Spec.PriorityClass})
 	madeFrom := map[string]string{keys.SpecHash: d.SpecHash(), keys.Revision: d.Revision()}
-	labels, annotations := parent.Inherited(d.GetLabels()), parent.Inherited(d.GetAnnotations())
+	labels, annotations := d.inheritedLabels, d.inheritedAnnotations
 
 	resetMetadata(object, metav1.ObjectMeta{
 		Name: d.GetName(), Namespace: d.GetNamespace(),

@@ -8,9 +8,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
 
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
 )
@@ -18,8 +20,10 @@ import (
 // fillPod adds to a pod what the parent's own fields say: image, pull secrets, environment, resources and entrypoint.
 func (d *Draft) fillPod(set child.PodSet, image string) {
 	pod, main := &set.Template.Spec, d.mainContainer(set)
+	secrets := sets.New(pod.ImagePullSecrets...)
 	for _, secret := range d.Spec.ImagePullSecrets {
-		if !slices.Contains(pod.ImagePullSecrets, secret) {
+		if !secrets.Has(secret) {
+			secrets.Insert(secret)
 			pod.ImagePullSecrets = append(pod.ImagePullSecrets, secret)
 		}
 	}
@@ -53,13 +57,19 @@ func anyUsualName(devices corev1.ResourceList) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Keys(devices)), inspect.Ambiguous)
 }
 
+// With expand.GPUCountVariable, these variables tell a container how large its workload is.
+const (
+	totalVariable    = "NUM_GPUS"
+	replicasVariable = "NUM_REPLICAS"
+)
+
 // announceGPUs tells the containers their numbers of GPUs and replicas. The variables come first, so that others can refer to them.
 // The totals are left out if Kueue may admit fewer replicas, since they would then be wrong.
 func announceGPUs(pod *corev1.PodSpec, gpus, replicas, perReplica int64, mayShrink bool) {
 	variables := []corev1.EnvVar{
-		{Name: "NUM_GPUS", Value: strconv.FormatInt(gpus, 10)},
-		{Name: "NUM_REPLICAS", Value: strconv.FormatInt(replicas, 10)},
-		{Name: "NUM_GPUS_PER_REPLICA", Value: strconv.FormatInt(perReplica, 10)},
+		{Name: totalVariable, Value: strconv.FormatInt(gpus, 10)},
+		{Name: replicasVariable, Value: strconv.FormatInt(replicas, 10)},
+		{Name: expand.GPUCountVariable, Value: strconv.FormatInt(perReplica, 10)},
 	}
 	if mayShrink {
 		variables = variables[2:]
@@ -69,9 +79,22 @@ func announceGPUs(pod *corev1.PodSpec, gpus, replicas, perReplica int64, mayShri
 	}
 }
 
+// dropGPUVariables undoes announceGPUs.
+func dropGPUVariables(pod *corev1.PodSpec) {
+	ours := []corev1.EnvVar{{Name: totalVariable}, {Name: replicasVariable}, {Name: expand.GPUCountVariable}}
+	for _, container := range podspec.Containers(pod) {
+		container.Env = without(container.Env, ours)
+	}
+}
+
 // without returns the variables that own does not set.
 func without(variables, own []corev1.EnvVar) []corev1.EnvVar {
-	return slices.DeleteFunc(slices.Clone(variables), func(variable corev1.EnvVar) bool {
-		return slices.ContainsFunc(own, func(other corev1.EnvVar) bool { return other.Name == variable.Name })
-	})
+	if len(variables) == 0 {
+		return nil
+	}
+	names := make(sets.Set[string], len(own))
+	for _, variable := range own {
+		names.Insert(variable.Name)
+	}
+	return slices.DeleteFunc(slices.Clone(variables), func(variable corev1.EnvVar) bool { return names.Has(variable.Name) })
 }

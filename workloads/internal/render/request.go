@@ -108,7 +108,9 @@ func (d *Draft) adoptOwnDevices(catalogue vram.Catalogue) field.ErrorList {
 		return nil
 	}
 	expand.RemoveDevices(&workers[0].Template.Spec)
-	return d.readOlderFields(kaiwo.GPUResources{Count: &count, Vendor: string(vendor)}, catalogue)
+	return d.readOlderFields(kaiwo.GPUResources{
+		Count: &count, Vendor: string(vendor), Partitioned: d.ownKind == kaiwo.Partitioned, Shared: d.ownKind == kaiwo.Shared,
+	}, catalogue)
 }
 
 // plainDevices returns a GPU resource that the workers name, if any. It is plain if it is

@@ -67,6 +67,7 @@ func (d *Draft) podSets(snapshot *inventory.Snapshot, claimed bool) []inventory.
 		return len(devices) > 0 || len(set.Template.Spec.ResourceClaims) > 0
 	})
 	var sets []inventory.Part
+	allPods := d.allPods()
 	for _, set := range d.Child.PodSets() {
 		request := d.requestOf(set)
 		if request.WantsGPUs() && len(request.Models) == 0 {
@@ -78,7 +79,7 @@ func (d *Draft) podSets(snapshot *inventory.Snapshot, claimed bool) []inventory.
 		demand.Unstated, demand.MinReplicas = unstated, set.MinReplicas
 		sets = append(sets, inventory.Part{Demand: demand, Target: inventory.Target{
 			Namespace: d.GetNamespace(), LocalQueue: queue.local, ClusterQueue: queue.cluster, PriorityClass: d.Spec.PriorityClass,
-			Topology: inventory.TopologyOf(set.Template.Annotations), Pod: pod, OtherPods: d.allPods() - int64(set.Replicas),
+			Topology: inventory.TopologyOf(set.Template.Annotations), Pod: pod, OtherPods: allPods - int64(set.Replicas),
 			// A pod that is pinned to a node goes there, and the head of a Ray cluster with GPUs may need to share their nodes.
 			SpareGPUs: !usesGPUs && pod.NodeName == "",
 		}})

@@ -3,16 +3,18 @@ package render
 import (
 	"cmp"
 	"path"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
@@ -79,7 +81,7 @@ func (d *Draft) addPVC(suffix string, volume kaiwo.Volume, defaultPath string, a
 		return field.ErrorList{field.Required(at.Child("storageSize"), "such as 100Gi")}
 	}
 	text := volume.StorageSize.String()
-	size, err := resource.ParseQuantity(strings.TrimSuffix(strings.ReplaceAll(text, " ", ""), "B"))
+	size, err := limits.ParseQuantity(strings.TrimSuffix(strings.ReplaceAll(text, " ", ""), "B"))
 	if bytes := size.AsApproximateFloat64(); err != nil || bytes < 1<<20 || bytes > 1<<60 {
 		return field.ErrorList{field.Invalid(at.Child("storageSize"), text, "must be a size with a unit, such as 100Gi")}
 	}
@@ -101,19 +103,37 @@ func (d *Draft) addPVC(suffix string, volume kaiwo.Volume, defaultPath string, a
 
 // mountAll mounts volumes in every container of a pod, unless a name or a path is taken.
 func mountAll(pod *corev1.PodSpec, mounts []mount) field.ErrorList {
-	for _, m := range mounts {
-		if hasVolume(pod, m.Name) || len(validation.IsDNS1123Label(m.Name)) > 0 {
+	if len(mounts) == 0 {
+		return nil
+	}
+	names := sets.New[string]()
+	for _, volume := range pod.Volumes {
+		names.Insert(volume.Name)
+	}
+	// mountedBy names a container that has a mount at each path.
+	mountedBy, containers := map[string]string{}, podspec.Containers(pod)
+	for _, container := range slices.Backward(containers) {
+		for _, own := range container.VolumeMounts {
+			mountedBy[path.Clean(own.MountPath)] = container.Name
+		}
+	}
+	added := make([]corev1.VolumeMount, len(mounts))
+	for i, m := range mounts {
+		if names.Has(m.Name) || len(validation.IsDNS1123Label(m.Name)) > 0 {
 			return field.ErrorList{field.Invalid(m.field.Child("name"), m.Name,
 				"must be lower-case letters, digits and '-', and no other volume's name")}
 		}
-		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: m.Name, VolumeSource: m.source})
-		for _, container := range podspec.Containers(pod) {
-			if isMounted(container, m.MountPath) || !path.IsAbs(m.MountPath) {
-				return field.ErrorList{field.Invalid(m.field.Child("mountPath"), m.MountPath,
-					"must be an absolute path at which container "+container.Name+" mounts nothing else")}
-			}
-			container.VolumeMounts = append(container.VolumeMounts, m.VolumeMount)
+		at := path.Clean(m.MountPath)
+		if container, taken := mountedBy[at]; taken || !path.IsAbs(at) {
+			return field.ErrorList{field.Invalid(m.field.Child("mountPath"), m.MountPath,
+				"must be an absolute path at which container "+cmp.Or(container, containers[0].Name)+" mounts nothing else")}
 		}
+		names.Insert(m.Name)
+		mountedBy[at], added[i] = containers[0].Name, m.VolumeMount
+		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: m.Name, VolumeSource: m.source})
+	}
+	for _, container := range containers {
+		container.VolumeMounts = append(container.VolumeMounts, added...)
 	}
 	return nil
 }
