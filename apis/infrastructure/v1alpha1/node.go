@@ -117,10 +117,16 @@ type NodeStatus struct {
 
 	// since is when the present wait began. Its deadline counts from then.
 	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
+	// +kubebuilder:validation:Pattern=`^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$`
 	Since *metav1.MicroTime `json:"since,omitempty"`
 
 	// completionTime is when the work on the node ended.
 	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
+	// +kubebuilder:validation:Pattern=`^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$`
 	CompletionTime *metav1.MicroTime `json:"completionTime,omitempty"`
 
 	// currentHash is the desiredHash of the layout that the node has, whether it had that already or was given it.

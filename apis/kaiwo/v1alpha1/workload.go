@@ -57,11 +57,11 @@ type WorkloadSpec struct {
 	RequiredTopologyLabel string `json:"requiredTopologyLabel,omitempty"`
 
 	// duration is how long the workload may run before Kaiwo may end it. Kaiwo ends it only if that lets GPU work that
-	// waits in its queue start.
+	// waits in its queue start. It is a time such as 90m, 48h or 2d; days are stored as hours.
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=24
-	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')",message="must be a time with a unit of s, m or h, such as 90m or 48h"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')",message="must be a time with a unit of s, m, h or d, such as 90m, 48h or 2d"
 	Duration *metav1.Duration `json:"duration,omitempty"`
 
 	// ray runs the workload on Ray: as a RayJob or a RayService, with the GPUs on its workers.

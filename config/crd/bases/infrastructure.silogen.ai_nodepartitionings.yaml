@@ -70,6 +70,7 @@ spec:
               desiredHash:
                 description: desiredHash is a hash of the layout that the profile
                   asks for.
+                maxLength: 1572864
                 type: string
               drain:
                 default: {}
@@ -108,9 +109,11 @@ spec:
                 type: boolean
               nodeName:
                 description: nodeName names the node.
+                maxLength: 1572864
                 type: string
               nodeUID:
                 description: nodeUID tells the node from a later one of the same name.
+                maxLength: 1572864
                 type: string
               onFailure:
                 default: Hold
@@ -125,6 +128,7 @@ spec:
                 properties:
                   name:
                     description: name is the name of the object.
+                    maxLength: 1572864
                     minLength: 1
                     type: string
                 required:
@@ -136,6 +140,7 @@ spec:
                 properties:
                   name:
                     description: name is the name of the object.
+                    maxLength: 1572864
                     minLength: 1
                     type: string
                 required:
@@ -180,20 +185,26 @@ spec:
                     type: string
                   description:
                     description: description is another spelling of displayName.
+                    maxLength: 1572864
                     type: string
                   displayName:
                     description: displayName is free text for people.
+                    maxLength: 1572864
                     type: string
                   expectedResources:
                     additionalProperties:
                       anyOf:
                       - type: integer
                       - type: string
-                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      maxLength: 64
+                      maximum: 9007199254740991
+                      minimum: -9007199254740991
+                      pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
                     description: |-
                       expectedResources must equal the node's allocatable afterwards. Without them Kaiwo expects what the layout
                       implies, and also accepts 63 devices where that is 64.
+                    maxProperties: 262144
                     type: object
                   nvidia:
                     description: nvidia names configs of NVIDIA's MIG manager and
@@ -237,11 +248,13 @@ spec:
                             key:
                               description: key is the label key that the selector
                                 applies to.
+                              maxLength: 1572864
                               type: string
                             operator:
                               description: |-
                                 operator represents a key's relationship to a set of values.
                                 Valid operators are In, NotIn, Exists and DoesNotExist.
+                              maxLength: 1572864
                               type: string
                             values:
                               description: |-
@@ -250,22 +263,27 @@ spec:
                                 the values array must be empty. This array is replaced during a strategic
                                 merge patch.
                               items:
+                                maxLength: 1572864
                                 type: string
+                              maxItems: 262144
                               type: array
                               x-kubernetes-list-type: atomic
                           required:
                           - key
                           - operator
                           type: object
+                        maxItems: 262144
                         type: array
                         x-kubernetes-list-type: atomic
                       matchLabels:
                         additionalProperties:
+                          maxLength: 1572864
                           type: string
                         description: |-
                           matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
                           map is equivalent to an element of matchExpressions, whose key field is "key", the
                           operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        maxProperties: 262144
                         type: object
                     type: object
                     x-kubernetes-map-type: atomic
@@ -284,6 +302,7 @@ spec:
                 properties:
                   name:
                     description: name is the name of the object.
+                    maxLength: 1572864
                     minLength: 1
                     type: string
                 required:
@@ -336,12 +355,16 @@ spec:
                 description: blockers names the first few pods that hold up the drain,
                   each with the reason.
                 items:
+                  maxLength: 1572864
                   type: string
+                maxItems: 262144
                 type: array
                 x-kubernetes-list-type: atomic
               completionTime:
                 description: completionTime is when the work on the node ended.
                 format: date-time
+                maxLength: 64
+                pattern: ^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                 type: string
               conditions:
                 description: conditions has Ready, and one for each step.
@@ -354,6 +377,8 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      maxLength: 64
+                      pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       description: |-
@@ -367,6 +392,7 @@ spec:
                         For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
                         with respect to the current state of the instance.
                       format: int64
+                      maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     reason:
@@ -399,6 +425,7 @@ spec:
                   - status
                   - type
                   type: object
+                maxItems: 262144
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -406,6 +433,7 @@ spec:
               currentHash:
                 description: currentHash is the desiredHash of the layout that the
                   node has, whether it had that already or was given it.
+                maxLength: 1572864
                 type: string
               devices:
                 description: devices are those that the node is expected to have afterwards,
@@ -417,6 +445,7 @@ spec:
                     count:
                       description: count is how many the node has.
                       format: int64
+                      maximum: 9007199254740991
                       minimum: 1
                       type: integer
                     isolated:
@@ -426,18 +455,22 @@ spec:
                       type: boolean
                     kind:
                       description: kind is whole, partitioned or shared.
+                      maxLength: 1572864
                       type: string
                     model:
                       description: model is the GPU's model, such as mi300x.
+                      maxLength: 1572864
                       type: string
                     perGpu:
                       description: perGpu is the number of such devices into which
                         one whole GPU is split.
                       format: int64
+                      maximum: 9007199254740991
                       minimum: 1
                       type: integer
                     resource:
                       description: resource is what a container requests.
+                      maxLength: 1572864
                       type: string
                     unreserved:
                       description: unreserved is true for shares of a GPU that are
@@ -445,10 +478,12 @@ spec:
                       type: boolean
                     vendor:
                       description: vendor is the maker of the GPU, such as amd.
+                      maxLength: 1572864
                       type: string
                     vramGiB:
                       description: vramGiB is the memory of one device.
                       format: int64
+                      maximum: 9007199254740991
                       minimum: 1
                       type: integer
                   required:
@@ -460,23 +495,29 @@ spec:
                   - vendor
                   - vramGiB
                   type: object
+                maxItems: 262144
                 type: array
                 x-kubernetes-list-type: atomic
               evictions:
                 description: evictions names the first few pods that a dry run would
                   evict, or that a drain has yet to evict.
                 items:
+                  maxLength: 1572864
                   type: string
+                maxItems: 262144
                 type: array
                 x-kubernetes-list-type: atomic
               observedGeneration:
                 description: observedGeneration is the generation that this status
                   describes.
                 format: int64
+                maximum: 9007199254740991
+                minimum: -9007199254740991
                 type: integer
               phase:
                 description: phase is Pending, Draining, Applying, WaitingOperator,
                   Verifying, Succeeded, Failed or Skipped.
+                maxLength: 1572864
                 type: string
               previous:
                 description: previous is the layout that a rollback would give the
@@ -518,20 +559,26 @@ spec:
                     type: string
                   description:
                     description: description is another spelling of displayName.
+                    maxLength: 1572864
                     type: string
                   displayName:
                     description: displayName is free text for people.
+                    maxLength: 1572864
                     type: string
                   expectedResources:
                     additionalProperties:
                       anyOf:
                       - type: integer
                       - type: string
-                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      maxLength: 64
+                      maximum: 9007199254740991
+                      minimum: -9007199254740991
+                      pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
                     description: |-
                       expectedResources must equal the node's allocatable afterwards. Without them Kaiwo expects what the layout
                       implies, and also accepts 63 devices where that is 64.
+                    maxProperties: 262144
                     type: object
                   nvidia:
                     description: nvidia names configs of NVIDIA's MIG manager and
@@ -575,11 +622,13 @@ spec:
                             key:
                               description: key is the label key that the selector
                                 applies to.
+                              maxLength: 1572864
                               type: string
                             operator:
                               description: |-
                                 operator represents a key's relationship to a set of values.
                                 Valid operators are In, NotIn, Exists and DoesNotExist.
+                              maxLength: 1572864
                               type: string
                             values:
                               description: |-
@@ -588,22 +637,27 @@ spec:
                                 the values array must be empty. This array is replaced during a strategic
                                 merge patch.
                               items:
+                                maxLength: 1572864
                                 type: string
+                              maxItems: 262144
                               type: array
                               x-kubernetes-list-type: atomic
                           required:
                           - key
                           - operator
                           type: object
+                        maxItems: 262144
                         type: array
                         x-kubernetes-list-type: atomic
                       matchLabels:
                         additionalProperties:
+                          maxLength: 1572864
                           type: string
                         description: |-
                           matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
                           map is equivalent to an element of matchExpressions, whose key field is "key", the
                           operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        maxProperties: 262144
                         type: object
                     type: object
                     x-kubernetes-map-type: atomic
@@ -620,6 +674,8 @@ spec:
                 description: since is when the present wait began. Its deadline counts
                   from then.
                 format: date-time
+                maxLength: 64
+                pattern: ^[0-9-]{10}T[0-9:]{8}\.[0-9]{6}(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                 type: string
               survivors:
                 description: survivors are the UIDs of the vendor's pods that started
@@ -629,7 +685,9 @@ spec:
                     UID is a type that holds unique ID values, including UUIDs.  Because we
                     don't ONLY use UUIDs, this is an alias to string.  Being a type captures
                     intent and helps make sure that UIDs and names do not get conflated.
+                  maxLength: 1572864
                   type: string
+                maxItems: 262144
                 type: array
                 x-kubernetes-list-type: atomic
               target:
@@ -640,13 +698,16 @@ spec:
                     description: agents are the DaemonSets that read the layout only
                       when their pod starts, as namespace/name.
                     items:
+                      maxLength: 1572864
                       type: string
+                    maxItems: 262144
                     type: array
                     x-kubernetes-list-type: atomic
                   driver:
                     description: |-
                       driver says which kind of partition manager applies the layout: dcm, the default, for AMD's Device Config
                       Manager, or mig for NVIDIA's MIG manager.
+                    maxLength: 1572864
                     type: string
                   layout:
                     description: layout lists the GPUs by mode.
@@ -656,25 +717,32 @@ spec:
                         devicesPerGPU:
                           description: devicesPerGPU is how many devices each becomes.
                           format: int64
+                          maximum: 9007199254740991
+                          minimum: -9007199254740991
                           type: integer
                         gpus:
                           description: gpus is the number of GPUs, counted before
                             partitioning.
                           format: int64
+                          maximum: 9007199254740991
+                          minimum: -9007199254740991
                           type: integer
                         mode:
                           description: mode says how these GPUs are partitioned, such
                             as CPX/NPS4, whole, or 2x1g.10gb 1x3g.40gb.
+                          maxLength: 1572864
                           type: string
                       required:
                       - devicesPerGPU
                       - gpus
                       - mode
                       type: object
+                    maxItems: 262144
                     type: array
                     x-kubernetes-list-type: atomic
                   manager:
                     description: manager is the DaemonSet that applies it, as namespace/name.
+                    maxLength: 1572864
                     type: string
                   mayReboot:
                     description: mayReboot says that the manager may reboot the node,
@@ -689,14 +757,19 @@ spec:
                           count:
                             description: count is the number of GPUs, or 0 if unknown.
                             format: int64
+                            maximum: 9007199254740991
+                            minimum: -9007199254740991
                             type: integer
                           mib:
                             description: mib is the memory of one GPU in MiB, or 0
                               if unknown.
                             format: int64
+                            maximum: 9007199254740991
+                            minimum: -9007199254740991
                             type: integer
                           product:
                             description: product is the product name, such as NVIDIA-H100-80GB-HBM3.
+                            maxLength: 1572864
                             type: string
                         required:
                         - count
@@ -706,17 +779,23 @@ spec:
                       devicePluginConfig:
                         description: devicePluginConfig is the key that the device
                           plugin is to take, if it changes.
+                        maxLength: 1572864
                         type: string
                       labels:
                         additionalProperties:
+                          maxLength: 1572864
                           type: string
                         description: labels are what GPU Feature Discovery must say.
+                        maxProperties: 262144
                         type: object
                       resources:
                         additionalProperties:
                           format: int64
+                          maximum: 9007199254740991
+                          minimum: -9007199254740991
                           type: integer
                         description: resources are what the device plugin must offer.
+                        maxProperties: 262144
                         type: object
                     required:
                     - cards
@@ -724,11 +803,14 @@ spec:
                   profile:
                     description: profile is the name by which the manager knows it;
                       empty if the manager has nothing to do.
+                    maxLength: 1572864
                     type: string
                   skippedGPUs:
                     description: skippedGPUs is how many GPUs keep whatever mode they
                       have.
                     format: int64
+                    maximum: 9007199254740991
+                    minimum: -9007199254740991
                     type: integer
                 required:
                 - manager
@@ -738,7 +820,9 @@ spec:
                 description: warnings are problems that the checks before the drain
                   found, but that do not stop the work.
                 items:
+                  maxLength: 1572864
                   type: string
+                maxItems: 262144
                 type: array
                 x-kubernetes-list-type: atomic
             type: object

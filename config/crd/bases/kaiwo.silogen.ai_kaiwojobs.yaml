@@ -65,6 +65,7 @@ spec:
               clusterQueue:
                 description: clusterQueue is the Kueue ClusterQueue to run in. It
                   defaults to the operator's default queue.
+                maxLength: 4096
                 type: string
               dangerous:
                 description: dangerous leaves a generated pod's user and group to
@@ -73,17 +74,18 @@ spec:
               duration:
                 description: |-
                   duration is how long the workload may run before Kaiwo may end it. Kaiwo ends it only if that lets GPU work that
-                  waits in its queue start.
+                  waits in its queue start. It is a time such as 90m, 48h or 2d; days are stored as hours.
                 maxLength: 24
                 type: string
                 x-kubernetes-validations:
-                - message: must be a time with a unit of s, m or h, such as 90m or
-                    48h
+                - message: must be a time with a unit of s, m, h or d, such as 90m,
+                    48h or 2d
                   rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')
               entrypoint:
                 description: |-
                   entrypoint is a script for the workload container. It runs in the
                   interpreter of its shebang line, else in /bin/sh. On Ray it is the RayJob's entrypoint.
+                maxLength: 262144
                 type: string
               env:
                 description: env is added to every container. A container's own value
@@ -96,6 +98,7 @@ spec:
                       description: |-
                         Name of the environment variable.
                         May consist of any printable ASCII characters except '='.
+                      maxLength: 4096
                       type: string
                     value:
                       description: |-
@@ -108,6 +111,7 @@ spec:
                         Escaped references will never be expanded, regardless of whether the variable
                         exists or not.
                         Defaults to "".
+                      maxLength: 262144
                       type: string
                     valueFrom:
                       description: Source for the environment variable's value. Cannot
@@ -118,6 +122,7 @@ spec:
                           properties:
                             key:
                               description: The key to select.
+                              maxLength: 4096
                               type: string
                             name:
                               default: ""
@@ -127,6 +132,7 @@ spec:
                                 allowed to be empty. Instances of this type with an empty value here are
                                 almost certainly wrong.
                                 More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                              maxLength: 4096
                               type: string
                             optional:
                               description: Specify whether the ConfigMap or its key
@@ -144,10 +150,12 @@ spec:
                             apiVersion:
                               description: Version of the schema the FieldPath is
                                 written in terms of, defaults to "v1".
+                              maxLength: 4096
                               type: string
                             fieldPath:
                               description: Path of the field to select in the specified
                                 API version.
+                              maxLength: 4096
                               type: string
                           required:
                           - fieldPath
@@ -163,6 +171,7 @@ spec:
                                 The key within the env file. An invalid key will prevent the pod from starting.
                                 The keys defined within a source may consist of any printable ASCII characters except '='.
                                 During Alpha stage of the EnvFiles feature gate, the key size is limited to 128 characters.
+                              maxLength: 4096
                               type: string
                             optional:
                               default: false
@@ -179,10 +188,12 @@ spec:
                               description: |-
                                 The path within the volume from which to select the file.
                                 Must be relative and may not contain the '..' path or start with '..'.
+                              maxLength: 4096
                               type: string
                             volumeName:
                               description: The name of the volume mount containing
                                 the env file.
+                              maxLength: 4096
                               type: string
                           required:
                           - key
@@ -198,6 +209,7 @@ spec:
                             containerName:
                               description: 'Container name: required for volumes,
                                 optional for env vars'
+                              maxLength: 4096
                               type: string
                             divisor:
                               anyOf:
@@ -205,10 +217,14 @@ spec:
                               - type: string
                               description: Specifies the output format of the exposed
                                 resources, defaults to "1"
-                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                              maxLength: 64
+                              maximum: 9007199254740991
+                              minimum: -9007199254740991
+                              pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
                             resource:
                               description: 'Required: resource to select'
+                              maxLength: 4096
                               type: string
                           required:
                           - resource
@@ -220,6 +236,7 @@ spec:
                             key:
                               description: The key of the secret to select from.  Must
                                 be a valid secret key.
+                              maxLength: 4096
                               type: string
                             name:
                               default: ""
@@ -229,6 +246,7 @@ spec:
                                 allowed to be empty. Instances of this type with an empty value here are
                                 almost certainly wrong.
                                 More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                              maxLength: 4096
                               type: string
                             optional:
                               description: Specify whether the Secret or its key must
@@ -242,11 +260,13 @@ spec:
                   required:
                   - name
                   type: object
+                maxItems: 2048
                 type: array
                 x-kubernetes-list-type: atomic
               gpuModels:
                 description: gpuModels is the older form of gpuResources.models.
                 items:
+                  maxLength: 4096
                   type: string
                 maxItems: 64
                 type: array
@@ -259,6 +279,8 @@ spec:
                       as [1, 2, 4, 8] for tensor parallelism.
                     items:
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     maxItems: 64
                     type: array
@@ -267,12 +289,15 @@ spec:
                     description: |-
                       container names the container that gets the devices. It defaults to the only one that asks for a GPU, else to
                       the one in the annotation kubectl.kubernetes.io/default-container, else to the first that is no known sidecar.
+                    maxLength: 4096
                     type: string
                   count:
                     description: |-
                       count is the number of devices; 0 means none. Unset, it is the fewest
                       that hold totalVram, or 1.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   minVramPerGpu:
                     anyOf:
@@ -280,11 +305,15 @@ spec:
                     - type: string
                     description: minVramPerGpu is the smallest acceptable device,
                       with a unit.
+                    maxLength: 64
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                   models:
                     description: models accepts any of these, such as mi300x or "AMD
                       Instinct MI300X".
                     items:
+                      maxLength: 4096
                       type: string
                     maxItems: 64
                     type: array
@@ -305,35 +334,44 @@ spec:
                     description: |-
                       totalVram is the GPU memory needed, with a unit: 230Gi, 80 GB, 1.5Ti.
                       Kaiwo picks the devices that waste the least of it.
+                    maxLength: 64
+                    maximum: 2147483647
+                    minimum: -2147483648
                     x-kubernetes-int-or-string: true
                   tuning:
                     description: tuning names a Skyhook or NodeWright resource. Only
                       nodes on which it is complete are used.
+                    maxLength: 4096
                     type: string
                   vendor:
                     description: |-
                       vendor is amd, nvidia or intel. It defaults to the vendor of models, else
                       to the operator's defaultGpuVendor.
+                    maxLength: 4096
                     type: string
                 type: object
               gpuVendor:
                 description: gpuVendor is the older form of gpuResources.vendor.
+                maxLength: 4096
                 type: string
               gpus:
                 description: |-
                   gpus is the older way to ask: a total, which is spread over as few
                   replicas as the nodes allow. 0 means none.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               gpusPerReplica:
                 description: gpusPerReplica is the older form of gpuResources.count.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               image:
                 description: image is for containers without one. It defaults to the
                   operator's default image.
+                maxLength: 4096
                 type: string
               imagePullSecrets:
                 description: imagePullSecrets are added to those of the pod.
@@ -350,28 +388,35 @@ spec:
                         allowed to be empty. Instances of this type with an empty value here are
                         almost certainly wrong.
                         More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                      maxLength: 4096
                       type: string
                   type: object
                   x-kubernetes-map-type: atomic
+                maxItems: 256
                 type: array
                 x-kubernetes-list-type: atomic
               job:
                 description: job is a whole batch/v1 Job to start from. Its apiVersion,
                   kind and metadata are optional.
+                maxProperties: 256
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               podTemplateSpecLabels:
                 additionalProperties:
+                  maxLength: 4096
                   type: string
                 description: podTemplateSpecLabels are extra labels for the pods.
+                maxProperties: 256
                 type: object
               preferredTopologyLabel:
                 description: |-
                   preferredTopologyLabel keeps the GPU pods within one domain of this level,
                   such as kaiwo.silogen.ai/topology.rack, where that is possible.
+                maxLength: 4096
                 type: string
               priorityClass:
                 description: priorityClass names a Kueue WorkloadPriorityClass.
+                maxLength: 4096
                 type: string
               ray:
                 description: 'ray runs the workload on Ray: as a RayJob or a RayService,
@@ -379,6 +424,7 @@ spec:
                 type: boolean
               rayJob:
                 description: rayJob is a whole RayJob to start from. It implies ray.
+                maxProperties: 256
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               replicas:
@@ -386,12 +432,14 @@ spec:
                   replicas is the number of Deployment pods or Ray workers. It defaults to
                   the embedded object's value, else 1.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               requiredTopologyLabel:
                 description: |-
                   requiredTopologyLabel keeps the GPU pods within one domain of this level, and waits until that is possible. It
                   wins over preferredTopologyLabel.
+                maxLength: 4096
                 type: string
               resources:
                 description: |-
@@ -415,16 +463,19 @@ spec:
                             Name must match the name of one entry in pod.spec.resourceClaims of
                             the Pod where this field is used. It makes that resource available
                             inside a container.
+                          maxLength: 4096
                           type: string
                         request:
                           description: |-
                             Request is the name chosen for a request in the referenced claim.
                             If empty, everything from the claim is made available, otherwise
                             only the result of this request.
+                          maxLength: 4096
                           type: string
                       required:
                       - name
                       type: object
+                    maxItems: 256
                     type: array
                     x-kubernetes-list-map-keys:
                     - name
@@ -434,24 +485,32 @@ spec:
                       anyOf:
                       - type: integer
                       - type: string
-                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      maxLength: 64
+                      maximum: 9007199254740991
+                      minimum: -9007199254740991
+                      pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
                     description: |-
                       Limits describes the maximum amount of compute resources allowed.
                       More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                    maxProperties: 32
                     type: object
                   requests:
                     additionalProperties:
                       anyOf:
                       - type: integer
                       - type: string
-                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      maxLength: 64
+                      maximum: 9007199254740991
+                      minimum: -9007199254740991
+                      pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
                     description: |-
                       Requests describes the minimum amount of compute resources required.
                       If Requests is omitted for a container, it defaults to Limits if that is explicitly specified,
                       otherwise to an implementation-defined value. Requests cannot exceed Limits.
                       More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                    maxProperties: 32
                     type: object
                 type: object
               secretVolumes:
@@ -462,25 +521,31 @@ spec:
                     key:
                       description: key picks one key of the Secret; by default all
                         are mounted.
+                      maxLength: 4096
                       type: string
                     mountPath:
                       description: mountPath is where the Secret is mounted.
+                      maxLength: 4096
                       type: string
                     name:
                       description: name is the name of the volume in the pod.
+                      maxLength: 4096
                       type: string
                     secretName:
                       description: secretName names the Secret.
+                      maxLength: 4096
                       type: string
                     subPath:
                       description: subPath makes mountPath that one file, instead
                         of a folder.
+                      maxLength: 4096
                       type: string
                   required:
                   - mountPath
                   - name
                   - secretName
                   type: object
+                maxItems: 256
                 type: array
                 x-kubernetes-list-type: atomic
               storage:
@@ -501,16 +566,20 @@ spec:
                       download:
                         additionalProperties:
                           items:
+                            maxProperties: 256
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 256
                           type: array
                         description: download is not supported, and is refused when
                           storage is enabled.
+                        maxProperties: 256
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       mountPath:
                         description: mountPath is where the volume is mounted in every
                           container.
+                        maxLength: 4096
                         type: string
                       storageSize:
                         anyOf:
@@ -518,6 +587,9 @@ spec:
                         - type: string
                         description: storageSize is the size of the volume, such as
                           100Gi.
+                        maxLength: 64
+                        maximum: 2147483647
+                        minimum: -2147483648
                         x-kubernetes-int-or-string: true
                     type: object
                   huggingFace:
@@ -527,13 +599,16 @@ spec:
                       mountPath:
                         description: mountPath is where the volume is mounted in every
                           container.
+                        maxLength: 4096
                         type: string
                       preCacheRepos:
                         description: preCacheRepos is not supported, and is refused
                           when storage is enabled.
                         items:
+                          maxProperties: 256
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 256
                         type: array
                         x-kubernetes-list-type: atomic
                       storageSize:
@@ -542,11 +617,15 @@ spec:
                         - type: string
                         description: storageSize is the size of the volume, such as
                           100Gi.
+                        maxLength: 64
+                        maximum: 2147483647
+                        minimum: -2147483648
                         x-kubernetes-int-or-string: true
                     type: object
                   storageClassName:
                     description: storageClassName defaults to the cluster's default
                       class.
+                    maxLength: 4096
                     type: string
                   storageEnabled:
                     description: storageEnabled must be true, or the rest of this
@@ -556,9 +635,11 @@ spec:
               user:
                 description: user is who submitted the work. It becomes the label
                   kaiwo.silogen.ai/user, with "-" for "@".
+                maxLength: 4096
                 type: string
               version:
                 description: version is free text for the submitter.
+                maxLength: 4096
                 type: string
             type: object
           status:
@@ -578,6 +659,8 @@ spec:
                       the child's pods. If the child fails soon after, it is made
                       again.
                     format: date-time
+                    maxLength: 64
+                    pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                     type: string
                   replacing:
                     description: replacing is set before Kaiwo deletes the child in
@@ -587,9 +670,12 @@ spec:
                     description: runningSince is when the child last began to run.
                       The workload's spec.duration counts from then.
                     format: date-time
+                    maxLength: 64
+                    pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                     type: string
                   uid:
                     description: uid is the UID of the child.
+                    maxLength: 1572864
                     type: string
                 required:
                 - uid
@@ -597,6 +683,8 @@ spec:
               completionTime:
                 description: completionTime is when the workload finished.
                 format: date-time
+                maxLength: 64
+                pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                 type: string
               conditions:
                 description: conditions are Schedulable, Ready and Preemptable. While
@@ -610,6 +698,8 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      maxLength: 64
+                      pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       description: |-
@@ -623,6 +713,7 @@ spec:
                         For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
                         with respect to the current state of the instance.
                       format: int64
+                      maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     reason:
@@ -655,6 +746,7 @@ spec:
                   - status
                   - type
                   type: object
+                maxItems: 262144
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -662,6 +754,8 @@ spec:
               duration:
                 description: duration is the seconds from startTime to completionTime.
                 format: int64
+                maximum: 9007199254740991
+                minimum: -9007199254740991
                 type: integer
               gpu:
                 description: gpu describes the devices that Kaiwo chose for the request.
@@ -676,11 +770,13 @@ spec:
                       properties:
                         key:
                           description: The label key that the selector applies to.
+                          maxLength: 1572864
                           type: string
                         operator:
                           description: |-
                             Represents a key's relationship to a set of values.
                             Valid operators are In, NotIn, Exists, DoesNotExist. Gt, and Lt.
+                          maxLength: 1572864
                           type: string
                         values:
                           description: |-
@@ -690,62 +786,81 @@ spec:
                             array must have a single element, which will be interpreted as an integer.
                             This array is replaced during a strategic merge patch.
                           items:
+                            maxLength: 1572864
                             type: string
+                          maxItems: 262144
                           type: array
                           x-kubernetes-list-type: atomic
                       required:
                       - key
                       - operator
                       type: object
+                    maxItems: 262144
                     type: array
                     x-kubernetes-list-type: atomic
                   count:
                     description: count is the number of devices per replica.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   defaults:
                     additionalProperties:
                       anyOf:
                       - type: integer
                       - type: string
-                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      maxLength: 64
+                      maximum: 9007199254740991
+                      minimum: -9007199254740991
+                      pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
                     description: defaults are the CPU and memory that go with the
                       devices, for a workload container that states none.
+                    maxProperties: 262144
                     type: object
                   deviceClass:
                     description: |-
                       deviceClass is set if the devices are claimed through Dynamic Resource
                       Allocation. The resource is then only the name of their quota.
+                    maxLength: 1572864
                     type: string
                   flavors:
                     description: flavors are those that fitted when the choice was
                       made.
                     items:
+                      maxLength: 1572864
                       type: string
+                    maxItems: 262144
                     type: array
                     x-kubernetes-list-type: atomic
                   kind:
                     description: kind is whole, partitioned or shared.
+                    maxLength: 1572864
                     type: string
                   replicas:
                     description: replicas is the number of pods that get count devices
                       each.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   resource:
                     description: resource is what the container requests, such as
                       amd.com/gpu.
+                    maxLength: 1572864
                     type: string
                   vendor:
                     description: vendor is the maker of the devices, such as amd.
+                    maxLength: 1572864
                     type: string
                   vramPerGpu:
                     description: vramPerGpu is the memory of one device. If several
                       sizes would do, it is the smallest.
+                    maxLength: 1572864
                     type: string
                   waste:
                     description: waste is the memory per replica beyond totalVram.
+                    maxLength: 1572864
                     type: string
                 required:
                 - count
@@ -757,11 +872,15 @@ spec:
                 description: moves counts how often Kaiwo switched the workload to
                   other devices while it waited.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               observedGeneration:
                 description: observedGeneration is the generation that this status
                   describes.
                 format: int64
+                maximum: 9007199254740991
+                minimum: -9007199254740991
                 type: integer
               retry:
                 description: retry is set from when the workload gives its quota back
@@ -771,10 +890,14 @@ spec:
                     description: at is when the workload tries again. It is unset
                       once it has.
                     format: date-time
+                    maxLength: 64
+                    pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                     type: string
                   attempts:
                     description: attempts counts how often in a row they could not.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                 required:
                 - attempts
@@ -782,11 +905,14 @@ spec:
               startTime:
                 description: startTime is when the pods first ran.
                 format: date-time
+                maxLength: 64
+                pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                 type: string
               status:
                 description: |-
                   status is PENDING, STARTING, RUNNING, COMPLETE, ERROR (which may recover),
                   FAILED, TERMINATING or TERMINATED.
+                maxLength: 1572864
                 type: string
             type: object
         type: object

@@ -120,6 +120,7 @@ spec:
                     default: 1
                     description: maxParallel is how many nodes are worked on at once.
                     format: int32
+                    maximum: 2147483647
                     minimum: 1
                     type: integer
                   maxUnavailable:
@@ -127,6 +128,7 @@ spec:
                     description: maxUnavailable is how many nodes the plan may hold
                       out of service, failed ones included.
                     format: int32
+                    maximum: 2147483647
                     minimum: 1
                     type: integer
                 type: object
@@ -138,9 +140,11 @@ spec:
                   properties:
                     description:
                       description: description is another spelling of name.
+                      maxLength: 4096
                       type: string
                     name:
                       description: name is free text for people.
+                      maxLength: 4096
                       type: string
                     profile:
                       description: profile is a profile given in place.
@@ -182,20 +186,26 @@ spec:
                           type: string
                         description:
                           description: description is another spelling of displayName.
+                          maxLength: 4096
                           type: string
                         displayName:
                           description: displayName is free text for people.
+                          maxLength: 4096
                           type: string
                         expectedResources:
                           additionalProperties:
                             anyOf:
                             - type: integer
                             - type: string
-                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            maxLength: 64
+                            maximum: 9007199254740991
+                            minimum: -9007199254740991
+                            pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                             x-kubernetes-int-or-string: true
                           description: |-
                             expectedResources must equal the node's allocatable afterwards. Without them Kaiwo expects what the layout
                             implies, and also accepts 63 devices where that is 64.
+                          maxProperties: 256
                           type: object
                         nvidia:
                           description: nvidia names configs of NVIDIA's MIG manager
@@ -240,11 +250,13 @@ spec:
                                   key:
                                     description: key is the label key that the selector
                                       applies to.
+                                    maxLength: 4096
                                     type: string
                                   operator:
                                     description: |-
                                       operator represents a key's relationship to a set of values.
                                       Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    maxLength: 4096
                                     type: string
                                   values:
                                     description: |-
@@ -253,22 +265,27 @@ spec:
                                       the values array must be empty. This array is replaced during a strategic
                                       merge patch.
                                     items:
+                                      maxLength: 4096
                                       type: string
+                                    maxItems: 8192
                                     type: array
                                     x-kubernetes-list-type: atomic
                                 required:
                                 - key
                                 - operator
                                 type: object
+                              maxItems: 256
                               type: array
                               x-kubernetes-list-type: atomic
                             matchLabels:
                               additionalProperties:
+                                maxLength: 4096
                                 type: string
                               description: |-
                                 matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
                                 map is equivalent to an element of matchExpressions, whose key field is "key", the
                                 operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              maxProperties: 256
                               type: object
                           type: object
                           x-kubernetes-map-type: atomic
@@ -287,6 +304,7 @@ spec:
                       properties:
                         name:
                           description: name is the name of the object.
+                          maxLength: 4096
                           minLength: 1
                           type: string
                       required:
@@ -308,11 +326,13 @@ spec:
                               key:
                                 description: key is the label key that the selector
                                   applies to.
+                                maxLength: 4096
                                 type: string
                               operator:
                                 description: |-
                                   operator represents a key's relationship to a set of values.
                                   Valid operators are In, NotIn, Exists and DoesNotExist.
+                                maxLength: 4096
                                 type: string
                               values:
                                 description: |-
@@ -321,22 +341,27 @@ spec:
                                   the values array must be empty. This array is replaced during a strategic
                                   merge patch.
                                 items:
+                                  maxLength: 4096
                                   type: string
+                                maxItems: 8192
                                 type: array
                                 x-kubernetes-list-type: atomic
                             required:
                             - key
                             - operator
                             type: object
+                          maxItems: 256
                           type: array
                           x-kubernetes-list-type: atomic
                         matchLabels:
                           additionalProperties:
+                            maxLength: 4096
                             type: string
                           description: |-
                             matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
                             map is equivalent to an element of matchExpressions, whose key field is "key", the
                             operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          maxProperties: 256
                           type: object
                       type: object
                       x-kubernetes-map-type: atomic
@@ -402,6 +427,8 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      maxLength: 64
+                      pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       description: |-
@@ -415,6 +442,7 @@ spec:
                         For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
                         with respect to the current state of the instance.
                       format: int64
+                      maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     reason:
@@ -447,6 +475,7 @@ spec:
                   - status
                   - type
                   type: object
+                maxItems: 262144
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -455,9 +484,12 @@ spec:
                 description: observedGeneration is the generation that this status
                   describes.
                 format: int64
+                maximum: 9007199254740991
+                minimum: -9007199254740991
                 type: integer
               phase:
                 description: phase is Pending, Progressing, Paused, Completed or Degraded.
+                maxLength: 1572864
                 type: string
               summary:
                 description: summary counts the nodes by phase.
@@ -465,30 +497,44 @@ spec:
                   applying:
                     description: applying nodes are Draining or Applying.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   failed:
                     description: failed nodes need an admin.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   pending:
                     description: pending nodes have not started.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   skipped:
                     description: skipped nodes do not suit their profile.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   succeeded:
                     description: succeeded nodes have their layout.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   totalNodes:
                     description: totalNodes is the sum of the others.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   verifying:
                     description: verifying nodes are WaitingOperator or Verifying.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                 required:
                 - applying

@@ -92,6 +92,7 @@ spec:
                 default: 1
                 description: maxParallel is how many nodes are changed at once.
                 format: int32
+                maximum: 2147483647
                 minimum: 1
                 type: integer
               onFailure:
@@ -114,12 +115,14 @@ spec:
                       description: maxNodes is the most nodes that may have the profile.
                         It is unlimited if it is left out.
                       format: int32
+                      maximum: 2147483647
                       minimum: 0
                       type: integer
                     minNodes:
                       description: minNodes is how many nodes keep the profile whatever
                         the demand.
                       format: int32
+                      maximum: 2147483647
                       minimum: 0
                       type: integer
                     profileRef:
@@ -127,6 +130,7 @@ spec:
                       properties:
                         name:
                           description: name is the name of the object.
+                          maxLength: 4096
                           minLength: 1
                           type: string
                       required:
@@ -163,11 +167,13 @@ spec:
                         key:
                           description: key is the label key that the selector applies
                             to.
+                          maxLength: 4096
                           type: string
                         operator:
                           description: |-
                             operator represents a key's relationship to a set of values.
                             Valid operators are In, NotIn, Exists and DoesNotExist.
+                          maxLength: 4096
                           type: string
                         values:
                           description: |-
@@ -176,22 +182,27 @@ spec:
                             the values array must be empty. This array is replaced during a strategic
                             merge patch.
                           items:
+                            maxLength: 4096
                             type: string
+                          maxItems: 8192
                           type: array
                           x-kubernetes-list-type: atomic
                       required:
                       - key
                       - operator
                       type: object
+                    maxItems: 256
                     type: array
                     x-kubernetes-list-type: atomic
                   matchLabels:
                     additionalProperties:
+                      maxLength: 4096
                       type: string
                     description: |-
                       matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
                       map is equivalent to an element of matchExpressions, whose key field is "key", the
                       operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    maxProperties: 256
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
@@ -250,6 +261,8 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      maxLength: 64
+                      pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     message:
                       description: |-
@@ -263,6 +276,7 @@ spec:
                         For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
                         with respect to the current state of the instance.
                       format: int64
+                      maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     reason:
@@ -295,6 +309,7 @@ spec:
                   - status
                   - type
                   type: object
+                maxItems: 262144
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -303,6 +318,8 @@ spec:
                 description: consecutiveFailures counts failed decisions since the
                   last success or edit. At three the policy stops.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               decisions:
                 description: decisions are the changes that are under way and the
@@ -314,32 +331,42 @@ spec:
                     from:
                       description: from names the node's present profile. It is empty
                         if the node has none of the policy's profiles.
+                      maxLength: 1572864
                       type: string
                     id:
                       description: id is the decision's sequence number, which also
                         ends the name of its NodePartitioning.
                       format: int64
+                      maximum: 9007199254740991
+                      minimum: -9007199254740991
                       type: integer
                     message:
                       description: message names the waiting work, or the bound, that
                         calls for the change.
+                      maxLength: 1572864
                       type: string
                     node:
                       description: node is the node's name.
+                      maxLength: 1572864
                       type: string
                     outcome:
                       description: outcome is Succeeded, Failed, Withdrawn or Dismissed,
                         and empty while the change is under way.
+                      maxLength: 1572864
                       type: string
                     reason:
                       description: reason is Demand, MinNodes, MaxNodes or Retry.
+                      maxLength: 1572864
                       type: string
                     time:
                       description: time is when it was made.
                       format: date-time
+                      maxLength: 64
+                      pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                       type: string
                     to:
                       description: to names the new profile.
+                      maxLength: 1572864
                       type: string
                   required:
                   - id
@@ -349,19 +376,25 @@ spec:
                   - time
                   - to
                   type: object
+                maxItems: 262144
                 type: array
                 x-kubernetes-list-type: atomic
               nodes:
                 description: nodes is the number of nodes that the policy may change.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               observedGeneration:
                 description: observedGeneration is the generation that this status
                   describes.
                 format: int64
+                maximum: 9007199254740991
+                minimum: -9007199254740991
                 type: integer
               phase:
                 description: phase is Active, Recommending, Stopped or Invalid.
+                maxLength: 1572864
                 type: string
               profiles:
                 description: profiles counts the nodes that have each profile, or
@@ -371,16 +404,20 @@ spec:
                   properties:
                     name:
                       description: name is the name of the PartitioningProfile.
+                      maxLength: 1572864
                       type: string
                     nodes:
                       description: nodes is the number of nodes that have the profile,
                         or are getting it.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                   required:
                   - name
                   - nodes
                   type: object
+                maxItems: 262144
                 type: array
                 x-kubernetes-list-type: atomic
               prospects:
@@ -407,6 +444,7 @@ spec:
                                 count:
                                   description: count is how many the node has.
                                   format: int64
+                                  maximum: 9007199254740991
                                   minimum: 1
                                   type: integer
                                 isolated:
@@ -416,18 +454,22 @@ spec:
                                   type: boolean
                                 kind:
                                   description: kind is whole, partitioned or shared.
+                                  maxLength: 1572864
                                   type: string
                                 model:
                                   description: model is the GPU's model, such as mi300x.
+                                  maxLength: 1572864
                                   type: string
                                 perGpu:
                                   description: perGpu is the number of such devices
                                     into which one whole GPU is split.
                                   format: int64
+                                  maximum: 9007199254740991
                                   minimum: 1
                                   type: integer
                                 resource:
                                   description: resource is what a container requests.
+                                  maxLength: 1572864
                                   type: string
                                 unreserved:
                                   description: unreserved is true for shares of a
@@ -437,10 +479,12 @@ spec:
                                 vendor:
                                   description: vendor is the maker of the GPU, such
                                     as amd.
+                                  maxLength: 1572864
                                   type: string
                                 vramGiB:
                                   description: vramGiB is the memory of one device.
                                   format: int64
+                                  maximum: 9007199254740991
                                   minimum: 1
                                   type: integer
                               required:
@@ -452,33 +496,41 @@ spec:
                               - vendor
                               - vramGiB
                               type: object
+                            maxItems: 262144
                             type: array
                             x-kubernetes-list-type: atomic
                           maxNodes:
                             description: maxNodes is the most nodes that could have
                               the profile at once, given the bounds of all profiles.
                             format: int32
+                            maximum: 2147483647
+                            minimum: -2147483648
                             type: integer
                           profile:
                             description: profile names the PartitioningProfile.
+                            maxLength: 1572864
                             type: string
                         required:
                         - devices
                         - maxNodes
                         - profile
                         type: object
+                      maxItems: 262144
                       type: array
                       x-kubernetes-list-type: atomic
                     nodes:
                       description: nodes are the names of the nodes.
                       items:
+                        maxLength: 1572864
                         type: string
+                      maxItems: 262144
                       type: array
                       x-kubernetes-list-type: atomic
                   required:
                   - layouts
                   - nodes
                   type: object
+                maxItems: 262144
                 type: array
                 x-kubernetes-list-type: atomic
               recommendations:
@@ -490,19 +542,24 @@ spec:
                     from:
                       description: from names the node's present profile. It is empty
                         if the node has none of the policy's profiles.
+                      maxLength: 1572864
                       type: string
                     message:
                       description: message names the waiting work, or the bound, that
                         calls for the change.
+                      maxLength: 1572864
                       type: string
                     node:
                       description: node is the node's name.
+                      maxLength: 1572864
                       type: string
                     reason:
                       description: reason is Demand, MinNodes, MaxNodes or Retry.
+                      maxLength: 1572864
                       type: string
                     to:
                       description: to names the new profile.
+                      maxLength: 1572864
                       type: string
                   required:
                   - message
@@ -510,6 +567,7 @@ spec:
                   - reason
                   - to
                   type: object
+                maxItems: 262144
                 type: array
                 x-kubernetes-list-type: atomic
             type: object

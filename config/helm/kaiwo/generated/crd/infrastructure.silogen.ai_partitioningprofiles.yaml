@@ -101,20 +101,26 @@ spec:
                 type: string
               description:
                 description: description is another spelling of displayName.
+                maxLength: 4096
                 type: string
               displayName:
                 description: displayName is free text for people.
+                maxLength: 4096
                 type: string
               expectedResources:
                 additionalProperties:
                   anyOf:
                   - type: integer
                   - type: string
-                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                  maxLength: 64
+                  maximum: 9007199254740991
+                  minimum: -9007199254740991
+                  pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                   x-kubernetes-int-or-string: true
                 description: |-
                   expectedResources must equal the node's allocatable afterwards. Without them Kaiwo expects what the layout
                   implies, and also accepts 63 devices where that is 64.
+                maxProperties: 256
                 type: object
               nvidia:
                 description: nvidia names configs of NVIDIA's MIG manager and device
@@ -158,11 +164,13 @@ spec:
                         key:
                           description: key is the label key that the selector applies
                             to.
+                          maxLength: 4096
                           type: string
                         operator:
                           description: |-
                             operator represents a key's relationship to a set of values.
                             Valid operators are In, NotIn, Exists and DoesNotExist.
+                          maxLength: 4096
                           type: string
                         values:
                           description: |-
@@ -171,22 +179,27 @@ spec:
                             the values array must be empty. This array is replaced during a strategic
                             merge patch.
                           items:
+                            maxLength: 4096
                             type: string
+                          maxItems: 8192
                           type: array
                           x-kubernetes-list-type: atomic
                       required:
                       - key
                       - operator
                       type: object
+                    maxItems: 256
                     type: array
                     x-kubernetes-list-type: atomic
                   matchLabels:
                     additionalProperties:
+                      maxLength: 4096
                       type: string
                     description: |-
                       matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
                       map is equivalent to an element of matchExpressions, whose key field is "key", the
                       operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    maxProperties: 256
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
