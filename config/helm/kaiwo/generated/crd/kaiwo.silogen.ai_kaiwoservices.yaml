@@ -662,6 +662,8 @@ spec:
                     description: creating is when Kaiwo began to make a child. While
                       it is set, uid is that of the one before, or empty.
                     format: date-time
+                    maxLength: 64
+                    pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                     type: string
                   disrupted:
                     description: disrupted is when the cluster last evicted one of
