@@ -105,8 +105,10 @@ func statusProblem(now state, parent metav1.Object, status kaiwo.WorkloadStatus)
 	job, hasJob := find[*batchv1.Job](now, parent.GetName())
 	_, hasDeployment := find[*appsv1.Deployment](now, parent.GetName())
 	pods := slices.DeleteFunc(all[*corev1.Pod](now), func(pod *corev1.Pod) bool {
-		return submissionName(pod) != parent.GetName() || pod.Status.Phase != corev1.PodRunning
+		return submissionName(pod) != parent.GetName() || hasEnded(pod)
 	})
+	anyRuns := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning })
+	allReady := !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return !isPodReady(pod) })
 	ready := meta.FindStatusCondition(status.Conditions, kaiwo.ConditionReady)
 	switch {
 	case ready == nil || ready.Message == "" && !isFinished(status.Status) || status.ObservedGeneration != parent.GetGeneration():
@@ -115,10 +117,9 @@ func statusProblem(now state, parent metav1.Object, status kaiwo.WorkloadStatus)
 		return "has a complete Job, but is " + describe(status)
 	case !hasJob && !hasDeployment && !isFinished(status.Status) && status.Status != kaiwo.StateError:
 		return "has no child, but is " + describe(status)
-	case len(pods) == 0 && status.Status == kaiwo.StateRunning:
+	case !anyRuns && status.Status == kaiwo.StateRunning:
 		return "has no running pod, but is " + describe(status)
-	case len(pods) > 0 && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return !isPodReady(pod) }) &&
-		status.Status != kaiwo.StateRunning:
+	case anyRuns && allReady && status.Status != kaiwo.StateRunning:
 		return "has ready pods, but is " + describe(status)
 	}
 	return ""
@@ -152,8 +153,11 @@ func (c *churn) leftovers(now state) (problems []string) {
 func (c *churn) podsNotRunning(now state) (problems []string) {
 	for _, pod := range all[*corev1.Pod](now) {
 		work := c.submissionOf(pod)
+		promised, found := find[*corev1.Node](now, pod.Spec.NodeSelector[corev1.LabelHostname])
 		switch {
 		case work == nil || hasEnded(pod) || len(pod.Spec.SchedulingGates) > 0:
+		case pod.Spec.NodeName == "" && found && !isUsable(promised):
+			// The node went out of service between Kueue's choice and the scheduler's.
 		case pod.Status.Phase != corev1.PodRunning:
 			problems = append(problems, fmt.Sprintf("%s is %s, for %v", pod.Name, pod.Status.Phase, pod.Spec.NodeSelector))
 		case work.exitCode != "" || pod.DeletionTimestamp != nil:

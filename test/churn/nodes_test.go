@@ -1,6 +1,7 @@
 package churn
 
 import (
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,10 +11,12 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 )
 
-// The models of GPU. Only the first can be partitioned.
+// The models of node. Only the first can be partitioned.
 const (
 	mi300x = "mi300x"
 	mi210  = "mi210"
+	// oddNode is an MI210 node that also offers a resource whose name Kueue refuses.
+	oddNode = "odd"
 )
 
 // nodeIntent is what the steps have done to a GPU node.
@@ -28,17 +31,22 @@ func (n *nodeIntent) object() *corev1.Node {
 
 func (c *churn) addNode(model string) string {
 	name := c.newName(model)
-	node := fleet.MI210(name).Node()
-	if model == mi300x {
-		node = harness.AMDNode(fleet.MI300X(name))
-	}
-	c.must(c.api.Create(c.ctx, node))
+	c.must(c.api.Create(c.ctx, map[string]*corev1.Node{
+		mi300x:  harness.AMDNode(fleet.MI300X(name)),
+		mi210:   fleet.MI210(name).Node(),
+		oddNode: fleet.MI210(name).Resource("example.com/fpga:v1", "1").Node(),
+	}[model]))
 	c.nodes = append(c.nodes, &nodeIntent{name: name, model: model})
 	return name
 }
 
-func (c *churn) removeNode() string {
-	node := anyWhere(c, c.nodes, func(n *nodeIntent) bool { return !n.left })
+// replaceOddNode removes the last one first, so that a long run does not fill the cluster with them.
+func (c *churn) replaceOddNode() string {
+	return fmt.Sprintf("removing: %s; adding: %s", c.removeNode(oddNode), c.addNode(oddNode))
+}
+
+func (c *churn) removeNode(models ...string) string {
+	node := anyWhere(c, c.nodes, func(n *nodeIntent) bool { return !n.left && slices.Contains(models, n.model) })
 	if node == nil {
 		return nothing
 	}

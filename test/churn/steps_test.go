@@ -36,7 +36,7 @@ var steps = []step{
 	}},
 
 	{"add a node", 1, func(c *churn) string { return c.addNode(oneOf(c, mi300x, mi300x, mi210)) }},
-	{"remove a node", 1, (*churn).removeNode},
+	{"remove a node", 1, func(c *churn) string { return c.removeNode(mi300x, mi210) }},
 	{"fail a node", 1, func(c *churn) string { return c.setNodeFailed(true) }},
 	{"recover a node", 2, func(c *churn) string { return c.setNodeFailed(false) }},
 	{"cordon a node", 1, func(c *churn) string { return c.setNodeCordoned(true) }},
@@ -63,6 +63,11 @@ var steps = []step{
 	{"submit a job to a missing queue", 1, func(c *churn) string {
 		return c.submit(kaiwoJob(c.newName("no-queue"), "clusterQueue: missing, gpus: 1"), &submission{})
 	}},
+	{"submit a KaiwoJob with zero requests", 1, func(c *churn) string {
+		return c.submit(kaiwoJob(c.newName("zero"), "resources: {requests: {cpu: '0', memory: '0'}}"), &submission{mayBeRefused: true})
+	}},
+	{"submit a pasted Job", 1, (*churn).submitPastedJob},
+	{"add a node with an odd resource name", 1, (*churn).replaceOddNode},
 }
 
 // teams are ClusterQueues with a share of the quota. They borrow from each other and from the default queue.

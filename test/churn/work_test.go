@@ -36,8 +36,8 @@ type submission struct {
 	// request has no pods if the work is not expected to get GPUs.
 	request request
 	// exitCode, once it is set, ends each of its pods as soon as that runs.
-	exitCode         string
-	refused, deleted bool
+	exitCode                       string
+	mayBeRefused, refused, deleted bool
 }
 
 func (s *submission) name() string { return s.object.GetName() }
@@ -63,7 +63,19 @@ func (c *churn) submitService() string {
 		c.anyQueue(), r, smallRequests, r.pods), &submission{request: r})
 }
 
-// submitAnnotatedJob submits a Job that outlives any number of evictions.
+// submitPastedJob embeds a Job as kubectl get prints it, with the fields that the API server gave it.
+func (c *churn) submitPastedJob() string {
+	const uid = "0b7c1a52-6d0e-4f7b-9a55-3c1f0e8d2a41"
+	const labels = "{batch.kubernetes.io/controller-uid: " + uid + ", controller-uid: " + uid + ", job-name: old}"
+	r := request{count: 1, pods: 1}
+	return c.submit(kaiwoJob(c.newName("pasted"), `gpuResources: %s, resources: %s, job: {apiVersion: batch/v1, kind: Job,
+		metadata: {name: old, uid: %s, resourceVersion: "7", generation: 1, creationTimestamp: "2026-01-01T00:00:00Z", labels: %s},
+		spec: {manualSelector: false, selector: {matchLabels: {batch.kubernetes.io/controller-uid: %[3]s}},
+			template: {metadata: {labels: %[4]s}, spec: {restartPolicy: Never, containers: [{name: main, image: main}]}}},
+		status: {ready: 0}}`, r, smallRequests, uid, labels), &submission{request: r})
+}
+
+// submitAnnotatedJob submits a Job that outlives any number of evictions. A request by memory is refused while no node could serve it.
 func (c *churn) submitAnnotatedJob() string {
 	r := oneOf(c, request{count: 1, pods: 1}, request{count: 4, pods: 2}, request{gib: 230, pods: 1})
 	return c.submit(manifest("batch/v1", "Job", c.newName("annotated"), `metadata: {labels: {%s: %s}, annotations: {%s: "%s"}},
@@ -71,15 +83,15 @@ func (c *churn) submitAnnotatedJob() string {
 			podFailurePolicy: {rules: [{action: Ignore, onExitCodes: {operator: In, values: [143]}},
 				{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]},
 			template: {spec: {restartPolicy: Never, containers: [{name: main, image: main, resources: %s}]}}}`,
-		keys.KueueQueue, c.anyQueue(), keys.GPUResources, r, r.pods, smallRequests), &submission{request: r})
+		keys.KueueQueue, c.anyQueue(), keys.GPUResources, r, r.pods, smallRequests), &submission{request: r, mayBeRefused: r.gib > 0})
 }
 
-// submit creates work. Only an annotated request by memory may be refused, which it is while no node could serve it.
+// submit creates work, and returns its description.
 func (c *churn) submit(object *unstructured.Unstructured, s *submission) string {
 	s.object = object
 	c.submissions = append(c.submissions, s)
 	err := c.apply(object)
-	if err != nil && object.GetKind() == "Job" && s.request.gib > 0 && strings.Contains(err.Error(), "denied the request") {
+	if err != nil && s.mayBeRefused && strings.Contains(err.Error(), "denied the request") {
 		s.refused = true
 		return fmt.Sprintf("%s was refused: %v", s.name(), err)
 	}
