@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path"
 	"strings"
+	"sync"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
@@ -19,6 +22,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/installation"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/transport"
 )
 
 // source holds the flags that say which cluster a command is about.
@@ -96,7 +100,7 @@ func (s *source) readCluster(command *cobra.Command, config settings.Settings, m
 	return cluster.FromAPI(command.Context(), api, &config, mentions)
 }
 
-// connect returns a client for the cluster that kubectl's flags select.
+// connect returns a client for the cluster that kubectl's flags select. It names and skips the objects that cannot be decoded.
 func connect(command *cobra.Command, kubectl *genericclioptions.ConfigFlags) (client.WithWatch, error) {
 	connection, err := kubectl.ToRESTConfig()
 	if err != nil {
@@ -105,11 +109,16 @@ func connect(command *cobra.Command, kubectl *genericclioptions.ConfigFlags) (cl
 	connection.QPS = -1 // Pages are read one at a time, which is limit enough.
 	connection.WarningHandler = rest.NewWarningWriter(command.ErrOrStderr(), rest.WarningWriterOptions{Deduplicate: true})
 	log.SetLogger(logr.Discard())
-	api, err := client.NewWithWatch(connection, client.Options{Scheme: installation.NewScheme()})
-	if err != nil {
-		return nil, err
-	}
-	return cluster.SkipUndecodable(api, func(text string) { note(command, text) }), nil
+	scheme := installation.NewScheme()
+	// A command may list a kind more than once, and watches it from another goroutine.
+	var noted sync.Map
+	connection.Wrap(transport.SkipUndecodable(scheme, func(object corev1.ObjectReference, problem string) {
+		if _, repeated := noted.LoadOrStore(object, true); !repeated {
+			note(command, fmt.Sprintf("skipped the %s %s, which cannot be read; correct it or delete it: %s",
+				object.Kind, path.Join(object.Namespace, object.Name), problem))
+		}
+	}))
+	return client.NewWithWatch(connection, client.Options{Scheme: scheme})
 }
 
 // suggestOffline replaces the error for a missing kubeconfig by one that mentions --nodes.
