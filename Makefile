@@ -81,7 +81,7 @@ soak: build sandbox-tools ## Run a long churn test: ROUNDS of about a minute eac
 fuzz: ## Run every fuzz target for FUZZTIME
 	@set -e; grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z0-9_]*' . | sort | while IFS=': ' read -r file _ target; do \
 		echo "$$target in $$(dirname $$file)"; \
-		go test -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) -parallel=1 $$(dirname $$file); \
+		go test -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=3s -parallel=1 $$(dirname $$file); \
 	done
 
 # Each process has a sandbox of its own. Specs mostly wait, so there are more processes than cores.

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/test/budget"
 )
 
 func FuzzConfig(f *testing.F) {
@@ -18,6 +19,7 @@ func FuzzConfig(f *testing.F) {
 	added := uniformProfile(infra.AMDLayout{Compute: "CPX", Memory: "NPS4"}, 8)
 	name := generatedName(added)
 	f.Fuzz(func(t *testing.T, text string) {
+		defer budget.Limit(t, len(text))()
 		before, err := parseConfig(text)
 		if _, taken := before.Profiles[name]; err != nil || taken {
 			return

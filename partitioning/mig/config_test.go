@@ -3,6 +3,8 @@ package mig
 import (
 	"strings"
 	"testing"
+
+	"github.com/kaiwo-scheduling/kaiwo/test/budget"
 )
 
 func TestMalformedFilesAreExplained(t *testing.T) {
@@ -64,6 +66,7 @@ func FuzzMIGConfigs(f *testing.F) {
 	}
 	c, _ := cardsOn(h100.Node())
 	f.Fuzz(func(t *testing.T, text string) {
+		defer budget.Limit(t, len(text))()
 		configs, err := parseMIGConfigs(text)
 		if err != nil {
 			return
@@ -91,6 +94,7 @@ func FuzzPluginConfig(f *testing.F) {
 	node := h100.Node()
 	c, _ := cardsOn(node)
 	f.Fuzz(func(t *testing.T, text string) {
+		defer budget.Limit(t, len(text))()
 		config, err := parsePluginConfig(text)
 		if err != nil {
 			return
