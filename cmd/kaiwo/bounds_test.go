@@ -49,10 +49,30 @@ func TestCostlyQuantitiesAreRefused(t *testing.T) {
 		}
 		for _, saved := range []string{
 			kaiwoJob("resources: {requests: " + list + "}"),
+			kaiwoJob("job: {spec: {template: {" + pod + "}}}"),
+			"{apiVersion: ray.io/v1, kind: RayCluster, metadata: {name: x, annotations: {kaiwo.silogen.ai/gpu-resources: 'count: 1'}}, " +
+				"spec: {workerGroupSpecs: [{template: {" + pod + "}}]}}",
 			strings.Replace(annotatedPod("count: 1"), "spec: {containers: [{name: main}]}", pod, 1),
 		} {
 			expectBadInput(t, execute(saved, "explain", "--nodes", demoFleet, "-f", "-"), "must be a quantity with an exponent")
 		}
+	}
+}
+
+func TestDurationsAndSizesInFiles(t *testing.T) {
+	explain := func(spec string) outcome { return execute(kaiwoJob(spec), "explain", "--nodes", demoFleet, "-f", "-") }
+	NewWithT(t).Expect(explain("duration: 2d")).To(And(HaveField("Code", 0), HaveField("Stderr", "")))
+	for spec, want := range map[string]string{
+		"duration: -1h":                          "spec.duration",
+		"duration: soon":                         "such as 90m, 48h or 2d",
+		"duration: 90":                           "spec.duration",
+		"gpuResources: {totalVram: 85899345920}": `spec.gpuResources.totalVram: Invalid value: "85899345920"`,
+		"gpus: 99999999999999999999":             "spec.gpus: found number",
+		"storage: {storageEnabled: true, data: {storageSize: '1e-999999999'}}": "storageSize",
+	} {
+		result := explain(spec)
+		expectBadInput(t, result, want)
+		NewWithT(t).Expect(result.Stderr).NotTo(MatchRegexp(`Go struct|unmarshal`))
 	}
 }
 

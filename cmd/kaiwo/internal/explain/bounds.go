@@ -16,16 +16,16 @@ const (
 
 // checkSize refuses more workloads than one report can explain on this cluster.
 func checkSize(state *cluster.State, subjects []Subject) error {
-	workloads := 0
+	count := 0
 	for _, s := range subjects {
 		if _, expandable := webhooks.Templates(s.object); expandable || s.workload != nil {
-			workloads++
+			count++
 		}
 	}
 	most := max(1, min(maxWorkloadsTimesFlavors/max(len(state.Flavors), 1), maxWorkloadsTimesNodes/max(len(state.Nodes), 1)))
-	if workloads > most {
+	if count > most {
 		return fmt.Errorf("there are %d workloads, and on %d nodes in %d flavors one call explains at most %d; split the files",
-			workloads, len(state.Nodes), len(state.Flavors), most)
+			count, len(state.Nodes), len(state.Flavors), most)
 	}
 	return nil
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
 	"github.com/kaiwo-scheduling/kaiwo/webhooks"
+	"github.com/kaiwo-scheduling/kaiwo/workloads"
 )
 
 // maxNameBytes holds any real kind and name, and leaves room in a message for what is wrong.
@@ -53,7 +54,7 @@ func FromFile(saved manifest.Object, namespace string) (Subject, error) {
 	case saved.GroupVersionKind() != kaiwo.GroupVersion.WithKind(kind):
 		err = fmt.Errorf("needs apiVersion: %s and kind: %s", kaiwo.GroupVersion, kind)
 	default:
-		s.workload, err = workload, saved.DecodeStrictly(workload)
+		s.workload, err = workload, decodeAsAdmitted(saved, workload)
 		workload.SetNamespace(object.GetNamespace())
 	}
 	if err == nil && s.name() == "" {
@@ -63,6 +64,14 @@ func FromFile(saved manifest.Object, namespace string) (Subject, error) {
 		return Subject{}, s.wrapError(err)
 	}
 	return s, nil
+}
+
+// decodeAsAdmitted decodes a KaiwoJob or KaiwoService after the changes that admission makes, such as days to hours.
+func decodeAsAdmitted(saved manifest.Object, into client.Object) (err error) {
+	if saved.JSON, err = workloads.Normalize(saved.JSON); err != nil {
+		return err
+	}
+	return saved.DecodeStrictly(into)
 }
 
 // checkTypes refuses what the API server would before any webhook sees it, such as replicas: "2".
