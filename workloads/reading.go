@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -50,7 +49,7 @@ func measure(data []byte) (measured, error) {
 	if err != nil {
 		return measured{}, err
 	}
-	m := measured{written: fmt.Appendf(nil, `{"metadata":%s,"spec":%s}`, metadata, join(parts.Spec)), status: parts.Status}
+	m := measured{written: join(map[string]json.RawMessage{"metadata": metadata, "spec": join(parts.Spec)}), status: parts.Status}
 	maps.DeleteFunc(parts.Spec, func(_ string, value json.RawMessage) bool {
 		return len(value) <= maxShortField && value[0] != '{' && value[0] != '['
 	})
@@ -62,12 +61,15 @@ func measure(data []byte) (measured, error) {
 
 // join makes a JSON object of fields. Unlike json.Marshal, it does not parse their values again.
 func join(fields map[string]json.RawMessage) []byte {
-	var members [][]byte
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
+	parts := [][]byte{[]byte("{")}
+	for i, name := range slices.Sorted(maps.Keys(fields)) {
+		if i > 0 {
+			parts = append(parts, []byte(","))
+		}
 		key, _ := json.Marshal(name) // A string always encodes.
-		members = append(members, slices.Concat(key, []byte(":"), fields[name]))
+		parts = append(parts, key, []byte(":"), fields[name])
 	}
-	return slices.Concat([]byte("{"), bytes.Join(members, []byte(",")), []byte("}"))
+	return bytes.Join(append(parts, []byte("}")), nil)
 }
 
 // check refuses a workload that is over a limit, unless it is no further over it than before.

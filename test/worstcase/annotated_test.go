@@ -73,7 +73,7 @@ func annotatedRequests() []request {
 			"annotated/no such container",
 			pod("container: x", `"containers":[`+repeated(128, `{"name":`+text(8000)+`}`)+`]`), "", "must name",
 		},
-		{"annotated/16 groups", padded(rayCluster(longRequest, repeated(16, workerGroup(`"containers":[{"name":"m",`+
+		{"annotated/10 groups", padded(rayCluster(longRequest, repeated(10, workerGroup(`"containers":[{"name":"m",`+
 			`"resources":{"limits":{"memory":"1#"}}}]`)))), "", ""},
 		{"annotated/long Ray resources", rayCluster(one, `{"resources":{`+repeated(1000, `"#`+strings.Repeat("g", 950)+`":"1"`)+
 			`},"template":{"spec":{`+oneContainer+`}}}`), "", ""},

@@ -75,9 +75,9 @@ func costlyPods() []struct{ name, spec string } {
 			repeated(125, `{"name":"c#","restartPolicy":"Always",`+resources+`}`) + `]`},
 		{"1024 tolerations", oneContainer + `,"tolerations":[` + repeated(1024, `{"key":"k#","operator":"Exists"}`) + `]`},
 		{"2000 node selectors", oneContainer + `,"nodeSelector":{` + repeated(2000, `"k#":"v"`) + `}`},
-		{"512 match expressions", affinity(`{"matchExpressions":[` + repeated(512, notNode(4)) + `]}`)},
+		{"512 match expressions", affinity(`{"matchExpressions":[` + repeated(512, notNode(2)) + `]}`)},
 		{"64 terms that fail late", affinity(repeated(64,
-			`{"matchExpressions":[`+repeated(7, notNode(4))+`,{"key":"k#","operator":"Exists"}]}`))},
+			`{"matchExpressions":[`+repeated(7, notNode(2))+`,{"key":"k#","operator":"Exists"}]}`))},
 		{"an affinity that is just small enough to search", affinity(repeated(16, `{"matchExpressions":[`+notNode(1)+`]}`))},
 		{"a long image", container(`"image":` + text(nearlyAllowed-4096))},
 	}

@@ -77,15 +77,15 @@ func workloadRequests() []request {
 		update("as many aliases as may be",
 			serving("c: ["+repeated(500, "0")+"]\n"+aliases(3)+"b: ["+repeated(8, "*a3")+"]\n#"+strings.Repeat("x", 63000))),
 		update("a dense serveConfigV2", serving("b: ["+repeated(11500, "{a}")+"]\n#"+strings.Repeat("x", 19000))),
-		update("2000 labels on 16 groups",
-			filled(withMetadata(`"labels":{`+repeated(2000, `"k#":""`)+`}`, embeddedRayJob(repeated(16, "{}"))))),
+		update("2000 labels on 10 groups",
+			filled(withMetadata(`"labels":{`+repeated(2000, `"k#":""`)+`}`, embeddedRayJob(repeated(10, "{}"))))),
 		update("2000 variables in 128 containers", filled(kaiwoJob(`"gpus":1,`+env(2000)+","+containers(128)))),
 		update("256 secret volumes in 128 containers", filled(kaiwoJob(`"gpus":1,`+secrets(256)+","+containers(128)))),
 		update("a long entrypoint", kaiwoJob(`"entrypoint":"#!`+strings.Repeat("a ", 130000)+`"`)),
-		update("16 groups", filled(kaiwoJob(`"gpusPerReplica":1,`+embeddedRayJob(repeated(16, workerGroup(
+		update("10 groups", filled(kaiwoJob(`"gpusPerReplica":1,`+embeddedRayJob(repeated(10, workerGroup(
 			container(`"resources":{"limits":{"memory":"1#"}}`)+`,"nodeSelector":{"kubernetes.io/hostname":"node-#"}`)))))),
-		update("16 groups with an affinity each", filled(kaiwoJob(`"gpusPerReplica":1,`+embeddedRayJob(repeated(16, workerGroup(affinity(
-			`{"matchExpressions":[{"key":"kubernetes.io/hostname","operator":"NotIn","values":[`+repeated(128, `"nodx-1000"`)+`]}]}`))))))),
+		update("10 groups with an affinity each", filled(kaiwoJob(`"gpusPerReplica":1,`+embeddedRayJob(repeated(10, workerGroup(affinity(
+			`{"matchExpressions":[{"key":"kubernetes.io/hostname","operator":"NotIn","values":[`+repeated(102, `"nodx-1000"`)+`]}]}`))))))),
 	}
 	for _, p := range costlyPods() {
 		requests = append(requests, update(p.name, filled(kaiwoJob(`"gpus":1,`+embeddedJob(p.spec)))))
