@@ -71,7 +71,7 @@ func TestCostlyFilesGetShortRefusals(t *testing.T) {
 	}
 	for want, file := range map[string]string{
 		"over the limit of 1 MiB": strings.Repeat("#", maxFileBytes+1),
-		"aliases":                 "defaultImage: &a " + strings.Repeat("x", 50_000) + "\nexcludeNodes: [" + strings.Repeat("*a,", 5000) + "]",
+		"aliases":                 "a: &a " + strings.Repeat("x", 50_000) + "\nb: [" + strings.Repeat("*a,", 5000) + "]",
 		"nested more than":        "models: " + strings.Repeat("[", 3000) + strings.Repeat("]", 3000),
 		"unknown field":           unknown.String(),
 		"already set":             strings.Repeat("a: 1\n", 10_000),

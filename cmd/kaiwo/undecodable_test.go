@@ -28,7 +28,8 @@ func serveLists(t *testing.T, stored map[string]string) string {
 		if version.Group != "" {
 			prefix = "/apis/" + version.String()
 			groups.Groups = append(groups.Groups, metav1.APIGroup{
-				Name: version.Group, Versions: []metav1.GroupVersionForDiscovery{{GroupVersion: version.String(), Version: version.Version}},
+				Name:     version.Group,
+				Versions: []metav1.GroupVersionForDiscovery{{GroupVersion: version.String(), Version: version.Version}},
 			})
 		}
 		for kind := range scheme.KnownTypes(version) {

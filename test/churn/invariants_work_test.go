@@ -52,7 +52,8 @@ func (c *churn) makesNoChildAfterSuccess(at moment) error {
 		return fmt.Errorf("%s is %s and got a new Job", parent.Name, parent.Status.Status)
 	}
 	for _, earlier := range at.earlier {
-		if old, ok := earlier.Object.(*batchv1.Job); ok && old.Name == child.Name && old.DeletionTimestamp == nil && old.Status.Succeeded > 0 {
+		old, ok := earlier.Object.(*batchv1.Job)
+		if ok && old.Name == child.Name && old.DeletionTimestamp == nil && old.Status.Succeeded > 0 {
 			return fmt.Errorf("%s got a new Job after %d of its pods had succeeded", child.Name, old.Status.Succeeded)
 		}
 	}
