@@ -34,7 +34,8 @@ const namespace = metav1.NamespaceDefault
 // start brings up the sandbox with both replicas, AMD's agents, the first nodes and the teams' queues.
 func (c *churn) start() {
 	log.SetLogger(logr.Discard())
-	dir, err := os.MkdirTemp("", "kaiwo-churn-") //nolint:usetesting // A failed run keeps its logs.
+	// Unlike t.TempDir, this outlives a failed run, whose logs it holds.
+	dir, err := os.MkdirTemp("", "kaiwo-churn-")
 	c.must(err)
 	c.box, err = sandbox.Start(c.ctx, sandbox.Options{Dir: dir, SingleThreaded: true})
 	c.must(err)
