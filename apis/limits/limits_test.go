@@ -64,11 +64,12 @@ func TestCheckJSONReturnsFewShortErrors(t *testing.T) {
 
 // aliasBomb returns YAML in which each of the levels repeats the one before it ten times.
 func aliasBomb(levels int) string {
-	text := "a0: &a0 x\n"
+	var text strings.Builder
+	text.WriteString("a0: &a0 x\n")
 	for i := range levels {
-		text += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 10))
+		fmt.Fprintf(&text, "a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 10))
 	}
-	return text
+	return text.String()
 }
 
 func TestCheckYAML(t *testing.T) {

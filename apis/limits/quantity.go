@@ -25,7 +25,8 @@ func ParseQuantity(text string) (resource.Quantity, error) {
 	if i := strings.LastIndexAny(text, "eE"); i >= 0 {
 		// What is no number, as in 2Ei, gives 0 here. A number that is too long gives the nearest int.
 		if exponent, _ := strconv.Atoi(text[i+1:]); exponent < -maxExponent || exponent > maxExponent {
-			return resource.Quantity{}, fmt.Errorf("must be a quantity with an exponent from -%d to %[1]d, such as 500m or 16Gi", maxExponent)
+			return resource.Quantity{}, fmt.Errorf("must be a quantity with an exponent from -%d to %[1]d, such as 500m or 16Gi",
+				maxExponent)
 		}
 	}
 	quantity, err := resource.ParseQuantity(text)

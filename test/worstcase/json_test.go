@@ -40,11 +40,12 @@ func padded(object string) string {
 
 // aliases returns YAML in which each of the levels repeats the one before it ten times.
 func aliases(levels int) string {
-	yaml := "a0: &a0 {x: x}\n"
+	var yaml strings.Builder
+	yaml.WriteString("a0: &a0 {x: x}\n")
 	for i := range levels {
-		yaml += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, repeated(10, fmt.Sprint("*a", i)))
+		fmt.Fprintf(&yaml, "a%d: &a%[1]d [%s]\n", i+1, repeated(10, fmt.Sprint("*a", i)))
 	}
-	return yaml
+	return yaml.String()
 }
 
 // These return the fields of a pod spec.
