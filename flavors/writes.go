@@ -42,10 +42,11 @@ func (w *writes) leaveOut(flavor, reason string) {
 		}
 	}
 	w.nodes = slices.DeleteFunc(w.nodes, func(update nodeUpdate) bool { return update.isOn(update.node) })
+	isItsEntry := func(entry kueue.FlavorQuotas) bool { return string(entry.Name) == flavor }
 	for _, queue := range w.queues {
 		groups := queue.to.Spec.ResourceGroups
 		for i := range groups {
-			groups[i].Flavors = slices.DeleteFunc(groups[i].Flavors, func(entry kueue.FlavorQuotas) bool { return string(entry.Name) == flavor })
+			groups[i].Flavors = slices.DeleteFunc(groups[i].Flavors, isItsEntry)
 		}
 		queue.to.Spec.ResourceGroups = slices.DeleteFunc(groups, func(group kueue.ResourceGroup) bool { return len(group.Flavors) == 0 })
 	}

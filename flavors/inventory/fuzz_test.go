@@ -32,7 +32,8 @@ func FuzzStoredObjects(f *testing.F) {
 	healthy := offline.Objects(fleet.MI300X("healthy"))
 	flavor := healthy.Flavors[0].Name
 	for _, workload := range []kueuetest.Builder{
-		kueuetest.Workload("waits", 2, 4).TurnedAway(kueuetest.NoRoom), kueuetest.Workload("runs", 2, 4).Admitted("kaiwo", flavor, "healthy"),
+		kueuetest.Workload("waits", 2, 4).TurnedAway(kueuetest.NoRoom),
+		kueuetest.Workload("runs", 2, 4).Admitted("kaiwo", flavor, "healthy"),
 	} {
 		queue := healthy.Queues[0]
 		queue.Name = "team"
@@ -65,6 +66,7 @@ func FuzzStoredObjects(f *testing.F) {
 		snapshot := inventory.NewSnapshot(settings.Default(), objects)
 		snapshot.Victims("kaiwo", []string{"any"}, nil)
 		snapshot.Outlook(nil, nil)
-		NewWithT(t).Expect(snapshot.Stock()).To(ContainElement(And(HaveField("Flavor", flavor), HaveField("Usable", BeNumerically(">=", 8)))))
+		NewWithT(t).Expect(snapshot.Stock()).To(
+			ContainElement(And(HaveField("Flavor", flavor), HaveField("Usable", BeNumerically(">=", 8)))))
 	})
 }

@@ -107,7 +107,8 @@ var _ = Describe("One object", func() {
 		AddNodes(ctx, fleet.MI300X("gpu").Node())
 		// The second pod is slow to end, which keeps the Job between its success and its final condition.
 		job := RunJob(ctx, "job", `gpuResources: {count: 4}, job: {spec: {parallelism: 2, completions: 2, completionMode: Indexed, `+
-			`successPolicy: {rules: [{succeededCount: 1}]}, template: {metadata: {annotations: {sandbox.kaiwo.silogen.ai/slow-exit: ""}}}}}`)
+			`successPolicy: {rules: [{succeededCount: 1}]}, `+
+			`template: {metadata: {annotations: {sandbox.kaiwo.silogen.ai/slow-exit: ""}}}}}`)
 		Kubectl(ctx, "annotate", "pod", PodsOf(ctx, job)[0].Name, "sandbox.kaiwo.silogen.ai/exit=0")
 		child := &batchv1.Job{ObjectMeta: Named("job")}
 		Eventually(ctx, Latest(ctx, child)).Should(

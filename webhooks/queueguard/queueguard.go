@@ -81,7 +81,9 @@ func (h Handler) Handle(ctx context.Context, request admission.Request) admissio
 		return admission.Errored(http.StatusServiceUnavailable, err)
 	}
 	queue, _ := snapshot.ClusterQueueOf(request.Namespace, string(workload.Spec.QueueName))
-	stops := func(set kueue.PodSet) bool { return snapshot.WouldStopQueue(request.Namespace, queue, &set.Template.Spec) }
+	stops := func(set kueue.PodSet) bool {
+		return snapshot.WouldStopQueue(request.Namespace, queue, &set.Template.Spec)
+	}
 	i := slices.IndexFunc(workload.Spec.PodSets, stops)
 	if i < 0 {
 		return admission.Allowed("")

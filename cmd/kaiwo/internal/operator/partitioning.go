@@ -7,7 +7,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -41,13 +40,16 @@ func addPartitioning(ctx context.Context, mgr ctrl.Manager, s settings.Settings,
 	}
 	ctrl.Log.Error(obstacle, "Partitioning waits until its kinds can be read; the setting disablePartitioning turns it off")
 	return mgr.Add(onEveryReplica(func(ctx context.Context) error {
-		stopped := wait.PollUntilContextCancel(ctx, partitioningRetry, false, func(ctx context.Context) (bool, error) {
-			return canReadPartitioning(ctx, mgr.GetAPIReader()) == nil, nil
-		}) != nil
-		if stopped {
-			return nil
+		for {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(partitioningRetry):
+			}
+			if canReadPartitioning(ctx, mgr.GetAPIReader()) == nil {
+				return start()
+			}
 		}
-		return start()
 	}))
 }
 

@@ -35,7 +35,8 @@ func clientOf(t *testing.T, wrapper transport.WrapperFunc, handler http.HandlerF
 }
 
 func plan(name, spec string) string {
-	return fmt.Sprintf(`{"apiVersion": %q, "kind": "PartitioningPlan", "metadata": {"name": %q}, "spec": %s}`, infra.GroupVersion, name, spec)
+	return fmt.Sprintf(`{"apiVersion": %q, "kind": "PartitioningPlan", "metadata": {"name": %q}, "spec": %s}`,
+		infra.GroupVersion, name, spec)
 }
 
 const (
