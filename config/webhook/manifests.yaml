@@ -698,3 +698,33 @@ webhooks:
     resources:
     - workloads
   sideEffects: NoneOnDryRun
+  timeoutSeconds: 3
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
+      path: /guard-queues
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: oldObject == null || object.spec.podSets != oldObject.spec.podSets
+      || object.spec.?queueName != oldObject.spec.?queueName
+    name: changes-the-pods-or-the-queue
+  - expression: |-
+      object.spec.podSets.exists(set, set.template.spec.containers.all(c,
+        c.?resources.?requests.orValue({}).size() + c.?resources.?limits.orValue({}).size() == 0))
+    name: may-request-nothing
+  name: defaults.guard.kaiwo.silogen.ai
+  rules:
+  - apiGroups:
+    - kueue.x-k8s.io
+    apiVersions:
+    - v1beta2
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - workloads
+  sideEffects: NoneOnDryRun
+  timeoutSeconds: 3

@@ -27,8 +27,8 @@ var _ = Describe("One object", func() {
 		AddNodes(ctx, fleet.MI300X("gpu").Node(), fleet.CPU("cpu").Node())
 		zero := SubmitJob(ctx, "zero", `resources: {requests: {cpu: "0", memory: "0"}}`)
 		Eventually(ctx, Latest(ctx, zero)).Should(BeIn(kaiwo.StateError, "ZeroRequests", "cpu: 10m"))
-		for name, cpus := range map[string]string{"plain": "0", "overflowing": "1e30"} {
-			plain := SubmitPlainJob(ctx, name, DefaultQueue, PlainCPUs(cpus))
+		for name, limits := range map[string]corev1.ResourceList{"cpu": PlainCPUs("0"), "gpu": PlainGPUs("0"), "huge": PlainCPUs("1e30")} {
+			plain := SubmitPlainJob(ctx, name, DefaultQueue, limits)
 			Eventually(ctx, EventsOf(ctx, plain)).Should(ContainElement(HavePrefix("ZeroRequests: It cannot be queued")))
 		}
 		RunJob(ctx, "next", "gpus: 1")
@@ -37,6 +37,21 @@ var _ = Describe("One object", func() {
 		ApplyYAML(ctx, KueueManifest("ResourceFlavor", "plain", "spec: {}"))
 		Expect(K8s.Create(ctx, QueueOnFlavor("plain", "plain"))).To(Succeed())
 		AwaitPlainPod(ctx, SubmitPlainJob(ctx, "harmless", "plain", PlainCPUs("0")))
+
+		By("refusing zeros that come from a LimitRange, and naming a Workload that was there before it")
+		early := SubmitPlainJob(ctx, "early", DefaultQueue, nil)
+		AwaitKueueRefusal(ctx, early, "")
+		Expect(K8s.Create(ctx, &corev1.LimitRange{ObjectMeta: Named("zero"), Spec: corev1.LimitRangeSpec{
+			Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer, DefaultRequest: PlainCPUs("0")}},
+		}})).To(Succeed())
+		output, _ := Box.Kaiwo(ctx, "doctor").Run()
+		Expect(output.Stdout).To(MatchRegexp(`queues +failed +Workload \S+/job-early`))
+		bare := KueueManifest("Workload", "bare",
+			"spec: {queueName: kaiwo, podSets: [{name: main, count: 1, template: {spec: {containers: [{name: a}]}}}]}")
+		Eventually(func() error {
+			_, err := ApplyCommand(ctx, bare, "--dry-run=server").Run()
+			return err
+		}).Should(MatchError(ContainSubstring("It cannot be queued")))
 
 		By("checking no other Workload, so that none is held up while the operator is down")
 		Expect(Box.StopOperator(ctx)).To(Succeed())

@@ -39,10 +39,21 @@ const suspect = `object.spec.podSets.exists(set,
           other.?requests.orValue({}).exists(n, string(other.requests[n]) != '0') ||
           other.?limits.orValue({}).exists(n, string(other.limits[n]) != '0' && !(n in other.?requests.orValue({}))))))))))`
 
-// Registration says which requests the API server sends to the Handler.
-func Registration() registrationv1.ValidatingWebhook {
+// statesNothing is CEL that is true if some pod set has no resources at all. A LimitRange may give it requests of zero.
+const statesNothing = `object.spec.podSets.exists(set, set.template.spec.containers.all(c,
+  c.?resources.?requests.orValue({}).size() + c.?resources.?limits.orValue({}).size() == 0))`
+
+// Registrations say which requests the API server sends to the Handler. Pods without resources are common and nearly always harmless,
+// so they are let through while Kaiwo is down.
+func Registrations() []registrationv1.ValidatingWebhook {
+	return []registrationv1.ValidatingWebhook{
+		registration("queues", suspect, registrationv1.Fail), registration("defaults", statesNothing, registrationv1.Ignore),
+	}
+}
+
+func registration(name, condition string, onFailure registrationv1.FailurePolicyType) registrationv1.ValidatingWebhook {
 	return registrationv1.ValidatingWebhook{
-		Name: "queues.guard.kaiwo.silogen.ai",
+		Name: name + ".guard.kaiwo.silogen.ai",
 		Rules: []registrationv1.RuleWithOperations{{
 			Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update},
 			Rule: registrationv1.Rule{
@@ -50,13 +61,13 @@ func Registration() registrationv1.ValidatingWebhook {
 				Resources: []string{"workloads"},
 			},
 		}},
-		SideEffects: new(registrationv1.SideEffectClassNoneOnDryRun),
+		FailurePolicy: &onFailure, TimeoutSeconds: new(int32(3)), SideEffects: new(registrationv1.SideEffectClassNoneOnDryRun),
 		MatchConditions: []registrationv1.MatchCondition{{
 			Name: "changes-the-pods-or-the-queue",
 			Expression: "oldObject == null || object.spec.podSets != oldObject.spec.podSets || " +
 				"object.spec.?queueName != oldObject.spec.?queueName",
 		}, {
-			Name: "may-request-nothing", Expression: suspect,
+			Name: "may-request-nothing", Expression: condition,
 		}},
 	}
 }
@@ -89,7 +100,7 @@ func (h Handler) Handle(ctx context.Context, request admission.Request) admissio
 		return admission.Allowed("")
 	}
 	message := fmt.Sprintf("It cannot be queued, since every request of its pods (%s) is zero or too large to count. "+
-		"Kueue cannot place such a pod, and would admit nothing behind it. Request some CPU or memory, such as cpu: 10m.",
+		"Kueue cannot place such a pod, and would admit nothing behind it. Request an ordinary amount, such as cpu: 10m.",
 		workload.Spec.PodSets[i].Name)
 	if len(workload.OwnerReferences) > 0 && !ptr.Deref(request.DryRun, false) {
 		owner := workload.OwnerReferences[0]

@@ -68,12 +68,15 @@ func validating() admissionv1.ValidatingWebhookConfiguration {
 	hook := workloads.Registration()
 	hook.ClientConfig, hook.AdmissionReviewVersions = service(workloads.ValidationPath), []string{"v1"}
 	hook.FailurePolicy, hook.SideEffects = new(admissionv1.Fail), new(admissionv1.SideEffectClassNone)
-	guard := queueguard.Registration()
-	guard.ClientConfig, guard.AdmissionReviewVersions, guard.FailurePolicy = service(queueguard.Path), []string{"v1"}, new(admissionv1.Fail)
+	hooks := []admissionv1.ValidatingWebhook{hook}
+	for _, guard := range queueguard.Registrations() {
+		guard.ClientConfig, guard.AdmissionReviewVersions = service(queueguard.Path), []string{"v1"}
+		hooks = append(hooks, guard)
+	}
 	return admissionv1.ValidatingWebhookConfiguration{
 		TypeMeta:   typeMeta("ValidatingWebhookConfiguration"),
 		ObjectMeta: metav1.ObjectMeta{Name: "kaiwo-validating-webhook-configuration"},
-		Webhooks:   []admissionv1.ValidatingWebhook{hook, guard},
+		Webhooks:   hooks,
 	}
 }
 

@@ -66,6 +66,24 @@ func (t Target) queues(ctx context.Context) []finding {
 			findings = append(findings, warning.findingf("Flavor %s: %s.", flavor.Name, problem))
 		}
 	}
+	return append(findings, t.queueStoppers()...)
+}
+
+// queueStoppers finds the pending Workloads behind which a queue admits nothing. The webhook refuses such, but one may be older than it.
+func (t Target) queueStoppers() []finding {
+	var findings []finding
+	snapshot := t.State.Snapshot()
+	for _, workload := range t.State.Workloads {
+		queue, _ := snapshot.ClusterQueueOf(workload.Namespace, string(workload.Spec.QueueName))
+		stops := func(set kueue.PodSet) bool {
+			return snapshot.WouldStopQueue(workload.Namespace, queue, &set.Template.Spec)
+		}
+		if workload.Status.Admission == nil && snapshot.HasQueue(queue) && slices.ContainsFunc(workload.Spec.PodSets, stops) {
+			findings = append(findings, failed.findingf(
+				"Workload %s/%s has pods whose requests are all zero, so ClusterQueue %s admits nothing behind it. Delete its owner.",
+				workload.Namespace, workload.Name, queue))
+		}
+	}
 	return findings
 }
 

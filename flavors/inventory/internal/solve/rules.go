@@ -71,14 +71,18 @@ func (c Cluster) WouldStopQueue(namespace, clusterQueue string, pod *corev1.PodS
 	if clusterQueue == "" || queue != nil && len(queue.Flavors) > 0 && !slices.ContainsFunc(queue.Flavors, hasTopology) {
 		return false
 	}
-	devices, all := podspec.Requests(c.Rules.Of(namespace).WithResources(pod))
+	pod = c.Rules.Of(namespace).WithResources(pod)
+	devices, all := podspec.Requests(pod)
 	maps.Copy(all, devices)
 	for _, amount := range vram.AmountsOf(all) {
 		if amount < vram.Unlimited {
 			return false
 		}
 	}
-	return len(all) > 0
+	// The sums leave out a request for zero GPUs, which Kueue takes for a request all the same.
+	return len(all) > 0 || slices.ContainsFunc(podspec.Containers(pod), func(container *corev1.Container) bool {
+		return len(container.Resources.Requests)+len(container.Resources.Limits) > 0
+	})
 }
 
 // overQuota refuses a demand whose pods the namespace's ResourceQuotas could never hold, even with nothing else running.
