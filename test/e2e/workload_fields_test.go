@@ -54,7 +54,7 @@ var _ = Describe("A workload's field", func() {
 	DescribeTable("is refused by name", func(ctx context.Context, kind, spec, want string) {
 		Expect(TryApply(ctx, KaiwoManifest(kind, "bad", spec))).To(MatchError(MatchRegexp(want)))
 	},
-		Entry(nil, "KaiwoJob", "duration: 2d", "spec.duration.*48h"),
+		Entry(nil, "KaiwoJob", "duration: 2w", "spec.duration.*must be a time with a unit"),
 		Entry(nil, "KaiwoJob", "storage: {storageEnabled: true, data: {storageSize: 1Gi, download: {s3: [{endpointUrl: x}]}}}",
 			"spec.storage.data.download"),
 		Entry(nil, "KaiwoJob", "storage: {storageEnabled: true, huggingFace: {storageSize: 1Gi, preCacheRepos: [{repoId: x}]}}",
