@@ -118,8 +118,7 @@ func (s *simulation) assignSet(a *assignment, index int, resume flavorPositions)
 func (s *simulation) pickFlavor(
 	a *assignment, set *records.PodSet, charges vram.Amounts, group []*Flavor, position int,
 ) (best *Flavor, bestRating rating, next int) {
-	fungibility := a.pending.Queue.Spec.FlavorFungibility
-	avoidsBorrowing := fungibility != nil && fungibility.WhenCanBorrow == kueue.TryNextFlavor
+	avoidsBorrowing := a.pending.Queue.AvoidsBorrowing()
 	for i := position; i < len(group); i++ {
 		if !group[i].Accepts(set) {
 			continue
@@ -133,6 +132,12 @@ func (s *simulation) pickFlavor(
 		}
 	}
 	return best, bestRating, len(group)
+}
+
+// AvoidsBorrowing says whether Kueue looks past a flavor in which the queue would borrow. It does not come back to that flavor if the
+// one that it picks has no free nodes.
+func (q *Queue) AvoidsBorrowing() bool {
+	return q.Spec.FlavorFungibility != nil && q.Spec.FlavorFungibility.WhenCanBorrow == kueue.TryNextFlavor
 }
 
 func (r rating) betterThan(other rating) bool {

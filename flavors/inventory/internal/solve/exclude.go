@@ -13,10 +13,11 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
-// narrowChoice adds to a choice's affinity what keeps Kueue off the queue's flavors that did not win.
-func narrowChoice(choice *kaiwo.Choice, queue *queueing.Queue) {
+// narrowChoice adds to a choice's affinity what keeps Kueue off the queue's flavors that did not win. If strict is set, that goes
+// also for those in which Kueue would find no nodes by itself.
+func narrowChoice(choice *kaiwo.Choice, queue *queueing.Queue, strict bool) {
 	covered := func(pool *pools.Pool) bool { return vram.Covers(*choice, pool.Pool) }
-	choice.Affinity = append(choice.Affinity, excludeLosers(queue, choice.Flavors, choice.Resource, covered)...)
+	choice.Affinity = append(choice.Affinity, excludeLosers(queue, choice.Flavors, choice.Resource, covered, strict)...)
 }
 
 // excludeLosers returns the node requirements that rule out the flavors in which a queue has a resource, other than the winners. The
@@ -25,7 +26,7 @@ func narrowChoice(choice *kaiwo.Choice, queue *queueing.Queue) {
 // Without these the pod could hold quota in a flavor whose nodes it cannot use, in two cases. An admin's flavor lacks Kaiwo's labels, so
 // Kueue takes it as a match. And a DRA flavor has no topology, so Kueue does not see that its nodes are too small.
 func excludeLosers(
-	queue *queueing.Queue, winners []string, resource corev1.ResourceName, covered func(*pools.Pool) bool,
+	queue *queueing.Queue, winners []string, resource corev1.ResourceName, covered func(*pools.Pool) bool, strict bool,
 ) []corev1.NodeSelectorRequirement {
 	// A flavor can be excluded only by a label that none of the winning nodes has.
 	onWinners := map[pools.Label]bool{}
@@ -44,7 +45,8 @@ func excludeLosers(
 	excluded := map[string][]string{}
 	for _, loser := range losers {
 		if loser.Shape != nil {
-			if slices.ContainsFunc(loser.Pools, func(pool *pools.Pool) bool { return pool.Device.Class != "" && covered(pool) }) {
+			misleads := func(pool *pools.Pool) bool { return (strict || pool.Device.Class != "") && covered(pool) }
+			if slices.ContainsFunc(loser.Pools, misleads) {
 				excluded[keys.NodePool] = append(excluded[keys.NodePool], loser.Name)
 			}
 			continue

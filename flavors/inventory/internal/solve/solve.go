@@ -82,13 +82,30 @@ func (c Cluster) Solve(demand vram.Demand, target Target) vram.Result {
 	if target.SpareGPUs {
 		return c.solveSparingGPUs(demand, target)
 	}
+	queue := c.Model.ByName[target.ClusterQueue]
+	var onlyWithRoom bool
 	result := c.answer(demand, target, func(demand vram.Demand, pools []vram.Pool) vram.Result {
-		return vram.Solve(demand, pools, c.Policy)
+		result := vram.Solve(demand, pools, c.Policy)
+		hasRoom := result.Choice != nil && result.Refusal == nil && result.Shortage == nil
+		onlyWithRoom = hasRoom && demand.Gang && !c.Policy.IgnoreRoom && queue != nil && queue.AvoidsBorrowing()
+		if onlyWithRoom {
+			result.Choice.Flavors = c.flavorsWithRoom(demand, *result.Choice, pools)
+		}
+		return result
 	})
-	if queue := c.Model.ByName[target.ClusterQueue]; queue != nil && result.Refusal == nil && result.Choice != nil {
-		narrowChoice(result.Choice, queue)
+	if queue != nil && result.Refusal == nil && result.Choice != nil {
+		narrowChoice(result.Choice, queue, onlyWithRoom)
 	}
 	return result
+}
+
+// flavorsWithRoom lists those of a choice's flavors in which a gang could start now.
+func (c Cluster) flavorsWithRoom(demand vram.Demand, choice kaiwo.Choice, pools []vram.Pool) []string {
+	return slices.DeleteFunc(slices.Clone(choice.Flavors), func(flavor string) bool {
+		own := slices.DeleteFunc(slices.Clone(pools), func(pool vram.Pool) bool { return pool.Flavor != flavor })
+		alone := vram.Recheck(demand, choice, own, c.Policy)
+		return alone.Refusal != nil || alone.Shortage != nil
+	})
 }
 
 // Recheck says whether a choice that was made earlier still fits and has room.

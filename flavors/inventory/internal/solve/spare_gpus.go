@@ -26,7 +26,8 @@ func (c Cluster) solveSparingGPUs(demand vram.Demand, target Target) vram.Result
 		return result
 	})
 	if queue := c.Model.ByName[target.ClusterQueue]; queue != nil && result.Refusal == nil {
-		result.WithoutGPUs.Affinity = slices.Concat(affinity, excludeLosers(queue, result.WithoutGPUs.Flavors, corev1.ResourceCPU, usable))
+		losers := excludeLosers(queue, result.WithoutGPUs.Flavors, corev1.ResourceCPU, usable, false)
+		result.WithoutGPUs.Affinity = slices.Concat(affinity, losers)
 	}
 	return result
 }
