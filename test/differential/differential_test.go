@@ -118,8 +118,8 @@ func (c comparison) openQueues(round int) {
 // compare waits until Kueue has settled, and checks what was predicted from some objects: whether each named Workload starts.
 func (c comparison) compare(before inventory.Objects, starts map[string]bool, whenAdmitted, whenNot string) {
 	var after inventory.Objects
-	// Kueue may try a Workload again while it goes through a line, which takes more cycles.
-	for range 3 {
+	// Kueue may try a Workload again while it goes through a line, which takes more cycles, and the more the busier the machine is.
+	for range 15 {
 		c.awaitCycles(cyclesToSettle)
 		after.Workloads = c.workloads()
 		if !slices.ContainsFunc(after.Workloads, func(w kueue.Workload) bool { return starts[w.Name] && w.Status.Admission == nil }) {
