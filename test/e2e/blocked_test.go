@@ -50,7 +50,7 @@ var _ = Describe("Work whose pods cannot start", func() {
 			{"account", "", "", "serviceAccountName: late,", `serviceaccount "late" not found`,
 				apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: late, namespace: " + Namespace + "}}")},
 			{"priority", "", "", "priorityClassName: " + Namespace + ",", "no PriorityClass " + Namespace,
-				apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: " + Namespace + "}, value: 1}")},
+				apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: " + Namespace + "}, value: 0}")},
 			{"runtime", "", "", "runtimeClassName: " + Namespace + ",", "no RuntimeClass " + Namespace,
 				apply("{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: " + Namespace + "}, handler: runc}")},
 			{"pinned", "", "", "runtimeClassName: " + Namespace + "-pinned,", "RuntimeClass " + Namespace + "-pinned",

@@ -17,7 +17,6 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
-	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/nvidia"
 )
 
@@ -41,7 +40,7 @@ var _ = Describe("A PartitioningPolicy", func() {
 		gang := SubmitJob(ctx, "gang", largeJob+", job: {spec: {parallelism: 4}}")
 		Eventually(ctx, Latest(ctx, gang)).Should(BeIn(kaiwo.StatePending, "WaitingForPartitioning", "waiting for partitioning", "follow"))
 		Eventually(ctx, Latest(ctx, policy)).Should(HaveCondition(infra.ConditionReady, metav1.ConditionTrue, "WaitingForIdleNodes"))
-		Kubectl(ctx, "annotate", "pods", "--all", sandbox.ExitAnnotation+"=0")
+		EndPodsWith(ctx, "0")
 		Eventually(ctx, Latest(ctx, gang)).WithTimeout(3 * time.Minute).Should(BeRunning())
 		Eventually(ctx, DecisionsOf).WithArguments(policy).Should(And(HaveLen(4), HaveEach(HaveSuffix(":Succeeded"))))
 

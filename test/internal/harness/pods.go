@@ -11,6 +11,7 @@ import (
 	"github.com/onsi/gomega/types"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	apitypes "k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -84,5 +85,16 @@ func RunBarePod(ctx context.Context, name string, node *corev1.Node, device core
 // EndPods lets a workload's pods exit with a code.
 func EndPods(ctx context.Context, workload client.Object, code string) {
 	GinkgoHelper()
-	Kubectl(ctx, "annotate", "pods", "--overwrite", "--selector", keys.Name+"="+workload.GetName(), sandbox.ExitAnnotation+"="+code)
+	EndPodsWith(ctx, code, client.MatchingLabels{keys.Name: workload.GetName()})
+}
+
+// EndPodsWith lets those pods of the spec's namespace exit that some options select. A pod that is deleted meanwhile is no error.
+func EndPodsWith(ctx context.Context, code string, selectors ...client.ListOption) {
+	GinkgoHelper()
+	var pods corev1.PodList
+	Expect(K8s.List(ctx, &pods, append(selectors, client.InNamespace(Namespace))...)).To(Succeed())
+	exit := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, sandbox.ExitAnnotation, code)
+	for i := range pods.Items {
+		Expect(client.IgnoreNotFound(K8s.Patch(ctx, &pods.Items[i], client.RawPatch(apitypes.MergePatchType, exit)))).To(Succeed())
+	}
 }
