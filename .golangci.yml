@@ -227,6 +227,16 @@ linters:
             - *parent
             - &child github.com/kaiwo-scheduling/kaiwo/workloads/internal/child$
           deny: *pure
+        standby:
+          list-mode: lax
+          files: ["**/workloads/internal/standby/*.go", "!$test"]
+          allow: [*apis, *vram, *podspec, *inventory, *parent, *child]
+          deny: *pure
+        reminder:
+          list-mode: lax
+          files: ["**/workloads/internal/reminder/*.go", "!$test"]
+          allow: [*apis, *inventory]
+          deny: [*ours]
         controller:
           list-mode: lax
           files: ["**/workloads/internal/controller/*.go", "!$test"]
@@ -238,6 +248,7 @@ linters:
             - *parent
             - *child
             - &render github.com/kaiwo-scheduling/kaiwo/workloads/internal/render$
+            - github.com/kaiwo-scheduling/kaiwo/workloads/internal/standby$
           deny: [*ours]
         workloads:
           list-mode: lax

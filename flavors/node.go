@@ -113,5 +113,7 @@ func (m nodeMetadata) appliedTo(node *corev1.Node) *corev1.Node {
 
 // Unmarked returns a copy of a node without the labels, annotations and taint that Kaiwo gave it. Those that an admin set stay.
 func Unmarked(node *corev1.Node) *corev1.Node {
-	return (&planner{}).metadataFor(&member{node: node}).appliedTo(node.DeepCopy())
+	unmarked := (&planner{}).metadataFor(&member{node: node}).appliedTo(node.DeepCopy())
+	delete(unmarked.Annotations, keys.FreedAt)
+	return unmarked
 }

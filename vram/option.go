@@ -34,14 +34,18 @@ type supply struct {
 type choiceKey struct {
 	resource    corev1.ResourceName
 	count, size int64
-	mixedFlavor string
+	// flavor is set where the choice names one.
+	flavor string
 }
 
 func (s solver) keyOf(t *trial) choiceKey {
 	if !s.Request.WantsGPUs() {
 		return choiceKey{}
 	}
-	key := choiceKey{resource: t.Device.Resource, count: t.count, mixedFlavor: t.MixedFlavor}
+	key := choiceKey{resource: t.Device.Resource, count: t.count, flavor: t.MixedFlavor}
+	if s.OneFlavor {
+		key.flavor = t.Flavor + " " + t.MixedFlavor
+	}
 	if s.Request.TotalBytes > 0 {
 		key.size = t.Device.GiB
 	}

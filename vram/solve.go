@@ -21,6 +21,8 @@ type Demand struct {
 	MinReplicas int32
 	// Gang is set if the replicas are admitted together, and so must share a flavor.
 	Gang bool
+	// OneFlavor ranks each flavor by itself, although several may give the same choice.
+	OneFlavor bool
 	// Within names a topology level, such as a rack. If it is set, all replicas of a gang must be in one domain of that level.
 	Within string
 	// Host is what one replica needs beside GPUs.
@@ -71,14 +73,7 @@ func Solve(demand Demand, pools []Pool, policy Policy) Result {
 		Demand: demand, vendor: demand.Request.vendor(pools, policy), replicas: int64(max(demand.Replicas, 1)),
 		defaultsWithoutGPUs: demand.defaultsForCPUWork(pools),
 	}
-	trials := make([]*trial, 0, len(pools))
-	for i := range pools {
-		if pools[i].Device.Resource != "" || !demand.Request.WantsGPUs() {
-			trials = append(trials, s.try(&pools[i]))
-		}
-	}
-	slices.SortFunc(trials, compareTrials)
-
+	trials := s.tryAll(pools)
 	options := s.options(trials)
 	slices.SortFunc(options, func(a, b *option) int { return s.rank(a, b, policy) })
 
@@ -132,6 +127,18 @@ type solver struct {
 	replicas int64
 	// defaultsWithoutGPUs is nil for a demand with GPUs, whose defaults differ from pool to pool.
 	defaultsWithoutGPUs Amounts
+}
+
+// tryAll tries the demand on each pool that could matter to it, in an order of their own.
+func (s solver) tryAll(pools []Pool) []*trial {
+	trials := make([]*trial, 0, len(pools))
+	for i := range pools {
+		if pools[i].Device.Resource != "" || !s.Request.WantsGPUs() {
+			trials = append(trials, s.try(&pools[i]))
+		}
+	}
+	slices.SortFunc(trials, compareTrials)
+	return trials
 }
 
 // rank orders two options, the better first: one with room for all replicas now, then the least waste, the fewest

@@ -220,6 +220,9 @@ func (a *annotated) finish(t *template) error {
 // object have a queue label, the outermost counts, as in Kueue.
 func (a *annotated) target(t *template) inventory.Target {
 	target := inventory.Target{Namespace: a.object.GetNamespace(), Pod: &t.pod.Spec, Topology: inventory.TopologyOf(t.pod.Annotations)}
+	if t.ray != 0 || len(a.podTemplates) > 1 {
+		target.Breadth = inventory.OneSize
+	}
 	holders := t.chain
 	if a.ownLabelsIgnored {
 		holders = holders[1:]

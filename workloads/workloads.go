@@ -25,11 +25,15 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/controller"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/reminder"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/render"
 )
 
 // Setup adds the controller for both kinds to a manager.
 func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, inv *inventory.Inventory, templates *claims.Keeper) error {
+	if err := mgr.Add(&reminder.Reminder{Client: mgr.GetClient(), Snapshot: inv.Snapshot, Clock: clock.RealClock{}}); err != nil {
+		return err
+	}
 	return controller.Setup(ctx, mgr, controller.Dependencies{
 		Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Recorder: mgr.GetEventRecorder("kaiwo"),
 		Inventory: inv, Templates: templates, Settings: s, Clock: clock.RealClock{},

@@ -73,6 +73,14 @@ const (
 	Revision = Prefix + "revision"
 )
 
+// What marks a standby: a Kueue Workload with which a KaiwoJob or KaiwoService waits for other GPUs than its child does.
+const (
+	// Standby is a label with the run ID of that KaiwoJob or KaiwoService.
+	Standby = Prefix + "standby"
+	// StandbyChoices is an annotation that records those GPUs.
+	StandbyChoices = Prefix + "standby-choices"
+)
+
 // ManagedBy, with the value Kaiwo, marks the Kueue objects that Kaiwo made and so may change or delete.
 const (
 	ManagedBy = Prefix + "managed-by"
@@ -87,6 +95,8 @@ const (
 	Problem = Prefix + "problem"
 	// Applied lists the topology labels and the taint that Kaiwo put on a node, to tell them from an admin's.
 	Applied = Prefix + "applied"
+	// FreedAt is when Kaiwo last changed a node only so that Kueue would try waiting work again.
+	FreedAt = Prefix + "freed-at"
 	// Claimable is the number of healthy devices that a node's DRA driver publishes.
 	Claimable = Prefix + "claimable"
 )
@@ -95,6 +105,8 @@ const (
 const (
 	KueueQueue         = "kueue.x-k8s.io/queue-name"
 	KueuePriorityClass = "kueue.x-k8s.io/priority-class"
+	// KueuePrebuiltWorkload names the Workload that a job is to use, in place of one that Kueue would make.
+	KueuePrebuiltWorkload = "kueue.x-k8s.io/prebuilt-workload-name"
 	// KueuePodSet is on the pods that Kueue has admitted.
 	KueuePodSet = "kueue.x-k8s.io/podset"
 )

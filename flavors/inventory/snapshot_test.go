@@ -147,7 +147,10 @@ func TestWhatATargetCanReach(t *testing.T) {
 
 			result := inventory.NewSnapshot(settings.Default(), objects).Solve(
 				vram.Demand{Request: vram.Request{Kind: kaiwo.Whole, TotalBytes: 230 << 30}, Replicas: 1},
-				inventory.Target{Namespace: "team", LocalQueue: c.queue, ClusterQueue: c.queue, Pod: new(decode[corev1.PodSpec](t, c.pod))})
+				inventory.Target{
+					Namespace: "team", LocalQueue: c.queue, ClusterQueue: c.queue, Pod: new(decode[corev1.PodSpec](t, c.pod)),
+					Breadth: inventory.OneFlavor,
+				})
 			if got := summary(result); got != c.want {
 				t.Errorf("got %s, want %s", got, c.want)
 			}

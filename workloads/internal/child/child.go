@@ -92,6 +92,8 @@ func KindFor(p *parent.Parent) Kind {
 
 // PodSet is a set of alike pods in a child. Its template and its maps point into the child.
 type PodSet struct {
+	// Name is that of the set in Kueue's Workload.
+	Name     string
 	Template *corev1.PodTemplateSpec
 	Role     Role
 	Replicas int32

@@ -32,7 +32,7 @@ func (d deployment) replicas() int32      { return ptr.Deref(d.Spec.Replicas, 1)
 func (deployment) Gang() bool             { return false }
 
 func (d deployment) PodSets() []PodSet {
-	return []PodSet{{Template: &d.Spec.Template, Replicas: d.replicas()}}
+	return []PodSet{{Name: "main", Template: &d.Spec.Template, Replicas: d.replicas()}}
 }
 
 func (d deployment) DropServerFields(p *parent.Parent) {

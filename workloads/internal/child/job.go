@@ -17,7 +17,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 )
 
-// +kubebuilder:rbac:groups=batch,resources=jobs,verbs=get;list;watch;create;delete
+// +kubebuilder:rbac:groups=batch,resources=jobs,verbs=get;list;watch;create;patch;delete
 
 // defaultJobTTL is how many seconds a finished Job and its pods are kept, for their logs.
 const defaultJobTTL = 3600
@@ -58,7 +58,7 @@ func (j job) Scaffold(_ *parent.Parent, generate Generate) {
 
 func (j job) PodSets() []PodSet {
 	fewest, _ := strconv.ParseInt(j.Annotations[keys.KueueMinParallelism], 10, 32) // Kueue's webhook refuses anything but a number.
-	return []PodSet{{Template: &j.Spec.Template, Replicas: j.replicas(), MinReplicas: int32(fewest)}}
+	return []PodSet{{Name: "main", Template: &j.Spec.Template, Replicas: j.replicas(), MinReplicas: int32(fewest)}}
 }
 
 // replicas is how many pods run at once.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"strings"
 
 	rayv1 "github.com/ray-project/kuberay/ray-operator/apis/ray/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -31,13 +32,13 @@ func (c rayCluster) PodSets() []PodSet {
 		group := &c.WorkerGroupSpecs[i]
 		pods := int64(ptr.Deref(group.Replicas, 1)) * int64(max(group.NumOfHosts, 1))
 		sets = append(sets, PodSet{
-			Template: &group.Template, Role: Worker, Replicas: int32(min(pods, math.MaxInt32)),
+			Name: strings.ToLower(group.GroupName), Template: &group.Template, Role: Worker, Replicas: int32(min(pods, math.MaxInt32)),
 			RayParams: group.RayStartParams, RayResources: group.Resources,
 		})
 	}
 	head := &c.HeadGroupSpec
 	return append(sets, PodSet{
-		Template: &head.Template, Role: Head, Replicas: 1, RayParams: head.RayStartParams, RayResources: head.Resources,
+		Name: "head", Template: &head.Template, Role: Head, Replicas: 1, RayParams: head.RayStartParams, RayResources: head.Resources,
 	})
 }
 

@@ -18,7 +18,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 )
 
-// +kubebuilder:rbac:groups=ray.io,resources=rayjobs,verbs=get;list;watch;create;delete
+// +kubebuilder:rbac:groups=ray.io,resources=rayjobs,verbs=get;list;watch;create;patch;delete
 
 // kubeRayManager is the value of managedBy that names KubeRay itself.
 const kubeRayManager = "ray.io/kuberay-operator"
@@ -39,7 +39,7 @@ func (j rayJob) Scale(replicas int32) {
 func (j rayJob) PodSets() []PodSet {
 	sets := j.cluster().PodSets()
 	if j.Spec.SubmitterPodTemplate != nil {
-		sets = append(sets, PodSet{Template: j.Spec.SubmitterPodTemplate, Role: Submitter, Replicas: 1})
+		sets = append(sets, PodSet{Name: "submitter", Template: j.Spec.SubmitterPodTemplate, Role: Submitter, Replicas: 1})
 	}
 	return sets
 }

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
 )
@@ -46,7 +47,12 @@ func (p *pass) stateOf(ctx context.Context, current child.Child) (childState, er
 		return err
 	}
 	if current.Gang() {
-		err = addWorkloads(p.childKind(), current.Object())
+		if err := addWorkloads(p.childKind(), current.Object()); err != nil || len(state.workloads) > 0 {
+			return state, err
+		}
+		// Kueue has yet to make the child the owner of the standby that it was made for.
+		standbys, err := p.labelledStandbys(ctx)
+		state.workloads = slices.DeleteFunc(standbys, func(w kueue.Workload) bool { return w.Name != p.prebuilt })
 		return state, err
 	}
 	for i := range pods {
@@ -111,6 +117,14 @@ func (s childState) firstPending() *kueue.Workload {
 func (s childState) turnedAway() bool {
 	w := s.firstPending()
 	return w != nil && meta.IsStatusConditionFalse(w.Status.Conditions, kueue.WorkloadQuotaReserved)
+}
+
+// lastAttempt is what came of Kueue's last attempt to admit the child. It is zero if there has been none.
+func (s childState) lastAttempt() (attempt inventory.Attempt) {
+	if w := s.firstPending(); w != nil {
+		attempt = inventory.LastAttempt(w)
+	}
+	return attempt
 }
 
 // abandoned returns Kueue's reason if it has given up on a child that has not finished.

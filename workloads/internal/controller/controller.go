@@ -4,6 +4,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -24,6 +25,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/standby"
 )
 
 // +kubebuilder:rbac:groups=kaiwo.silogen.ai,resources=kaiwojobs;kaiwoservices,verbs=get;list;watch
@@ -81,6 +83,12 @@ type controller struct {
 	disruptions  byParent[disruption]
 	stuck        byParent[stuckPod]
 	eventsRead   byParent[eventsRead]
+	// standbyRefused has the UID of a child for which the API server takes no standby.
+	standbyRefused byParent[types.UID]
+	// failingSince is when a parent's passes began to fail, and passedOverSince when Kueue began to leave it waiting beside free GPUs.
+	failingSince, passedOverSince byParent[time.Time]
+	// movingFrom has the choices that a child which is being moved must not get again, although they may seem to have room.
+	movingFrom byParent[[]kaiwo.Choice]
 	// superseded has the resource versions that the controller's own last writes have replaced.
 	superseded byParent[map[string]bool]
 }
@@ -102,6 +110,9 @@ type pass struct {
 	// waitsFor groups the parent on the waiting list: it is equal for parents to which the same changes in the inventory matter.
 	// It is empty if no such change could matter.
 	waitsFor string
+	// standbys are those that the pass keeps, the best first. Prebuilt names the one on which the child runs, which is kept too.
+	standbys []standby.Standby
+	prebuilt string
 	// lookAgain is when to reconcile again, for what no watch reports.
 	lookAgain time.Duration
 	// events are sent once the status is saved.
@@ -124,7 +135,7 @@ func (c *controller) Reconcile(ctx context.Context, k key) (reconcile.Result, er
 	p := &pass{controller: c, Parent: parent.Of(object), key: k, saved: parent.Of(copyOf(object))}
 	if err != nil || p.GetDeletionTimestamp() != nil || p.Status.Status.Finished() {
 		c.forget(k)
-		return reconcile.Result{}, p.leaveQueue(ctx)
+		return reconcile.Result{}, errors.Join(p.leaveQueue(ctx), p.dropOtherStandbys(ctx))
 	}
 	if c.superseded.get(k)[p.GetResourceVersion()] {
 		// The cache has not seen the last write yet, so another could only conflict. The event of that write queues the parent again.
@@ -136,8 +147,9 @@ func (c *controller) Reconcile(ctx context.Context, k key) (reconcile.Result, er
 	case apierrors.IsConflict(err):
 		return reconcile.Result{RequeueAfter: time.Second}, nil
 	case err != nil:
-		return reconcile.Result{}, err
+		return reconcile.Result{}, errors.Join(err, p.dropStandbysIfFailing(ctx))
 	}
+	c.failingSince.forget(k)
 	return reconcile.Result{RequeueAfter: p.lookAgain}, nil
 }
 
@@ -149,6 +161,10 @@ func (c *controller) forget(k key) {
 	c.disruptions.forget(k)
 	c.stuck.forget(k)
 	c.eventsRead.forget(k)
+	c.standbyRefused.forget(k)
+	c.failingSince.forget(k)
+	c.movingFrom.forget(k)
+	c.passedOverSince.forget(k)
 	c.superseded.forget(k)
 }
 
@@ -159,6 +175,9 @@ func (p *pass) run(ctx context.Context) (err error) {
 	}
 	if err = p.reconcile(ctx); err == nil {
 		err = p.save(ctx)
+	}
+	if err == nil {
+		err = p.dropOtherStandbys(ctx)
 	}
 	if err != nil {
 		p.Inventory.Withdraw(p.RunID())

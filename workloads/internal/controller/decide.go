@@ -16,6 +16,10 @@ import (
 // maxMoves bounds how often a parent gives up its place in the queue for a pool that has room.
 const maxMoves = 3
 
+// passedOverPatience is how long Kueue may leave a child waiting in a pool that seems to have room, before the child looks elsewhere.
+// Kueue also counts what other pods take of a node's CPU and memory.
+const passedOverPatience = 10 * time.Second
+
 // decision is what to do about a child, with the solver's answer that goes with it.
 type decision struct {
 	inventory.Solution
@@ -23,6 +27,8 @@ type decision struct {
 	action action
 	// draft is nil if the parent is malformed.
 	draft *render.Draft
+	// standby names the Workload that the action takeStandby takes.
+	standby string
 }
 
 // action is what a decision does to the child.
@@ -36,6 +42,8 @@ const (
 	applyEdit
 	// move gives a waiting child another choice.
 	move
+	// takeStandby makes the child with the choice of a standby that has been admitted.
+	takeStandby
 )
 
 // decider works out a decision. It changes nothing, so it may be called more than once.
@@ -119,13 +127,22 @@ func (p *pass) decideOnEdit(snapshot *inventory.Snapshot, draft *render.Draft, s
 // Nearly always the child stays. That is worked out without the inventory's lock on decisions, so that
 // thousands of waiting parents hold up no new one.
 func (p *pass) decideWhileWaiting(ctx context.Context, state childState) (decision, error) {
+	passedOver := p.passedOverSince.get(p.key)
+	lasting := !passedOver.IsZero() && p.Clock.Since(passedOver) >= passedOverPatience
 	decide := func(snapshot *inventory.Snapshot, draft *render.Draft) decision {
-		return p.stayOrMove(snapshot, draft, state)
+		return p.stayOrMove(snapshot, draft, state, lasting)
 	}
 	d := p.withDraft(p.snapshot.Without(p.RunID()), decide)
 	var err error
-	if d.action != leaveAlone {
+	if d.action == leaveAlone && d.Refusal == nil {
+		p.notePassedOver(state, d.Shortage == nil)
+		err = p.addStandby(ctx, state)
+	} else if d.action != leaveAlone {
+		p.passedOverSince.forget(p.key)
 		d, err = p.decide(ctx, decide)
+		if lasting && d.action == move && p.Status.GPU != nil && state.child.Gang() {
+			p.movingFrom.set(p.key, p.choicesHeld())
+		}
 		// If another parent's reservation is in the way, no event says when that ends.
 		p.wakeIn(time.Second)
 	}
@@ -136,13 +153,25 @@ func (p *pass) decideWhileWaiting(ctx context.Context, state childState) (decisi
 	}
 	p.waitsFor = parent.Hash(
 		p.solverInput(d), child.Choices(state.child), child.Replicas(state.child), lacks,
-		state.holdsQuota(), state.Untouched, state.turnedAway(), p.Status.Moves < maxMoves)
+		state.holdsQuota(), state.Untouched, state.turnedAway(), state.lastAttempt(), p.Status.Moves < maxMoves, lasting, p.standbysState(state))
 	return d, err
 }
 
+// notePassedOver keeps track of how long Kueue has left a child waiting although its pool seems to have room.
+func (p *pass) notePassedOver(state childState, hasRoom bool) {
+	if !hasRoom || state.lastAttempt() != inventory.NoRoom {
+		p.passedOverSince.forget(p.key)
+		return
+	}
+	since := p.passedOverSince.update(p.key, func(since time.Time) time.Time { return cmp.Or(since, p.Clock.Now()) })
+	if left := passedOverPatience - p.Clock.Since(since); left > 0 {
+		p.wakeIn(left)
+	}
+}
+
 // stayOrMove decides whether a waiting child keeps its choice. It moves if Kueue has given up on it, if it no longer fits, or if Kueue has
-// turned it away and another pool has room.
-func (p *pass) stayOrMove(snapshot *inventory.Snapshot, draft *render.Draft, state childState) decision {
+// turned it away and another pool has room for which it can have no standby. PassedOver is set if the model's room has proved false.
+func (p *pass) stayOrMove(snapshot *inventory.Snapshot, draft *render.Draft, state childState, passedOver bool) decision {
 	stay := decision{Solution: draft.RecheckAsMade(snapshot, state.child, child.Replicas(state.child))}
 	movable, unfit, movesLeft := !state.holdsQuota() && state.Untouched, stay.Refusal != nil, p.Status.Moves < maxMoves
 	if cause := state.abandoned(); cause != nil {
@@ -158,12 +187,18 @@ func (p *pass) stayOrMove(snapshot *inventory.Snapshot, draft *render.Draft, sta
 		// Some pods of the Deployment run, so what waits is the next one.
 		stay.Solution = draft.RecheckAsMade(snapshot, state.child, 1)
 	}
-	// Until Kueue has turned the child away, it may be about to admit it where it is.
-	wantsRoom := movable && movesLeft && stay.Shortage != nil && state.turnedAway() && p.Status.GPU != nil
-	if !unfit && !wantsRoom {
+	// Until Kueue has turned the child away, it may be about to admit it where it is. If it preempts for it, it will.
+	turnedAway := state.turnedAway() && state.lastAttempt() != inventory.Preempting && (len(p.standbys) == 0 || p.allFoundNoRoom(state))
+	wantsRoom := movable && movesLeft && (stay.Shortage != nil || passedOver) && turnedAway && p.Status.GPU != nil
+	var other inventory.Solution
+	switch {
+	case unfit:
+		other = draft.Solve(snapshot)
+	case wantsRoom && !p.waitsWithStandbys(state) && snapshot.RanksByRoom():
+		other = draft.SolveOther(snapshot, p.choicesHeld())
+	default:
 		return stay
 	}
-	other := draft.Solve(snapshot)
 	otherDevices := other.Choice != nil && p.Status.GPU != nil && !vram.SameDevices(*other.Choice, *p.Status.GPU)
 	switch {
 	case other.Refusal != nil && unfit:

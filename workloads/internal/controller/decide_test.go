@@ -5,19 +5,24 @@ import (
 
 	. "github.com/onsi/gomega"
 	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	"github.com/kaiwo-scheduling/kaiwo/test/offline"
 )
 
-const anyPool = "gpuResources: {totalVram: 128Gi}"
+// anyPool takes another number of GPUs of each size.
+const anyPool = "gpuResources: {totalVram: 500Gi}"
 
 // twoFullPools has a job that waits for the MI300A, which wastes least, and could also run on the MI300X.
+// Its queue is StrictFIFO, so it gets no standby.
 func twoFullPools(t *testing.T) *fixture {
 	t.Helper()
 	f := newFixture(t, fleet.MI300A("mi300a"), fleet.MI300X("mi300x"))
+	f.cluster.Queues[0].Spec.QueueingStrategy = kueue.StrictFIFO
 	for _, model := range []string{"mi300a", "mi300x"} {
 		f.run(model, model, "gpuResources: {count: 8, models: ["+model+"]}")
 	}
@@ -48,6 +53,9 @@ func TestAWaitingJobMovesToThePoolThatFrees(t *testing.T) {
 func TestAWaitingJobStays(t *testing.T) {
 	for name, prepare := range map[string]func(*fixture){
 		"until Kueue has turned it away": func(f *fixture) { f.queue("job") },
+		"while Kueue preempts for it": func(f *fixture) {
+			f.queue("job", withCondition(kueue.WorkloadQuotaReserved, metav1.ConditionFalse, "Pending", "Pending the preemption of 1 workload(s)"))
+		},
 		"once its moves are spent": func(f *fixture) {
 			edit(f, "job", &kaiwo.KaiwoJob{}, func(job *kaiwo.KaiwoJob) { job.Status.Moves = maxMoves })
 		},
@@ -63,6 +71,17 @@ func TestAWaitingJobStays(t *testing.T) {
 			f.Expect(f.settle()).To(Equal("128Gi"))
 		})
 	}
+}
+
+// Kueue also counts the CPU that other pods take of a node, which room does not.
+func TestAJobThatKueuePassesOverMovesAfterAWhile(t *testing.T) {
+	f := twoFullPools(t)
+	for _, name := range []string{"mi300a", "mi300x"} {
+		f.finish(name, batchv1.JobComplete)
+	}
+	f.Expect(f.settle()).To(Equal("128Gi"))
+	f.clock.Step(passedOverPatience)
+	f.Expect(f.settle()).To(Equal("192Gi"))
 }
 
 func TestAJobWhosePoolIsGoneMovesEvenWithoutRoomOrMoves(t *testing.T) {

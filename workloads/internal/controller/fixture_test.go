@@ -63,7 +63,7 @@ type fixture struct {
 	writes, passes, turns int
 	// beforeDelete, if set, runs just before the controller's deletions reach the API server.
 	beforeDelete func()
-	// refuse may fail the controller's creations and its writes of a status.
+	// refuse may fail the controller's creations, its deletions and its writes of a status.
 	refuse func(client.Object) error
 }
 
@@ -117,6 +117,9 @@ func (f *fixture) restart() {
 			f.writes++
 			if f.beforeDelete != nil {
 				f.beforeDelete()
+			}
+			if err := f.refuse(object); err != nil {
+				return err
 			}
 			return api.Delete(ctx, object, options...)
 		},
@@ -275,12 +278,15 @@ func (f *fixture) submitToWait(name, spec string) {
 	f.pass(name)
 }
 
+func (f *fixture) flavorOf(node string) string {
+	return f.cluster.Nodes[slices.IndexFunc(f.cluster.Nodes, func(n corev1.Node) bool { return n.Name == node })].Labels[keys.NodePool]
+}
+
 // admit has Kueue admit a KaiwoJob's child to a node and resume it.
 func (f *fixture) admit(name, node string) {
 	f.THelper()
-	flavor := f.cluster.Nodes[slices.IndexFunc(f.cluster.Nodes, func(n corev1.Node) bool { return n.Name == node })].Labels[keys.NodePool]
 	f.queue(name, func(w *kueue.Workload) {
-		kueuetest.Admit(w, "kaiwo", flavor, node)
+		kueuetest.Admit(w, "kaiwo", f.flavorOf(node), node)
 		meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadAdmitted).LastTransitionTime = f.now()
 	})
 	edit(f, name, &batchv1.Job{}, func(job *batchv1.Job) { job.Spec.Suspend = new(false) })

@@ -45,6 +45,9 @@ func (p *pass) follow(ctx context.Context, current child.Child) error {
 	if current.Object().GetDeletionTimestamp() != nil {
 		return nil
 	}
+	if err := p.queueAfreshIfWorkloadIsGone(ctx, state); err != nil {
+		return err
+	}
 	if err := p.editOrMove(ctx, state); err != nil || p.Status.Child == nil || p.Status.Child.Replacing {
 		return err
 	}
@@ -69,8 +72,17 @@ func (p *pass) editOrMove(ctx context.Context, state childState) error {
 		// What becomes of an edit depends on the whole child, so this parent is in a group of its own on the waiting list.
 		p.waitsFor = p.RunID()
 	case state.waiting():
+		if p.mayHaveStandbys(state) {
+			if err := p.keepStandbys(ctx); err != nil {
+				return err
+			}
+		}
+		if admitted := p.admittedStandby(); admitted != nil {
+			return p.handOver(ctx, state, admitted)
+		}
 		d, err = p.decideWhileWaiting(ctx, state)
 	default:
+		p.passedOverSince.forget(p.key)
 		p.reportProgress(state, nil)
 		return nil
 	}

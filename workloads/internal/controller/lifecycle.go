@@ -11,11 +11,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/render"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/standby"
 )
 
 // retryInterval is how often an obstacle is looked at that no watch reports, such as somebody else's object or a ResourceQuota.
@@ -91,15 +93,35 @@ func (p *pass) create(ctx context.Context) error {
 	if p.Status.Retry != nil {
 		p.Status.Retry.At = nil
 	}
+	p.prebuilt = ""
+	if err := p.keepStandbys(ctx); err != nil {
+		return err
+	}
+	admitted := p.admittedStandby()
+	if admitted != nil {
+		p.standbys = []standby.Standby{*admitted}
+	}
 	// Kueue finds a Workload by its owner's name, and would start the new child on the old one's quota and nodes.
 	if leftOver, err := p.workloadsFor(ctx, p.childKind(), p.GetName()); err != nil || len(leftOver) > 0 {
+		if admitted != nil {
+			return err // This takes a moment, and is not worth a write.
+		}
 		message := "It waits for Kueue's Workload for an earlier " + p.childKind() + " of its name to go."
 		p.report(kaiwo.StatePending, explanation{string(vram.Queued), message})
 		return err
 	}
 	d, err := p.decide(ctx, func(snapshot *inventory.Snapshot, draft *render.Draft) decision {
+		if admitted != nil {
+			return decision{Solution: admitted.Solution, action: takeStandby, standby: admitted.Name}
+		}
+		if from := p.movingFrom.get(p.key); from != nil {
+			if other := draft.SolveOther(snapshot, from); other.Refusal == nil {
+				return decision{Solution: other, action: applyEdit}
+			}
+		}
 		return decision{Solution: draft.Solve(snapshot), action: applyEdit}
 	})
+	p.movingFrom.forget(p.key)
 	if err != nil {
 		return err
 	}
@@ -136,6 +158,9 @@ func (p *pass) create(ctx context.Context) error {
 	if d.Caveat != "" {
 		p.events = append(p.events, event{corev1.EventTypeWarning, "Caveat", d.Caveat})
 	}
+	if admitted != nil {
+		p.events = append(p.events, event{corev1.EventTypeNormal, "StandbyAdmitted", "It runs on " + describe(d.Choice) + ", which was free first."})
+	}
 	// The child's own event brings the next pass, which puts the parent on the waiting list.
 	p.recordChild(made)
 	p.report(kaiwo.StatePending, waits)
@@ -147,6 +172,11 @@ func (p *pass) render(ctx context.Context, d decision) (child.Child, error) {
 	rendered, err := d.draft.Render(d.Solution)
 	if err != nil {
 		return nil, err
+	}
+	if labels := rendered.Object().GetLabels(); d.action == takeStandby {
+		labels[keys.KueuePrebuiltWorkload] = d.standby
+	} else if standby.Named(labels) != "" {
+		delete(labels, keys.KueuePrebuiltWorkload) // It was pasted from another job's child.
 	}
 	var pods []*corev1.PodSpec
 	for _, set := range child.Workers(rendered) {
@@ -181,7 +211,7 @@ func (p *pass) nameTaken(kind, name string) explanation {
 // reportObstacle reports what keeps a child from being made, and may go away without any event.
 func (p *pass) reportObstacle(why explanation) {
 	p.forgetChild()
-	p.waitsFor = ""
+	p.waitsFor, p.standbys = "", nil
 	p.wakeIn(retryInterval)
 	p.report(kaiwo.StateError, why)
 }

@@ -78,6 +78,8 @@ const (
 	byRun = "run"
 	// byOwner finds Kueue's Workloads by their owner's kind and name.
 	byOwner = "owner"
+	// byStandby finds standbys by their parent's type and name.
+	byStandby = "standby"
 	// byYielding finds the parents that bear on who is ended for waiting work, by the two values below.
 	byYielding = "yielding"
 	// mayYieldValue is for those that could be ended or have been, and blockedValue for those whose pods have failed to start.
@@ -98,6 +100,12 @@ var indexes = []struct {
 	{&kueue.Workload{}, byOwner, func(workload client.Object) []string {
 		if owner := metav1.GetControllerOf(workload); owner != nil {
 			return []string{owner.Kind + "/" + owner.Name}
+		}
+		return nil
+	}},
+	{&kueue.Workload{}, byStandby, func(workload client.Object) []string {
+		if labels := workload.GetLabels(); labels[keys.Standby] != "" {
+			return []string{labels[keys.Type] + "/" + labels[keys.Name]}
 		}
 		return nil
 	}},

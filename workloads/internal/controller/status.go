@@ -14,6 +14,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/standby"
 )
 
 // The longest messages, in bytes. The first is the API server's limit.
@@ -62,6 +63,7 @@ func (p *pass) reportSchedulable() {
 // reportRefusal says that the parent cannot run as things stand.
 func (p *pass) reportRefusal(refusal *vram.Refusal) {
 	why := explanation{string(refusal.Reason), refusal.Message}
+	p.standbys = nil
 	p.setCondition(kaiwo.ConditionSchedulable, false, why)
 	p.report(kaiwo.StateError, why)
 }
@@ -166,6 +168,7 @@ func (p *pass) recordChild(current child.Child) {
 	}
 	p.Status.Child.Creating = nil
 	p.lastChildren.set(p.key, lastChild{p.RunID(), uid})
+	p.prebuilt = standby.Named(current.Object().GetLabels())
 	p.recordDisruption(current.Object().GetCreationTimestamp())
 	p.Status.GPU = nil
 	if record, found := child.Record(current); found {

@@ -70,16 +70,19 @@ func (c *controller) parentOfPod(_ context.Context, object client.Object) []key 
 	return parents
 }
 
-func labelledParent(pod client.Object) []key {
-	typ := parent.Type(pod.GetLabels()[keys.Type])
+func labelledParent(object client.Object) []key {
+	typ := parent.Type(object.GetLabels()[keys.Type])
 	if typ != parent.Job && typ != parent.Service {
 		return nil
 	}
-	return []key{{types.NamespacedName{Namespace: pod.GetNamespace(), Name: pod.GetLabels()[keys.Name]}, typ}}
+	return []key{{types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetLabels()[keys.Name]}, typ}}
 }
 
-// parentOfWorkload finds the parent behind a Kueue Workload, which belongs to a child or to one of a child's pods.
+// parentOfWorkload finds the parent behind a Kueue Workload, which is a standby, or belongs to a child or to one of a child's pods.
 func (c *controller) parentOfWorkload(ctx context.Context, workload client.Object) []key {
+	if workload.GetLabels()[keys.Standby] != "" {
+		return labelledParent(workload)
+	}
 	owner := metav1.GetControllerOf(workload)
 	if owner == nil {
 		return nil

@@ -43,6 +43,9 @@ type Draft struct {
 	// draQueue is where the child goes if its devices are claimed. It is empty if the parent names a queue.
 	draQueue string
 
+	// except rules out the pools of these choices while SolveOther runs.
+	except []kaiwo.Choice
+
 	// ownVendor is that of the GPUs which the pod itself asked for, before the request took their place.
 	ownVendor kaiwo.Vendor
 	// ownKind is the kind of the pod's own GPUs, if an earlier choice says so. Their resource name may not.

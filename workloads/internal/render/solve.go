@@ -51,6 +51,26 @@ func (d *Draft) Solve(snapshot *inventory.Snapshot) inventory.Solution {
 	return snapshot.Better(usual, d.SolveIn(snapshot, true))
 }
 
+// SolveOther finds the best choice among the pools that none of some choices admits.
+func (d *Draft) SolveOther(snapshot *inventory.Snapshot, held []kaiwo.Choice) inventory.Solution {
+	other := *d
+	other.except = held
+	return other.Solve(snapshot)
+}
+
+// breadth says which pools the workers' choice admits. A gang waits for the others with standbys, or moves to them.
+func (d *Draft) breadth() inventory.Breadth {
+	switch {
+	case !d.Child.Gang():
+		return inventory.EverySize
+	case len(d.Child.PodSets()) == 1:
+		return inventory.SameCount
+	case len(child.Workers(d.Child)) == 1:
+		return inventory.OneFlavor
+	}
+	return inventory.OneSize
+}
+
 // SolveIn solves in one queue only: the DRA queue if claimed is set and the parent names none, and else its own.
 func (d *Draft) SolveIn(snapshot *inventory.Snapshot, claimed bool) inventory.Solution {
 	if d.total > 0 {
@@ -80,11 +100,19 @@ func (d *Draft) podSets(snapshot *inventory.Snapshot, claimed bool) []inventory.
 		sets = append(sets, inventory.Part{Demand: demand, Target: inventory.Target{
 			Namespace: d.GetNamespace(), LocalQueue: queue.local, ClusterQueue: queue.cluster, PriorityClass: d.Spec.PriorityClass,
 			Topology: inventory.TopologyOf(set.Template.Annotations), Pod: pod, OtherPods: allPods - int64(set.Replicas),
+			Breadth: d.breadth(), Except: d.exceptFor(set),
 			// A pod that is pinned to a node goes there, and the head of a Ray cluster with GPUs may need to share their nodes.
 			SpareGPUs: !usesGPUs && pod.NodeName == "",
 		}})
 	}
 	return sets
+}
+
+func (d *Draft) exceptFor(set child.PodSet) []kaiwo.Choice {
+	if set.Role != child.Worker {
+		return nil
+	}
+	return d.except
 }
 
 // withZeroRequests returns a copy of a pod in which a container requests zero of the resources for which it will get a default.

@@ -11,7 +11,9 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/pools"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -21,7 +23,7 @@ import (
 type Model struct {
 	*Queues
 
-	// Pending lists the Workloads of all queues that Kueue would try, in its order.
+	// Pending lists the Workloads of all queues that Kueue would try, in its order. Standbys are left out, so that a job is one waiter.
 	Pending []*Pending
 
 	// lines has the same Workloads for each queue.
@@ -42,7 +44,7 @@ func New(set *records.Set, cluster *pools.Cluster) *Model {
 		}
 	}
 	m.lines = m.buildLines()
-	m.Pending = interleave(m.lines)
+	m.Pending = slices.DeleteFunc(interleave(m.lines), isStandby)
 	m.next = m.simulate(nil)
 	m.left = m.quotaLeft(m.next.quota)
 	return m
@@ -72,14 +74,53 @@ func (m *Model) quotaLeft(now *ledger) map[*Flavor]map[corev1.ResourceName]vram.
 	return left
 }
 
-// Line lists the pending Workloads of one queue in the order in which Kueue tries them.
+// Line lists the pending Workloads of one queue in the order in which Kueue tries them, without standbys.
 func (m *Model) Line(queue *Queue) []*Pending {
-	return m.lines[queue]
+	return slices.DeleteFunc(slices.Clone(m.lines[queue]), isStandby)
 }
 
-// Starts says whether Kueue will admit a pending Workload without anything else having to end.
+func isStandby(pending *Pending) bool {
+	return pending.Standby
+}
+
+// Starts says whether Kueue will admit a pending Workload, or one of its standbys, without anything else having to end.
 func (m *Model) Starts(pending *Pending) bool {
-	return m.next.admitted[pending] != nil
+	return m.next.serving(pending) != nil
+}
+
+// Starting names the Workloads of a run that hold quota, or that Kueue will admit without anything else having to end.
+func (m *Model) Starting(run string) []string {
+	var names []string
+	for _, workload := range m.runs[run] {
+		if workload.Admission != nil {
+			names = append(names, workload.Name)
+		}
+	}
+	for _, a := range m.next.byRun[run] {
+		names = append(names, a.pending.Name)
+	}
+	return names
+}
+
+// Overlooked is a Workload that Kueue has turned away, and that a node now has room for.
+type Overlooked struct {
+	UID          types.UID
+	Flavor, Node string
+}
+
+// Overlooked lists the Workloads that Kueue would admit to a flavor with a topology, if only it tried them again.
+func (m *Model) Overlooked() []Overlooked {
+	var all []Overlooked
+	for pending, a := range m.next.admitted {
+		for _, b := range a.bookings {
+			if b.byKueue && pending.LastAttempt == records.NoRoom {
+				node := b.node.Object
+				all = append(all, Overlooked{UID: pending.UID, Flavor: node.Labels[keys.NodePool], Node: node.Name})
+				break
+			}
+		}
+	}
+	return all
 }
 
 // WorkloadsOf returns the Workloads of a KaiwoJob or KaiwoService, admitted or pending.

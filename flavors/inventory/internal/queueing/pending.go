@@ -18,6 +18,8 @@ type Pending struct {
 	// Run is the run ID of the KaiwoJob or KaiwoService behind it, if any.
 	Run string
 
+	// hasAlternatives is set if that has standbys, so that only one of its Workloads will run.
+	hasAlternatives bool
 	// recentUsage is its LocalQueue's, summed over all resources. It is zero unless the queue orders by it.
 	recentUsage float64
 }
@@ -43,6 +45,15 @@ func (m *Model) buildLines() map[*Queue][]*Pending {
 			continue
 		}
 		pending := &Pending{Workload: workload, Queue: queue, Run: m.set.RunOf(workload)}
+		var siblings []*records.Workload
+		// A Deployment has a Workload for each pod, and no standbys.
+		if !workload.OwnedByPod {
+			siblings = m.runs[pending.Run]
+		}
+		if workload.Standby && slices.ContainsFunc(siblings, func(w *records.Workload) bool { return !w.Standby && w.Admission != nil }) {
+			continue // It is about to be deleted.
+		}
+		pending.hasAlternatives = slices.ContainsFunc(siblings, func(w *records.Workload) bool { return w.Standby })
 		for _, usage := range m.localQueueOf(pending).RecentUsage {
 			pending.recentUsage += usage
 		}

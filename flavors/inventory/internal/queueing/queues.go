@@ -23,6 +23,8 @@ type Queues struct {
 
 	set  *records.Set
 	held map[entry]int64
+	// heldByPriority splits the same amounts by the priority of the work that holds them.
+	heldByPriority map[entry]map[int32]int64
 }
 
 // Queue is a ClusterQueue.
@@ -66,7 +68,9 @@ func NewQueues(set *records.Set, cluster *pools.Cluster) *Queues {
 		}
 	}
 
-	qs := &Queues{ByName: make(map[string]*Queue, len(set.Queues)), set: set, held: map[entry]int64{}}
+	qs := &Queues{
+		ByName: make(map[string]*Queue, len(set.Queues)), set: set, held: map[entry]int64{}, heldByPriority: map[entry]map[int32]int64{},
+	}
 	for name, record := range set.Queues {
 		queue := newQueue(record, set, cluster)
 		if record.Spec.CohortName != "" {
@@ -79,6 +83,10 @@ func NewQueues(set *records.Set, cluster *pools.Cluster) *Queues {
 			for key, amount := range admission.Quota {
 				at := entry{qs.ByName[admission.ClusterQueue].node, key}
 				qs.held[at] = vram.Sum(qs.held[at], amount)
+				if qs.heldByPriority[at] == nil {
+					qs.heldByPriority[at] = map[int32]int64{}
+				}
+				qs.heldByPriority[at][workload.Priority] = vram.Sum(qs.heldByPriority[at][workload.Priority], amount)
 			}
 		}
 	}

@@ -60,7 +60,7 @@ func (m *Model) simulate(gone map[string]bool) *outcome {
 		maxIdleCycles = max(maxIdleCycles, 2*(len(queue.Flavors)+1))
 	}
 	for idleCycles := 0; ; idleCycles++ {
-		cursors = slices.DeleteFunc(cursors, func(c *cursor) bool { return !c.findHead() })
+		cursors = slices.DeleteFunc(cursors, func(c *cursor) bool { return !s.findHead(c) })
 		if idleCycles > maxIdleCycles || !slices.ContainsFunc(cursors, func(c *cursor) bool { return !c.stuck }) {
 			break
 		}
@@ -98,12 +98,20 @@ func (m *Model) newSimulation(gone map[string]bool) *simulation {
 	return s
 }
 
-// findHead passes over Workloads like those that had no room, and says whether any Workload is left.
-func (c *cursor) findHead() bool {
-	for len(c.line) > 0 && c.noRoom[c.line[0].Shape] {
-		c.line = c.line[1:]
+// findHead passes over Workloads like those that had no room, and those of a job that is served. It says whether any is left.
+func (s *simulation) findHead(c *cursor) bool {
+	for len(c.line) > 0 && (c.noRoom[c.line[0].Shape] || s.serving(c.line[0]) != nil) {
+		c.line, c.resume = c.line[1:], nil
 	}
 	return len(c.line) > 0
+}
+
+// serving returns what a Workload is given, or what another of its job is given in its place. It is nil if neither is admitted.
+func (o *outcome) serving(pending *Pending) *assignment {
+	if others := o.byRun[pending.Run]; pending.hasAlternatives && len(others) > 0 {
+		return others[0]
+	}
+	return o.admitted[pending]
 }
 
 // cycle serves the head of each queue once, and says whether any queue got further.
@@ -123,8 +131,8 @@ func (s *simulation) cycle(cursors []*cursor) (progress bool) {
 
 	var reservations []*assignment
 	for i, t := range turns {
-		if t.fit == fits && !s.hasQuotaFor(t.assignment) {
-			// An earlier head took the quota. This one starts over in the next cycle.
+		if t.fit == fits && (!s.hasQuotaFor(t.assignment) || s.serving(t.pending) != nil) {
+			// An earlier head took the quota, or was of the same job. This one starts over in the next cycle.
 			t.cursor.resume = nil
 			continue
 		}

@@ -27,7 +27,7 @@ func (m *Model) Victims(queue *Queue, expendable, ending, blocked []string) []st
 	}
 	anyway, withoutAll := without(nil), without(expendable)
 	for _, waiter := range waiters {
-		if anyway.admitted[waiter] != nil || slices.Contains(ending, waiter.Run) {
+		if anyway.serving(waiter) != nil || m.holdsStandbyQuota(waiter) || slices.Contains(ending, waiter.Run) {
 			continue
 		}
 		runs, best := expendable, withoutAll
@@ -43,6 +43,11 @@ func (m *Model) Victims(queue *Queue, expendable, ending, blocked []string) []st
 	return nil
 }
 
+// holdsStandbyQuota says whether a standby of a Workload's job has been admitted, so that the job is about to start.
+func (m *Model) holdsStandbyQuota(pending *Pending) bool {
+	return pending.hasAlternatives && slices.ContainsFunc(m.runs[pending.Run], func(w *records.Workload) bool { return w.Admission != nil })
+}
+
 // turnedAway lists the Workloads of a queue that want GPUs and for which Kueue has found no room.
 func (m *Model) turnedAway(queue *Queue) []*Pending {
 	var waiters []*Pending
@@ -56,7 +61,7 @@ func (m *Model) turnedAway(queue *Queue) []*Pending {
 
 // runs says whether a Workload is admitted and all its pods have a node.
 func (o *outcome) runs(pending *Pending) bool {
-	a := o.admitted[pending]
+	a := o.serving(pending)
 	return a != nil && a.allOnNodes
 }
 

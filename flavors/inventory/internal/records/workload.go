@@ -26,7 +26,9 @@ type Workload struct {
 	Owner      string
 	OwnedByPod bool
 	// Run is the run ID in the pod templates' labels, if any. Set.RunOf also finds that of a single pod.
-	Run      string
+	Run string
+	// Standby is set if the Workload has no job yet, and is another way for that run to get GPUs.
+	Standby  bool
 	Priority int32
 	// QueuedAt is the time by which Kueue orders Workloads of one priority: their creation, unless an eviction has reset it.
 	Created, QueuedAt time.Time
@@ -77,6 +79,8 @@ func OfWorkload(workload *kueue.Workload) *Workload {
 	}
 	if owner := metav1.GetControllerOf(workload); owner != nil {
 		record.Owner, record.OwnedByPod = owner.Name, owner.Kind == "Pod"
+	} else {
+		record.Standby = workload.Labels[keys.Standby] != ""
 	}
 	for i := range workload.Spec.PodSets {
 		given := &workload.Spec.PodSets[i]
@@ -86,7 +90,7 @@ func OfWorkload(workload *kueue.Workload) *Workload {
 	if admitted {
 		record.Admission = admissionOf(workload, record.PodSets)
 	} else {
-		record.Shape, record.LastAttempt = shapeOf(record.PodSets), lastAttempt(workload)
+		record.Shape, record.LastAttempt = shapeOf(record.PodSets), LastAttempt(workload)
 	}
 	return record
 }

@@ -67,8 +67,8 @@ var attemptsByMessage = []struct {
 	{"couldn't assign flavors to pod set", NoRoom},
 }
 
-// lastAttempt reads from a pending Workload's status what came of Kueue's last attempt to admit it.
-func lastAttempt(workload *kueue.Workload) Attempt {
+// LastAttempt reads from a pending Workload's status what came of Kueue's last attempt to admit it.
+func LastAttempt(workload *kueue.Workload) Attempt {
 	if slices.ContainsFunc(workload.Status.AdmissionChecks, func(check kueue.AdmissionCheckState) bool {
 		return check.State == kueue.CheckStateRetry || check.State == kueue.CheckStateRejected
 	}) {

@@ -38,6 +38,9 @@ type Target struct {
 	OtherPods int64
 	// SpareGPUs asks, for a demand without GPUs, that its pods use GPU nodes only if no others could hold them.
 	SpareGPUs bool
+	Breadth   Breadth
+	// Except rules out the pools that these choices admit.
+	Except []kaiwo.Choice
 }
 
 // Cluster is a cluster at one moment. It never changes, so any number of goroutines may use it.
@@ -85,7 +88,7 @@ func (c Cluster) Solve(demand vram.Demand, target Target) vram.Result {
 	queue := c.Model.ByName[target.ClusterQueue]
 	var onlyWithRoom bool
 	result := c.answer(demand, target, func(demand vram.Demand, pools []vram.Pool) vram.Result {
-		result := vram.Solve(demand, pools, c.Policy)
+		result := c.choose(demand, target, pools)
 		hasRoom := result.Choice != nil && result.Refusal == nil && result.Shortage == nil
 		onlyWithRoom = hasRoom && demand.Gang && !c.Policy.IgnoreRoom && queue != nil && queue.AvoidsBorrowing()
 		if onlyWithRoom {
@@ -94,7 +97,7 @@ func (c Cluster) Solve(demand vram.Demand, target Target) vram.Result {
 		return result
 	})
 	if queue != nil && result.Refusal == nil && result.Choice != nil {
-		narrowChoice(result.Choice, queue, onlyWithRoom)
+		narrowChoice(result.Choice, queue, onlyWithRoom || target.Breadth >= OneSize)
 	}
 	return result
 }
@@ -181,11 +184,7 @@ func (c Cluster) shortageIn(queue *queueing.Queue, target Target, inPools *vram.
 	if stopped := c.Model.Stopped(queue, target.Namespace, target.LocalQueue); stopped != "" {
 		return &vram.Refusal{Reason: QueueStopped, Message: stopped}
 	}
-	var priority int32
-	if class := c.Records.Priorities[target.PriorityClass]; class != nil {
-		priority = class.Value
-	}
-	if inPools == nil && c.supply.Blocker(queue, priority) != nil {
+	if inPools == nil && c.supply.Blocker(queue, c.priorityOf(target)) != nil {
 		return refusalf(vram.Queued,
 			"There is room for it, but ClusterQueue %s admits nothing until the work at its head has started.", queue.Name)
 	}

@@ -121,6 +121,7 @@ rules:
   - delete
   - get
   - list
+  - patch
   - watch
 - apiGroups:
   - events.k8s.io
@@ -212,18 +213,10 @@ rules:
   - kueue.x-k8s.io
   resources:
   - resourceflavors
+  - workloads
   verbs:
   - create
   - delete
-  - get
-  - list
-  - patch
-  - watch
-- apiGroups:
-  - kueue.x-k8s.io
-  resources:
-  - workloads
-  verbs:
   - get
   - list
   - patch
@@ -252,15 +245,6 @@ rules:
   - ray.io
   resources:
   - rayjobs
-  verbs:
-  - create
-  - delete
-  - get
-  - list
-  - watch
-- apiGroups:
-  - ray.io
-  resources:
   - rayservices
   verbs:
   - create

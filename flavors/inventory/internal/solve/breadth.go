@@ -1,0 +1,121 @@
+package solve
+
+import (
+	"slices"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/queueing"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+// Breadth says which pools a choice admits, beside the one that won.
+//
+// It is narrower for a workload with several pod sets. When Kueue finds no nodes for one set, it goes on to the next flavor with all
+// sets at once, and starts over when any has none left. So it may never reach a later flavor that has room.
+type Breadth int
+
+const (
+	// EverySize admits every pool on which the same count serves the request. It is for pods that have no other way to wait.
+	EverySize Breadth = iota
+	// SameCount leaves out the pools on which fewer devices would do. It is for work that can wait for those with another choice.
+	SameCount
+	// OneSize admits only the winner's size, in the flavors that could hold the pods.
+	OneSize
+	// OneFlavor admits only the winner's flavor.
+	OneFlavor
+)
+
+// choose is the solver's answer for a target: the best choice that it does not have yet, as wide as it may be.
+func (c Cluster) choose(demand vram.Demand, target Target, pools []vram.Pool) vram.Result {
+	pools = slices.DeleteFunc(slices.Clone(pools), func(pool vram.Pool) bool {
+		return slices.ContainsFunc(target.Except, func(had kaiwo.Choice) bool { return vram.Covers(had, pool) })
+	})
+	demand.OneFlavor = target.Breadth == OneFlavor
+	result := vram.Solve(demand, pools, c.Policy)
+	if result.Refusal != nil || result.Choice == nil || c.Policy.IgnoreRoom {
+		return result
+	}
+	queue := c.Model.ByName[target.ClusterQueue]
+	if result.Shortage != nil && queue != nil {
+		result = c.preferPreempting(demand, pools, queue, c.priorityOf(target), result)
+	}
+	// Where Kueue or the scheduler might take a larger size first, the choice stays narrow for as long as it has room.
+	if target.Breadth <= SameCount && (result.Shortage != nil || queue != nil && risesInSize(pools, *result.Choice)) {
+		result.Choice = new(vram.Widen(demand, *result.Choice, pools, target.Breadth == EverySize))
+	}
+	return result
+}
+
+// risesInSize says whether the pools with a choice's resource, which are in their queue's order, come smallest first and one size
+// to a flavor.
+func risesInSize(pools []vram.Pool, choice kaiwo.Choice) bool {
+	var last *vram.Pool
+	for i := range pools {
+		pool := &pools[i]
+		if pool.Device.Resource != choice.Resource || pool.Device.Kind != choice.Kind || pool.Barred != nil || pool.MixedFlavor != "" {
+			continue
+		}
+		if last != nil && (pool.Device.GiB < last.Device.GiB || pool.Device.GiB > last.Device.GiB && pool.Flavor == last.Flavor) {
+			return false
+		}
+		last = pool
+	}
+	return true
+}
+
+// preferPreempting replaces a result that has no room by the best choice for which the queue could reclaim its quota or preempt.
+// Kueue does either only in the flavors that the pod's affinity allows.
+func (c Cluster) preferPreempting(
+	demand vram.Demand, pools []vram.Pool, queue *queueing.Queue, priority int32, waits vram.Result,
+) vram.Result {
+	var cleared []vram.Pool
+	for _, pool := range pools {
+		at := slices.IndexFunc(queue.Flavors, func(flavor *queueing.Flavor) bool { return flavor.Name == pool.Flavor })
+		if at < 0 || pool.Barred != nil {
+			continue
+		}
+		quota := c.supply.QuotaByPreempting(queue.Flavors[at], priority)
+		if quota[pool.Device.Resource].Free <= pool.Quota[pool.Device.Resource].Free {
+			continue
+		}
+		pool.Quota, pool.Waiting, pool.Nodes = quota, 0, slices.Clone(pool.Nodes)
+		for i := range pool.Nodes {
+			pool.Nodes[i].Free = pool.Nodes[i].Usable
+		}
+		cleared = append(cleared, pool)
+	}
+	if len(cleared) == 0 {
+		return waits
+	}
+	demand.Request.Vendor = waits.Choice.Vendor
+	preempting := vram.Solve(demand, cleared, c.Policy)
+	if preempting.Refusal != nil || preempting.Shortage != nil || vram.SameDevices(*preempting.Choice, *waits.Choice) {
+		return waits
+	}
+	result := vram.Recheck(demand, *preempting.Choice, pools, c.Policy)
+	for _, row := range waits.Candidates {
+		samePool := func(other vram.Candidate) bool {
+			return other.Flavor == row.Flavor && other.Resource == row.Resource && other.VRAMPerGPU == row.VRAMPerGPU
+		}
+		if slices.ContainsFunc(result.Candidates, samePool) {
+			continue
+		}
+		if row.Fits {
+			row.Chosen, row.Reason, row.Message = false, noPreemption, "has no room, and the queue could not make any by preempting"
+		}
+		result.Candidates = append(result.Candidates, row)
+	}
+	result.Choice = preempting.Choice
+	return result
+}
+
+// noPreemption is why a pool lost to one in which the queue could reclaim or preempt.
+const noPreemption vram.Reason = "NoPreemption"
+
+// priorityOf returns the value of a target's WorkloadPriorityClass, or zero.
+func (c Cluster) priorityOf(target Target) int32 {
+	if class := c.Records.Priorities[target.PriorityClass]; class != nil {
+		return class.Value
+	}
+	return 0
+}

@@ -1,0 +1,42 @@
+package vram
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+)
+
+// Widen lets a choice for totalVram, which names one size of device, use every size of which the same count serves the demand. Unless
+// oversized is set it leaves out the sizes of which fewer would do. The choice's size and waste stay those of the pool that won.
+func Widen(demand Demand, choice kaiwo.Choice, pools []Pool, oversized bool) kaiwo.Choice {
+	sizes := slices.IndexFunc(choice.Affinity, func(r corev1.NodeSelectorRequirement) bool { return r.Key == keys.NodeVRAM })
+	if demand.Request.TotalBytes == 0 || sizes < 0 {
+		return choice
+	}
+	if oversized {
+		demand.Request.Count = choice.Count
+	}
+	// A pool is of use if it holds as many replicas as can start by themselves.
+	s := solver{Demand: demand, vendor: choice.Vendor, replicas: 1}
+	if demand.Gang {
+		s.replicas = int64(max(cmp.Or(demand.MinReplicas, demand.Replicas), 1))
+	}
+	trials := s.tryAll(pools)
+	serving := &option{}
+	for _, o := range s.options(trials) {
+		if t := o.trials[0]; t.Device.Resource == choice.Resource && t.count == int64(choice.Count) && t.MixedFlavor == "" {
+			serving.trials = append(serving.trials, o.trials...)
+		}
+	}
+	if len(serving.trials) == 0 {
+		return choice
+	}
+	wide := s.choice(serving, trials)
+	choice.Flavors, choice.Defaults, choice.Affinity = wide.Flavors, wide.Defaults, slices.Clone(choice.Affinity)
+	choice.Affinity[sizes] = In(keys.NodeVRAM, collect(serving.trials, func(t *trial) string { return t.Device.size() })...)
+	return choice
+}
