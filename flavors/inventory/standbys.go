@@ -46,6 +46,16 @@ func (s *Snapshot) AllowsStandbys(clusterQueue string) bool {
 	return queue != nil && s.RanksByRoom() && !queue.Strict() && queue.Spec.AdmissionChecksStrategy == nil
 }
 
+// PoolsInQueues counts the pools of every ClusterQueue. When it changes, waiting work may have new choices.
+func (s *Snapshot) PoolsInQueues() (count int) {
+	for _, queue := range s.model().ByName {
+		for _, flavor := range queue.Flavors {
+			count += len(flavor.Pools)
+		}
+	}
+	return count
+}
+
 // Starting names the Workloads of a KaiwoJob or KaiwoService that hold quota, or will get it without anything else having to end.
 func (s *Snapshot) Starting(run string) []string {
 	return s.model().Starting(run)

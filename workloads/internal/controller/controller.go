@@ -113,6 +113,8 @@ type pass struct {
 	// standbys are those that the pass keeps, the best first. Prebuilt names the one on which the child runs, which is kept too.
 	standbys []standby.Standby
 	prebuilt string
+	// awaitsTurn is set if older parents must have their standbys before this one gets another.
+	awaitsTurn bool
 	// lookAgain is when to reconcile again, for what no watch reports.
 	lookAgain time.Duration
 	// events are sent once the status is saved.

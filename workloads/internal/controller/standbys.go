@@ -134,6 +134,9 @@ func (p *pass) addStandby(ctx context.Context, state childState) error {
 	if d.Refusal != nil || d.Choice == nil || !p.snapshot.AllowsStandbys(d.draft.QueueFor(p.snapshot, d.Choices)) {
 		return nil
 	}
+	if p.awaitsTurn = !p.waiting.takeTurn(p.asWaiter(), p.snapshot.PoolsInQueues()); p.awaitsTurn {
+		return nil
+	}
 	err := p.createStandby(ctx, state, d)
 	if isRejection(err) {
 		p.standbyRefused.set(p.key, state.child.Object().GetUID())

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	"github.com/kaiwo-scheduling/kaiwo/test/kueuetest"
+	"github.com/kaiwo-scheduling/kaiwo/test/offline"
 )
 
 // threeFullPools has a job that Kueue has turned away. It takes 2 × MI325X, or with more waste 3 × MI300X or 4 × MI300A.
@@ -96,6 +98,27 @@ func TestStandbysComeOneAtATimeAndNotWhileKueuePreempts(t *testing.T) {
 	f.Expect(f.standbysByCount()).To(HaveLen(2))
 	f.Expect(f.writes).To(BeZero())
 	f.Expect(f.latest.Line("kaiwo")).To(HaveLen(1), "they are one waiter")
+}
+
+func TestTheOldestJobsGetTheFirstStandbysForANewPool(t *testing.T) {
+	f := newFixture(t, fleet.MI325X("mi325x"))
+	f.run("hog", "mi325x", "gpus: 8")
+	var byAge []string
+	for i := range 6 {
+		byAge = append(byAge, fmt.Sprint("job-", i))
+		f.submitToWait(byAge[i], fmt.Sprintf("%s, resources: {requests: {cpu: %d}}", anyPool, 1+i/3))
+	}
+	var served []string
+	f.refuse = func(object client.Object) error {
+		if _, isWorkload := object.(*kueue.Workload); isWorkload {
+			served = append(served, object.GetLabels()[keys.Name])
+		}
+		return nil
+	}
+	f.cluster, f.latest = offline.Objects(fleet.MI325X("mi325x"), fleet.MI300X("mi300x")), nil
+	f.pass("job-4") // It happens to be the first that sees the new pool.
+	f.inventoryChanged()
+	f.Expect(served).To(Equal(byAge))
 }
 
 func TestAHandOverSurvivesACrashAtEachWrite(t *testing.T) {

@@ -24,6 +24,9 @@ type waitingList struct {
 	waiters map[key]waiter
 	// groups and lines sort the same waiters by those fields.
 	groups, lines byAge
+	// turns has those that have yet to be looked at since the number of pools became what it is, the oldest first.
+	turns []waiter
+	pools int
 	// enqueue has a parent reconciled. It does nothing until the controller has started.
 	enqueue func(key)
 
@@ -39,6 +42,8 @@ type waiter struct {
 	group string
 	// line is equal for parents that wait for the same pools in the same queue.
 	line string
+	// awaitsTurn is set if it would have added a standby, had older parents been looked at.
+	awaitsTurn bool
 }
 
 func compareWaiters(a, b waiter) int {
@@ -55,6 +60,9 @@ func newWaitingList() *waitingList {
 func (l *waitingList) add(w waiter) {
 	l.lock.Lock()
 	defer l.lock.Unlock()
+	if !w.awaitsTurn {
+		l.endTurnLocked(w.key)
+	}
 	if l.waiters[w.key] == w {
 		return
 	}
@@ -67,6 +75,7 @@ func (l *waitingList) add(w waiter) {
 func (l *waitingList) remove(k key) {
 	l.lock.Lock()
 	defer l.lock.Unlock()
+	l.endTurnLocked(k)
 	l.removeLocked(k)
 }
 
@@ -145,7 +154,7 @@ func (l *waitingList) passEnded() {
 func (p *pass) asWaiter() waiter {
 	ready := readyOf(p.Status)
 	return waiter{
-		key: p.key, created: p.GetCreationTimestamp().Time,
+		key: p.key, created: p.GetCreationTimestamp().Time, awaitsTurn: p.awaitsTurn,
 		group: parent.Hash(p.waitsFor, p.Status.Status, ready.reason, ready.message),
 		line:  p.Spec.ClusterQueue + "/" + strings.Join(ptr.Deref(p.Status.GPU, kaiwo.Choice{}).Flavors, ","),
 	}
