@@ -39,6 +39,11 @@ func TestInvariantsNoticeABrokenCluster(t *testing.T) {
 	workload := &kueue.Workload{ObjectMeta: named("train"), Spec: kueue.WorkloadSpec{
 		PodSets: []kueue.PodSet{{Count: 2, Template: corev1.PodTemplateSpec{Spec: pod("", "4", "").Spec}}},
 	}}
+	standby := func(admission *kueue.Admission) *kueue.Workload {
+		labelled := workload.DeepCopy()
+		labelled.Labels, labelled.Status.Admission = map[string]string{keys.Standby: "run", keys.Name: "train"}, admission
+		return labelled
+	}
 	succeeded := &batchv1.Job{ObjectMeta: named("train"), Status: batchv1.JobStatus{Succeeded: 1}}
 	added := func(objects ...client.Object) (changes []change) {
 		for _, object := range objects {
@@ -56,6 +61,8 @@ func TestInvariantsNoticeABrokenCluster(t *testing.T) {
 		"no GPU is partitioned while in use": added(node.Node(), pod("a", "1", corev1.PodRunning), node.Split(2).Node()),
 		"no work is lost: train is gone":     nil,
 		"deleted work leaves nothing":        added(&batchv1.Job{ObjectMeta: named("deleted")}),
+		"holds quota without a job":          added(job(kaiwo.StatePending), standby(&kueue.Admission{})),
+		"waits for a job that does not":      added(job(kaiwo.StateRunning), standby(nil)),
 		"admitted pods run":                  added(pod("a", "1", corev1.PodPending)),
 		"stranded: gpu has a cordon":         added(node.Cordoned().Node()),
 		"stranded: gpu has the taint":        added(node.Taint(keys.TaintFailed, "", corev1.TaintEffectNoSchedule).Node()),

@@ -26,6 +26,7 @@ var onceSettled = []struct {
 }{
 	{"no work is lost", (*churn).lostWork},
 	{"deleted work leaves nothing", (*churn).leftovers},
+	{"no standby strays", (*churn).strayStandbys},
 	{"admitted pods run", (*churn).podsNotRunning},
 	{"no node is stranded", (*churn).strandedNodes},
 	{"plans finish", (*churn).unfinishedPlans},

@@ -84,6 +84,22 @@ func (c *churn) jobsThatFit(now state) (problems []string) {
 	return problems
 }
 
+// strayStandbys finds standbys that hold quota, or whose job does not wait.
+func (c *churn) strayStandbys(now state) (problems []string) {
+	for _, workload := range all[*kueue.Workload](now) {
+		if workload.Labels[keys.Standby] == "" {
+			continue
+		}
+		job, found := find[*kaiwo.KaiwoJob](now, workload.Labels[keys.Name])
+		if workload.Status.Admission != nil {
+			problems = append(problems, workload.Name+" holds quota without a job")
+		} else if !found || job.Status.Status != kaiwo.StatePending {
+			problems = append(problems, workload.Name+" waits for a job that does not")
+		}
+	}
+	return problems
+}
+
 // devicesOn returns how many of a node's devices one pod needs, or 0 if they are of the wrong kind.
 func (r request) devicesOn(node *corev1.Node) int64 {
 	size, err := resource.ParseQuantity(node.Labels[keys.NodeVRAM])

@@ -60,7 +60,7 @@ var _ = Describe("Ray", func() {
 			Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StateFailed, "AppFailed", "exit code 3"))
 		})
 
-	It("moves a waiting job to the pool that frees", func(ctx context.Context) {
+	It("gives a waiting job the pool that frees", func(ctx context.Context) {
 		AddNodes(ctx, fleet.MI300A("small").Node(), fleet.MI300X("big").Node())
 		RunJob(ctx, "small", "gpuResources: {count: 8, models: [mi300a]}")
 		RunJob(ctx, "big", "gpuResources: {count: 8, models: [mi300x]}")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -46,6 +47,12 @@ var _ = Describe("Waiting for every pool that fits", func() {
 		Eventually(ctx, standbys).Should(And(HaveLen(count), Not(ContainElement(HaveField("Status.Conditions", BeEmpty())))))
 	}
 
+	// Kueue orders by the second of creation.
+	awaitNextSecond := func() {
+		second := time.Now().Unix()
+		Eventually(func() int64 { return time.Now().Unix() }).Should(BeNumerically(">", second))
+	}
+
 	It("starts no job ahead of an older one that fits the same GPUs, as nodes free and join", Slow, func(ctx context.Context) {
 		random := rand.New(rand.NewPCG(uint64(GinkgoRandomSeed()), 0))
 		fill(ctx)
@@ -63,9 +70,7 @@ var _ = Describe("Waiting for every pool that fits", func() {
 			job := SubmitJob(ctx, next.name, spec)
 			Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StatePending, "QuotaInUse"))
 			awaitStandbys(ctx, 2*byVRAM)
-			// Kueue orders by the second of creation.
-			second := time.Now().Unix()
-			Eventually(func() int64 { return time.Now().Unix() }).Should(BeNumerically(">", second))
+			awaitNextSecond()
 			line = append(line, next)
 		}
 
@@ -89,6 +94,31 @@ var _ = Describe("Waiting for every pool that fits", func() {
 		}
 		awaitStandbys(ctx, 0)
 		Eventually(ctx, PodsEverMade).Should(And(HaveLen(11), HaveEach(1)))
+	})
+
+	It("gives a pool of a new size to the oldest of many jobs", Slow, func(ctx context.Context) {
+		const jobs = 40
+		AddNodes(ctx, fleet.MI325X("mi325x").Node())
+		RunJob(ctx, "hog", "gpus: 8")
+		oldest := SubmitJob(ctx, "oldest", anyPool)
+		Eventually(ctx, Latest(ctx, oldest)).Should(BeIn(kaiwo.StatePending, "QuotaInUse"))
+		awaitNextSecond()
+		SubmitMany(ctx, jobs, anyPool)
+		Eventually(func() int { return strings.Count(Kubectl(ctx, "get", "kaiwojobs"), "QuotaInUse") }).Should(Equal(jobs + 1))
+
+		Expect(K8s.Create(ctx, fleet.MI300X("mi300x").Node())).To(Succeed())
+		Eventually(ctx, RunningPods).Should(Equal(2))
+		awaitStandbys(ctx, jobs)
+		all, err := workloads(ctx)
+		Expect(err).NotTo(HaveOccurred())
+		forNewPool := func(job string) time.Time {
+			at := slices.IndexFunc(all, func(w kueue.Workload) bool { return strings.HasPrefix(w.Name, job+"-standby-") })
+			return all[at].CreationTimestamp.Time
+		}
+		started := LivePods(ctx, nil)
+		started = slices.DeleteFunc(started, func(pod corev1.Pod) bool { return pod.Spec.NodeName != "mi300x" })
+		// Kueue cannot tell standbys of the same second apart.
+		Expect(forNewPool(started[0].Labels[keys.Name])).To(Equal(forNewPool(oldest.Name)))
 	})
 
 	It("takes the lesser waste when two pools free at once, and leaves the other to the next job", func(ctx context.Context) {
@@ -183,13 +213,13 @@ var _ = Describe("Waiting for every pool that fits", func() {
 		awaitStandbys(ctx, 2)
 		Kubectl(ctx, "delete", "kaiwojob", "mi300x")
 		Eventually(ctx, Latest(ctx, job)).Should(And(BeRunning(), HaveField("Status.Moves", BeZero())))
-		Expect(PodsOf(ctx, job)).To(ConsistOf(RunOn("mi300x", 6), RunOn("cpu", 0), RunOn("cpu", 0)))
+		Eventually(ctx, PodsOf).WithArguments(job).Should(ConsistOf(RunOn("mi300x", 6), RunOn("cpu", 0), RunOn("cpu", 0)))
 
 		service := SubmitService(ctx, "ray: true, serveConfigV2: 'applications: [{name: a, import_path: a.b}]', "+anyPool)
 		awaitStandbys(ctx, 2)
 		Kubectl(ctx, "delete", "kaiwojob", "mi300a")
 		Eventually(ctx, Latest(ctx, service)).Should(And(BeRunning(), HaveField("Status.Moves", BeZero())))
-		Expect(PodsOf(ctx, service)).To(ConsistOf(RunOn("mi300a", 8), RunOn("cpu", 0)))
+		Eventually(ctx, PodsOf).WithArguments(service).Should(ConsistOf(RunOn("mi300a", 8), RunOn("cpu", 0)))
 		awaitStandbys(ctx, 0)
 	})
 
@@ -198,7 +228,7 @@ var _ = Describe("Waiting for every pool that fits", func() {
 		AddNodes(ctx, fleet.CPU("cpu").Node(), fleet.MI300X("half-1").GPUs(4).Node(), fleet.MI300X("half-2").GPUs(4).Node(),
 			fleet.MI300X("whole").Node())
 		job := RunJob(ctx, "train", "ray: true, entrypoint: a, gpuResources: {count: 8}")
-		Expect(PodsOf(ctx, job)).To(ContainElements(RunOn("whole", 8), RunOn("cpu", 0)))
+		Eventually(ctx, PodsOf).WithArguments(job).Should(ContainElements(RunOn("whole", 8), RunOn("cpu", 0)))
 	})
 
 	It("goes past a pool whose CPU an unqueued pod holds, and starts there once that pod has ended", func(ctx context.Context) {
