@@ -15,65 +15,58 @@ type slot struct {
 	count int64
 }
 
-// pendingJob is a job that waits in the queue.
-type pendingJob struct {
-	// job is an index into the replay's jobs. A lower position is further ahead. moves counts the job's changes of choice.
-	job, position, moves int
-	queuedAt             seconds
-}
-
-// choiceGroup holds the waiting jobs that have the same choice and the same alternatives, in queue order. What stops
-// its first job stops them all, so a pass over the queue need not look at the rest.
+// choiceGroup holds the waiting jobs that have the same choices, in queue order. What stops its first job stops them all, so a pass
+// over the queue need not look at the rest.
 type choiceGroup struct {
-	key    string
-	choice kaiwo.Choice
-	// own are the slots that the choice allows, and alternatives those that a move to another choice could give.
-	own, alternatives []slot
-	pending           []pendingJob
+	key string
+	// choices has the child's own choice, and then those of its standbys.
+	choices []kaiwo.Choice
+	// slots has what each choice allows, in the queue's order of flavors.
+	slots [][]slot
+	// pending has indexes into the replay's jobs, which are in order of arrival.
+	pending []int
 }
 
-// queue is one ClusterQueue's pending work.
-type queue struct {
-	// groups are sorted by choice, which is the order in which the operator reserves devices for pending work.
-	groups []*choiceGroup
-	// pushed counts the jobs that were ever put in the queue.
-	pushed int
-}
+// queue is one ClusterQueue's pending work, in groups that are sorted by key.
+type queue []*choiceGroup
 
-// push puts a job at the back of the queue, in the group for its choice.
-func (q *queue) push(t pendingJob, choice kaiwo.Choice, alternatives []slot, pools []vram.Pool) {
-	key := fmt.Sprint(choice.Count, choice.Affinity, alternatives)
-	i, found := slices.BinarySearchFunc(q.groups, key, func(group *choiceGroup, key string) int { return cmp.Compare(group.key, key) })
+// push puts a job in the group for its choices. It must be younger than the jobs there.
+func (q *queue) push(job int, choices []kaiwo.Choice, pools []vram.Pool) {
+	var key string
+	for _, choice := range choices {
+		key += fmt.Sprint(choice.Count, choice.Affinity)
+	}
+	i, found := slices.BinarySearchFunc(*q, key, func(group *choiceGroup, key string) int { return cmp.Compare(group.key, key) })
 	if !found {
-		group := &choiceGroup{key: key, choice: choice, alternatives: alternatives}
-		for pool := range pools {
-			if vram.Covers(choice, pools[pool]) {
-				group.own = append(group.own, slot{pool, int64(choice.Count)})
+		group := &choiceGroup{key: key, choices: choices, slots: make([][]slot, len(choices))}
+		for at, choice := range choices {
+			for pool := range pools {
+				if vram.Covers(choice, pools[pool]) {
+					group.slots[at] = append(group.slots[at], slot{pool, int64(choice.Count)})
+				}
 			}
 		}
-		q.groups = slices.Insert(q.groups, i, group)
+		*q = slices.Insert(*q, i, group)
 	}
-	q.pushed++
-	t.position = q.pushed
-	q.groups[i].pending = append(q.groups[i].pending, t)
+	(*q)[i].pending = append((*q)[i].pending, job)
 }
 
 // pop takes the first job out of a group, and drops the group if that leaves it empty.
-func (q *queue) pop(group *choiceGroup) pendingJob {
-	t := group.pending[0]
+func (q *queue) pop(group *choiceGroup) int {
+	job := group.pending[0]
 	group.pending = group.pending[1:]
 	if len(group.pending) == 0 {
-		q.groups = slices.DeleteFunc(q.groups, func(other *choiceGroup) bool { return other == group })
+		*q = slices.DeleteFunc(*q, func(other *choiceGroup) bool { return other == group })
 	}
-	return t
+	return job
 }
 
 // oldest returns, of the groups for which wanted is true, the one whose first job is furthest ahead. It returns nil if
 // there is none.
 func (q *queue) oldest(wanted func(*choiceGroup) bool) *choiceGroup {
 	var oldest *choiceGroup
-	for _, group := range q.groups {
-		if (oldest == nil || group.pending[0].position < oldest.pending[0].position) && wanted(group) {
+	for _, group := range *q {
+		if (oldest == nil || group.pending[0] < oldest.pending[0]) && wanted(group) {
 			oldest = group
 		}
 	}

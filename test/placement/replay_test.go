@@ -43,11 +43,11 @@ func TestEveryJobRunsOnceOnDevicesThatExistAndHoldIt(t *testing.T) {
 	f, jobs := overload(t, 1)
 	for _, p := range policies {
 		runs := mustReplay(t, f, jobs, p)
-		ran, moved := map[int]bool{}, false
+		ran := map[int]bool{}
 		for _, r := range runs {
 			j, on := jobs[r.job], f[r.pool]
-			ran[r.job], moved = true, moved || r.moves > 0
-			if r.start <= j.arrival || r.end-r.start != j.runtime || r.moves > p.moves ||
+			ran[r.job] = true
+			if r.start <= j.arrival || r.end-r.start != j.runtime ||
 				r.count*on.gib*gib < j.demand.Request.TotalBytes || j.tied() && !slices.Contains(j.demand.Request.Models, on.model) {
 				t.Fatalf("%s: %+v ran as %+v on %+v", p.name, j, r, on)
 			}
@@ -55,8 +55,8 @@ func TestEveryJobRunsOnceOnDevicesThatExistAndHoldIt(t *testing.T) {
 				t.Fatalf("%s: node %d of %+v has %d devices in use at %d s", p.name, r.node, on, used, r.start)
 			}
 		}
-		if len(runs) != len(jobs) || len(ran) != len(jobs) || moved != (p.moves > 0) {
-			t.Errorf("%s: %d runs of %d jobs out of %d; moves: %t", p.name, len(runs), len(ran), len(jobs), moved)
+		if len(runs) != len(jobs) || len(ran) != len(jobs) {
+			t.Errorf("%s: %d runs of %d jobs out of %d", p.name, len(runs), len(ran), len(jobs))
 		}
 	}
 }
@@ -81,33 +81,44 @@ func TestTheSeedDecidesTheResult(t *testing.T) {
 	}
 }
 
-func TestTheShortcutHidesNoPoolFromAMove(t *testing.T) {
+func TestNoJobStartsAheadOfAnOlderOneThatFitsTheSameGPUs(t *testing.T) {
 	f, jobs := overload(t, 1)
-	c := cluster{pools: f.idlePools()}
-	for _, j := range jobs {
-		for _, candidate := range roomFirst.solve(j.demand, c.pools).Candidates {
-			pool := slices.IndexFunc(c.pools, func(p vram.Pool) bool { return p.Flavor == candidate.Flavor })
-			if candidate.Fits && !slices.Contains(c.slotsOf(j.demand.Request), slot{pool, candidate.Count}) {
-				t.Fatalf("%+v fits %+v", j, candidate)
+	runs, pools := mustReplay(t, f, jobs, roomFirst), f.idlePools()
+	var passable int
+	for _, older := range runs {
+		candidates := roomFirst.solve(jobs[older.job].demand, pools).Candidates
+		for _, later := range runs {
+			if later.job <= older.job || later.start >= older.start || jobs[later.job].arrival == jobs[older.job].arrival {
+				continue
+			}
+			passable++
+			if slices.ContainsFunc(candidates, func(c vram.Candidate) bool {
+				return c.Fits && c.Flavor == pools[later.pool].Flavor && c.Count <= later.count
+			}) {
+				t.Fatalf("%+v passed %+v", later, older)
 			}
 		}
 	}
+	if passable == 0 {
+		t.Error("no job passed another, not even for other GPUs")
+	}
 }
 
-func TestAWaitingJobMovesToThePoolThatFreesFirst(t *testing.T) {
-	jobs := []job{jobOf(16, 0, 100), jobOf(32, 0, 10), jobOf(16, 5, 10)}
-	onSmall := run{slot: slot{0, 1}, job: 2, start: 101, end: 111}
-	onLarge := run{slot: slot{1, 1}, job: 2, moves: 1, start: 12, end: 22}
-	for i, want := range []run{onLarge, onSmall, onLarge} {
-		if got := mustReplay(t, smallAndLarge, jobs, policies[i])[2]; got != want {
-			t.Errorf("%s: got %+v, want %+v", policies[i].name, got, want)
+func TestAWaitingJobTakesThePoolThatFreesFirst(t *testing.T) {
+	f := newFleet(map[shape]int64{{"small", 16, 2}: 1, {"large", 32, 1}: 1})
+	jobs := []job{jobOf(32, 0, 100, "large"), jobOf(32, 0, 10, "small"), jobOf(32, 5, 10), jobOf(32, 6, 10, "small")}
+	onSmall := run{slot: slot{0, 2}, job: 2, start: 11, end: 21}
+	onLarge := run{slot: slot{1, 1}, job: 2, start: 101, end: 111}
+	for i, want := range []run{onSmall, onLarge, onSmall} {
+		if runs := mustReplay(t, f, jobs, policies[i]); !slices.Contains(runs, want) {
+			t.Errorf("%s: got %+v, want %+v among them", policies[i].name, runs, want)
 		}
 	}
 }
 
 func TestReservationsSpreadABurst(t *testing.T) {
 	for _, r := range mustReplay(t, smallAndLarge, []job{jobOf(8, 0, 10), jobOf(8, 0, 10)}, roomFirst) {
-		if r.start != 1 || r.moves != 0 {
+		if r.start != 1 {
 			t.Errorf("%+v did not start at once", r)
 		}
 	}
