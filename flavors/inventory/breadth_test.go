@@ -65,7 +65,8 @@ func TestWhichSizesAChoiceAdmits(t *testing.T) {
 		},
 		"the pool whose quota the queue has lent": {
 			gib: 1000, breadth: inventory.SameCount,
-			queues:    queue("team", reclaiming, bigFlavor, "8", hugeFlavor, "0") + queue("rich", reclaiming, bigFlavor, "0", hugeFlavor, "8"),
+			queues: queue("team", reclaiming, bigFlavor, "8", hugeFlavor, "0") +
+				queue("rich", reclaiming, bigFlavor, "0", hugeFlavor, "8"),
 			workloads: holding("rich", bigFlavor, 8) + withPriority(holding("rich", hugeFlavor, 8), 0), want: "6 of 192Gi",
 		},
 	} {

@@ -51,7 +51,8 @@ var _ = Describe("Work that several pools fit", func() {
 
 	It("moves to the pool that frees under StrictFIFO, where Kueue would try no standby", func(ctx context.Context) {
 		strategy := func(ctx context.Context, name kueue.QueueingStrategy) {
-			Kubectl(ctx, "patch", "clusterqueue", DefaultQueue, "--type=merge", "-p", fmt.Sprintf(`{"spec": {"queueingStrategy": %q}}`, name))
+			patch := fmt.Sprintf(`{"spec": {"queueingStrategy": %q}}`, name)
+			Kubectl(ctx, "patch", "clusterqueue", DefaultQueue, "--type=merge", "-p", patch)
 		}
 		strategy(ctx, kueue.StrictFIFO)
 		DeferCleanup(strategy, kueue.BestEffortFIFO)

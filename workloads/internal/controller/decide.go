@@ -152,8 +152,8 @@ func (p *pass) decideWhileWaiting(ctx context.Context, state childState) (decisi
 		lacks = &vram.Refusal{}
 	}
 	p.waitsFor = parent.Hash(
-		p.solverInput(d), child.Choices(state.child), child.Replicas(state.child), lacks,
-		state.holdsQuota(), state.Untouched, state.turnedAway(), state.lastAttempt(), p.Status.Moves < maxMoves, lasting, p.standbysState(state))
+		p.solverInput(d), child.Choices(state.child), child.Replicas(state.child), lacks, p.standbysState(state),
+		state.holdsQuota(), state.Untouched, state.turnedAway(), state.lastAttempt(), p.Status.Moves < maxMoves, lasting)
 	return d, err
 }
 

@@ -54,7 +54,8 @@ func TestAWaitingJobStays(t *testing.T) {
 	for name, prepare := range map[string]func(*fixture){
 		"until Kueue has turned it away": func(f *fixture) { f.queue("job") },
 		"while Kueue preempts for it": func(f *fixture) {
-			f.queue("job", withCondition(kueue.WorkloadQuotaReserved, metav1.ConditionFalse, "Pending", "Pending the preemption of 1 workload(s)"))
+			f.queue("job", withCondition(kueue.WorkloadQuotaReserved, metav1.ConditionFalse, "Pending",
+				"Pending the preemption of 1 workload(s)"))
 		},
 		"once its moves are spent": func(f *fixture) {
 			edit(f, "job", &kaiwo.KaiwoJob{}, func(job *kaiwo.KaiwoJob) { job.Status.Moves = maxMoves })

@@ -71,7 +71,8 @@ func (p *pass) queueAfreshIfWorkloadIsGone(ctx context.Context, state childState
 	if p.prebuilt == "" || len(state.workloads) > 0 || !state.Suspended {
 		return nil
 	}
-	if err := p.Live.Get(ctx, client.ObjectKey{Namespace: p.GetNamespace(), Name: p.prebuilt}, &kueue.Workload{}); !apierrors.IsNotFound(err) {
+	prebuilt := client.ObjectKey{Namespace: p.GetNamespace(), Name: p.prebuilt}
+	if err := p.Live.Get(ctx, prebuilt, &kueue.Workload{}); !apierrors.IsNotFound(err) {
 		return err
 	}
 	before := state.child.Object()

@@ -159,7 +159,8 @@ func (p *pass) create(ctx context.Context) error {
 		p.events = append(p.events, event{corev1.EventTypeWarning, "Caveat", d.Caveat})
 	}
 	if admitted != nil {
-		p.events = append(p.events, event{corev1.EventTypeNormal, "StandbyAdmitted", "It runs on " + describe(d.Choice) + ", which was free first."})
+		message := "It runs on " + describe(d.Choice) + ", which was free first."
+		p.events = append(p.events, event{corev1.EventTypeNormal, "StandbyAdmitted", message})
 	}
 	// The child's own event brings the next pass, which puts the parent on the waiting list.
 	p.recordChild(made)

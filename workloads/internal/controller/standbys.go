@@ -44,8 +44,8 @@ func (p *pass) keepStandbys(ctx context.Context) error {
 	p.standbys = nil
 	for i := range workloads {
 		w := &workloads[i]
-		spent := metav1.GetControllerOf(w) != nil || w.Name == p.prebuilt || w.DeletionTimestamp != nil || !ptr.Deref(w.Spec.Active, true) ||
-			is(w, kueue.WorkloadEvicted) || is(w, kueue.WorkloadFinished)
+		spent := metav1.GetControllerOf(w) != nil || w.Name == p.prebuilt || w.DeletionTimestamp != nil ||
+			!ptr.Deref(w.Spec.Active, true) || is(w, kueue.WorkloadEvicted) || is(w, kueue.WorkloadFinished)
 		if s, valid := standby.Of(p.Parent, w); valid && !spent {
 			p.standbys = append(p.standbys, s)
 		}

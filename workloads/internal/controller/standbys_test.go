@@ -74,7 +74,8 @@ func (f *fixture) playKueue() {
 		f.dropWorkload("job")
 	} else if name := job.Labels[keys.KueuePrebuiltWorkload]; name != "" && !metav1.IsControlledBy(get(f, name, &kueue.Workload{}), &job) {
 		adopted := get(f, name, &kueue.Workload{})
-		adopted.OwnerReferences = append(adopted.OwnerReferences, *metav1.NewControllerRef(&job, batchv1.SchemeGroupVersion.WithKind("Job")))
+		owner := metav1.NewControllerRef(&job, batchv1.SchemeGroupVersion.WithKind("Job"))
+		adopted.OwnerReferences = append(adopted.OwnerReferences, *owner)
 		f.must(f.api.Update(f.ctx, adopted))
 	}
 }

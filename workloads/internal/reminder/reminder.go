@@ -73,7 +73,9 @@ func (r *Reminder) look(ctx context.Context) error {
 }
 
 func (r *Reminder) annotate(ctx context.Context, name string) error {
-	node := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}, ObjectMeta: metav1.ObjectMeta{Name: name}}
+	node := &metav1.PartialObjectMetadata{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}, ObjectMeta: metav1.ObjectMeta{Name: name},
+	}
 	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, keys.FreedAt, r.Clock.Now().UTC().Format(time.RFC3339))
 	if err := r.Client.Patch(ctx, node, client.RawPatch(types.MergePatchType, patch)); err != nil {
 		return fmt.Errorf("annotating the Node %s: %w", name, err)

@@ -127,7 +127,8 @@ func withoutRepeats(env []corev1.EnvVar) []corev1.EnvVar {
 // Release takes from a standby what made it one, once a child has adopted it. It then lives and dies with that child.
 func Release(workload *kueue.Workload) {
 	run := workload.Labels[keys.Standby]
-	workload.OwnerReferences = slices.DeleteFunc(workload.OwnerReferences, func(o metav1.OwnerReference) bool { return string(o.UID) == run })
+	isParent := func(owner metav1.OwnerReference) bool { return string(owner.UID) == run }
+	workload.OwnerReferences = slices.DeleteFunc(workload.OwnerReferences, isParent)
 	delete(workload.Labels, keys.Standby)
 	delete(workload.Annotations, keys.StandbyChoices)
 }
