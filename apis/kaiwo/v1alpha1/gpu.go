@@ -43,8 +43,8 @@ type GPUResources struct {
 	// +kubebuilder:validation:MaxItems=64
 	Models []string `json:"models,omitempty"`
 
-	// vendor is amd, nvidia or intel. It defaults to the vendor of models, else
-	// to the operator's defaultGpuVendor.
+	// vendor is amd, nvidia or intel. It defaults to the vendor of models, else to any
+	// for which the workload has one of its images, else to the operator's defaultGpuVendor.
 	// +optional
 	Vendor string `json:"vendor,omitempty"`
 
@@ -100,13 +100,24 @@ type Choice struct {
 	// +optional
 	Replicas int32 `json:"replicas,omitempty"`
 
-	// vramPerGpu is the memory of one device. If several sizes would do, it is the smallest.
+	// vramPerGpu is the memory of one device. If several sizes would do, it is the smallest until the work is admitted.
 	// +optional
 	VRAMPerGPU string `json:"vramPerGpu,omitempty"`
 
 	// waste is the memory per replica beyond totalVram.
 	// +optional
 	Waste string `json:"waste,omitempty"`
+
+	// flavor is the ResourceFlavor that admitted the work. It is unset while the work waits. If the replicas are in several, it is
+	// the one with the smallest devices.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	Flavor string `json:"flavor,omitempty"`
+
+	// model is that of the devices in that flavor, such as mi300x.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	Model string `json:"model,omitempty"`
 
 	// flavors are those that fitted when the choice was made.
 	// +optional

@@ -60,15 +60,29 @@ type WorkloadStatus struct {
 	// +optional
 	CompletionTime *metav1.Time `json:"completionTime,omitempty"`
 
-	// duration is the seconds from startTime to completionTime.
+	// duration is the seconds that the workload has run, without its waits. While it runs, add the time since child.runningSince.
 	// +optional
 	Duration int64 `json:"duration,omitempty"`
+
+	// gpuSeconds is the physical GPUs that the workload has held, times the seconds for which it held them. A partition or a share
+	// counts as its fraction of a GPU. While it holds any, add those of holding for the time since holding.since.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	GPUSeconds int64 `json:"gpuSeconds,omitempty"`
+
+	// holding is set while Kueue has admitted the workload.
+	// +optional
+	Holding *Holding `json:"holding,omitempty"`
+
+	// lastPreemption says what last preempted the workload or one of its pods, and why.
+	// +optional
+	LastPreemption *Preemption `json:"lastPreemption,omitempty"`
 
 	// observedGeneration is the generation that this status describes.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// gpu describes the devices that Kaiwo chose for the request.
+	// gpu describes the devices that Kaiwo chose for the request, and once it is admitted those that it got.
 	// +optional
 	GPU *Choice `json:"gpu,omitempty"`
 
@@ -83,6 +97,42 @@ type WorkloadStatus struct {
 	// child identifies the Job, Deployment, RayJob or RayService that runs the workload.
 	// +optional
 	Child *ChildStatus `json:"child,omitempty"`
+}
+
+// Holding is what a workload holds now. It changes only when that does, so that running work causes no writes.
+type Holding struct {
+	// milliGpus is the number of physical GPUs, in thousandths.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000000
+	MilliGPUs int64 `json:"milliGpus,omitempty"`
+
+	// since is the moment up to which gpuSeconds is counted.
+	Since metav1.Time `json:"since"`
+
+	// admittedAt is when Kueue admitted the workload. It is unset for a Deployment, whose pods are admitted one by one.
+	// +optional
+	AdmittedAt *metav1.Time `json:"admittedAt,omitempty"`
+
+	// pastSeconds is what Kueue had then counted for earlier admissions. Its next count tells how long this one lasted, even if
+	// Kaiwo was down at its end.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	PastSeconds int32 `json:"pastSeconds,omitempty"`
+}
+
+// Preemption is Kueue's record of a preemption.
+type Preemption struct {
+	// at is when it happened.
+	At metav1.Time `json:"at"`
+
+	// reason is Kueue's, such as InClusterQueue or InCohortReclamation.
+	// +kubebuilder:validation:MaxLength=1024
+	Reason string `json:"reason"`
+
+	// message says what preempted the workload, and why. Work in another namespace is given only by its UID and its ClusterQueue.
+	// +kubebuilder:validation:MaxLength=1024
+	Message string `json:"message"`
 }
 
 // RetryStatus is the back-off of a workload whose pods could not start.
@@ -101,7 +151,7 @@ type ChildStatus struct {
 	// uid is the UID of the child.
 	UID types.UID `json:"uid"`
 
-	// runningSince is when the child last began to run. The workload's spec.duration counts from then.
+	// runningSince is when the child last began to run. It is unset while it does not.
 	// +optional
 	RunningSince *metav1.Time `json:"runningSince,omitempty"`
 

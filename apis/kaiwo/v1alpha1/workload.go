@@ -5,6 +5,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// Image is a reference to a container image.
+//
+// +kubebuilder:validation:MaxLength=1024
+type Image string
+
 // WorkloadSpec holds the fields that KaiwoJob and KaiwoService share.
 type WorkloadSpec struct {
 	// gpuResources says which GPUs each replica needs.
@@ -56,8 +61,8 @@ type WorkloadSpec struct {
 	// +optional
 	RequiredTopologyLabel string `json:"requiredTopologyLabel,omitempty"`
 
-	// duration is how long the workload may run before Kaiwo may end it. Kaiwo ends it only if that lets GPU work that
-	// waits in its queue start. It is a time such as 90m, 48h or 2d; days are stored as hours.
+	// duration is how long the workload may run, in all its spells together, before Kaiwo may end it. Kaiwo ends it only if
+	// that lets GPU work that waits in its queue start. It is a time such as 90m, 48h or 2d; days are stored as hours.
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=24
@@ -85,6 +90,12 @@ type WorkloadSpec struct {
 	// image is for containers without one. It defaults to the operator's default image.
 	// +optional
 	Image string `json:"image,omitempty"`
+
+	// images takes the place of image, with one for each vendor: amd, nvidia or intel. The work may run on the GPUs of any of
+	// these vendors, and gets that one's image.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=8
+	Images map[Vendor]Image `json:"images,omitempty"`
 
 	// imagePullSecrets are added to those of the pod.
 	// +optional

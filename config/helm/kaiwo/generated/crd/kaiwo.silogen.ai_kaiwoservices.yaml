@@ -82,8 +82,8 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               duration:
                 description: |-
-                  duration is how long the workload may run before Kaiwo may end it. Kaiwo ends it only if that lets GPU work that
-                  waits in its queue start. It is a time such as 90m, 48h or 2d; days are stored as hours.
+                  duration is how long the workload may run, in all its spells together, before Kaiwo may end it. Kaiwo ends it only if
+                  that lets GPU work that waits in its queue start. It is a time such as 90m, 48h or 2d; days are stored as hours.
                 maxLength: 24
                 type: string
                 x-kubernetes-validations:
@@ -354,8 +354,8 @@ spec:
                     type: string
                   vendor:
                     description: |-
-                      vendor is amd, nvidia or intel. It defaults to the vendor of models, else
-                      to the operator's defaultGpuVendor.
+                      vendor is amd, nvidia or intel. It defaults to the vendor of models, else to any
+                      for which the workload has one of its images, else to the operator's defaultGpuVendor.
                     maxLength: 4096
                     type: string
                 type: object
@@ -404,6 +404,16 @@ spec:
                 maxItems: 256
                 type: array
                 x-kubernetes-list-type: atomic
+              images:
+                additionalProperties:
+                  description: Image is a reference to a container image.
+                  maxLength: 1024
+                  type: string
+                description: |-
+                  images takes the place of image, with one for each vendor: amd, nvidia or intel. The work may run on the GPUs of any of
+                  these vendors, and gets that one's image.
+                maxProperties: 8
+                type: object
               podTemplateSpecLabels:
                 additionalProperties:
                   maxLength: 4096
@@ -679,7 +689,7 @@ spec:
                     type: boolean
                   runningSince:
                     description: runningSince is when the child last began to run.
-                      The workload's spec.duration counts from then.
+                      It is unset while it does not.
                     format: date-time
                     maxLength: 64
                     pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
@@ -763,13 +773,15 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               duration:
-                description: duration is the seconds from startTime to completionTime.
+                description: duration is the seconds that the workload has run, without
+                  its waits. While it runs, add the time since child.runningSince.
                 format: int64
                 maximum: 9007199254740991
                 minimum: -9007199254740991
                 type: integer
               gpu:
-                description: gpu describes the devices that Kaiwo chose for the request.
+                description: gpu describes the devices that Kaiwo chose for the request,
+                  and once it is admitted those that it got.
                 properties:
                   affinity:
                     description: affinity is added to every required node affinity
@@ -835,6 +847,12 @@ spec:
                       Allocation. The resource is then only the name of their quota.
                     maxLength: 1572864
                     type: string
+                  flavor:
+                    description: |-
+                      flavor is the ResourceFlavor that admitted the work. It is unset while the work waits. If the replicas are in several, it is
+                      the one with the smallest devices.
+                    maxLength: 253
+                    type: string
                   flavors:
                     description: flavors are those that fitted when the choice was
                       made.
@@ -847,6 +865,11 @@ spec:
                   kind:
                     description: kind is whole, partitioned or shared.
                     maxLength: 1572864
+                    type: string
+                  model:
+                    description: model is that of the devices in that flavor, such
+                      as mi300x.
+                    maxLength: 253
                     type: string
                   replicas:
                     description: replicas is the number of pods that get count devices
@@ -866,7 +889,7 @@ spec:
                     type: string
                   vramPerGpu:
                     description: vramPerGpu is the memory of one device. If several
-                      sizes would do, it is the smallest.
+                      sizes would do, it is the smallest until the work is admitted.
                     maxLength: 1572864
                     type: string
                   waste:
@@ -878,6 +901,71 @@ spec:
                 - kind
                 - resource
                 - vendor
+                type: object
+              gpuSeconds:
+                description: |-
+                  gpuSeconds is the physical GPUs that the workload has held, times the seconds for which it held them. A partition or a share
+                  counts as its fraction of a GPU. While it holds any, add those of holding for the time since holding.since.
+                format: int64
+                maximum: 9007199254740991
+                minimum: 0
+                type: integer
+              holding:
+                description: holding is set while Kueue has admitted the workload.
+                properties:
+                  admittedAt:
+                    description: admittedAt is when Kueue admitted the workload. It
+                      is unset for a Deployment, whose pods are admitted one by one.
+                    format: date-time
+                    maxLength: 64
+                    pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    type: string
+                  milliGpus:
+                    description: milliGpus is the number of physical GPUs, in thousandths.
+                    format: int64
+                    maximum: 1000000000
+                    minimum: 0
+                    type: integer
+                  pastSeconds:
+                    description: |-
+                      pastSeconds is what Kueue had then counted for earlier admissions. Its next count tells how long this one lasted, even if
+                      Kaiwo was down at its end.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  since:
+                    description: since is the moment up to which gpuSeconds is counted.
+                    format: date-time
+                    maxLength: 64
+                    pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    type: string
+                required:
+                - since
+                type: object
+              lastPreemption:
+                description: lastPreemption says what last preempted the workload
+                  or one of its pods, and why.
+                properties:
+                  at:
+                    description: at is when it happened.
+                    format: date-time
+                    maxLength: 64
+                    pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    type: string
+                  message:
+                    description: message says what preempted the workload, and why.
+                      Work in another namespace is given only by its UID and its ClusterQueue.
+                    maxLength: 1024
+                    type: string
+                  reason:
+                    description: reason is Kueue's, such as InClusterQueue or InCohortReclamation.
+                    maxLength: 1024
+                    type: string
+                required:
+                - at
+                - message
+                - reason
                 type: object
               moves:
                 description: moves counts how often Kaiwo switched the workload to
