@@ -66,14 +66,15 @@ func (s solver) provisionalChoice(trials []*trial, catalogue Catalogue) *kaiwo.C
 	if s.Request.MinBytes > 0 || slices.ContainsFunc(trials, tooLarge) {
 		return nil
 	}
-	return s.choiceOf(&trial{Pool: &Pool{Device: Device{Resource: catalogue.Resources[s.vendor]}}, count: int64(s.Request.Count)}, nil)
+	usual := Device{Vendor: s.vendors[0], Resource: catalogue.Resources[s.vendors[0]]}
+	return s.choiceOf(&trial{Pool: &Pool{Device: usual}, count: int64(s.Request.Count)}, nil)
 }
 
 // choiceOf builds the choice for the devices of t. The other trials in all supply the further models and sizes that the
 // affinity allows.
 func (s solver) choiceOf(t *trial, all []*trial) *kaiwo.Choice {
 	return &kaiwo.Choice{
-		Vendor:      s.vendor,
+		Vendor:      t.Device.Vendor,
 		Kind:        s.Request.Kind,
 		Resource:    t.Device.Resource,
 		DeviceClass: t.Device.Class,
@@ -93,13 +94,13 @@ func (s solver) affinity(chosen *trial, all []*trial) []corev1.NodeSelectorRequi
 	models := slices.Clone(s.Request.Models)
 	var sizes []string
 	for _, t := range all {
-		if t.matches {
+		if t.matches && t.Device.Vendor == chosen.Device.Vendor {
 			models = append(models, t.Device.Model)
 			sizes = append(sizes, t.Device.size())
 		}
 	}
 	affinity := []corev1.NodeSelectorRequirement{
-		In(keys.NodeVendor, string(s.vendor)),
+		In(keys.NodeVendor, string(chosen.Device.Vendor)),
 		In(keys.NodePartitioned, strconv.FormatBool(s.Request.Kind == kaiwo.Partitioned)),
 		In(keys.NodeShared, strconv.FormatBool(s.Request.Kind == kaiwo.Shared)),
 	}
@@ -113,6 +114,15 @@ func (s solver) affinity(chosen *trial, all []*trial) []corev1.NodeSelectorRequi
 		affinity = append(affinity, In(keys.NodeVRAM, sizes...))
 	}
 	return affinity
+}
+
+// Granted returns a choice for a request as it turned out: admitted to a flavor, on one of the devices that its affinity allows.
+func Granted(choice kaiwo.Choice, request Request, flavor string, device Device) kaiwo.Choice {
+	choice.Flavor, choice.Model, choice.VRAMPerGPU = flavor, device.Model, device.size()
+	if request.TotalBytes > 0 {
+		choice.Waste = formatSize(max(0, min(int64(choice.Count), maxCount)*device.bytes()-request.TotalBytes))
+	}
+	return choice
 }
 
 // SameDevices says whether two choices give a pod the same devices on the same nodes.

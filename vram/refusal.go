@@ -72,14 +72,13 @@ func (s solver) refuse(trials []*trial) *Refusal {
 	reason := nearest.lost.Reason
 	peers := slices.DeleteFunc(slices.Clone(trials), func(t *trial) bool { return t.lost.Reason != reason })
 	models := list(collect(peers, func(t *trial) string { return t.Device.Model }))
+	vendors := collect(peers, func(t *trial) kaiwo.Vendor { return t.Device.Vendor })
 
 	switch reason {
 	case VendorNotFound:
-		vendors := collect(peers, func(t *trial) kaiwo.Vendor { return t.Device.Vendor })
-		return refusal(reason, "The cluster has no %s GPUs, only %s. Set vendor: %s if the image is built for it.",
-			s.vendor, list(vendors), vendors[0])
+		return s.refuseVendors(vendors)
 	case ModelNotFound:
-		return refusal(reason, "The cluster has no %s; its %s models are %s.", strings.Join(s.Request.Models, " or "), s.vendor, models)
+		return refusal(reason, "The cluster has no %s; its %s models are %s.", strings.Join(s.Request.Models, " or "), list(vendors), models)
 	case KindNotFound:
 		kinds := collect(peers, func(t *trial) kaiwo.DeviceKind { return t.Device.Kind })
 		return refusal(reason, "%s", s.suggestKind(models, kinds))

@@ -1,7 +1,6 @@
 package vram
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,6 +28,8 @@ type Request struct {
 	Kind kaiwo.DeviceKind `json:"kind,omitempty"`
 	// Vendor is empty unless the request states it.
 	Vendor kaiwo.Vendor `json:"vendor,omitempty"`
+	// Vendors are those for which the work has an image, in order of name. If there are any, each may serve unless Vendor picks one.
+	Vendors []kaiwo.Vendor `json:"vendors,omitempty"`
 	// Count is zero if it follows from TotalBytes.
 	Count int32 `json:"count,omitempty"`
 	// TotalBytes is the least memory of all the replica's devices together, and MinBytes that of each one. Zero means any.
@@ -47,7 +48,12 @@ func (r Request) WantsGPUs() bool {
 
 // NewRequest checks spec and converts it to a Request. Errors name their fields under path.
 func NewRequest(spec kaiwo.GPUResources, catalogue Catalogue, path *field.Path) (Request, field.ErrorList) {
-	r := Request{Kind: kaiwo.Whole, Container: strings.TrimSpace(spec.Container)}
+	return NewRequestAmong(nil, spec, catalogue, path)
+}
+
+// NewRequestAmong is NewRequest for work that has an image for each of some vendors, and so may run on the GPUs of any of them.
+func NewRequestAmong(vendors []kaiwo.Vendor, spec kaiwo.GPUResources, catalogue Catalogue, path *field.Path) (Request, field.ErrorList) {
+	r := Request{Kind: kaiwo.Whole, Vendors: distinct(vendors), Container: strings.TrimSpace(spec.Container)}
 	if spec.Shared {
 		r.Kind = kaiwo.Shared
 	} else if spec.Partitioned {
@@ -171,6 +177,9 @@ func (r *Request) readVendor(given string, catalogue Catalogue, path *field.Path
 	if _, known := catalogue.Resources[r.Vendor]; r.Vendor != "" && !known {
 		return field.ErrorList{field.NotSupported(path, given, slices.Sorted(maps.Keys(catalogue.Resources)))}
 	}
+	if r.Vendor != "" && r.lacksImageFor(r.Vendor) {
+		return field.ErrorList{field.Invalid(path, given, "has no image in images; add one, or leave the vendor out")}
+	}
 	return nil
 }
 
@@ -205,36 +214,10 @@ func (r *Request) readModels(given []string, catalogue Catalogue, path *field.Pa
 	} else if len(sizes) == 1 {
 		r.MinBytes = max(r.MinBytes, sizes[0])
 	}
-	makers := catalogue.vendorsOf(r.Models)
-	switch {
-	case len(makers) > 1:
-		errs = append(errs,
-			field.Invalid(path, given, "are made by "+list(makers)+"; an image is built for one vendor, so keep to that one's models"))
-	case len(makers) == 1 && r.Vendor != "" && r.Vendor != makers[0]:
-		errs = append(errs,
-			field.Invalid(path, given, fmt.Sprintf("are made by %s, but vendor is %s; leave vendor out or change it", makers[0], r.Vendor)))
+	if problem := r.checkMakers(catalogue.vendorsOf(r.Models)); problem != "" {
+		errs = append(errs, field.Invalid(path, given, problem))
 	}
 	return errs
-}
-
-// vendor returns the vendor whose devices serve the request: the one that it states, else the one that its models
-// imply, else the default.
-func (r Request) vendor(pools []Pool, policy Policy) kaiwo.Vendor {
-	if r.Vendor != "" || len(r.Models) == 0 {
-		return cmp.Or(r.Vendor, policy.DefaultVendor)
-	}
-	makers := policy.Catalogue.vendorsOf(r.Models)
-	if len(makers) == 0 {
-		for _, pool := range pools {
-			if r.acceptsModel(pool.Device.Model) {
-				makers = append(makers, pool.Device.Vendor)
-			}
-		}
-	}
-	if len(makers) == 0 || slices.Contains(makers, policy.DefaultVendor) {
-		return policy.DefaultVendor
-	}
-	return slices.Min(makers)
 }
 
 func (r Request) acceptsModel(model string) bool {

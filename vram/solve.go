@@ -70,7 +70,7 @@ type WithoutGPUs struct {
 // Solve finds the best choice for a demand. The order of the pools does not matter.
 func Solve(demand Demand, pools []Pool, policy Policy) Result {
 	s := solver{
-		Demand: demand, vendor: demand.Request.vendor(pools, policy), replicas: int64(max(demand.Replicas, 1)),
+		Demand: demand, vendors: demand.Request.vendors(pools, policy), replicas: int64(max(demand.Replicas, 1)),
 		defaultsWithoutGPUs: demand.defaultsForCPUWork(pools),
 	}
 	trials := s.tryAll(pools)
@@ -121,7 +121,8 @@ func Recheck(demand Demand, choice kaiwo.Choice, pools []Pool, policy Policy) Re
 type solver struct {
 	Demand
 
-	vendor kaiwo.Vendor
+	// vendors are those whose devices may serve. There is at least one.
+	vendors []kaiwo.Vendor
 	// replicas is the demand's number of replicas, but at least 1, because a workload that is scaled to zero must still
 	// be able to run.
 	replicas int64

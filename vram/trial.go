@@ -67,9 +67,10 @@ func (s solver) try(pool *Pool) *trial {
 // refusal if they cannot.
 func (s solver) matchDevice(t *trial) *Refusal {
 	request, device, size := s.Request, t.Device, t.Device.bytes()
+	if lost := s.matchVendor(device.Vendor); lost != nil {
+		return lost
+	}
 	switch {
-	case device.Vendor != s.vendor:
-		return refusal(VendorNotFound, "made by %s, not %s", device.Vendor, s.vendor)
 	case !request.acceptsModel(device.Model):
 		return refusal(ModelNotFound, "model %s is not among those asked for", device.Model)
 	case device.Kind != request.Kind:

@@ -21,7 +21,7 @@ func Widen(demand Demand, choice kaiwo.Choice, pools []Pool, oversized bool) kai
 		demand.Request.Count = choice.Count
 	}
 	// A pool is of use if it holds as many replicas as can start by themselves.
-	s := solver{Demand: demand, vendor: choice.Vendor, replicas: 1}
+	s := solver{Demand: demand, vendors: []kaiwo.Vendor{choice.Vendor}, replicas: 1}
 	if demand.Gang {
 		s.replicas = int64(max(cmp.Or(demand.MinReplicas, demand.Replicas), 1))
 	}

@@ -132,7 +132,7 @@ func TestEverySampleGetsWhatItsCommentSays(t *testing.T) {
 	files, err := filepath.Glob(samples + "*.yaml")
 	g.Expect(err).NotTo(HaveOccurred())
 	got := map[string][]any{}
-	for _, file := range append(files, samples+"more/kaiwojob-ray.yaml") {
+	for _, file := range append(files, samples+"more/kaiwojob-ray.yaml", samples+"more/kaiwojob-any-vendor.yaml") {
 		if filepath.Base(file) == "partitioning-plan.yaml" {
 			continue // It asks for no GPUs. The demo runs it.
 		}
@@ -145,6 +145,6 @@ func TestEverySampleGetsWhatItsCommentSays(t *testing.T) {
 	g.Expect(got).To(Equal(map[string][]any{
 		"kaiwojob.yaml": {2, "128Gi"}, "kaiwojob-sidecar.yaml": {4, "192Gi"}, "kaiwoservice.yaml": {1, "192Gi"},
 		"pod.yaml": {2, "24Gi"}, "deployment.yaml": {1, "192Gi"}, "own-queue.yaml": {2, "192Gi"}, "impossible.yaml": {"TooFewDevices"},
-		"kaiwojob-partitioned.yaml": {"DeviceTooSmall"}, "kaiwojob-ray.yaml": {8, "192Gi"},
+		"kaiwojob-partitioned.yaml": {"DeviceTooSmall"}, "kaiwojob-ray.yaml": {8, "192Gi"}, "kaiwojob-any-vendor.yaml": {1, "192Gi"},
 	}))
 }

@@ -85,6 +85,11 @@ func (s *Snapshot) Better(first, second Solution) Solution {
 	return solve.BetterQueue(first, second, s.solver.Present.Policy)
 }
 
+// Outranks says whether the first of two solutions for one workload is the better, as the solver ranks pools.
+func (s *Snapshot) Outranks(first, second Solution) bool {
+	return vram.Outranks(first.Result, second.Result, s.solver.Present.Policy)
+}
+
 // Catalogue has the known vendors and models.
 func (s *Snapshot) Catalogue() vram.Catalogue {
 	return s.solver.Present.Policy.Catalogue

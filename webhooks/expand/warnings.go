@@ -57,18 +57,27 @@ func foreignImage(template *corev1.PodTemplateSpec, request vram.Request, choice
 	if err != nil || choice == nil {
 		return ""
 	}
-	image := strings.ToLower(container.Image[:min(len(container.Image), maxImageLength)])
+	builtFor := VendorOfImage(container.Image)
+	if builtFor == "" || builtFor == choice.Vendor {
+		return ""
+	}
+	return fmt.Sprintf("the image %.200s seems to be for %s GPUs, but it gets %s GPUs; change the image, or ask for vendor: %[2]s",
+		container.Image, builtFor, choice.Vendor)
+}
+
+// VendorOfImage returns the vendor for whose GPUs an image is plainly built, going by its name. It is empty if the name does not say.
+func VendorOfImage(image string) kaiwo.Vendor {
+	image = strings.ToLower(image[:min(len(image), maxImageLength)])
 	var builtFor []kaiwo.Vendor
 	for vendor, words := range imageWords {
 		if words.MatchString(image) {
 			builtFor = append(builtFor, vendor)
 		}
 	}
-	if len(builtFor) != 1 || builtFor[0] == choice.Vendor {
+	if len(builtFor) != 1 {
 		return ""
 	}
-	return fmt.Sprintf("the image %.200s seems to be for %s GPUs, but it gets %s GPUs; change the image, or ask for vendor: %[2]s",
-		container.Image, builtFor[0], choice.Vendor)
+	return builtFor[0]
 }
 
 // tinyMemory warns of the first memory request or limit with which no container could start.

@@ -97,7 +97,7 @@ func (p *pass) decideOnEdit(snapshot *inventory.Snapshot, draft *render.Draft, s
 		// This holds even if the new spec is refused, since the old one must not run.
 		return decision{Solution: draft.Solve(snapshot), action: applyEdit}
 	}
-	if record, found := child.Record(current); found && record.Answers(draft.Request) && !current.Gang() {
+	if record, found := child.Record(current); found && draft.MayKeep(record) && !current.Gang() {
 		if again := draft.Recheck(snapshot, current, 1); again.Refusal == nil {
 			choice := &record.Choice
 			choice.Defaults, choice.Replicas = again.Choice.Defaults, child.Replicas(current)

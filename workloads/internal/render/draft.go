@@ -85,18 +85,16 @@ func newDraft(p *parent.Parent, s settings.Settings, snapshot *inventory.Snapsho
 	if errs := append(checkQuantities(p.Spec.Resources, d.Child), d.checkCopies()...); len(errs) > 0 {
 		return nil, errs
 	}
-	errs := slices.Concat(checkSpec(p), d.chooseQueue(s), d.setMetadata(path), d.readRequest(catalogue), d.readVolumes())
+	errs := slices.Concat(checkSpec(p), checkImages(p.Spec, catalogue), d.chooseQueue(s), d.setMetadata(path), d.readRequest(catalogue), d.readVolumes())
 	if len(errs) > 0 {
 		return nil, errs
 	}
-	image := s.DefaultImage
-	if p.OnRay {
-		image = s.DefaultRayImage
-	}
 	for _, set := range d.Child.PodSets() {
-		d.fillPod(set, cmp.Or(p.Spec.Image, image))
+		d.fillPod(set, d.commonImage(s))
 	}
-	errs = d.adoptOwnDevices(catalogue)
+	if errs = d.adoptOwnDevices(catalogue); len(errs) == 0 {
+		errs = d.checkImagesAreUsed()
+	}
 	for _, set := range d.Child.PodSets() {
 		expand.TolerateOwnDevices(&set.Template.Spec)
 		d.fitStatedResources(set)
@@ -177,6 +175,7 @@ func (d *Draft) Render(solution inventory.Solution) (child.Child, error) {
 	if AnyClaimed(choices) && d.draQueue != "" {
 		d.Child.Object().GetLabels()[keys.KueueQueue] = d.draQueue
 	}
+	d.giveImages(choices)
 	var gpus, perReplica int64
 	for i, set := range d.Child.PodSets() {
 		if i < len(choices) && choices[i] != nil {

@@ -34,7 +34,7 @@ func (d *Draft) checkCopies() field.ErrorList {
 		perContainer += entryOverhead + len(secret.Name) + len(secret.MountPath) + len(secret.SubPath)
 		perPod += entryOverhead + len(secret.Name) + len(secret.SecretName) + len(secret.Key)
 	}
-	perContainer += len(spec.Image) + spec.Resources.Size()
+	perContainer += len(spec.Image) + longestImage(spec.Images) + spec.Resources.Size()
 	for _, secret := range spec.ImagePullSecrets {
 		perPod += entryOverhead + len(secret.Name)
 	}

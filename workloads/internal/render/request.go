@@ -29,7 +29,7 @@ func (d *Draft) readRequest(catalogue vram.Catalogue) field.ErrorList {
 		return d.readOlderRequest(catalogue)
 	}
 	var errs field.ErrorList
-	d.Request, errs = vram.NewRequest(*spec.GPUResources, catalogue, path)
+	d.Request, errs = vram.NewRequestAmong(d.vendorsWithImages(), *spec.GPUResources, catalogue, path)
 	for _, set := range child.Workers(d.Child) {
 		if _, err := expand.Container(&set.Template.Spec, d.Request.Container); err != nil {
 			errs = append(errs, field.Invalid(path.Child("container"), d.Request.Container, err.Error()))
@@ -76,7 +76,7 @@ func (d *Draft) readOlderRequest(catalogue vram.Catalogue) field.ErrorList {
 func (d *Draft) readOlderFields(resources kaiwo.GPUResources, catalogue vram.Catalogue) field.ErrorList {
 	resources.Vendor, resources.Models = cmp.Or(resources.Vendor, d.Spec.GPUVendor), d.Spec.GPUModels
 	var errs field.ErrorList
-	d.Request, errs = vram.NewRequest(resources, catalogue, field.NewPath("spec"))
+	d.Request, errs = vram.NewRequestAmong(d.vendorsWithImages(), resources, catalogue, field.NewPath("spec"))
 	older := strings.NewReplacer("spec.count", "spec.gpus", "spec.vendor", "spec.gpuVendor", "spec.models", "spec.gpuModels")
 	for _, err := range errs {
 		err.Field = older.Replace(err.Field)
@@ -106,6 +106,8 @@ func (d *Draft) adoptOwnDevices(catalogue vram.Catalogue) field.ErrorList {
 			"cannot apply to GPUs that the containers name themselves; use gpuResources")}
 	case !plain:
 		return nil
+	case len(d.Spec.Images) > 0 && d.Spec.Images[vendor] == "":
+		return field.ErrorList{noImageForOwnDevices(vendor)}
 	}
 	expand.RemoveDevices(&workers[0].Template.Spec)
 	return d.readOlderFields(kaiwo.GPUResources{

@@ -76,7 +76,7 @@ func (d *Draft) SolveIn(snapshot *inventory.Snapshot, claimed bool) inventory.So
 	if d.total > 0 {
 		return d.spreadTotal(snapshot, claimed)
 	}
-	return snapshot.SolveAll(d.podSets(snapshot, claimed))
+	return solveOnOneVendor(snapshot, d.podSets(snapshot, claimed))
 }
 
 // podSets returns the solver's input for each pod set of the child.

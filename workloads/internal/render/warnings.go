@@ -23,6 +23,7 @@ func (d *Draft) Warnings(snapshot *inventory.Snapshot, choices []*kaiwo.Choice) 
 		warnings = append(warnings, fmt.Sprintf(
 			"namespace %s enforces restricted Pod Security, so with dangerous: true the image must not run as root", d.GetNamespace()))
 	}
+	warnings = append(warnings, d.imageWarnings()...)
 	for i, set := range d.Child.PodSets() {
 		if set.Role == child.Submitter {
 			continue

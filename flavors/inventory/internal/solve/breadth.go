@@ -87,7 +87,9 @@ func (c Cluster) preferPreempting(
 	if len(cleared) == 0 {
 		return waits
 	}
-	demand.Request.Vendor = waits.Choice.Vendor
+	if len(demand.Request.Vendors) == 0 {
+		demand.Request.Vendor = waits.Choice.Vendor
+	}
 	preempting := vram.Solve(demand, cleared, c.Policy)
 	if preempting.Refusal != nil || preempting.Shortage != nil || vram.SameDevices(*preempting.Choice, *waits.Choice) {
 		return waits
