@@ -83,6 +83,8 @@ type controller struct {
 	disruptions  byParent[disruption]
 	stuck        byParent[stuckPod]
 	eventsRead   byParent[eventsRead]
+	// podPreemptions has Kueue's record of the last preemption of a Deployment's pod.
+	podPreemptions byParent[*metav1.Condition]
 	// standbyRefused has the UID of a child for which the API server takes no standby.
 	standbyRefused byParent[types.UID]
 	// failingSince is when a parent's passes began to fail, and passedOverSince when Kueue began to leave it waiting beside free GPUs.
@@ -161,6 +163,7 @@ func (c *controller) forget(k key) {
 	c.lastChildren.forget(k)
 	c.deleted.forget(k)
 	c.disruptions.forget(k)
+	c.podPreemptions.forget(k)
 	c.stuck.forget(k)
 	c.eventsRead.forget(k)
 	c.standbyRefused.forget(k)

@@ -37,7 +37,12 @@ func overdueAt(p *parent.Parent) time.Time {
 		return time.Time{}
 	}
 	// The start is rounded down to a second, so one is added.
-	return p.Status.Child.RunningSince.Add(p.Spec.Duration.Duration + time.Second)
+	return p.Status.Child.RunningSince.Add(durationLeft(p) + time.Second)
+}
+
+// durationLeft is what a parent's earlier spells of running have left of its duration.
+func durationLeft(p *parent.Parent) time.Duration {
+	return p.Spec.Duration.Duration - time.Duration(p.Status.Duration)*time.Second
 }
 
 // mayYield says whether a parent could be ended for waiting work, or has been. The cache has an index of these.
@@ -47,18 +52,13 @@ func mayYield(p *parent.Parent) bool {
 
 // checkDuration keeps the condition Preemptable, and starts to end a parent that has run for its duration and must yield.
 func (p *pass) checkDuration(ctx context.Context, state childState) error {
-	known := p.Status.Child
-	if !state.holdsQuota() {
-		known.RunningSince = nil
-	} else if known.RunningSince == nil && p.Status.Status == kaiwo.StateRunning && state.Ready > 0 {
-		known.RunningSince = new(p.now())
-	}
+	p.recordRunning(state)
 	if p.Spec.Duration == nil {
 		meta.RemoveStatusCondition(&p.Status.Conditions, kaiwo.ConditionPreemptable)
 		return nil
 	}
 	limit, overdue := p.Spec.Duration.Duration, overdueAt(p.Parent)
-	if left := overdue.Sub(p.Clock.Now()); overdue.IsZero() || left > 0 {
+	if left := overdue.Sub(p.Clock.Now()); overdue.IsZero() && durationLeft(p.Parent) >= 0 || left > 0 {
 		p.setCondition(kaiwo.ConditionPreemptable, false,
 			explanation{"WithinDuration", fmt.Sprintf("It is safe for its first %s of running.", limit)})
 		if left > 0 {
@@ -69,6 +69,9 @@ func (p *pass) checkDuration(ctx context.Context, state childState) error {
 
 	p.setCondition(kaiwo.ConditionPreemptable, true, explanation{"DurationExceeded", fmt.Sprintf(
 		"It has run for %s, and is ended if that lets waiting GPU work in its queue start.", limit)})
+	if overdue.IsZero() {
+		return nil
+	}
 	queue := p.snapshot.QueueHolding(p.RunID())
 	p.waitsFor += "overdue in " + queue
 	yields, err := p.mustYield(ctx, queue)

@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
@@ -53,19 +54,25 @@ func TestAnOverdueJobRunsOnUntilKueueHasTurnedWorkAway(t *testing.T) {
 	f.Expect(f.job("old")).To(beIn(kaiwo.StateTerminating, reasonYielded))
 }
 
-func TestTheDurationStartsAfreshAfterASpellWithoutQuota(t *testing.T) {
+func TestTheDurationCountsEverySpellOfRunningAndNoWait(t *testing.T) {
 	f := newFixture(t, fleet.MI300X("node"))
 	f.run("job", "node", "gpus: 8, duration: 1h")
 	f.clock.Step(59 * time.Minute)
 	f.queue("job", turnedAway)
 	edit(f, "job", &batchv1.Job{}, func(job *batchv1.Job) { job.Spec.Suspend = new(true) })
 	f.pass("job")
+	f.clock.Step(time.Hour)
 	f.admit("job", "node")
-	f.pass("job")
-
-	f.clock.Step(59 * time.Minute)
-	f.pass("job")
+	f.Expect(f.pass("job")).To(Equal(time.Minute+time.Second), "it looks again when the rest is used up")
 	f.Expect(f.preemptable("job")).To(BeFalse())
+
+	f.clock.Step(2 * time.Minute)
+	f.pass("job")
+	f.Expect(f.preemptable("job")).To(BeTrue())
+
+	f.preempt("job", kueue.InClusterQueueReason, "any")
+	f.pass("job")
+	f.Expect(f.preemptable("job")).To(BeTrue(), "a wait does not make it safe again")
 }
 
 // Two jobs are overdue and either would do for the one that waits.

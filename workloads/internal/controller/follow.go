@@ -23,6 +23,9 @@ func (p *pass) follow(ctx context.Context, current child.Child) error {
 	if err != nil {
 		return err
 	}
+	if err := p.recordUse(ctx, state); err != nil {
+		return err
+	}
 	if waits, err := p.continueBackOff(ctx, state); waits || err != nil {
 		return err
 	}

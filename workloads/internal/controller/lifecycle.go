@@ -52,9 +52,11 @@ func (p *pass) reconcile(ctx context.Context) error {
 			return err
 		}
 	}
-	switch {
-	case ours:
+	if ours {
 		return p.follow(ctx, current)
+	}
+	p.stopMeters(p.now())
+	switch {
 	case p.backingOff():
 		return nil
 	case current != nil:
@@ -93,6 +95,7 @@ func (p *pass) create(ctx context.Context) error {
 	if p.Status.Retry != nil {
 		p.Status.Retry.At = nil
 	}
+	p.stopMeters(p.now())
 	p.prebuilt = ""
 	if err := p.keepStandbys(ctx); err != nil {
 		return err

@@ -57,6 +57,16 @@ func (e explanation) isContention() bool {
 
 var uncoveredResource = regexp.MustCompile(`resource (\S+) unavailable in ClusterQueue`)
 
+// whyItWaits is whyWaiting for a child that exists. If that waits for other work after a preemption, it first says what preempted it.
+func (p *pass) whyItWaits(state childState, lacks *vram.Refusal) explanation {
+	why := whyWaiting(lacks, state.firstPending(), p.childKind())
+	forOtherWork := why.reason == reasonPreempted || why.reason == string(vram.Queued) || why.isContention()
+	if preemption := p.preemptionBehind(state); preemption != nil && forOtherWork {
+		return explanation{reasonPreempted, preemption.Message + " " + why.message}
+	}
+	return why
+}
+
 // whyWaiting says why a child of some kind waits, from what the solver finds lacking and from Kueue's Workload. Either may be nil.
 // Kueue's own message is the last resort, because it often names only the last flavor that was tried.
 func whyWaiting(lacks *vram.Refusal, pending *kueue.Workload, kind string) explanation {
@@ -93,7 +103,7 @@ func whyWaiting(lacks *vram.Refusal, pending *kueue.Workload, kind string) expla
 	case evicted.Status != metav1.ConditionTrue:
 		return why
 	case evicted.Reason == kueue.WorkloadEvictedByPreemption:
-		return explanation{reasonPreempted, "Other work preempted it, and it is back in the queue. " + why.message}
+		return explanation{reasonPreempted, "It is back in the queue. " + why.message}
 	}
 	return explanation{reasonEvicted, fmt.Sprintf("Kueue put it back in the queue (%s). %s", evicted.Reason, why.message)}
 }

@@ -82,11 +82,11 @@ func (p *pass) reportProgress(s childState, lacks *vram.Refusal) {
 	}
 	switch {
 	case s.waiting() && (gang || !s.holdsQuota()):
-		p.report(kaiwo.StatePending, whyWaiting(lacks, s.firstPending(), p.childKind()))
+		p.report(kaiwo.StatePending, p.whyItWaits(s, lacks))
 	case s.blockage != nil:
 		p.report(state, explanation{reasonPodsNotStarting, ready + " " + trouble})
 	case s.waiting():
-		why := whyWaiting(lacks, s.firstPending(), p.childKind())
+		why := p.whyItWaits(s, lacks)
 		p.report(state, explanation{why.reason, ready + " " + why.message})
 	case s.finishing() && state == kaiwo.StateRunning:
 		// The result is a moment away, and "0 of 1 pods are ready" would only alarm.
@@ -145,11 +145,9 @@ func (p *pass) reportOutcome(final child.Observation) {
 		p.report(final.Outcome, explanation{cmp.Or(final.Reason, reasonFailed), strings.TrimSpace(final.Message)})
 	}
 	finished := p.finishedAt(final)
+	p.recordEnd(final, finished)
 	p.Status.Retry = nil
 	p.Status.StartTime, p.Status.CompletionTime = cmp.Or(p.Status.StartTime, final.StartedAt), &finished
-	if p.Status.StartTime != nil {
-		p.Status.Duration = max(0, int64(finished.Sub(p.Status.StartTime.Time).Seconds()))
-	}
 }
 
 // finishedAt is when a child finished, which is now unless it says otherwise.
@@ -170,11 +168,12 @@ func (p *pass) recordChild(current child.Child) {
 	p.lastChildren.set(p.key, lastChild{p.RunID(), uid})
 	p.prebuilt = standby.Named(current.Object().GetLabels())
 	p.recordDisruption(current.Object().GetCreationTimestamp())
-	p.Status.GPU = nil
-	if record, found := child.Record(current); found {
-		record.Replicas = child.Replicas(current)
-		p.Status.GPU = &record.Choice
+	// What an admitted child got stays until its Workloads have been read again, and for good if they are gone when it ends.
+	got, chosen := p.Status.GPU, holdings{}.describe(current)
+	if got != nil && chosen != nil && got.Flavor != "" && p.Status.Holding != nil && vram.SameDevices(*got, *chosen) {
+		chosen.Flavor, chosen.Model, chosen.VRAMPerGPU, chosen.Waste = got.Flavor, got.Model, got.VRAMPerGPU, got.Waste
 	}
+	p.Status.GPU = chosen
 	if service, ok := p.Object.(*kaiwo.KaiwoService); ok {
 		service.Status.Replicas, service.Status.Selector = current.Observe().Existing, keys.RunID+"="+p.RunID()
 		if p.OnRay {
@@ -202,7 +201,8 @@ func describe(choice *kaiwo.Choice) string {
 	if choice == nil {
 		return "no GPUs"
 	}
-	return fmt.Sprintf("%d × %s of %s on %s", choice.Count, choice.Resource, choice.VRAMPerGPU, strings.Join(choice.Flavors, " or "))
+	flavors := cmp.Or(choice.Flavor, strings.Join(choice.Flavors, " or "))
+	return fmt.Sprintf("%d × %s of %s on %s", choice.Count, choice.Resource, choice.VRAMPerGPU, flavors)
 }
 
 // printable makes a message safe for a terminal, and cuts it to a number of bytes. Line breaks stay, since it may quote a log.

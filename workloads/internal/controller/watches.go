@@ -95,7 +95,9 @@ func (c *controller) parentOfWorkload(ctx context.Context, workload client.Objec
 	if c.Client.Get(ctx, name, &pod, client.UnsafeDisableDeepCopy) != nil {
 		return nil // The pod's own event queues the parent.
 	}
-	return labelledParent(&pod)
+	parents := labelledParent(&pod)
+	c.notePodPreemption(parents, workload)
+	return parents
 }
 
 // lateWatches starts the watch on one of KubeRay's kinds when a parent first needs it, so that KubeRay can be absent, or be installed

@@ -1,0 +1,68 @@
+package inventory
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/queueing"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+)
+
+// Contest is how a pending Workload stands for the GPUs that it could use.
+type Contest = queueing.Contest
+
+// Holder is something that holds GPUs.
+type Holder = queueing.Holder
+
+// ContestOf returns who else waits for a pending Workload's GPUs and who holds them. It is nil if the Workload wants none, or is in no
+// line. Its cost grows with the cluster, so it is for a person who asks, and not for a controller.
+func (s *Snapshot) ContestOf(namespace, workload string) *Contest {
+	return s.model().ContestOf(namespace, workload)
+}
+
+// PoolsIn lists the pools of a flavor, the smallest devices first. An admin's flavor may select several shapes of node, so if any of
+// some nodes is in it, only their pools are listed.
+func (s *Snapshot) PoolsIn(flavor string, nodes []string) []vram.Pool {
+	cluster := s.solver.Present.Pools
+	named := cluster.Flavors[flavor]
+	if named == nil {
+		return nil
+	}
+	sources := map[string]bool{}
+	for _, name := range nodes {
+		if node := cluster.Nodes[name]; node != nil && named.Selects(node.Node) {
+			sources[node.Flavor] = true
+		}
+	}
+	if len(sources) == 0 {
+		sources = named.Sources
+	}
+	var pools []vram.Pool
+	for _, source := range slices.Sorted(maps.Keys(sources)) {
+		for _, pool := range cluster.Flavors[source].Pools {
+			pools = append(pools, pool.Pool)
+		}
+	}
+	slices.SortStableFunc(pools, func(a, b vram.Pool) int { return cmp.Compare(a.Device.GiB, b.Device.GiB) })
+	return pools
+}
+
+// SubmittedAs returns the kind and name by which its user knows the work behind a Workload: the KaiwoJob or KaiwoService, else its
+// owner, else the Workload itself.
+func SubmittedAs(workload *kueue.Workload) (kind, name string) {
+	kinds := map[string]string{"job": "KaiwoJob", "service": "KaiwoService"}
+	for _, set := range workload.Spec.PodSets {
+		if labels := set.Template.Labels; kinds[labels[keys.Type]] != "" && labels[keys.Name] != "" {
+			return kinds[labels[keys.Type]], labels[keys.Name]
+		}
+	}
+	if owner := metav1.GetControllerOfNoCopy(workload); owner != nil {
+		return owner.Kind, owner.Name
+	}
+	return "Workload", workload.Name
+}
