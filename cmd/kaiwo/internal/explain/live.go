@@ -34,7 +34,7 @@ func (s Subject) explainLive(state *cluster.State, snapshot *inventory.Snapshot)
 	others, own, holds := s.withoutOwn(state.Objects, fields)
 	current := fields.liveStatus()
 	current.Admitted = current.Admitted || holds
-	current.Line = firstPlace(snapshot, own)
+	current.Line, current.WaitsFor = firstPlace(snapshot, own), waitsOf(snapshot, own, state.Workloads)
 
 	var record expand.Record
 	for _, raw := range slices.Backward(templates) {
@@ -66,6 +66,11 @@ func (s Subject) explainLive(state *cluster.State, snapshot *inventory.Snapshot)
 		e.Reason, e.Message = admitted, "It was given "+describe(e.Choice)+"."
 	case s.workload == nil && current.Choice != nil && e.Choice != nil && !vram.SameDevices(*e.Choice, record.Choice):
 		e.keep(record)
+	}
+	if current.Admitted {
+		e.Image = s.imageFor(e.Choice)
+	} else if e.Schedulable && len(current.WaitsFor) > 0 {
+		e.Message += " " + bestPlace(current.WaitsFor)
 	}
 	return e, nil
 }
@@ -118,6 +123,8 @@ func (s Subject) withoutOwn(all inventory.Objects, fields liveFields) (others in
 
 // firstPlace returns the place of the first of some Workloads that is in a line, or nil if none is.
 func firstPlace(snapshot *inventory.Snapshot, workloads []kueue.Workload) *placeInLine {
+	// A standby may be in another queue, and has no place of its own.
+	workloads = slices.DeleteFunc(slices.Clone(workloads), isStandby)
 	if len(workloads) == 0 {
 		return nil
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
@@ -43,6 +44,8 @@ type explanation struct {
 	Live       *liveStatus      `json:"standing,omitempty"`
 	Choice     *kaiwo.Choice    `json:"choice"`
 	Candidates []vram.Candidate `json:"candidates"`
+	// Image is the one of spec.images that goes with the choice.
+	Image kaiwo.Image `json:"image,omitempty"`
 	// Object is the expanded object, or a workload's child.
 	Object client.Object `json:"object"`
 }
@@ -90,7 +93,7 @@ func (s Subject) solve(snapshot *inventory.Snapshot, config settings.Settings) (
 			return nil, err
 		}
 		e := s.explanationOf(plan.Result)
-		e.Object = plan.Child
+		e.Object, e.Image = plan.Child, s.imageFor(e.Choice)
 		e.addWarnings(plan.Warnings)
 		return e, nil
 	}
@@ -106,6 +109,15 @@ func (s Subject) solve(snapshot *inventory.Snapshot, config settings.Settings) (
 	}
 	e.addWarnings(expansion.Warnings)
 	return e, nil
+}
+
+// imageFor returns the one of a workload's spec.images that goes with a choice, if there is one.
+func (s Subject) imageFor(choice *kaiwo.Choice) kaiwo.Image {
+	if s.workload == nil || choice == nil {
+		return ""
+	}
+	image, _, _ := unstructured.NestedString(s.object.Object, "spec", "images", string(choice.Vendor))
+	return kaiwo.Image(image)
 }
 
 // addWarnings adds those of the warnings at admission that the explanation does not give already.

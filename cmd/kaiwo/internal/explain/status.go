@@ -20,6 +20,8 @@ type liveStatus struct {
 	Conditions []condition   `json:"conditions"`
 	// Line is set while the object waits in a queue that Kueue serves.
 	Line *placeInLine `json:"line,omitempty"`
+	// WaitsFor has an entry for each choice of GPUs that it waits for, its own before those of its standbys.
+	WaitsFor []wait `json:"waitsFor,omitempty"`
 }
 
 // placeInLine is where an object's Workload is among those that Kueue would try in its ClusterQueue.

@@ -27,6 +27,9 @@ func (r Report) String() string {
 func (e explanation) text() string {
 	var text strings.Builder
 	text.WriteString(table.Wrap("", fmt.Sprintf("%s %s %s. %s", e.Kind, e.Name, e.outcome(), e.Message)))
+	if e.Image != "" {
+		text.WriteString(table.Wrap("Image: ", string(e.Image)))
+	}
 	for _, warning := range e.Warnings {
 		text.WriteString(table.Wrap("Warning: ", warning))
 	}
@@ -73,12 +76,15 @@ func (s liveStatus) text() string {
 		line("Status", cmp.Or(s.Status, "Not admitted"))
 	}
 	if s.Choice != nil && len(s.Choice.Flavors) > 0 {
-		line("Choice", describe(s.Choice)+", on "+strings.Join(s.Choice.Flavors, " or "))
+		line("Choice", describe(s.Choice)+", on "+cmp.Or(s.Choice.Flavor, strings.Join(s.Choice.Flavors, " or ")))
 	} else if s.Choice != nil {
 		line("Choice", describe(s.Choice))
 	}
 	if s.Line != nil {
 		line("In line", fmt.Sprintf("%d of %d in ClusterQueue %s", s.Line.Place, s.Line.Length, s.Line.ClusterQueue))
+	}
+	for _, w := range s.WaitsFor {
+		w.write(line)
 	}
 	for _, c := range s.Conditions {
 		if c.Reason == "" {
