@@ -33,6 +33,8 @@ var _ = Describe("Nodes with Dynamic Resource Allocation", func() {
 			To(Equal("dra-b60-2x24gi-64c-256gi "))
 		first, second := RunJob(ctx, "first", twoB60s), RunJob(ctx, "second", twoB60s)
 		Expect(first.Status.GPU).To(And(HaveField("Count", int32(2)), HaveField("DeviceClass", "gpu.intel.com"), HaveField("Waste", "8Gi")))
+		Eventually(ctx, Latest(ctx, first)).Should(
+			And(HaveField("Status.GPU.Flavor", Not(BeEmpty())), HaveField("Status.Holding.MilliGPUs", int64(2000))))
 		Expect(AllocatedNodes(ctx)).To(ConsistOf("a a", "b b"))
 
 		third := SubmitJob(ctx, "third", twoB60s)

@@ -104,7 +104,6 @@ func (p *pass) releaseQuota(ctx context.Context, state childState) error {
 	if state.Succeeded == 0 {
 		return p.deleteForReplacement(ctx, state.child)
 	}
-	p.stopRunning(p.now())
 	if err := p.save(ctx); err != nil {
 		return err
 	}

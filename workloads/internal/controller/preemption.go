@@ -57,7 +57,10 @@ func (p *pass) recordPreemption(ctx context.Context, state childState) {
 	for i := range state.workloads {
 		record = cmp.Or(preemptionOf(&state.workloads[i]), record)
 	}
-	if last := p.Status.LastPreemption; record == nil || last != nil && !last.At.Before(&record.LastTransitionTime) {
+	if record == nil || record.LastTransitionTime.Before(new(p.GetCreationTimestamp())) {
+		return // If there is one, it is of an earlier service of this name.
+	}
+	if last := p.Status.LastPreemption; last != nil && !last.At.Before(&record.LastTransitionTime) {
 		return
 	}
 	message := "Other work preempted it. Kueue says: " + record.Message

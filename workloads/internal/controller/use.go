@@ -42,8 +42,11 @@ func (p *pass) recordUse(ctx context.Context, state childState) error {
 	case held.admittedAt == nil:
 	case holding == nil:
 		p.Status.Holding = &kaiwo.Holding{MilliGPUs: held.milliGPUs(), Since: earlier(*held.admittedAt, now)}
-		if gang {
-			p.Status.Holding.AdmittedAt, p.Status.Holding.PastSeconds = held.admittedAt, pastSeconds(state)
+		if holding = p.Status.Holding; gang {
+			holding.AdmittedAt, holding.PastSeconds = held.admittedAt, pastSeconds(state)
+		} else {
+			// Pods that are left from an earlier Deployment have been counted up to its end.
+			holding.Since = later(holding.Since, state.child.Object().GetCreationTimestamp())
 		}
 	case holding.MilliGPUs != held.milliGPUs():
 		if !gang && held.milliGPUs() > holding.MilliGPUs {

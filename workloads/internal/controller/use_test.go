@@ -87,6 +87,29 @@ func TestTheStatusHasTheGPUsThatItGot(t *testing.T) {
 	}
 }
 
+func TestInAFlavorOfSeveralSizesItsNodeSaysWhichItGot(t *testing.T) {
+	f := newFixture(t, fleet.MI300A("small").Label("hall", "a"), fleet.MI300X("large").Label("hall", "a"))
+	f.cluster.Flavors = append(f.cluster.Flavors, kueue.ResourceFlavor{
+		ObjectMeta: metav1.ObjectMeta{Name: "hall"}, Spec: kueue.ResourceFlavorSpec{NodeLabels: map[string]string{"hall": "a"}},
+	})
+	f.run("job", "large", "gpus: 8")
+	edit(f, "job", &kueue.Workload{}, func(w *kueue.Workload) { kueuetest.Admit(w, "kaiwo", "hall") })
+	f.pass("job")
+	f.Expect(f.job("job").Status.GPU).To(And(HaveField("Flavor", "hall"), HaveField("VRAMPerGPU", "192Gi")))
+}
+
+func TestAJobThatRunsThroughAnUpgradeIsCountedFromItsStart(t *testing.T) {
+	f := newFixture(t, fleet.MI300X("node"))
+	f.run("job", "node", "gpus: 2")
+	edit(f, "job", &kaiwo.KaiwoJob{}, func(job *kaiwo.KaiwoJob) { job.Status.Holding, job.Status.GPU.Flavor = nil, "" })
+	f.clock.Step(time.Minute)
+	f.restart()
+	f.pass("job")
+	f.finish("job", batchv1.JobComplete)
+	f.pass("job")
+	f.Expect(f.use("job")).To(Equal([]int64{60, 120}))
+}
+
 func TestUseLeavesOutWaitsWhicheverStepsTheOperatorMisses(t *testing.T) {
 	steps := []func(f *fixture){
 		func(f *fixture) { f.resume("job", "node", 10*time.Second) },
@@ -190,18 +213,19 @@ func TestThePreemptorIsNamedOnlyInItsOwnNamespace(t *testing.T) {
 			" in ClusterQueue research, to take back quota that this workload's queue had borrowed.")))
 }
 
-func TestAServiceCountsEachPodAndSaysWhatPreemptedOne(t *testing.T) {
-	f := newFixture(t, fleet.MI300A("small"), fleet.MI300X("large"))
+// meteredService submits a KaiwoService of two pods with 4 GPUs each. It returns a function that reconciles it and gives its status, and
+// one that adds a pod with its Workload.
+func meteredService(f *fixture) (status func() *kaiwo.WorkloadStatus, addPod func(name, node string, kueueSays func(*kueue.Workload))) {
 	service := &kaiwo.KaiwoService{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "web"}}
 	service.Spec.Replicas, service.Spec.GPUsPerReplica = new(int32(2)), 4
 	f.must(f.api.Create(f.ctx, service))
-	status := func() *kaiwo.WorkloadStatus {
+	status = func() *kaiwo.WorkloadStatus {
 		_, err := f.Reconcile(f.ctx, key{jobKey("web").NamespacedName, parent.Service})
 		f.must(err)
 		return &get(f, "web", &kaiwo.KaiwoService{}).Status.WorkloadStatus
 	}
 	status()
-	addPod := func(name, node string, kueueSays func(*kueue.Workload)) {
+	return status, func(name, node string, kueueSays func(*kueue.Workload)) {
 		template := get(f, "web", &appsv1.Deployment{}).Spec.Template
 		pod, workload := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}, kueuetest.Workload(name, 1, 4).With(kueueSays).Build()
 		pod.Namespace, pod.Name, pod.Spec.NodeName = namespace, name, node
@@ -209,6 +233,33 @@ func TestAServiceCountsEachPodAndSaysWhatPreemptedOne(t *testing.T) {
 		workload.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(pod, corev1.SchemeGroupVersion.WithKind("Pod"))}
 		f.must(f.api.Create(f.ctx, &workload))
 	}
+}
+
+func TestPodsThatOutliveTheirDeploymentAreNotCountedTwice(t *testing.T) {
+	f := newFixture(t, fleet.MI300X("node"))
+	status, addPod := meteredService(f)
+	addPod("a", "node", f.admittedTo("node"))
+	status()
+	f.clock.Step(100 * time.Second)
+	f.must(f.api.Delete(f.ctx, get(f, "web", &appsv1.Deployment{})))
+	status()
+	status()
+	f.dropPod("a")
+	f.Expect(status().GPUSeconds).To(BeEquivalentTo(400))
+}
+
+func TestAServiceDoesNotInheritThePreemptionOfItsNamesake(t *testing.T) {
+	f := newFixture(t, fleet.MI300X("node"))
+	earlier := kueuetest.Workload("a", 1, 4).With(f.preemptedBy(kueue.InClusterQueueReason, "other")).Build()
+	f.notePodPreemption([]key{{jobKey("web").NamespacedName, parent.Service}}, &earlier)
+	f.clock.Step(time.Second)
+	status, _ := meteredService(f)
+	f.Expect(status().LastPreemption).To(BeNil())
+}
+
+func TestAServiceCountsEachPodAndSaysWhatPreemptedOne(t *testing.T) {
+	f := newFixture(t, fleet.MI300A("small"), fleet.MI300X("large"))
+	status, addPod := meteredService(f)
 	addPod("a", "large", f.admittedTo("large"))
 	f.Expect(status().GPU.VRAMPerGPU).To(Equal("192Gi"))
 	f.clock.Step(10 * time.Second)
