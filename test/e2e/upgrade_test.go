@@ -107,6 +107,7 @@ var _ = Describe("An upgrade from the last release", Slow, func() {
 		AwaitOperatorIdle(ctx, controllers...)
 		ApplyYAML(ctx, deployment)
 		Expect(Fingerprints(ctx, everything)).To(BeComparableTo(before))
+		Expect(Latest(ctx, running)()).To(And(HaveField("Status.GPU.Model", "mi300a"), HaveField("Status.Holding", Not(BeNil()))))
 
 		By("finishing the rollout")
 		workBefore := Fingerprints(ctx, work)

@@ -43,6 +43,9 @@ func Fingerprints(ctx context.Context, kinds string) map[string]Fingerprint {
 	Expect(list.UnmarshalJSON([]byte(Kubectl(ctx, "get", kinds, "--output=json")))).To(Succeed())
 	all := map[string]Fingerprint{}
 	for _, object := range list.Items {
+		// The last release does not report these, so an upgrade adds them to work that runs on untouched.
+		unstructured.RemoveNestedField(object.Object, "status", "gpu", "flavor")
+		unstructured.RemoveNestedField(object.Object, "status", "gpu", "model")
 		fields := map[string]string{}
 		for _, path := range fingerprintFields {
 			if value, found, _ := unstructured.NestedFieldNoCopy(object.Object, path...); found {
