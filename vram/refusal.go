@@ -78,7 +78,8 @@ func (s solver) refuse(trials []*trial) *Refusal {
 	case VendorNotFound:
 		return s.refuseVendors(vendors)
 	case ModelNotFound:
-		return refusal(reason, "The cluster has no %s; its %s models are %s.", strings.Join(s.Request.Models, " or "), list(vendors), models)
+		return refusal(reason, "The cluster has no %s; its %s models are %s.",
+			strings.Join(s.Request.Models, " or "), list(vendors), models)
 	case KindNotFound:
 		kinds := collect(peers, func(t *trial) kaiwo.DeviceKind { return t.Device.Kind })
 		return refusal(reason, "%s", s.suggestKind(models, kinds))

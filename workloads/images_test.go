@@ -75,8 +75,9 @@ func TestWorkerGroupsNeverGetTwoVendors(t *testing.T) {
 
 func TestAVendorWithoutAnImageNeverStandsIn(t *testing.T) {
 	for spec, want := range map[string]string{
-		"images: {amd: a, intel: i}, gpus: 1":  "The cluster has no amd or intel GPUs, only nvidia. Add an image for nvidia to images.",
-		twoImages + "gpus: 1, gpuVendor: amd":  "The cluster has no amd GPUs, only nvidia. Leave the vendor out to use any that has an image.",
+		"images: {amd: a, intel: i}, gpus: 1": "The cluster has no amd or intel GPUs, only nvidia. Add an image for nvidia to images.",
+		twoImages + "gpus: 1, gpuVendor: amd": "The cluster has no amd GPUs, only nvidia. " +
+			"Leave the vendor out to use any that has an image.",
 		twoImages + "gpus: 1, gpuModels: [l4]": "The cluster has no l4; its nvidia models are h100.",
 	} {
 		NewWithT(t).Expect(explainAmong(t, []fleet.Builder{fleet.H100("a")}, "", spec).Refusal).To(HaveField("Message", want), spec)
@@ -84,24 +85,24 @@ func TestAVendorWithoutAnImageNeverStandsIn(t *testing.T) {
 }
 
 func TestImagesThatWouldBeIgnoredAreRefused(t *testing.T) {
-	for spec, want := range map[string]string{
-		twoImages + "gpus: 1, image: x":                                             "spec.image: Forbidden: cannot stand beside images",
-		twoImages + "user: a":                                                       "spec.images: Forbidden: goes by the GPUs that Kaiwo chooses",
-		twoImages + "gpuResources: {count: 0}":                                      "spec.images: Forbidden: goes by the GPUs that Kaiwo chooses",
-		twoImages + "gpuResources: {vendor: intel}":                                 `spec.gpuResources.vendor: Invalid value: "intel": has no image`,
-		twoImages + "gpus: 1, gpuVendor: intel":                                     `spec.gpuVendor: Invalid value: "intel": has no image`,
-		twoImages + "gpuResources: {vendor: amd, models: [mi210, l4]}":              "are made by amd and nvidia, but vendor is amd",
-		"images: {amd: a}, gpuResources: {models: [mi300x, h100]}":                  "include one made by nvidia, for which images has no image",
-		"images: {amd: a}, resources: {limits: {nvidia.com/gpu: 1}}":                "spec.images[nvidia]: Required value",
-		"images: {amd: a}, gpus: 1, resources: {limits: {nvidia.com/gpu: 1}}":       "spec.images[nvidia]: Required value",
-		"images: {cuda: a}, gpus: 1":                                                `spec.images: Unsupported value: "cuda": supported values: "amd"`,
-		"images: {amd: ''}, gpus: 1":                                                "spec.images[amd]: Required value",
-		"images: {amd: 'a b'}, gpus: 1":                                             "must not hold spaces",
-		"gpus: 1, images: {amd: " + strings.Repeat("a", 1025) + "}":                 "spec.images[amd]: Too long",
-		twoImages + "gpus: 1, " + withPod("containers: [{name: main, image: own}]"): `would not reach the container "main"`,
+	for _, c := range []struct{ spec, want string }{
+		{twoImages + "gpus: 1, image: x", "spec.image: Forbidden: cannot stand beside images"},
+		{twoImages + "user: a", "spec.images: Forbidden: goes by the GPUs that Kaiwo chooses"},
+		{twoImages + "gpuResources: {count: 0}", "spec.images: Forbidden: goes by the GPUs that Kaiwo chooses"},
+		{twoImages + "gpuResources: {vendor: intel}", `spec.gpuResources.vendor: Invalid value: "intel": has no image`},
+		{twoImages + "gpus: 1, gpuVendor: intel", `spec.gpuVendor: Invalid value: "intel": has no image`},
+		{twoImages + "gpuResources: {vendor: amd, models: [mi210, l4]}", "are made by amd and nvidia, but vendor is amd"},
+		{"images: {amd: a}, gpuResources: {models: [mi300x, h100]}", "include one made by nvidia, for which images has no image"},
+		{"images: {amd: a}, resources: {limits: {nvidia.com/gpu: 1}}", "spec.images[nvidia]: Required value"},
+		{"images: {amd: a}, gpus: 1, resources: {limits: {nvidia.com/gpu: 1}}", "spec.images[nvidia]: Required value"},
+		{"images: {cuda: a}, gpus: 1", `spec.images: Unsupported value: "cuda": supported values: "amd"`},
+		{"images: {amd: ''}, gpus: 1", "spec.images[amd]: Required value"},
+		{"images: {amd: 'a b'}, gpus: 1", "must not hold spaces"},
+		{"gpus: 1, images: {amd: " + strings.Repeat("a", 1025) + "}", "spec.images[amd]: Too long"},
+		{twoImages + "gpus: 1, " + withPod("containers: [{name: main, image: own}]"), `would not reach the container "main"`},
 	} {
-		_, err := Explain(snapshot, settings.Default(), manifest(t, parent.Job, spec))
-		NewWithT(t).Expect(err).To(MatchError(ContainSubstring(want)), spec)
+		_, err := Explain(snapshot, settings.Default(), manifest(t, parent.Job, c.spec))
+		NewWithT(t).Expect(err).To(MatchError(ContainSubstring(c.want)), c.spec)
 	}
 }
 

@@ -36,7 +36,8 @@ var _ = Describe("An image for each vendor", func() {
 			`(?s)Waits for: +1 × amd.com/gpu.*Held by: +KaiwoJob \S+/on-amd \(8,.*Or for: +3 × nvidia.com/gpu.*1 of 1.*/on-nvidia \(8,`)))
 
 		EndPods(ctx, onNVIDIA, "0")
-		Eventually(ctx, Latest(ctx, job)).Should(And(BeRunning(), HaveField("Status.Moves", BeZero()), HaveField("Status.GPU.Model", "h100")))
+		Eventually(ctx, Latest(ctx, job)).Should(
+			And(BeRunning(), HaveField("Status.Moves", BeZero()), HaveField("Status.GPU.Model", "h100")))
 		Eventually(ctx, PodsOf).WithArguments(job).Should(
 			And(HaveLen(pods), HaveEach(haveImage("for-nvidia")), ContainElement(RunWith("3", "nvidia.com/gpu", "nvidia"))))
 	},

@@ -68,7 +68,8 @@ func (p *pass) recordPreemption(ctx context.Context, state childState) {
 		message = fmt.Sprintf("It was preempted by %s in ClusterQueue %s, %s.", p.namePreemptor(ctx, match[1]), match[2], cause)
 	}
 	p.Status.LastPreemption = &kaiwo.Preemption{
-		At: record.LastTransitionTime, Reason: printable(record.Reason, maxPreemptionLength), Message: printable(message, maxPreemptionLength),
+		At: record.LastTransitionTime, Reason: printable(record.Reason, maxPreemptionLength),
+		Message: printable(message, maxPreemptionLength),
 	}
 }
 

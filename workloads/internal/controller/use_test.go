@@ -53,8 +53,9 @@ func (f *fixture) admittedTo(node string) func(*kueue.Workload) {
 	}
 }
 
-// resume has Kueue admit a KaiwoJob's Workload, whose pod is ready some time later.
-func (f *fixture) resume(name, node string, startUp time.Duration) {
+// resume has Kueue admit the KaiwoJob called job, whose pod is ready some time later.
+func (f *fixture) resume(node string, startUp time.Duration) {
+	const name = "job"
 	edit(f, name, &kueue.Workload{}, f.admittedTo(node))
 	edit(f, name, &batchv1.Job{}, func(job *batchv1.Job) { job.Spec.Suspend, job.Status.StartTime = new(false), new(f.now()) })
 	f.clock.Step(startUp)
@@ -62,8 +63,10 @@ func (f *fixture) resume(name, node string, startUp time.Duration) {
 	f.addPod(name, node, corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{ready}})
 }
 
-func (f *fixture) use(name string) []int64 {
-	return []int64{f.job(name).Status.Duration, f.job(name).Status.GPUSeconds}
+// use returns the duration and the GPU seconds of the KaiwoJob called job.
+func (f *fixture) use() []int64 {
+	status := f.job("job").Status
+	return []int64{status.Duration, status.GPUSeconds}
 }
 
 func TestTheStatusHasTheGPUsThatItGot(t *testing.T) {
@@ -79,7 +82,7 @@ func TestTheStatusHasTheGPUsThatItGot(t *testing.T) {
 		f.pass("job")
 		f.Expect(f.job("job").Status.GPU).To(And(HaveField("Flavor", ""), HaveField("VRAMPerGPU", "128Gi")), "while it waits")
 
-		f.resume("job", "large", 0)
+		f.resume("large", 0)
 		f.pass("job")
 		f.finish("job", batchv1.JobComplete)
 		f.pass("job")
@@ -107,14 +110,14 @@ func TestAJobThatRunsThroughAnUpgradeIsCountedFromItsStart(t *testing.T) {
 	f.pass("job")
 	f.finish("job", batchv1.JobComplete)
 	f.pass("job")
-	f.Expect(f.use("job")).To(Equal([]int64{60, 120}))
+	f.Expect(f.use()).To(Equal([]int64{60, 120}))
 }
 
 func TestUseLeavesOutWaitsWhicheverStepsTheOperatorMisses(t *testing.T) {
 	steps := []func(f *fixture){
-		func(f *fixture) { f.resume("job", "node", 10*time.Second) },
+		func(f *fixture) { f.resume("node", 10*time.Second) },
 		func(f *fixture) { f.preempt("job", kueue.InClusterQueueReason, "any") },
-		func(f *fixture) { f.resume("job", "node", 10*time.Second) },
+		func(f *fixture) { f.resume("node", 10*time.Second) },
 	}
 	for missed := -1; missed < 2; missed++ {
 		f := newFixture(t, fleet.MI300X("node"))
@@ -133,7 +136,7 @@ func TestUseLeavesOutWaitsWhicheverStepsTheOperatorMisses(t *testing.T) {
 		f.finish("job", batchv1.JobComplete)
 		f.clock.Step(time.Hour)
 		f.pass("job")
-		f.Expect(f.use("job")).To(Equal([]int64{2 * 100, 2 * 110 * 4}), "missing step %d", missed)
+		f.Expect(f.use()).To(Equal([]int64{2 * 100, 2 * 110 * 4}), "missing step %d", missed)
 		f.Expect(f.job("job").Status.Holding).To(BeNil())
 	}
 }
@@ -141,13 +144,15 @@ func TestUseLeavesOutWaitsWhicheverStepsTheOperatorMisses(t *testing.T) {
 func TestAJobThatRanUnseenIsCounted(t *testing.T) {
 	f := newFixture(t, fleet.MI300X("node"))
 	f.submitToWait("job", "gpus: 4")
-	f.resume("job", "node", time.Minute)
+	f.resume("node", time.Minute)
 	edit(f, "job", &batchv1.Job{}, func(job *batchv1.Job) {
-		job.Status.Conditions = []batchv1.JobCondition{{Type: batchv1.JobComplete, Status: corev1.ConditionTrue, LastTransitionTime: f.now()}}
+		job.Status.Conditions = []batchv1.JobCondition{
+			{Type: batchv1.JobComplete, Status: corev1.ConditionTrue, LastTransitionTime: f.now()},
+		}
 	})
 	f.clock.Step(time.Hour)
 	f.pass("job")
-	f.Expect(f.use("job")).To(Equal([]int64{60, 240}))
+	f.Expect(f.use()).To(Equal([]int64{60, 240}))
 	f.Expect(f.job("job").Status.GPU.Flavor).To(Equal(f.flavorOf("node")))
 }
 
@@ -161,7 +166,7 @@ func TestAPartitionCountsAsItsFractionAndRunningCausesNoWrites(t *testing.T) {
 	f.Expect(f.writes).To(Equal(writes))
 	f.finish("job", batchv1.JobComplete)
 	f.pass("job")
-	f.Expect(f.use("job")).To(Equal([]int64{3600, 3600 * 2 / 8}))
+	f.Expect(f.use()).To(Equal([]int64{3600, 3600 * 2 / 8}))
 }
 
 func TestFinishedPodsHoldNoGPUs(t *testing.T) {
@@ -170,12 +175,14 @@ func TestFinishedPodsHoldNoGPUs(t *testing.T) {
 	edit(f, "job", &kueue.Workload{}, func(w *kueue.Workload) { w.Spec.PodSets[0].Count = 4; f.admittedTo("node")(w) })
 	f.pass("job")
 	f.clock.Step(10 * time.Second)
-	edit(f, "job", &kueue.Workload{}, func(w *kueue.Workload) { w.Status.ReclaimablePods = []kueue.ReclaimablePod{{Name: "main", Count: 3}} })
+	edit(f, "job", &kueue.Workload{}, func(w *kueue.Workload) {
+		w.Status.ReclaimablePods = []kueue.ReclaimablePod{{Name: "main", Count: 3}}
+	})
 	f.pass("job")
 	f.clock.Step(100 * time.Second)
 	f.finish("job", batchv1.JobComplete)
 	f.pass("job")
-	f.Expect(f.use("job")).To(Equal([]int64{110, 8*10 + 2*100}))
+	f.Expect(f.use()).To(Equal([]int64{110, 8*10 + 2*100}))
 }
 
 func TestUseOutlivesAChildThatIsMadeAgain(t *testing.T) {
@@ -187,7 +194,7 @@ func TestUseOutlivesAChildThatIsMadeAgain(t *testing.T) {
 	f.cleanUp("job")
 	f.pass("job")
 	f.Expect(f.job("job").Status.Status).To(Equal(kaiwo.StatePending))
-	f.Expect(f.use("job")).To(Equal([]int64{60, 120}))
+	f.Expect(f.use()).To(Equal([]int64{60, 120}))
 }
 
 func TestThePreemptorIsNamedOnlyInItsOwnNamespace(t *testing.T) {
@@ -227,7 +234,8 @@ func meteredService(f *fixture) (status func() *kaiwo.WorkloadStatus, addPod fun
 	status()
 	return status, func(name, node string, kueueSays func(*kueue.Workload)) {
 		template := get(f, "web", &appsv1.Deployment{}).Spec.Template
-		pod, workload := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}, kueuetest.Workload(name, 1, 4).With(kueueSays).Build()
+		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+		workload := kueuetest.Workload(name, 1, 4).With(kueueSays).Build()
 		pod.Namespace, pod.Name, pod.Spec.NodeName = namespace, name, node
 		f.must(f.api.Create(f.ctx, pod))
 		workload.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(pod, corev1.SchemeGroupVersion.WithKind("Pod"))}

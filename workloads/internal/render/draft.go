@@ -85,7 +85,8 @@ func newDraft(p *parent.Parent, s settings.Settings, snapshot *inventory.Snapsho
 	if errs := append(checkQuantities(p.Spec.Resources, d.Child), d.checkCopies()...); len(errs) > 0 {
 		return nil, errs
 	}
-	errs := slices.Concat(checkSpec(p), checkImages(p.Spec, catalogue), d.chooseQueue(s), d.setMetadata(path), d.readRequest(catalogue), d.readVolumes())
+	errs := slices.Concat(checkSpec(p), checkImages(p.Spec, catalogue),
+		d.chooseQueue(s), d.setMetadata(path), d.readRequest(catalogue), d.readVolumes())
 	if len(errs) > 0 {
 		return nil, errs
 	}

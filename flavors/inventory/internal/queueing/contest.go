@@ -137,7 +137,8 @@ func (m *Model) admittedOn(wanted gpuNodes, resource corev1.ResourceName) []Hold
 		}
 		for _, flavor := range m.ByName[holder.ClusterQueue].Flavors {
 			if wanted.overlap(flavor.Flavor) {
-				holder.Devices = vram.Sum(holder.Devices, workload.Admission.Quota[records.FlavorResource{Flavor: flavor.Name, Resource: resource}])
+				held := workload.Admission.Quota[records.FlavorResource{Flavor: flavor.Name, Resource: resource}]
+				holder.Devices = vram.Sum(holder.Devices, held)
 			}
 		}
 		if holder.Devices > 0 {
