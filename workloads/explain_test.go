@@ -115,7 +115,7 @@ func TestChildren(t *testing.T) {
 		}},
 		"gpus on a Job": {parent.Job, "gpus: 5, gpuVendor: AMD, gpuModels: [MI300X]", map[string]string{gpus: "5"}},
 		"a generated Deployment": {parent.Service, "gpuResources: {partitioned: true}, replicas: 3", map[string]string{
-			".spec.replicas": "3", ".spec.strategy.rollingUpdate.maxSurge": "0",
+			".spec.replicas": "3", ".spec.strategy.rollingUpdate.maxUnavailable": "0",
 			"MAIN.resources.requests":    "{amd.com/gpu:1,cpu:500m,memory:4Gi}",
 			".spec.selector.matchLabels": "{kaiwo.silogen.ai/name:w,kaiwo.silogen.ai/type:service}",
 		}},

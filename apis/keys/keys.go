@@ -73,12 +73,22 @@ const (
 	Revision = Prefix + "revision"
 )
 
+// What lets Kaiwo see and undo somebody else's edit of a KaiwoService's child.
+const (
+	// AppliedSpec is an annotation with the child's fields as they were after Kaiwo's last write.
+	AppliedSpec = Prefix + "applied-spec"
+	// AppliedHash is a label with a hash of that annotation. kubectl rollout undo brings back old annotations, and leaves labels alone.
+	AppliedHash = Prefix + "applied-hash"
+)
+
 // What marks a standby: a Kueue Workload with which a KaiwoJob or KaiwoService waits for other GPUs than its child does.
 const (
 	// Standby is a label with the run ID of that KaiwoJob or KaiwoService.
 	Standby = Prefix + "standby"
 	// StandbyChoices is an annotation that records those GPUs.
 	StandbyChoices = Prefix + "standby-choices"
+	// Successor is a label on the standby for the edited spec of a service whose child still runs.
+	Successor = Prefix + "successor"
 )
 
 // ManagedBy, with the value Kaiwo, marks the Kueue objects that Kaiwo made and so may change or delete.

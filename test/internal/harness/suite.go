@@ -8,6 +8,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	rayv1 "github.com/ray-project/kuberay/ray-operator/apis/ray/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -80,7 +81,8 @@ func Connect(started *sandbox.Sandbox) {
 	GinkgoHelper()
 	log.SetLogger(GinkgoLogr)
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, kueue.AddToScheme, kaiwo.AddToScheme, infra.AddToScheme)
+	kinds := runtime.NewSchemeBuilder(
+		clientgoscheme.AddToScheme, kueue.AddToScheme, kaiwo.AddToScheme, infra.AddToScheme, rayv1.AddToScheme)
 	Expect(kinds.AddToScheme(scheme)).To(Succeed())
 	connected, err := client.New(started.Config, client.Options{Scheme: scheme})
 	Expect(err).NotTo(HaveOccurred())

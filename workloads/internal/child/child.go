@@ -56,6 +56,8 @@ type Editable interface {
 
 	// Adopt takes the spec of a newly rendered child, except for the pod template if keepPods is set.
 	Adopt(rendered Child, keepPods bool)
+	// Fields points to the fields that are the parent's to set, by their paths. Kueue changes none of them.
+	Fields() map[string]any
 }
 
 // Kind is a kind of child, with the parents that have one.

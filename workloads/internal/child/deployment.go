@@ -1,6 +1,9 @@
 package child
 
 import (
+	"encoding/json"
+	"slices"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +20,9 @@ import (
 )
 
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch;delete
+
+// ReplicasField is the path of a Deployment's replicas among its Fields.
+const ReplicasField = "spec.replicas"
 
 // deployment is the child of a KaiwoService that does not run on Ray. Kueue admits its pods one by one.
 type deployment struct {
@@ -66,12 +72,70 @@ func (d deployment) Prepare(p *parent.Parent, path *field.Path, hasGPUs bool) fi
 		return field.ErrorList{field.Invalid(path.Child("spec", "selector"), d.Spec.Selector,
 			"must match the pod template's labels; or leave it out")}
 	}
-	if strategy := &d.Spec.Strategy; hasGPUs && strategy.Type != appsv1.RecreateDeploymentStrategyType && strategy.RollingUpdate == nil {
-		// A surge pod would wait for quota that the old pod holds.
-		strategy.Type = appsv1.RollingUpdateDeploymentStrategyType
-		strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(0))}
+	if hasGPUs && leftOpen(d.Spec.Strategy) {
+		// An old pod that ended before its replacement had quota would leave its GPUs to whatever has waited longest. Where there is no
+		// room for one more pod, the controller passes an old pod's quota on.
+		part, none := intstr.FromString("25%"), intstr.FromInt32(0)
+		rolling := &appsv1.RollingUpdateDeployment{MaxSurge: &part, MaxUnavailable: &none}
+		if d.oldPodIsInTheWay(p) {
+			rolling = &appsv1.RollingUpdateDeployment{MaxSurge: &none}
+		}
+		d.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: rolling}
 	}
 	return nil
+}
+
+// oldPodIsInTheWay says whether a new pod may be unable to start while an old one runs, because of a volume, a port or an anti-affinity.
+func (d deployment) oldPodIsInTheWay(p *parent.Parent) bool {
+	if storage := p.Spec.Storage; storage != nil && storage.StorageEnabled &&
+		(storage.AccessMode == corev1.ReadWriteOnce || storage.AccessMode == corev1.ReadWriteOncePod) {
+		return true
+	}
+	pod := &d.Spec.Template.Spec
+	if pod.Affinity != nil && pod.Affinity.PodAntiAffinity != nil &&
+		len(pod.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
+		return true
+	}
+	return pod.HostNetwork || slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 })
+	})
+}
+
+// Surges says whether a child is a Deployment that starts new pods before it ends old ones.
+func Surges(c Child) bool {
+	d, isDeployment := c.(deployment)
+	if !isDeployment || d.Spec.Strategy.RollingUpdate == nil {
+		return false
+	}
+	return !ptr.Equal(d.Spec.Strategy.RollingUpdate.MaxSurge, new(intstr.FromInt32(0)))
+}
+
+func leftOpen(strategy appsv1.DeploymentStrategy) bool {
+	return strategy.Type != appsv1.RecreateDeploymentStrategyType && strategy.RollingUpdate == nil
+}
+
+// StatesStrategy says whether the Deployment that a parent embeds says itself when old pods may end.
+func StatesStrategy(p *parent.Parent) bool {
+	var embedded struct {
+		Spec struct {
+			Strategy appsv1.DeploymentStrategy `json:"strategy"`
+		} `json:"spec"`
+	}
+	return p.Embedded.Object != nil && json.Unmarshal(p.Embedded.Object.Raw, &embedded) == nil && !leftOpen(embedded.Spec.Strategy)
+}
+
+// Fields leaves out the pod template's annotations, through which kubectl rollout restart and its like work.
+func (d deployment) Fields() map[string]any {
+	return map[string]any{
+		ReplicasField:                   &d.Spec.Replicas,
+		"spec.paused":                   &d.Spec.Paused,
+		"spec.strategy":                 &d.Spec.Strategy,
+		"spec.minReadySeconds":          &d.Spec.MinReadySeconds,
+		"spec.progressDeadlineSeconds":  &d.Spec.ProgressDeadlineSeconds,
+		"spec.revisionHistoryLimit":     &d.Spec.RevisionHistoryLimit,
+		"spec.template.metadata.labels": &d.Spec.Template.Labels,
+		"spec.template.spec":            &d.Spec.Template.Spec,
+	}
 }
 
 func (d deployment) Adopt(rendered Child, keepPods bool) {

@@ -81,6 +81,21 @@ func (s rayService) Adopt(rendered Child, _ bool) {
 	}
 }
 
+// Fields has only the containers of each pod, since Kueue writes into the rest.
+func (s rayService) Fields() map[string]any {
+	cluster := &s.Spec.RayClusterSpec
+	fields := map[string]any{"spec.serveConfigV2": &s.Spec.ServeConfigV2, "spec.rayClusterConfig.rayVersion": &cluster.RayVersion}
+	const head = "spec.rayClusterConfig.headGroupSpec."
+	fields[head+"template.spec.containers"] = &cluster.HeadGroupSpec.Template.Spec.Containers
+	fields[head+"rayStartParams"] = &cluster.HeadGroupSpec.RayStartParams
+	for i := range cluster.WorkerGroupSpecs {
+		group, at := &cluster.WorkerGroupSpecs[i], fmt.Sprintf("spec.rayClusterConfig.workerGroupSpecs[%d].", i)
+		fields[at+"template.spec.containers"], fields[at+"rayStartParams"] = &group.Template.Spec.Containers, &group.RayStartParams
+		fields[at+"replicas"], fields[at+"minReplicas"], fields[at+"maxReplicas"] = &group.Replicas, &group.MinReplicas, &group.MaxReplicas
+	}
+	return fields
+}
+
 func (s rayService) Observe() Observation {
 	status := s.Status.ActiveServiceStatus
 	if status.RayClusterName == "" {

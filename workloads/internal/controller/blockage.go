@@ -106,7 +106,7 @@ func (p *pass) containerBlockage(ctx context.Context, pod *corev1.Pod, state chi
 }
 
 func (p *pass) schedulingBlockage(ctx context.Context, pod *corev1.Pod, state childState) (*blockage, error) {
-	since := unschedulable(pod).LastTransitionTime.Time
+	since := unschedulable(pod).LastTransitionTime.Add(p.timeToStop(state))
 	b := &blockage{message: podTrouble(pod, state.child), pod: pod, giveUpAt: since.Add(noNodePatience)}
 	if p.Clock.Now().Before(b.giveUpAt) {
 		return b, nil

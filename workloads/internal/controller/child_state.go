@@ -27,6 +27,8 @@ type childState struct {
 	workloads []kueue.Workload
 	// blockage is nil unless something keeps a pod from starting.
 	blockage *blockage
+	// rollout is empty unless a Deployment has pods of more than one template.
+	rollout rollout
 }
 
 // stateOf gathers a child's status, its pods and its Kueue Workloads from the cache.

@@ -91,6 +91,9 @@ type controller struct {
 	failingSince, passedOverSince byParent[time.Time]
 	// movingFrom has the choices that a child which is being moved must not get again, although they may seem to have room.
 	movingFrom byParent[[]kaiwo.Choice]
+	// newestReplicaSets saves reading a Deployment's ReplicaSets in each pass of a rollout.
+	newestReplicaSets byParent[newestReplicaSet]
+	othersEdits       byParent[othersEdits]
 	// superseded has the resource versions that the controller's own last writes have replaced.
 	superseded byParent[map[string]bool]
 }
@@ -170,6 +173,8 @@ func (c *controller) forget(k key) {
 	c.failingSince.forget(k)
 	c.movingFrom.forget(k)
 	c.passedOverSince.forget(k)
+	c.newestReplicaSets.forget(k)
+	c.othersEdits.forget(k)
 	c.superseded.forget(k)
 }
 

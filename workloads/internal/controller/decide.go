@@ -107,6 +107,9 @@ func (p *pass) decideOnEdit(snapshot *inventory.Snapshot, draft *render.Draft, s
 			}
 		}
 	}
+	if kept, found := sameGPUsForCluster(snapshot, draft, state); found {
+		return decision{Solution: kept, action: applyEdit}
+	}
 	solution := draft.Solve(snapshot)
 	if !current.Gang() && state.Ready > 0 {
 		// Kueue lets no Deployment change its queue while it runs.

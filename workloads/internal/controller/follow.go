@@ -17,6 +17,9 @@ import (
 
 // follow looks after a child that exists, and reports how it is doing.
 func (p *pass) follow(ctx context.Context, current child.Child) error {
+	if err := p.revertOthersEdits(ctx, current); err != nil {
+		return err
+	}
 	p.recordChild(current)
 	p.Status.Child.Replacing = false // Until this pass decides so again.
 	state, err := p.stateOf(ctx, current)
@@ -37,6 +40,12 @@ func (p *pass) follow(ctx context.Context, current child.Child) error {
 	if requeued, err := p.requeueIfDisrupted(ctx, state); requeued {
 		return err
 	}
+	if state.rollout, err = p.rolloutOf(ctx, current); err != nil {
+		return err
+	}
+	if busy, err := p.finishTakeOvers(ctx, state); busy || err != nil {
+		return err
+	}
 	if gaveUp, err := p.giveUpIfBlocked(ctx, state); gaveUp || err != nil {
 		return err
 	}
@@ -46,7 +55,8 @@ func (p *pass) follow(ctx context.Context, current child.Child) error {
 		return nil
 	}
 	if current.Object().GetDeletionTimestamp() != nil {
-		return nil
+		// KubeRay's finalizer holds a child that is being replaced, and a standby may have the quota for the next.
+		return p.keepStandbys(ctx)
 	}
 	if err := p.queueAfreshIfWorkloadIsGone(ctx, state); err != nil {
 		return err
@@ -74,6 +84,8 @@ func (p *pass) editOrMove(ctx context.Context, state childState) error {
 		})
 		// What becomes of an edit depends on the whole child, so this parent is in a group of its own on the waiting list.
 		p.waitsFor = p.RunID()
+	case state.rollout.underWay():
+		return p.rollOut(ctx, state)
 	case state.waiting():
 		if p.mayHaveStandbys(state) {
 			if err := p.keepStandbys(ctx); err != nil {
@@ -113,6 +125,9 @@ func (p *pass) editOrMove(ctx context.Context, state childState) error {
 
 // apply changes the child as decided: in place if its kind allows that, and else by making it again.
 func (p *pass) apply(ctx context.Context, state childState, d decision) error {
+	if p.needsSuccessor(state, d) {
+		return p.replaceBySuccessor(ctx, state, d)
+	}
 	current, editable := state.child.(child.Editable)
 	if !editable || current.Gang() && d.action != keepPods {
 		return p.replace(ctx, state.child, d.action == move, p.eventFor(d))
@@ -133,6 +148,9 @@ func (p *pass) apply(ctx context.Context, state childState, d decision) error {
 	if d.action != keepPods {
 		inventory.FromWorkload.Count(d.Result)
 	}
+	if d.action == applyEdit {
+		p.Status.Retry = nil // It was other pods that failed to start.
+	}
 	if d.action == move {
 		p.Status.Moves++
 		p.events = append(p.events, p.eventFor(d))
@@ -147,6 +165,9 @@ func (p *pass) apply(ctx context.Context, state childState, d decision) error {
 func (p *pass) patch(ctx context.Context, current child.Editable, d decision) (*explanation, error) {
 	rendered, err := p.render(ctx, d)
 	if err != nil {
+		return nil, err
+	}
+	if err := p.keepAutoscaledReplicas(ctx, current, rendered); err != nil {
 		return nil, err
 	}
 	object, before := current.Object(), copyOf(current.Object())

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -100,7 +101,7 @@ func (p *pass) create(ctx context.Context) error {
 	if err := p.keepStandbys(ctx); err != nil {
 		return err
 	}
-	admitted := p.admittedStandby()
+	admitted := cmp.Or(p.successor(), p.admittedStandby())
 	if admitted != nil {
 		p.standbys = []standby.Standby{*admitted}
 	}
@@ -161,14 +162,19 @@ func (p *pass) create(ctx context.Context) error {
 	if d.Caveat != "" {
 		p.events = append(p.events, event{corev1.EventTypeWarning, "Caveat", d.Caveat})
 	}
-	if admitted != nil {
-		message := "It runs on " + describe(d.Choice) + ", which was free first."
-		p.events = append(p.events, event{corev1.EventTypeNormal, "StandbyAdmitted", message})
-	}
+	p.noteStandbyTaken(d)
 	// The child's own event brings the next pass, which puts the parent on the waiting list.
 	p.recordChild(made)
 	p.report(kaiwo.StatePending, waits)
 	return nil
+}
+
+// noteStandbyTaken adds an event if a child runs on other GPUs than those that it first waited for.
+func (p *pass) noteStandbyTaken(d decision) {
+	if d.action == takeStandby && p.successor() == nil {
+		message := "It runs on " + describe(d.Choice) + ", which was free first."
+		p.events = append(p.events, event{corev1.EventTypeNormal, "StandbyAdmitted", message})
+	}
 }
 
 // render completes a child that is about to be written, and makes the claim templates that its pods name.
@@ -181,6 +187,9 @@ func (p *pass) render(ctx context.Context, d decision) (child.Child, error) {
 		labels[keys.KueuePrebuiltWorkload] = d.standby
 	} else if standby.Named(labels) != "" {
 		delete(labels, keys.KueuePrebuiltWorkload) // It was pasted from another job's child.
+	}
+	if p.Type == parent.Service {
+		rendered.Object().GetLabels()[keys.AppliedHash] = notRecorded
 	}
 	var pods []*corev1.PodSpec
 	for _, set := range child.Workers(rendered) {

@@ -25,7 +25,9 @@ type Node struct {
 // Use is a number of alike pods that take up part of a node.
 type Use struct {
 	// Run is the run ID of the KaiwoJob or KaiwoService that they belong to, if any.
-	Run  string
+	Run string
+	// Pod is the namespace/name of the pod, if this is about a single one.
+	Pod  string
 	Pods int64
 	// Requests are those of one pod.
 	Requests vram.Amounts
@@ -54,15 +56,18 @@ func buildNodes(set *records.Set) map[string]*Node {
 		if admission := workload.Admission; admission != nil {
 			for _, booking := range admission.Nodes {
 				if node := byHostname[booking.Hostname]; node != nil {
-					node.add(Use{set.RunOf(workload), booking.Pods, workload.PodSets[booking.PodSet].Requests, true, admission.Leaving})
+					node.add(Use{
+						Run: set.RunOf(workload), Pod: workload.Pod(), Pods: booking.Pods,
+						Requests: workload.PodSets[booking.PodSet].Requests, Booked: true, Leaving: admission.Leaving,
+					})
 				}
 			}
 		}
 	}
 	for _, holders := range []map[string]*records.Pod{set.Pods, set.Claims} {
-		for _, pod := range holders {
+		for name, pod := range holders {
 			if node := nodes[pod.Node]; node != nil {
-				node.addPod(set, pod)
+				node.addPod(set, name, pod)
 			}
 		}
 	}
@@ -94,10 +99,10 @@ func (n *Node) add(use Use) {
 	use.AddTo(n.Used)
 }
 
-func (n *Node) addPod(set *records.Set, pod *records.Pod) {
+func (n *Node) addPod(set *records.Set, name string, pod *records.Pod) {
 	n.pods = append(n.pods, pod)
 	if !countedByWorkload(set, pod) {
-		n.add(Use{Run: pod.Run, Pods: 1, Requests: pod.Requests, Leaving: pod.Terminating})
+		n.add(Use{Run: pod.Run, Pod: name, Pods: 1, Requests: pod.Requests, Leaving: pod.Terminating})
 	}
 	if !pod.Permanent || pod.Terminating {
 		return

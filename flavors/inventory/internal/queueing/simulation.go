@@ -47,6 +47,7 @@ type cursor struct {
 }
 
 // simulate returns what Kueue would admit. If gone is not nil, the work with those run IDs and all that is already leaving has ended.
+// It may also name single pods, as namespace/name.
 func (m *Model) simulate(gone map[string]bool) *outcome {
 	s := m.newSimulation(gone)
 	var cursors []*cursor
@@ -54,7 +55,7 @@ func (m *Model) simulate(gone map[string]bool) *outcome {
 	maxIdleCycles := 0
 	for queue, line := range m.lines {
 		if len(gone) > 0 {
-			line = slices.DeleteFunc(slices.Clone(line), func(p *Pending) bool { return gone[p.Run] })
+			line = slices.DeleteFunc(slices.Clone(line), func(p *Pending) bool { return gone[p.Run] && !p.Successor })
 		}
 		cursors = append(cursors, &cursor{line: line, noRoom: map[unique.Handle[string]]bool{}})
 		maxIdleCycles = max(maxIdleCycles, 2*(len(queue.Flavors)+1))
@@ -76,22 +77,22 @@ func (m *Model) simulate(gone map[string]bool) *outcome {
 
 // newSimulation starts from the cluster's present use, less the work that counts as ended. See simulate for gone.
 func (m *Model) newSimulation(gone map[string]bool) *simulation {
-	ended := func(run string, leaving bool) bool { return gone != nil && (leaving || gone[run]) }
+	ended := func(run, pod string, leaving bool) bool { return gone != nil && (leaving || gone[run] || gone[pod]) }
 	s := &simulation{
 		outcome: outcome{
 			admitted: map[*Pending]*assignment{}, byRun: map[string][]*assignment{}, blockers: map[*Queue]*Pending{},
 			quota: newLedger(nominalQuota, maps.Clone(m.held)),
-			nodes: newNodeUsage(func(use pools.Use) bool { return ended(use.Run, use.Leaving) }),
+			nodes: newNodeUsage(func(use pools.Use) bool { return ended(use.Run, use.Pod, use.Leaving) }),
 		},
 		emptyQuota: newLedger(nominalQuota, nil),
-		emptyNodes: newNodeUsage(func(use pools.Use) bool { return use.Booked || ended(use.Run, use.Leaving) }),
+		emptyNodes: newNodeUsage(func(use pools.Use) bool { return use.Booked || ended(use.Run, use.Pod, use.Leaving) }),
 	}
 	if gone == nil {
 		return s
 	}
 	for _, workload := range m.set.Workloads {
 		admission := workload.Admission
-		if admission != nil && m.ByName[admission.ClusterQueue] != nil && ended(m.set.RunOf(workload), admission.Leaving) {
+		if admission != nil && m.ByName[admission.ClusterQueue] != nil && ended(m.set.RunOf(workload), workload.Pod(), admission.Leaving) {
 			s.chargeAll(m.ByName[admission.ClusterQueue], admission.Quota, -1)
 		}
 	}

@@ -28,8 +28,10 @@ type Workload struct {
 	// Run is the run ID in the pod templates' labels, if any. Set.RunOf also finds that of a single pod.
 	Run string
 	// Standby is set if the Workload has no job yet, and is another way for that run to get GPUs.
-	Standby  bool
-	Priority int32
+	Standby bool
+	// Successor is set if the Workload has no job yet, and is for the child that will replace that run's present one.
+	Successor bool
+	Priority  int32
 	// QueuedAt is the time by which Kueue orders Workloads of one priority: their creation, unless an eviction has reset it.
 	Created, QueuedAt time.Time
 
@@ -80,7 +82,8 @@ func OfWorkload(workload *kueue.Workload) *Workload {
 	if owner := metav1.GetControllerOf(workload); owner != nil {
 		record.Owner, record.OwnedByPod = owner.Name, owner.Kind == "Pod"
 	} else {
-		record.Standby = workload.Labels[keys.Standby] != ""
+		record.Successor = workload.Labels[keys.Successor] != ""
+		record.Standby = workload.Labels[keys.Standby] != "" && !record.Successor
 	}
 	for i := range workload.Spec.PodSets {
 		given := &workload.Spec.PodSets[i]
@@ -101,6 +104,14 @@ func shapeOf(sets []PodSet) unique.Handle[string] {
 		shape = fmt.Append(shape, set.Count, set.Charges, set.RequestsKey.Value(), set.PlacementKey.Value())
 	}
 	return unique.Make(string(shape))
+}
+
+// Pod returns the namespace/name of the single pod that the Workload stands for. It is empty for any other Workload.
+func (w *Workload) Pod() string {
+	if !w.OwnedByPod {
+		return ""
+	}
+	return w.Namespace + "/" + w.Owner
 }
 
 // WantsGPUs says whether any pod of the Workload asks for a GPU.
