@@ -262,6 +262,7 @@ linters:
             - *child
             - *render
             - &controller github.com/kaiwo-scheduling/kaiwo/workloads/internal/controller$
+            - github.com/kaiwo-scheduling/kaiwo/workloads/internal/reminder$
           deny: [*ours]
         driver:
           list-mode: lax

@@ -55,8 +55,9 @@ func withStandbys(t *testing.T) *fixture {
 	return f
 }
 
-// admitStandby frees a node and has Kueue give it to the standby that asks for so many GPUs, whose name it returns.
-func (f *fixture) admitStandby(count int64, node string) string {
+// admitStandby frees the MI300X node and has Kueue give it to the standby that asks for it, whose name it returns.
+func (f *fixture) admitStandby() string {
+	const count, node = 3, "mi300x"
 	f.finish(node, batchv1.JobComplete)
 	name := f.standbysByCount()[count]
 	edit(f, name, &kueue.Workload{}, func(w *kueue.Workload) {
@@ -126,7 +127,7 @@ func TestAHandOverSurvivesACrashAtEachWrite(t *testing.T) {
 	crashed := errors.New("crashed")
 	for crashAt, writes := 1, 1; crashAt <= writes; crashAt++ {
 		f := withStandbys(t)
-		admitted := f.admitStandby(3, "mi300x")
+		admitted := f.admitStandby()
 		writes = 0
 		f.refuse = func(client.Object) error {
 			if writes++; writes == crashAt {
@@ -153,7 +154,7 @@ func TestAHandOverSurvivesACrashAtEachWrite(t *testing.T) {
 func TestAnAdmittedStandbyWaitsAMomentForAChoiceThatWastesLess(t *testing.T) {
 	f := withStandbys(t)
 	first := f.childOf("job").UID
-	f.admitStandby(3, "mi300x")
+	f.admitStandby()
 	f.finish("mi325x", batchv1.JobComplete)
 	f.Expect(f.pass("job")).To(Equal(betterChoicePoll))
 	f.Expect(f.childOf("job").UID).To(Equal(first))
@@ -180,13 +181,13 @@ func TestNoStandbyOutlivesItsUse(t *testing.T) {
 			f.queue("job")
 		},
 		"the new child is refused": func(f *fixture) {
-			f.admitStandby(3, "mi300x")
+			f.admitStandby()
 			f.pass("job")
 			f.playKueue()
 			f.refuse = refusingJobs(apierrors.NewBadRequest("no"))
 		},
 		"the new child cannot be made for a minute": func(f *fixture) {
-			f.admitStandby(3, "mi300x")
+			f.admitStandby()
 			f.pass("job")
 			f.playKueue()
 			f.refuse = refusingJobs(apierrors.NewInternalError(errors.New("a webhook is down")))
@@ -228,7 +229,7 @@ func TestAJobThatCanHaveNoStandbyMoves(t *testing.T) {
 
 func TestAChildWhosePrebuiltWorkloadIsDeletedQueuesAfresh(t *testing.T) {
 	f := withStandbys(t)
-	admitted := f.admitStandby(3, "mi300x")
+	admitted := f.admitStandby()
 	for range 3 {
 		f.pass("job")
 		f.playKueue()

@@ -44,7 +44,7 @@ type Draft struct {
 	draQueue string
 
 	// except rules out the pools of these choices while SolveOther runs.
-	except []kaiwo.Choice
+	except *[]kaiwo.Choice
 
 	// ownVendor is that of the GPUs which the pod itself asked for, before the request took their place.
 	ownVendor kaiwo.Vendor

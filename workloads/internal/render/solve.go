@@ -54,7 +54,7 @@ func (d *Draft) Solve(snapshot *inventory.Snapshot) inventory.Solution {
 // SolveOther finds the best choice among the pools that none of some choices admits.
 func (d *Draft) SolveOther(snapshot *inventory.Snapshot, held []kaiwo.Choice) inventory.Solution {
 	other := *d
-	other.except = held
+	other.except = &held
 	return other.Solve(snapshot)
 }
 
@@ -108,7 +108,7 @@ func (d *Draft) podSets(snapshot *inventory.Snapshot, claimed bool) []inventory.
 	return sets
 }
 
-func (d *Draft) exceptFor(set child.PodSet) []kaiwo.Choice {
+func (d *Draft) exceptFor(set child.PodSet) *[]kaiwo.Choice {
 	if set.Role != child.Worker {
 		return nil
 	}

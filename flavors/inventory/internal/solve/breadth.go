@@ -28,7 +28,7 @@ const (
 // choose is the solver's answer for a target: the best choice that it does not have yet, as wide as it may be.
 func (c Cluster) choose(demand vram.Demand, target Target, pools []vram.Pool) vram.Result {
 	pools = slices.DeleteFunc(slices.Clone(pools), func(pool vram.Pool) bool {
-		return slices.ContainsFunc(target.Except, func(had kaiwo.Choice) bool { return vram.Covers(had, pool) })
+		return target.Except != nil && slices.ContainsFunc(*target.Except, func(had kaiwo.Choice) bool { return vram.Covers(had, pool) })
 	})
 	demand.OneFlavor = target.Breadth == OneFlavor
 	result := vram.Solve(demand, pools, c.Policy)

@@ -39,8 +39,8 @@ type Target struct {
 	// SpareGPUs asks, for a demand without GPUs, that its pods use GPU nodes only if no others could hold them.
 	SpareGPUs bool
 	Breadth   Breadth
-	// Except rules out the pools that these choices admit.
-	Except []kaiwo.Choice
+	// Except rules out the pools that these choices admit. It is a pointer so that Targets can be compared.
+	Except *[]kaiwo.Choice
 }
 
 // Cluster is a cluster at one moment. It never changes, so any number of goroutines may use it.

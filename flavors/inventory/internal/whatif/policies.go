@@ -115,7 +115,7 @@ func (s Solver) Recheck(demand vram.Demand, choice kaiwo.Choice, target solve.Ta
 // canWaitForPolicy is false for pods that bypass Kueue. A policy does not see them as demand, so they would wait for ever.
 // It is also false for a further choice of work that waits already, since a policy goes by the first.
 func (s Solver) canWaitForPolicy(target solve.Target) bool {
-	return s.Possible != nil && target.ClusterQueue != "" && len(target.Except) == 0
+	return s.Possible != nil && target.ClusterQueue != "" && target.Except == nil
 }
 
 // better picks between the present's answer, which is a refusal or has no room, and that among all possible pools.
