@@ -95,11 +95,17 @@ linters:
             - *vram
             - &inspect github.com/kaiwo-scheduling/kaiwo/flavors/inspect$
           deny: *pure
+        quota:
+          list-mode: lax
+          files: ["**/flavors/internal/quota/*.go", "!$test"]
+          allow: [*apis, *vram, *inspect]
+          deny: *pure
         flavors:
           list-mode: lax
           files: ["**/flavors/*.go", "!$test"]
           allow:
             - *apis
+            - &quota github.com/kaiwo-scheduling/kaiwo/flavors/internal/quota$
             - *vram
             - *inspect
             - &podspec github.com/kaiwo-scheduling/kaiwo/flavors/podspec$
@@ -109,6 +115,7 @@ linters:
           files: ["**/flavors/inventory/internal/records/*.go", "!$test"]
           allow:
             - *apis
+            - *quota
             - *vram
             - *inspect
             - *podspec
@@ -129,6 +136,7 @@ linters:
           files: ["**/flavors/inventory/internal/queueing/*.go", "!$test"]
           allow:
             - *apis
+            - *quota
             - *vram
             - *podspec
             - *flavors

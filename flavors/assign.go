@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -103,10 +104,22 @@ func (p *planner) inspectNodes(nodes []corev1.Node, published inspect.Slices) []
 		default:
 			m.shape, m.unreadable = p.inspector.Node(m.node)
 		}
+		m.shape.Labels = p.partingLabels(m.node)
 		members[i] = m
 	}
 	slices.SortFunc(members, func(a, b *member) int { return byAge(&a.node.ObjectMeta, &b.node.ObjectMeta) })
 	return members
+}
+
+// partingLabels returns those of a node's labels whose values part flavors, as a selector.
+func (p *planner) partingLabels(node *corev1.Node) string {
+	parting := labels.Set{}
+	for _, key := range p.settings.FlavorLabels {
+		if value := node.Labels[key]; value != "" {
+			parting[key] = value
+		}
+	}
+	return parting.String()
 }
 
 // frozen reports whether the node is being re-partitioned, during which its flavor must not change.

@@ -25,6 +25,8 @@ type Cluster struct {
 	Queues     []kueue.ClusterQueue
 	Topologies []kueue.Topology
 	Slices     []resourcev1.ResourceSlice
+	// Cohorts are read for the quota that they hold themselves.
+	Cohorts []kueue.Cohort
 }
 
 // Managed reports whether Kaiwo made an object. An admin's copy of one of Kaiwo's flavors has the managed-by label too,
@@ -76,6 +78,7 @@ func Preview(s settings.Settings, c Cluster) (Cluster, map[string]string) {
 			Queues:     applied(c.Queues, next.queues),
 			Topologies: applied(c.Topologies, next.topologies),
 			Slices:     c.Slices,
+			Cohorts:    c.Cohorts,
 		}
 	}
 }

@@ -27,7 +27,8 @@ import (
 
 // +kubebuilder:rbac:groups="",resources=nodes,verbs=list;watch;patch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
-// +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=topologies,verbs=list;watch;create
+// +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=topologies,verbs=list;watch;create;patch
+// +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=cohorts,verbs=list;watch
 // +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=resourceflavors,verbs=list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=clusterqueues,verbs=list;watch;create;patch
 
@@ -61,14 +62,18 @@ func setupFlavors(mgr ctrl.Manager, s settings.Settings) error {
 	if err != nil {
 		return err
 	}
-	watches := ctrl.NewControllerManagedBy(mgr)
+	planner, watches := newPlanner(s), ctrl.NewControllerManagedBy(mgr)
 	if hasDRA {
 		watches.Watches(&resourcev1.ResourceSlice{}, passWhen(resourceVersionChanged))
 	}
 	return watches.Named("flavors").
 		WithOptions(cappedBackoff()).
 		Watches(&corev1.Node{}, passWhen(nodeChanged)).
-		Watches(&kueue.ClusterQueue{}, passWhen(queueChanged)).
+		Watches(&kueue.ClusterQueue{}, passWhen(func(before, after *kueue.ClusterQueue) bool {
+			planner.lastSeen.see(after)
+			return queueChanged(before, after)
+		})).
+		Watches(&kueue.Cohort{}, passWhen(func(before, after *kueue.Cohort) bool { return before.Generation != after.Generation })).
 		Watches(&kueue.ResourceFlavor{}, passWhen(resourceVersionChanged)).
 		Watches(&kueue.Topology{}, passWhen(resourceVersionChanged)).
 		// Start with one pass, because an empty cluster sends no event but still needs its default queue.
@@ -80,7 +85,7 @@ func setupFlavors(mgr ctrl.Manager, s settings.Settings) error {
 			client:  mgr.GetClient(),
 			live:    mgr.GetAPIReader(),
 			events:  mgr.GetEventRecorder("kaiwo-flavors"),
-			planner: newPlanner(s),
+			planner: planner,
 			hasDRA:  hasDRA,
 		})
 }
@@ -108,6 +113,7 @@ func (c *flavorController) observe(ctx context.Context) (Cluster, error) {
 		flavors    kueue.ResourceFlavorList
 		queues     kueue.ClusterQueueList
 		topologies kueue.TopologyList
+		cohorts    kueue.CohortList
 		published  resourcev1.ResourceSliceList
 	)
 	if c.hasDRA {
@@ -117,7 +123,7 @@ func (c *flavorController) observe(ctx context.Context) (Cluster, error) {
 	}
 	if err := errors.Join(
 		c.client.List(ctx, &nodes, client.UnsafeDisableDeepCopy),
-		c.live.List(ctx, &flavors), c.live.List(ctx, &queues), c.live.List(ctx, &topologies),
+		c.live.List(ctx, &flavors), c.live.List(ctx, &queues), c.live.List(ctx, &topologies), c.live.List(ctx, &cohorts),
 	); err != nil {
 		return Cluster{}, fmt.Errorf("listing nodes and Kueue's objects: %w", err)
 	}
@@ -132,6 +138,7 @@ func (c *flavorController) observe(ctx context.Context) (Cluster, error) {
 	c.patched = unseen
 	return Cluster{
 		Nodes: nodes.Items, Flavors: flavors.Items, Queues: queues.Items, Topologies: topologies.Items, Slices: published.Items,
+		Cohorts: cohorts.Items,
 	}, nil
 }
 
@@ -143,13 +150,14 @@ func isNewer(a, b string) bool {
 
 // send makes the writes in order, records an event for each new problem, and returns the errors, some of which may be nil.
 func (c *flavorController) send(ctx context.Context, next writes) []error {
+	var errs []error
 	// One missing Topology or flavor stops a whole queue, so nothing may name one that we failed to create.
 	for _, topology := range next.topologies {
-		if _, err := write(ctx, c.client, "Topology", topology); err != nil {
-			return []error{err}
+		_, err := write(ctx, c.client, "Topology", topology)
+		if errs = append(errs, err); err != nil && topology.from == nil {
+			return errs
 		}
 	}
-	var errs []error
 	for _, flavor := range next.flavors {
 		saved, err := write(ctx, c.client, "ResourceFlavor", flavor)
 		errs = append(errs, err)
@@ -168,7 +176,11 @@ func (c *flavorController) send(ctx context.Context, next writes) []error {
 		saved, err := write(ctx, c.client, "ClusterQueue", queue)
 		errs = append(errs, err)
 		if err == nil && queue.from != nil && problemOf(queue.from) != problemOf(saved) {
-			c.warn(saved, "ShareNotApplied", "ShareQuota")
+			reason := "ShareNotApplied"
+			if strings.HasPrefix(problemOf(saved), guaranteeShort) {
+				reason = "GuaranteeNotMet"
+			}
+			c.warn(saved, reason, "ShareQuota")
 		}
 	}
 	for _, flavor := range next.retired {

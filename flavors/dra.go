@@ -2,7 +2,6 @@ package flavors
 
 import (
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -18,12 +17,8 @@ import (
 
 // +kubebuilder:rbac:groups=resource.k8s.io,resources=resourceslices,verbs=list;watch
 
-// draPrefix starts the name of every flavor whose GPUs are offered through DRA. These flavors have no topology, because
-// Kueue 0.17 does not count claimed devices node by node. They also have a queue of their own, because Kueue would turn
-// off the topology of the other flavors in their queue.
-const draPrefix = "dra-"
-
-// DRAQueue names the ClusterQueue of the DRA flavors.
+// DRAQueue names the ClusterQueue of the flavors whose GPUs are offered through DRA. These have no topology, because Kueue 0.17 does not
+// count claimed devices node by node. They have a queue of their own, because Kueue would turn off the topology of the other flavors in it.
 func DRAQueue(s settings.Settings) string {
 	return shortened(s.DefaultQueue, validation.LabelValueMaxLength-len("-dra")) + "-dra"
 }
@@ -36,10 +31,6 @@ func ServesDRA(mapper meta.RESTMapper) (bool, error) {
 		return false, nil
 	}
 	return err == nil, err
-}
-
-func isDRAName(flavor string) bool {
-	return strings.HasPrefix(flavor, draPrefix)
 }
 
 func isDRA(shape inspect.Shape) bool {

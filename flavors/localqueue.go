@@ -2,6 +2,7 @@ package flavors
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 )
 
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=list;watch
@@ -29,7 +32,8 @@ const pendingByQueue = "flavors.waitsIn"
 // localQueueController creates a missing LocalQueue when a pending Workload names it, so that users need not make one
 // in each namespace. It never changes or deletes a LocalQueue.
 type localQueueController struct {
-	client client.Client
+	client   client.Client
+	settings settings.Settings
 }
 
 // awaitedQueueNames gives a Workload's values in that index.
@@ -41,11 +45,11 @@ func awaitedQueueNames(workload client.Object) []string {
 	return names
 }
 
-func setupLocalQueues(ctx context.Context, mgr ctrl.Manager) error {
+func setupLocalQueues(ctx context.Context, mgr ctrl.Manager, s settings.Settings) error {
 	if err := mgr.GetFieldIndexer().IndexField(ctx, &kueue.Workload{}, pendingByQueue, awaitedQueueNames); err != nil {
 		return err
 	}
-	c := &localQueueController{client: mgr.GetClient()}
+	c := &localQueueController{client: mgr.GetClient(), settings: s}
 	return ctrl.NewControllerManagedBy(mgr).
 		Named("localqueues").
 		WithOptions(cappedBackoff()).
@@ -54,6 +58,9 @@ func setupLocalQueues(ctx context.Context, mgr ctrl.Manager) error {
 		Watches(&kueue.ClusterQueue{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, queue client.Object) []ctrl.Request {
 			return c.awaitedQueues(ctx, client.MatchingFields{pendingByQueue: LocalQueueName(queue.GetName())})
 		}), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&kueue.Topology{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []ctrl.Request {
+			return c.awaitedQueues(ctx, client.InNamespace(metav1.NamespaceAll))
+		}), builder.WithPredicates(predicate.AnnotationChangedPredicate{})).
 		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, namespace client.Object) []ctrl.Request {
 			return c.awaitedQueues(ctx, client.InNamespace(namespace.GetName()))
 		}), builder.WithPredicates(predicate.LabelChangedPredicate{})).
@@ -110,8 +117,8 @@ func (c *localQueueController) Reconcile(ctx context.Context, request ctrl.Reque
 	return ctrl.Result{}, nil
 }
 
-// clusterQueueFor returns the ClusterQueue after which a LocalQueue is named. It returns "" if there is none, or if it
-// does not admit the namespace.
+// clusterQueueFor returns the ClusterQueue after which a LocalQueue is named. It returns "" if there is none, if it
+// does not admit the namespace, or if an admin may grant access to it by making LocalQueues.
 func (c *localQueueController) clusterQueueFor(ctx context.Context, local types.NamespacedName) (kueue.ClusterQueueReference, error) {
 	var namespace corev1.Namespace
 	if err := c.client.Get(ctx, types.NamespacedName{Name: local.Namespace}, &namespace); err != nil {
@@ -132,9 +139,23 @@ func (c *localQueueController) clusterQueueFor(ctx context.Context, local types.
 		if err != nil {
 			return "", fmt.Errorf("reading the namespaceSelector of the ClusterQueue %s: %w", name, err)
 		}
-		if selector.Matches(labels.Set(namespace.Labels)) {
-			return kueue.ClusterQueueReference(name), nil
+		if !selector.Matches(labels.Set(namespace.Labels)) {
+			continue
+		}
+		if open, err := c.isOpen(ctx); err != nil || open || WritesQuotaOf(&queue) {
+			return kueue.ClusterQueueReference(name), err
 		}
 	}
 	return "", nil
+}
+
+// isOpen says whether the access Open is in force.
+func (c *localQueueController) isOpen(ctx context.Context) (bool, error) {
+	var (
+		topologies kueue.TopologyList
+		queues     kueue.ClusterQueueList
+		cohorts    kueue.CohortList
+	)
+	err := errors.Join(c.client.List(ctx, &topologies), c.client.List(ctx, &queues), c.client.List(ctx, &cohorts))
+	return AccessIn(c.settings, Cluster{Topologies: topologies.Items, Queues: queues.Items, Cohorts: cohorts.Items}) == settings.Open, err
 }

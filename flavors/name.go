@@ -10,6 +10,7 @@ import (
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/internal/quota"
 )
 
 // A flavor's name is also a label value, which has at most 63 characters. These limits leave space for a number at the end.
@@ -19,10 +20,16 @@ const (
 )
 
 // baseName returns the name for a flavor of this shape, such as mi300x-8x192gi-128c-1536gi or cpu-64c-256gi.
+// It ends in the values of any labels that part flavors, such as -spot.
 func baseName(shape inspect.Shape) string {
 	name := fmt.Sprintf("%s-%.0fc-%.0fgi", devicesName(shape), shape.CPU.AsApproximateFloat64(),
 		shape.Memory.AsApproximateFloat64()/(1<<30))
-	return shortened(strings.ToLower(strings.ReplaceAll(name, "+", "")), maxBaseName)
+	for label := range strings.SplitSeq(shape.Labels, ",") {
+		if _, value, found := strings.Cut(label, "="); found {
+			name += "-" + value
+		}
+	}
+	return shortened(strings.ToLower(strings.NewReplacer("+", "", "_", "-", ".", "-").Replace(name)), maxBaseName)
 }
 
 // devicesName returns the start of a flavor's name, which describes its devices: mi300x-8x192gi, or cpu if there are none.
@@ -32,7 +39,7 @@ func devicesName(shape inspect.Shape) string {
 	}
 	parts := []string{shape.Devices[0].Model}
 	if isDRA(shape) {
-		parts[0] = draPrefix + parts[0]
+		parts[0] = quota.DRAPrefix + parts[0]
 	}
 	if slices.ContainsFunc(shape.Devices, func(d inspect.Devices) bool { return d.Kind == kaiwo.Shared }) {
 		parts = append(parts, string(kaiwo.Shared))

@@ -1,53 +1,80 @@
 package flavors
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/internal/quota"
 )
 
 // ownQueue is one of the two ClusterQueues that Kaiwo makes: the default queue, or the queue of the DRA flavors. It
-// gets the quota that is left after the teams' queues have taken their shares.
+// gets the quota that is left after all other queues have had theirs.
 type ownQueue struct {
 	name string
-	// all selects the flavors that belong in this queue.
-	all Share
+	dra  bool
 	// stored is the ClusterQueue of that name in the cluster, whoever made it, or nil.
 	stored *kueue.ClusterQueue
+	// fresh is what the queue is made from if there is none.
+	fresh  rememberedQueue
+	access settings.Access
 }
 
-// desired returns the ClusterQueue as it should be, and notes on each flavor what had to be left out of it. elsewhere
+// ownQueues returns both queues, given those that are in the cluster and those that Kaiwo remembers.
+func (p *planner) ownQueues(stored []kueue.ClusterQueue, access settings.Access, remembered map[string]rememberedQueue) []ownQueue {
+	own := []ownQueue{{name: p.settings.DefaultQueue}, {name: DRAQueue(p.settings), dra: true}}
+	for i := range own {
+		o := &own[i]
+		if at := slices.IndexFunc(stored, func(queue kueue.ClusterQueue) bool { return queue.Name == o.name }); at >= 0 {
+			o.stored = &stored[at]
+		}
+		var known bool
+		o.access = access
+		if o.fresh, known = remembered[o.name]; !known {
+			o.fresh = rememberedQueue{access, kueue.ClusterQueueSpec{
+				CohortName:        kueue.CohortReference(p.settings.DefaultCohort),
+				NamespaceSelector: selectorFor(access),
+				Preemption: &kueue.ClusterQueuePreemption{
+					WithinClusterQueue:  kueue.PreemptionPolicyLowerPriority,
+					ReclaimWithinCohort: kueue.PreemptionPolicyAny,
+				},
+			}}
+		}
+	}
+	return own
+}
+
+// covers says whether a flavor belongs in this queue.
+func (o ownQueue) covers(flavor string) bool {
+	return quota.IsDRA(flavor) == o.dra
+}
+
+// desired returns one of Kaiwo's own queues as it should be, and notes on each flavor what had to be left out of it. elsewhere
 // names the flavors that are in queues which Kaiwo does not manage.
-func (o ownQueue) desired(s settings.Settings, groups []*group, elsewhere sets.Set[string], quota remainingQuota) *kueue.ClusterQueue {
-	queue := cmp.Or(o.stored.DeepCopy(), &kueue.ClusterQueue{
-		TypeMeta:   kueueKind("ClusterQueue"),
-		ObjectMeta: managedMeta(o.name),
-		Spec: kueue.ClusterQueueSpec{
-			CohortName:        kueue.CohortReference(s.DefaultCohort),
-			NamespaceSelector: &metav1.LabelSelector{},
-			Preemption: &kueue.ClusterQueuePreemption{
-				WithinClusterQueue:  kueue.PreemptionPolicyLowerPriority,
-				ReclaimWithinCohort: kueue.PreemptionPolicyAny,
-			},
-		},
-	})
+func (p *planner) desired(o ownQueue, groups []*group, elsewhere sets.Set[string], left quota.ByFlavor) *kueue.ClusterQueue {
+	queue := o.stored.DeepCopy()
+	if queue == nil {
+		queue = &kueue.ClusterQueue{TypeMeta: kueueKind("ClusterQueue"), ObjectMeta: managedMeta(o.name), Spec: *o.fresh.Spec.DeepCopy()}
+		recordAccess(&queue.ObjectMeta, o.fresh.Access)
+	}
+	applyAccess(queue, o.access)
 	var problem string
-	if optsIn(queue) {
-		problem = "the default queue keeps what the others leave, and takes no " + keys.QuotaShare
+	if quota.Asks(queue) {
+		problem = "the default queue keeps what the others leave, and takes no share, guarantee or limit; remove its quota annotations"
 	}
 	annotate(&queue.ObjectMeta, keys.Problem, problem)
-	covered := coverageOf(o.name, groups, indexQueue(o.stored, elsewhere), o.all)
+	covered := p.coverageOf(o.name, groups, indexQueue(o.stored, elsewhere), o.covers)
 	for g, problem := range covered.problems {
 		g.problem, g.leftOut = problem, !slices.Contains(covered.groups, g)
 	}
-	queue.Spec.ResourceGroups = covered.resourceGroups(quota, nil)
+	queue.Spec.ResourceGroups = covered.resourceGroups(left)
+	if o.stored == nil {
+		dropChecksOfOtherFlavors(queue)
+	}
 	return queue
 }
 

@@ -1,15 +1,16 @@
 package flavors
 
 import (
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/internal/quota"
 )
 
 // queueIndex says how each flavor is used in one ClusterQueue whose quota Kaiwo manages. It decides when a flavor may
@@ -118,56 +119,56 @@ func statusIsCurrent(queue *kueue.ClusterQueue) bool {
 	return observed >= queue.Generation
 }
 
-// queueWrites returns the changes that the teams' ClusterQueues and Kaiwo's own need. The teams take their shares
-// first, and Kaiwo's queues get the rest. It also notes on each flavor what Kaiwo's queues had to leave out.
-func (p *planner) queueWrites(groups []*group, queues []kueue.ClusterQueue) []change[kueue.ClusterQueue] {
+// queueWrites returns the changes that the teams' ClusterQueues and Kaiwo's own need. It also notes on each flavor what Kaiwo's queues
+// had to leave out, and whether admins have booked more of it than there is.
+func (p *planner) queueWrites(groups []*group, c Cluster, own []ownQueue) []change[kueue.ClusterQueue] {
 	var changes []change[kueue.ClusterQueue]
 	write := func(from, to *kueue.ClusterQueue) {
 		if !equality.Semantic.DeepEqual(from, to) {
 			changes = append(changes, change[kueue.ClusterQueue]{from: from, to: to})
 		}
 	}
-	own := []ownQueue{{name: p.settings.DefaultQueue}, {name: DRAQueue(p.settings), all: Share{flavors: []string{draPrefix + "*"}}}}
-	var optedIn, managed []*kueue.ClusterQueue
-	for i := range queues {
-		queue := &queues[i]
-		at := slices.IndexFunc(own, func(o ownQueue) bool { return o.name == queue.Name })
-		if at >= 0 {
-			own[at].stored = queue
-		}
-		switch {
-		case at >= 0 && Managed(queue):
+	var asking, managed []*kueue.ClusterQueue
+	for i := range c.Queues {
+		switch queue := &c.Queues[i]; {
+		case Managed(queue) && slices.ContainsFunc(own, func(o ownQueue) bool { return o.stored == queue }):
 			managed = append(managed, queue)
-		case optsIn(queue):
-			optedIn = append(optedIn, queue)
+		case quota.Asks(queue):
+			asking = append(asking, queue)
 		case queue.Annotations[keys.QuotaApplied] != "":
-			write(queue, withShareStatus(queue, team{}))
+			write(queue, withTerms(queue, nil, ""))
 		}
 	}
-	teams := grantShares(optedIn, groups)
-	for _, t := range teams {
-		if t.share != nil {
-			managed = append(managed, t.stored)
+	slices.SortFunc(asking, func(a, b *kueue.ClusterQueue) int { return byAge(&a.ObjectMeta, &b.ObjectMeta) })
+	var names []string
+	for _, g := range slices.SortedFunc(slices.Values(groups), bySize) {
+		names = append(names, g.name)
+	}
+	grants := quota.GrantAll(asking, names)
+	var teams []quota.Team
+	for _, grant := range grants {
+		if queue := grant.Queue; grant.Terms != nil {
+			managed = append(managed, queue)
+			teams = append(teams, quota.Team{Terms: *grant.Terms, Queue: queue.Name, Has: quota.ByFlavor{}.Add(queue.Spec.ResourceGroups)})
 		}
 	}
-	elsewhere := namedBy(queues, func(queue *kueue.ClusterQueue) bool { return !slices.Contains(managed, queue) })
-	quota := remainingQuota{}
-	for _, t := range teams {
-		queue := withShareStatus(t.stored, *t)
-		if t.share != nil {
-			covered := coverageOf(t.stored.Name, groups, indexQueue(t.stored, elsewhere), *t.share)
-			queue.Spec.ResourceGroups = covered.resourceGroups(quota, t.share)
-			keepBorrowingLimits(t.stored, queue)
+	division := divide(groups, c, managed, teams)
+
+	elsewhere := namedBy(c.Queues, func(queue *kueue.ClusterQueue) bool { return !slices.Contains(managed, queue) })
+	for _, grant := range grants {
+		if queue := grant.Queue; grant.Terms == nil {
+			write(queue, withTerms(queue, nil, grant.Problem))
+		} else {
+			write(queue, teamQueue(grant, division, p.coverageOf(queue.Name, groups, indexQueue(queue, elsewhere), grant.Terms.Share.Covers)))
 		}
-		write(t.stored, queue)
 	}
 	for _, o := range own {
-		covered := slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !o.all.Covers(g.name) })
+		covered := slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !o.covers(g.name) })
 		switch {
-		case o.stored == nil && len(covered) == 0 && o.name != p.settings.DefaultQueue:
+		case o.stored == nil && len(covered) == 0 && o.dra:
 			// The DRA queue is not made until there is a DRA flavor.
 		case o.stored == nil || Managed(o.stored):
-			write(o.stored, o.desired(p.settings, covered, elsewhere, quota))
+			write(o.stored, p.desired(o, covered, elsewhere, division.Left))
 		case !slices.Contains(managed, o.stored):
 			o.reportUnmanaged(covered)
 		}
@@ -175,35 +176,33 @@ func (p *planner) queueWrites(groups []*group, queues []kueue.ClusterQueue) []ch
 	return changes
 }
 
-// coverageOf returns the flavors and resources that the named queue should list, given its share.
-func coverageOf(name string, groups []*group, index queueIndex, share Share) coverage {
-	wanted := slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !index.wants(g, share.Covers(g.name)) })
-	return fitWithinLimits(name, wanted, index)
-}
-
-// withShareStatus returns a copy of a team's queue, annotated with the share that is in force and with any problem.
-func withShareStatus(stored *kueue.ClusterQueue, t team) *kueue.ClusterQueue {
-	queue, applied := stored.DeepCopy(), ""
-	if t.share != nil {
-		applied = t.share.String()
-	}
-	annotate(&queue.ObjectMeta, keys.QuotaApplied, applied)
-	annotate(&queue.ObjectMeta, keys.Problem, t.problem)
-	return queue
-}
-
-// keepBorrowingLimits copies the borrowing limits that an admin set to the regenerated queue. It does not copy a
-// lendingLimit, because Kueue would refuse a quota that falls below it.
-func keepBorrowingLimits(from, to *kueue.ClusterQueue) {
-	limits := map[string]*resource.Quantity{}
-	for _, entry := range entries(from) {
-		for _, quota := range entry.Resources {
-			limits[string(entry.Name)+" "+string(quota.Name)] = quota.BorrowingLimit
+// divide hands out the flavors' quota. What Cohorts and the queues that are not managed hold comes off first, except for a default
+// queue that was left behind under an earlier name, which would leave nothing for the new one.
+func divide(groups []*group, c Cluster, managed []*kueue.ClusterQueue, teams []quota.Team) quota.Division {
+	fixed := quota.ByFlavor{}
+	for i := range c.Queues {
+		if queue := &c.Queues[i]; !Managed(queue) && !slices.Contains(managed, queue) {
+			fixed.Add(queue.Spec.ResourceGroups)
 		}
 	}
-	for _, entry := range entries(to) {
-		for i, quota := range entry.Resources {
-			entry.Resources[i].BorrowingLimit = limits[string(entry.Name)+" "+string(quota.Name)]
+	for _, cohort := range c.Cohorts {
+		fixed.Add(cohort.Spec.ResourceGroups)
+	}
+	supplies := make([]quota.Supply, len(groups))
+	for i, g := range groups {
+		supplies[i] = g.supply()
+		if over := supplies[i].Overbooked(fixed[g.name]); len(over) > 0 && len(g.members) > 0 {
+			name := over[0]
+			g.problem = fmt.Sprintf("ClusterQueues and Cohorts whose quota Kaiwo does not write have %s of %s in the flavor %s, and its "+
+				"nodes in service have %s; lower their quota, or let it follow the nodes with the annotation %s",
+				new(quantityOf(name, fixed[g.name][name])), name, g.name, new(quantityOf(name, supplies[i].Total[name])), keys.QuotaGPUs)
 		}
 	}
+	return quota.Divide(supplies, fixed, teams)
+}
+
+// coverageOf returns the flavors and resources that the named queue should list, given which flavors it covers.
+func (p *planner) coverageOf(name string, groups []*group, index queueIndex, covers func(flavor string) bool) coverage {
+	wanted := slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !index.wants(g, covers(g.name)) })
+	return fitWithinLimits(name, wanted, index, p.settings.Kueue)
 }

@@ -32,7 +32,7 @@ func TestRetirementAndDeletion(t *testing.T) {
 			{Name: wholeFlavor, Resources: []kueue.ResourceUsage{{Name: corev1.ResourceCPU, Total: resource.MustParse("1")}}},
 		}
 	}
-	namedElsewhere := func(c *Cluster) { c.Queues = append(c.Queues, kueue.ClusterQueue{Spec: c.Queues[0].Spec}) }
+	namedElsewhere := func(c *Cluster) { c.Queues = append(c.Queues, adminsQueue("other", wholeFlavor, "0")) }
 	statusLags := func(c *Cluster) { c.Queues[0].Generation = 2 }
 	checked := func(c *Cluster) {
 		c.Queues[0].Spec.AdmissionChecksStrategy = &kueue.AdmissionChecksStrategy{

@@ -11,7 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/internal/quota"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
 // These are Kueue's limits on one resource group. A queue that Kaiwo manages has only one group, because every flavor
@@ -28,6 +31,8 @@ type resourceSet = sets.Set[corev1.ResourceName]
 type coverage struct {
 	groups    []*group
 	resources resourceSet
+	// unlimited are those of the resources that only Kueue's transformations produce.
+	unlimited resourceSet
 	// problems says, for a flavor, what of it had to be left out of the queue.
 	problems map[*group]string
 }
@@ -39,8 +44,18 @@ func withinLimits(flavors, resources int) bool {
 // fitWithinLimits chooses as many flavors as Kueue allows in one queue, then as many further resources, and notes what
 // was left out. It prefers flavors that cannot be dropped, then GPU flavors, then those already listed, then those with
 // the most nodes.
-func fitWithinLimits(queueName string, groups []*group, queues queueIndex) coverage {
-	c := coverage{resources: sets.New(corev1.ResourceCPU, corev1.ResourceMemory), problems: map[*group]string{}}
+func fitWithinLimits(queueName string, groups []*group, queues queueIndex, config settings.Kueue) coverage {
+	c := coverage{unlimited: resourceSet{}, problems: map[*group]string{}}
+	for _, name := range config.TransformedResources {
+		c.unlimited.Insert(corev1.ResourceName(name))
+	}
+	// An output may also be a resource that nodes have, whose quota is then what they have.
+	for _, g := range groups {
+		if len(c.unlimited) > 0 {
+			c.unlimited = c.unlimited.Difference(g.essentialResources().Union(g.extraResources()))
+		}
+	}
+	c.resources = c.unlimited.Union(sets.New(corev1.ResourceCPU, corev1.ResourceMemory))
 	slices.SortFunc(groups, func(a, b *group) int {
 		return cmp.Or(
 			trueFirst(queues.pinned(a.name), queues.pinned(b.name)),
@@ -59,18 +74,19 @@ func fitWithinLimits(queueName string, groups []*group, queues queueIndex) cover
 			"name it in a ClusterQueue of your own, or leave other nodes out with the setting excludeNodes",
 			g.name, queueName, maxFlavors, maxQuotas)
 	}
-	c.coverExtraResources(queueName)
+	c.coverExtraResources(queueName, config)
 	return c
 }
 
 // coverExtraResources adds hugepages, RDMA and the like for as long as Kueue's limits allow, starting with those of the
 // largest flavors.
-func (c *coverage) coverExtraResources(queueName string) {
+func (c *coverage) coverExtraResources(queueName string, config settings.Kueue) {
 	groups := slices.SortedFunc(slices.Values(c.groups), func(a, b *group) int { return bySize(b, a) })
 	for _, g := range groups {
 		var uncovered []string
 		for _, name := range sets.List(g.extraResources().Difference(c.resources)) {
 			switch {
+			case config.Excludes(string(name)):
 			case len(validation.IsQualifiedName(string(name))) > 0:
 				// A node may advertise any name, and Kueue would refuse the whole queue for this one.
 				c.problems[g] = fmt.Sprintf("the ClusterQueue %s leaves out %.100q, which nodes of the flavor %s offer, since it is "+
@@ -133,38 +149,39 @@ func (g *group) extraResources() resourceSet {
 	return resources
 }
 
-// quota returns the flavor's total quota of each named resource: the sum of what is allocatable on its usable nodes.
-func (g *group) quota(names []corev1.ResourceName) []kueue.ResourceQuota {
+// supply returns the flavor's total quota: the sum of what is allocatable on its usable nodes. GPUs that are not in the flavor's shape
+// get none, because their size is unknown.
+func (g *group) supply() quota.Supply {
 	usable := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool { return !Usable(m.node) })
-	own := g.essentialResources()
-	quotas := make([]kueue.ResourceQuota, len(names))
-	for i, name := range names {
-		quotas[i].Name = name
-		// GPUs that are not in the flavor's shape get no quota, because their size is unknown.
-		if _, gpu := inspect.VendorOf(name); gpu && !own.Has(name) {
-			continue
-		}
+	total := vram.Amounts{}
+	for name := range g.essentialResources().Union(g.extraResources()).Insert(corev1.ResourceCPU, corev1.ResourceMemory) {
+		total[name] = 0
 		for _, m := range usable {
-			if allocatable := m.allocatable(name); allocatable.Sign() > 0 {
-				quotas[i].NominalQuota.Add(allocatable)
-			}
+			total[name] = vram.Sum(total[name], vram.AmountOf(name, m.allocatable(name)))
 		}
 	}
-	return quotas
+	return quota.Supply{Flavor: g.name, Devices: g.shape.Devices, Total: total}
 }
 
-// resourceGroups returns the queue's spec.resourceGroups. It takes the share of each flavor out of quota, or all that
-// is left if share is nil.
-func (c coverage) resourceGroups(quota remainingQuota, share *Share) []kueue.ResourceGroup {
+// noLimit is the quota of a resource that only Kueue's transformations produce. Thousands of queues can sum it without an overflow.
+const noLimit = 1e15
+
+// resourceGroups returns the spec.resourceGroups of a queue that has some quota.
+func (c coverage) resourceGroups(granted quota.ByFlavor) []kueue.ResourceGroup {
 	if len(c.groups) == 0 {
 		return nil
 	}
 	resourceGroup := kueue.ResourceGroup{CoveredResources: sets.List(c.resources)}
 	for _, g := range slices.SortedFunc(slices.Values(c.groups), bySize) {
-		resourceGroup.Flavors = append(resourceGroup.Flavors, kueue.FlavorQuotas{
-			Name:      kueue.ResourceFlavorReference(g.name),
-			Resources: quota.take(g, resourceGroup.CoveredResources, share),
-		})
+		entry := kueue.FlavorQuotas{Name: kueue.ResourceFlavorReference(g.name)}
+		for _, name := range resourceGroup.CoveredResources {
+			amount := granted[g.name][name]
+			if c.unlimited.Has(name) {
+				amount = noLimit
+			}
+			entry.Resources = append(entry.Resources, kueue.ResourceQuota{Name: name, NominalQuota: quantityOf(name, amount)})
+		}
+		resourceGroup.Flavors = append(resourceGroup.Flavors, entry)
 	}
 	return []kueue.ResourceGroup{resourceGroup}
 }

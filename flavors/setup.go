@@ -18,7 +18,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings) error {
 	if err := setupFlavors(mgr, s); err != nil {
 		return fmt.Errorf("setting up the flavor controller: %w", err)
 	}
-	if err := setupLocalQueues(ctx, mgr); err != nil {
+	if err := setupLocalQueues(ctx, mgr, s); err != nil {
 		return fmt.Errorf("setting up the LocalQueue controller: %w", err)
 	}
 	return nil

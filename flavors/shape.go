@@ -20,6 +20,7 @@ type shapeRecord struct {
 	CPU     resource.Quantity `json:"cpu"`
 	Memory  resource.Quantity `json:"memory"`
 	Devices []devicesRecord   `json:"devices,omitempty"`
+	Labels  string            `json:"labels,omitempty"`
 }
 
 // devicesRecord is one type of device in a shapeRecord, with the number that each node has.
@@ -36,7 +37,7 @@ func ShapeOf(flavor *kueue.ResourceFlavor) (inspect.Shape, bool) {
 		record.CPU.Sign() <= 0 || record.Memory.Sign() <= 0 {
 		return inspect.Shape{}, false
 	}
-	shape := inspect.Shape{CPU: record.CPU, Memory: record.Memory}
+	shape := inspect.Shape{CPU: record.CPU, Memory: record.Memory, Labels: record.Labels}
 	for _, d := range record.Devices {
 		if min(d.GiB, d.PerGPU, d.Count) <= 0 {
 			return inspect.Shape{}, false
@@ -47,7 +48,7 @@ func ShapeOf(flavor *kueue.ResourceFlavor) (inspect.Shape, bool) {
 }
 
 func encodeShape(shape inspect.Shape) string {
-	record := shapeRecord{CPU: shape.CPU, Memory: shape.Memory}
+	record := shapeRecord{CPU: shape.CPU, Memory: shape.Memory, Labels: shape.Labels}
 	for _, d := range shape.Devices {
 		record.Devices = append(record.Devices, devicesRecord(d))
 	}
@@ -56,11 +57,11 @@ func encodeShape(shape inspect.Shape) string {
 	return string(encoded)
 }
 
-// matches reports whether a node's hardware belongs in a flavor: the same devices, and CPU and memory within 1%.
+// matches reports whether a node's hardware belongs in a flavor: the same devices and labels, and CPU and memory within 1%.
 // Firmware makes equal machines differ a little, and they must still share a flavor because a gang cannot span two.
 func matches(node, flavor inspect.Shape) bool {
-	return slices.Equal(node.Devices, flavor.Devices) && withinOnePercent(node.CPU, flavor.CPU) &&
-		withinOnePercent(node.Memory, flavor.Memory)
+	return slices.Equal(node.Devices, flavor.Devices) && node.Labels == flavor.Labels &&
+		withinOnePercent(node.CPU, flavor.CPU) && withinOnePercent(node.Memory, flavor.Memory)
 }
 
 func withinOnePercent(own, other resource.Quantity) bool {

@@ -54,7 +54,7 @@ func TestShares(t *testing.T) {
 		"a greedy edit changes none":  {[]string{"a=25% b=50%", "a=75%"}, "kaiwo 2 4; a 2 4 !the share is n; b 4 8"},
 		"until another makes room":    {[]string{"a=25% b=50%", "a=75%", "b=25%"}, "kaiwo 0 0; a 6 12; b 2 4"},
 		"a typo keeps the last share": {[]string{"a=25%", "a=0.5"}, "kaiwo 6 12; a 2 4 !the share is n"},
-		"opting out":                  {[]string{"a=25%", "a="}, "kaiwo 8 16; a 2 4"},
+		"opting out":                  {[]string{"a=25%", "a="}, "kaiwo 6 12; a 2 4"},
 		"the default takes none":      {[]string{"kaiwo=25%"}, "kaiwo 8 16 !the default qu"},
 	} {
 		cluster := settled(clusterOf(fleet.MI300A("small"), fleet.MI300X("large-1"), fleet.MI300X("large-2")))

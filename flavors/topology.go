@@ -10,24 +10,24 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
-// chooseTopology returns the name of the Kueue Topology for Kaiwo's flavors, and whether it is yet to be created.
-func chooseTopology(c Cluster) (name string, missing bool) {
-	find := func(name string) int {
-		return slices.IndexFunc(c.Topologies, func(t kueue.Topology) bool { return t.Name == name })
+// chooseTopology returns the name of the Kueue Topology for Kaiwo's flavors, and that Topology, which is nil if it is yet to be created.
+func chooseTopology(c Cluster) (name string, stored *kueue.Topology) {
+	find := func(name string) *kueue.Topology {
+		if i := slices.IndexFunc(c.Topologies, func(t kueue.Topology) bool { return t.Name == name }); i >= 0 {
+			return &c.Topologies[i]
+		}
+		return nil
 	}
 	// A flavor's topologyName is immutable, so keep the name that the flavors use, even if that Topology was deleted.
 	for i := range c.Flavors {
 		if flavor := &c.Flavors[i]; Managed(flavor) && flavor.Spec.TopologyName != nil {
 			name = string(*flavor.Spec.TopologyName)
-			return name, find(name) < 0
+			return name, find(name)
 		}
 	}
 	// Someone else's Topology may have levels that the nodes lack, so pick another name if ours is taken.
-	name = freeName(keys.Kaiwo, func(name string) bool {
-		i := find(name)
-		return i >= 0 && !Managed(&c.Topologies[i])
-	})
-	return name, find(name) < 0
+	name = freeName(keys.Kaiwo, func(name string) bool { return find(name) != nil && !Managed(find(name)) })
+	return name, find(name)
 }
 
 // newTopology returns Kaiwo's Topology, whose levels are block, rack and host.

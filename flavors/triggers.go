@@ -17,6 +17,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/internal/quota"
 )
 
 // batchFor is how long a pass waits for more changes, so that a burst of nodes costs few passes.
@@ -60,7 +61,7 @@ func nodeChanged(before, after *corev1.Node) bool {
 func queueChanged(before, after *kueue.ClusterQueue) bool {
 	return before.Generation != after.Generation || Managed(before) != Managed(after) ||
 		!maps.Equal(before.Annotations, after.Annotations) ||
-		(Managed(after) || optsIn(after)) &&
+		(Managed(after) || quota.Asks(after)) &&
 			(statusIsCurrent(before) != statusIsCurrent(after) || !reservedFlavors(before).Equal(reservedFlavors(after)))
 }
 

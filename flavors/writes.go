@@ -1,6 +1,7 @@
 package flavors
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -60,6 +61,7 @@ type planner struct {
 	settings  settings.Settings
 	inspector *inspect.Inspector
 	excluded  func(labels.Set) bool
+	lastSeen  lastSeenQueues
 }
 
 func newPlanner(s settings.Settings) *planner {
@@ -70,14 +72,16 @@ func newPlanner(s settings.Settings) *planner {
 // and takes time in proportion to the number of nodes.
 func (p *planner) nextWrites(c Cluster) writes {
 	next := writes{problems: map[string]string{}}
-	topology, missing := chooseTopology(c)
-	if missing {
-		next.topologies = append(next.topologies, change[kueue.Topology]{to: newTopology(topology)})
+	topology, stored := chooseTopology(c)
+	access, remembered := AccessIn(p.settings, c), p.rememberedQueues(stored, c.Queues)
+	if wanted := withMemory(cmp.Or(stored, newTopology(topology)), access, remembered); Managed(wanted) &&
+		!equality.Semantic.DeepEqual(stored, wanted) {
+		next.topologies = append(next.topologies, change[kueue.Topology]{from: stored, to: wanted})
 	}
 
 	members := p.inspectNodes(c.Nodes, inspect.SortSlices(c.Slices))
 	groups := assign(members, c.Flavors)
-	next.queues = p.queueWrites(groups, c.Queues)
+	next.queues = p.queueWrites(groups, c, p.ownQueues(c.Queues, access, remembered))
 	named := namedBy(c.Queues, func(*kueue.ClusterQueue) bool { return true })
 
 	for _, g := range groups {

@@ -141,10 +141,25 @@ const (
 
 // Annotations with which an admin's ClusterQueue has its quota follow the nodes.
 const (
-	// QuotaShare asks for a percentage of every flavor's quota, such as 25%.
+	// QuotaShare asks for a part of every flavor's quota, such as 25% or 1/3.
 	QuotaShare = Prefix + "quota-share"
-	// QuotaFlavors limits the share to the flavors that it lists.
+	// QuotaGPUs asks instead for a guarantee in physical GPUs, such as "mi300x: 16, h100: 8".
+	QuotaGPUs = Prefix + "quota-gpus"
+	// QuotaBorrow and QuotaLend limit what the queue borrows and lends, as a part of its own quota.
+	QuotaBorrow = Prefix + "quota-borrow"
+	QuotaLend   = Prefix + "quota-lend"
+	// QuotaFlavors limits the share or guarantee to the flavors that it lists.
 	QuotaFlavors = Prefix + "quota-flavors"
-	// QuotaApplied is Kaiwo's record of the share that is in force.
+	// QuotaApplied is Kaiwo's record of which of these are in force.
 	QuotaApplied = Prefix + "quota-applied"
+)
+
+// Who may use Kaiwo's own queues.
+const (
+	// DefaultQueue, with the value true, is the label of the namespaces that they admit under the access Closed.
+	DefaultQueue = Prefix + "default-queue"
+	// Access is an annotation on them and on Kaiwo's Topology. It is Closed if that access is in force, and else absent.
+	Access = Prefix + "access"
+	// Queues is an annotation on that Topology that records their specs, so that a deleted one comes back as it was.
+	Queues = Prefix + "queues"
 )

@@ -15,6 +15,9 @@ const maxFileBytes = 1 << 20
 var bounds = map[string]int64{
 	"defaultQueue":        253,
 	"defaultCohort":       253,
+	"access":              63,
+	"flavorLabels":        8,
+	"flavorLabels[]":      317,
 	"defaultGpuVendor":    63,
 	"vramPolicy":          63,
 	"defaultImage":        1024,
@@ -27,6 +30,11 @@ var bounds = map[string]int64{
 	"dcm.namespaces[]":    63,
 	"nvidia.namespaces":   64,
 	"nvidia.namespaces[]": 63,
+
+	"kueue.excludeResourcePrefixes":   64,
+	"kueue.excludeResourcePrefixes[]": 317,
+	"kueue.transformedResources":      16,
+	"kueue.transformedResources[]":    317,
 
 	"models.amd":                256,
 	"models.amd[].name":         253,

@@ -25,12 +25,26 @@ const (
 	LeastWaste VRAMPolicy = "LeastWaste"
 )
 
+// Access says who may use the queues that Kaiwo makes.
+type Access string
+
+const (
+	// Auto is Closed if someone else's queue has GPU quota when Kaiwo first starts, and otherwise Open.
+	Auto Access = "Auto"
+	// Open lets every namespace in, and makes a LocalQueue for any ClusterQueue that admits the namespace.
+	Open Access = "Open"
+	// Closed lets in the namespaces with the label keys.DefaultQueue, and makes LocalQueues only for queues whose quota Kaiwo writes.
+	Closed Access = "Closed"
+)
+
 // Settings configures the operator. Start from Default or Parse: the zero value is not valid.
 type Settings struct {
 	// DefaultQueue names the ClusterQueue that Kaiwo makes, and that workloads use unless they name another.
 	DefaultQueue string `json:"defaultQueue"`
 	// DefaultCohort is the cohort that the default queue is created in; empty for none.
 	DefaultCohort string `json:"defaultCohort"`
+	// Access says who may use that queue.
+	Access Access `json:"access,omitempty"`
 	// DefaultGPUVendor serves requests that name neither a vendor nor a model.
 	DefaultGPUVendor kaiwo.Vendor `json:"defaultGpuVendor"`
 	// VRAMPolicy ranks the pools that could run a request.
@@ -52,12 +66,29 @@ type Settings struct {
 	DisablePartitioning bool `json:"disablePartitioning,omitempty"`
 	// ExcludeNodes are label selectors as kubectl takes them. A node that matches any is left out.
 	ExcludeNodes []string `json:"excludeNodes,omitempty"`
+	// FlavorLabels are node labels whose values part flavors, such as the one that tells spot nodes from others.
+	FlavorLabels []string `json:"flavorLabels,omitempty"`
+	// Kueue repeats what Kaiwo must know of Kueue's own configuration.
+	Kueue Kueue `json:"kueue,omitzero"`
 	// Models adds to the model catalogue.
 	Models Models `json:"models,omitzero"`
 	// DCM says where AMD's Device Config Manager lives.
 	DCM DCM `json:"dcm,omitzero"`
 	// NVIDIA says where NVIDIA's MIG manager and device plugin live.
 	NVIDIA NVIDIA `json:"nvidia,omitzero"`
+}
+
+// Kueue repeats the section resources of Kueue's configuration, which Kaiwo cannot read.
+type Kueue struct {
+	// ExcludeResourcePrefixes start the names of the resources for which Kueue charges no quota.
+	ExcludeResourcePrefixes []string `json:"excludeResourcePrefixes,omitempty"`
+	// TransformedResources are the outputs of its transformations. The queues that Kaiwo writes cover them without a limit.
+	TransformedResources []string `json:"transformedResources,omitempty"`
+}
+
+// Excludes says whether Kueue charges no quota for a resource.
+func (k Kueue) Excludes(resource string) bool {
+	return slices.ContainsFunc(k.ExcludeResourcePrefixes, func(prefix string) bool { return strings.HasPrefix(resource, prefix) })
 }
 
 // NVIDIA says where NVIDIA's MIG manager and device plugin live.
@@ -131,6 +162,7 @@ func Default() Settings {
 	return Settings{
 		DefaultQueue:     "kaiwo",
 		DefaultCohort:    "kaiwo",
+		Access:           Auto,
 		DefaultGPUVendor: kaiwo.AMD,
 		VRAMPolicy:       RoomFirst,
 		DefaultImage:     defaultImage,

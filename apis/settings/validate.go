@@ -69,6 +69,7 @@ func (s Settings) validate(vendors []kaiwo.Vendor) []error {
 	vendorList := strings.ReplaceAll(strings.Trim(fmt.Sprint(vendors), "[]"), " ", ", ")
 	p.require(slices.Contains(vendors, s.DefaultGPUVendor), "defaultGpuVendor", s.DefaultGPUVendor, "use one of "+vendorList)
 	p.require(s.VRAMPolicy == RoomFirst || s.VRAMPolicy == LeastWaste, "vramPolicy", s.VRAMPolicy, "use RoomFirst or LeastWaste")
+	p.require(slices.Contains([]Access{"", Auto, Open, Closed}, s.Access), "access", s.Access, "use Auto, Open or Closed")
 
 	const imageFix = "name an image, such as " + defaultImage
 	p.require(imageName.MatchString(s.DefaultImage), "defaultImage", s.DefaultImage, imageFix)
@@ -77,6 +78,11 @@ func (s Settings) validate(vendors []kaiwo.Vendor) []error {
 	const keyFix = "use the key of a node label that Kaiwo does not write, such as topology.kubernetes.io/zone"
 	p.require(isSourceLabel(s.Topology.BlockLabel), "topology.blockLabel", s.Topology.BlockLabel, keyFix)
 	p.require(isSourceLabel(s.Topology.RackLabel), "topology.rackLabel", s.Topology.RackLabel, keyFix)
+	for i, key := range s.FlavorLabels {
+		p.require(key != "" && key != "kubernetes.io/hostname" && isSourceLabel(key), fmt.Sprintf("flavorLabels[%d]", i), key,
+			"use the key of a label that many nodes share and Kaiwo does not write, such as karpenter.sh/capacity-type")
+	}
+	s.Kueue.validate(&p)
 
 	for i, text := range s.ExcludeNodes {
 		selector, err := labels.Parse(text)
@@ -102,6 +108,18 @@ func (s Settings) validate(vendors []kaiwo.Vendor) []error {
 		p.require(model.Driver == "i915" || model.Driver == "xe", path+"driver", model.Driver, "use i915 or xe")
 	}
 	return p
+}
+
+func (k Kueue) validate(p *problems) {
+	for i, prefix := range k.ExcludeResourcePrefixes {
+		p.require(prefix != "", fmt.Sprintf("kueue.excludeResourcePrefixes[%d]", i), prefix,
+			"copy a prefix from Kueue's resources.excludeResourcePrefixes, such as rdma/")
+	}
+	for i, name := range k.TransformedResources {
+		p.require(strings.Contains(name, "/") && len(validation.IsQualifiedName(name)) == 0,
+			fmt.Sprintf("kueue.transformedResources[%d]", i), name,
+			"copy the name of an output from Kueue's resources.transformations, such as example.com/credits")
+	}
 }
 
 func (p *problems) requireNamespaces(path string, names []string, brand, example string) {
@@ -187,6 +205,8 @@ func explainUnknown(err error) error {
 	switch {
 	case strings.HasPrefix(path, "topology."):
 		parent = reflect.TypeFor[Topology]()
+	case strings.HasPrefix(path, "kueue."):
+		parent = reflect.TypeFor[Kueue]()
 	case strings.HasPrefix(path, "dcm."):
 		parent = reflect.TypeFor[DCM]()
 	case strings.HasPrefix(path, "nvidia."):

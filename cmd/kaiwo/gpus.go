@@ -15,7 +15,7 @@ func newGPUsCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
 		Long: `List the pools with their free and total devices, and the nodes that cannot be read.
 
 TOTAL is what the hardware has, USABLE what is healthy on Ready, uncordoned nodes,
-and FREE what no pod holds of that.`,
+and FREE what no pod holds of that. Devices behind an admin's taint are listed apart.`,
 		Example: `  kaiwo gpus
   kaiwo gpus --nodes nodes.yaml -o json`,
 		Args: cobra.NoArgs,

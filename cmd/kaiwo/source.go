@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 
@@ -23,6 +24,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/installation"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/transport"
+	"github.com/kaiwo-scheduling/kaiwo/flavors"
 )
 
 // source holds the flags that say which cluster a command is about.
@@ -30,6 +32,8 @@ type source struct {
 	kubectl      *genericclioptions.ConfigFlags
 	nodeFiles    []string
 	settingsFile string
+	// beforeInstall is set if saved objects without any of Kaiwo's stand for a cluster in which it has never run.
+	beforeInstall bool
 }
 
 func (s *source) addFlags(command *cobra.Command) {
@@ -81,12 +85,22 @@ func (s *source) readFiles(command *cobra.Command, config settings.Settings, men
 	if err != nil {
 		return nil, err
 	}
+	if config.Access == settings.Auto && !s.beforeInstall && !slices.ContainsFunc(objects, recordsAccess) {
+		// The files do not say what Auto has come to. An admin's queue in them may well be younger than Kaiwo.
+		config.Access = settings.Open
+	}
 	state, err := cluster.FromFiles(objects, config, mentions)
 	if err == nil && len(state.Nodes) == 0 {
 		return nil,
 			fmt.Errorf("--nodes %s holds no Nodes; give it the output of `kubectl get nodes -o yaml`", strings.Join(s.nodeFiles, ", "))
 	}
 	return state, err
+}
+
+// recordsAccess says whether a saved object is one on which Kaiwo has recorded the access.
+func recordsAccess(object manifest.Object) bool {
+	var saved metav1.PartialObjectMetadata
+	return (object.Kind == "ClusterQueue" || object.Kind == "Topology") && object.Decode(&saved) == nil && flavors.Managed(&saved)
 }
 
 func (s *source) readCluster(command *cobra.Command, config settings.Settings, mentions cluster.Mentions) (*cluster.State, error) {

@@ -23,6 +23,8 @@ type Shape struct {
 	CPU, Memory resource.Quantity
 	// Devices are in the order of their resource names. A CPU node has none.
 	Devices []Devices
+	// Labels has those of the node's labels that the setting flavorLabels names, as a selector. The Inspector leaves it empty.
+	Labels string
 }
 
 // Devices is one type of device in a node, and how many of it there are.

@@ -75,7 +75,7 @@ var kinds = []kind{
 	kindOf(records.OfFlavor, func(o *Objects, s *records.Set) ([]kueue.ResourceFlavor, *map[string]*records.Flavor) {
 		return o.Flavors, &s.Flavors
 	}),
-	kindOf(records.OfTopology, func(o *Objects, s *records.Set) ([]kueue.Topology, *map[string]*records.TopologyLevels) {
+	kindOf(records.OfTopology, func(o *Objects, s *records.Set) ([]kueue.Topology, *map[string]*records.KueueTopology) {
 		return o.Topologies, &s.Topologies
 	}),
 	kindOf(records.OfClusterQueue, func(o *Objects, s *records.Set) ([]kueue.ClusterQueue, *map[string]*records.ClusterQueue) {

@@ -43,7 +43,9 @@ func policyOf(s settings.Settings) vram.Policy {
 
 // newSnapshot does all the work that grows with the cluster, so that none is left for an admission request.
 func newSnapshot(s settings.Settings, policy vram.Policy, set *records.Set) *Snapshot {
-	present := solve.NewCluster(set, policy)
+	configured := *set
+	configured.Kueue = s.Kueue
+	present := solve.NewCluster(&configured, policy)
 	return &Snapshot{settings: s, solver: whatif.Solver{Present: present, Possible: whatif.NewPossible(s, present)}}
 }
 
@@ -114,6 +116,21 @@ func (s *Snapshot) HasQueue(name string) bool {
 // One that does not is made on demand, for the ClusterQueue of the same name.
 func (s *Snapshot) ClusterQueueOf(namespace, localQueue string) (name string, exists bool) {
 	return s.model().ClusterQueueOf(namespace, localQueue)
+}
+
+// LocalQueueFor returns the LocalQueue through which a namespace reaches a ClusterQueue, which may have yet to be made.
+func (s *Snapshot) LocalQueueFor(namespace, clusterQueue string) string {
+	return s.model().LocalQueueFor(namespace, clusterQueue)
+}
+
+// LocalQueueOf returns the LocalQueue in which the KaiwoJob or KaiwoService with a run ID waits or runs, if it does.
+func (s *Snapshot) LocalQueueOf(run string) string {
+	for _, workload := range s.model().WorkloadsOf(run) {
+		if !workload.Standby {
+			return workload.LocalQueue
+		}
+	}
+	return ""
 }
 
 // WouldStopQueue says whether a ClusterQueue would admit nothing more once it has come to a pod of a namespace.

@@ -113,7 +113,7 @@ func (s *simulation) changeNodes(d demand, in *domain, left int64) int64 {
 		if left == 0 && s.hasQuota(d, in.flavor, 0) {
 			break
 		}
-		if s.boundsAllow(l) && l.room(d.needs) > 0 {
+		if s.boundsAllow(l) && l.room(d.needs) > 0 && s.guaranteesAllow(l, d.queue) {
 			s.choose(l)
 			left -= s.addPods(l, d.needs, left)
 		}

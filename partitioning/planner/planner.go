@@ -20,6 +20,8 @@ type Fleet struct {
 	Nodes []Node
 	// Quota returns what a queue could grant in a flavor, if that flavor had so many more nodes. The number may be negative.
 	Quota func(queue, flavor string, added int64) []inventory.Allowance
+	// KeepWhole returns how many GPUs of a model must stay whole when work in a queue is served. If it is nil, none must.
+	KeepWhole func(model, queue string) int64
 }
 
 // Profile has the least and the most nodes that may have one of the policy's profiles.

@@ -36,7 +36,7 @@ var (
 func place(profile int, free int64) *inventory.Place {
 	return &inventory.Place{
 		Flavor: names[profile], Pools: []vram.Pool{{Device: vram.Device{Resource: resources[profile]}}},
-		Free: vram.Amounts{resources[profile]: free},
+		Free: vram.Amounts{resources[profile]: free}, WholeGPUs: map[int]int64{whole: perNode[whole]}[profile],
 	}
 }
 
@@ -219,4 +219,14 @@ func TestRandomDemandKeepsTheBoundsAndSettles(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestGPUsThatTeamsCountOnStayWhole(t *testing.T) {
+	fleet := fleetOf(idle(whole, 4)...)
+	fleet.KeepWhole = func(_, queue string) int64 { return map[string]int64{"all": 17}[queue] }
+	for queue, want := range map[string]int{"all": 1, "team": 4} {
+		if got := planner.Plan(fleet, pending(small().in(queue).times(300)), now); len(got) != want {
+			t.Errorf("work in %s splits %d nodes, want %d", queue, len(got), want)
+		}
+	}
 }

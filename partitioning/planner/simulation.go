@@ -19,6 +19,9 @@ type simulation struct {
 	flavors []*flavor
 	// nodeCounts has the number of nodes of each profile.
 	nodeCounts []int
+	// wholeGPUs counts, by model, the GPUs that are not partitioned. keepWhole caches the answers of Fleet.KeepWhole.
+	wholeGPUs map[string]int64
+	keepWhole map[[2]string]int64
 	// changed has the nodes that get another layout, in the order in which that was decided.
 	changed []*node
 	// quotaUsed is what the admitted Workloads take, by inventory.Allowance.Account.
@@ -75,6 +78,7 @@ type quotaKey struct {
 func newSimulation(fleet Fleet) *simulation {
 	s := &simulation{
 		Fleet: fleet, nodeCounts: make([]int, len(fleet.Profiles)), quotaUsed: map[string]vram.Amounts{}, domains: map[string][]*domain{},
+		wholeGPUs: map[string]int64{}, keepWhole: map[[2]string]int64{},
 	}
 	byName := map[string]*flavor{}
 	addLayout := func(n *node, place *inventory.Place, index int) *nodeLayout {
@@ -96,6 +100,7 @@ func newSimulation(fleet Fleet) *simulation {
 			continue
 		}
 		n.layout = addLayout(n, n.Place, n.Profile)
+		s.wholeGPUs[n.layout.model()] += n.Place.WholeGPUs
 		for index, place := range n.Options {
 			if place != nil && index != n.Profile {
 				n.options = append(n.options, addLayout(n, place, index))
@@ -114,6 +119,27 @@ func (s *simulation) boundsAllow(l *nodeLayout) bool {
 	return s.nodeCounts[to] < s.Profiles[to].Max && (from == NoProfile || s.nodeCounts[from] > s.Profiles[from].Min)
 }
 
+// guaranteesAllow says whether enough GPUs stay whole if a node is changed to this layout for work in a queue. Kueue can take lent quota
+// back by preempting, but it cannot join partitions.
+func (s *simulation) guaranteesAllow(l *nodeLayout, queue string) bool {
+	lost := l.node.layout.WholeGPUs - l.WholeGPUs
+	if lost <= 0 || s.KeepWhole == nil {
+		return true
+	}
+	key := [2]string{l.model(), queue}
+	if _, known := s.keepWhole[key]; !known {
+		s.keepWhole[key] = s.KeepWhole(l.model(), queue)
+	}
+	return s.wholeGPUs[l.model()]-lost >= s.keepWhole[key]
+}
+
+func (l *nodeLayout) model() string {
+	if len(l.Pools) == 0 {
+		return ""
+	}
+	return l.Pools[0].Device.Model
+}
+
 // choose fixes a changeable node in a layout. That is a change, unless it is the layout that the node has.
 func (s *simulation) choose(l *nodeLayout) {
 	n, before := l.node, l.node.layout
@@ -126,6 +152,7 @@ func (s *simulation) choose(l *nodeLayout) {
 		l.flavor.addedNodes += int64(nodes)
 		before.flavor.addedNodes -= int64(nodes)
 		s.nodeCounts[l.profile] += nodes
+		s.wholeGPUs[l.model()] += int64(nodes) * (l.WholeGPUs - before.WholeGPUs)
 		if before.profile != NoProfile {
 			s.nodeCounts[before.profile] -= nodes
 		}

@@ -24,7 +24,7 @@ func (p *pass) plannerInput() (planner.Fleet, []inventory.Waiting) {
 		}
 	}
 	whatIf := p.snapshot.Outlook(incoming, options)
-	fleet := planner.Fleet{Quota: whatIf.Quota}
+	fleet := planner.Fleet{Quota: whatIf.Quota, KeepWhole: whatIf.KeepWhole}
 	for _, wanted := range p.policy.Spec.Profiles {
 		fleet.Profiles = append(fleet.Profiles, planner.Profile{Min: int(wanted.MinNodes), Max: int(maxNodes(wanted))})
 	}

@@ -86,7 +86,7 @@ func newDraft(p *parent.Parent, s settings.Settings, snapshot *inventory.Snapsho
 		return nil, errs
 	}
 	errs := slices.Concat(checkSpec(p), checkImages(p.Spec, catalogue),
-		d.chooseQueue(s), d.setMetadata(path), d.readRequest(catalogue), d.readVolumes())
+		d.chooseQueue(s, snapshot), d.setMetadata(path), d.readRequest(catalogue), d.readVolumes())
 	if len(errs) > 0 {
 		return nil, errs
 	}

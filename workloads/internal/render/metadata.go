@@ -18,27 +18,46 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
 )
 
-// chooseQueue picks the parent's queue: that of spec.clusterQueue, else the one in Kueue's own label, else the default.
-func (d *Draft) chooseQueue(s settings.Settings) field.ErrorList {
+// chooseQueue picks the parent's queue: that of spec.clusterQueue, else the one in Kueue's own label, else its namespace's default
+// LocalQueue, else the default queue.
+func (d *Draft) chooseQueue(s settings.Settings, snapshot *inventory.Snapshot) field.ErrorList {
 	labelled := cmp.Or(d.GetLabels()[keys.KueueQueue], d.Child.Object().GetLabels()[keys.KueueQueue])
 	if d.Spec.ClusterQueue == "" && labelled != "" {
 		d.localQueue = labelled
+		return nil
+	}
+	if d.Spec.ClusterQueue == "" && d.usesNamespaceDefault(s, snapshot) {
+		d.localQueue = namespaceDefault
 		return nil
 	}
 	d.clusterQueue = d.Spec.ClusterQueue
 	if d.clusterQueue == "" {
 		d.clusterQueue, d.draQueue = s.DefaultQueue, flavors.DRAQueue(s)
 	}
-	d.localQueue = flavors.LocalQueueName(d.clusterQueue)
+	d.localQueue = snapshot.LocalQueueFor(d.GetNamespace(), d.clusterQueue)
+	if behind, exists := snapshot.ClusterQueueOf(d.GetNamespace(), labelled); exists && behind == d.clusterQueue {
+		d.localQueue = labelled
+	}
 	if labelled != "" && labelled != d.localQueue {
 		return field.ErrorList{field.Invalid(field.NewPath("spec", "clusterQueue"), d.clusterQueue,
 			"disagrees with the label "+keys.KueueQueue+": "+labelled+"; remove one of them")}
 	}
 	return nil
+}
+
+// namespaceDefault is the LocalQueue to which Kueue sends the work of a namespace that names none.
+const namespaceDefault = "default"
+
+// usesNamespaceDefault says whether a parent that names no queue goes to that LocalQueue. One that is in a queue already stays there.
+func (d *Draft) usesNamespaceDefault(s settings.Settings, snapshot *inventory.Snapshot) bool {
+	behind, exists := snapshot.ClusterQueueOf(d.GetNamespace(), namespaceDefault)
+	present := snapshot.LocalQueueOf(d.RunID())
+	return exists && (present == namespaceDefault || present == "" && behind != s.DefaultQueue)
 }
 
 // setMetadata gives the child and its pods the parent's labels and annotations, and Kaiwo's own.

@@ -17,6 +17,8 @@ import (
 type State struct {
 	inventory.Objects
 
+	// Found has the nodes and Kueue's objects as they were read.
+	Found    flavors.Cluster
 	Settings settings.Settings
 	// Problems says, by node name, why a node has no flavor or no quota.
 	Problems map[string]string
@@ -53,6 +55,8 @@ func (s *State) queue(name string) *kueue.ClusterQueue {
 
 // settle replaces node labels, flavors and queues by those that the operator would make.
 func (s *State) settle() {
+	s.Cluster.Cohorts = s.Cohorts
+	s.Found = s.Cluster
 	s.Cluster, s.Problems = flavors.Preview(s.Settings, s.Cluster)
 }
 

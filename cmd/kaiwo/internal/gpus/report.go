@@ -58,6 +58,9 @@ type pool struct {
 	Free   int64 `json:"free"`
 	Usable int64 `json:"usable"`
 	Total  int64 `json:"total"`
+	// Tainted devices would be free, but their nodes have a taint, such as Taint.
+	Tainted int64  `json:"tainted,omitempty"`
+	Taint   string `json:"taint,omitempty"`
 }
 
 // New builds the report for a cluster.
@@ -96,7 +99,9 @@ func flavorsOf(state *cluster.State) []flavor {
 			all = append(all, flavor{Name: stock.Flavor, Nodes: stock.Nodes, Quota: quotaOf(queue, stock.Flavor), Pools: []pool{}})
 		}
 		if stock.Device.Resource != "" {
-			all[i].Pools = append(all[i].Pools, pool{deviceOf(stock.Device), stock.Free, stock.Usable, stock.Total})
+			all[i].Pools = append(all[i].Pools, pool{
+				deviceOf(stock.Device), stock.Free, stock.Usable, stock.Total, stock.Tainted, stock.Taint,
+			})
 		}
 	}
 	return all

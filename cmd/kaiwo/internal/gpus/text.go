@@ -16,6 +16,7 @@ var poolColumns = []table.Column{
 // String gives a table of the pools, and below it the nodes that have a problem.
 func (r Report) String() string {
 	var rows [][]string
+	var tainted strings.Builder
 	for _, f := range r.Flavors {
 		if len(f.Pools) == 0 {
 			rows = append(rows, []string{f.Name, "", "no GPUs", "", number(f.Nodes), "", "", ""})
@@ -23,12 +24,16 @@ func (r Report) String() string {
 		for _, p := range f.Pools {
 			rows = append(rows,
 				[]string{f.Name, p.Model, string(p.Kind), p.VRAMPerGPU, number(f.Nodes), number(p.Free), number(p.Usable), number(p.Total)})
+			if p.Tainted > 0 {
+				tainted.WriteString("\n" + table.Wrap("", fmt.Sprintf("%s has %d more free on nodes with a taint, such as %s.",
+					f.Name, p.Tainted, p.Taint)))
+			}
 		}
 	}
 	if len(rows) == 0 {
 		return "The cluster has no nodes that Kaiwo can read.\n" + r.problems()
 	}
-	return table.Format(poolColumns, rows) + r.problems()
+	return table.Format(poolColumns, rows) + tainted.String() + r.problems()
 }
 
 // problems lists the nodes that have a problem. It groups those with the same one, since a missing labeller affects a whole fleet.

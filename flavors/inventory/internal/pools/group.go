@@ -99,6 +99,11 @@ func (g *Group) WithFree(used func(*Node, corev1.ResourceName) int64) vram.NodeG
 	return summary
 }
 
+// Unheld is the number of devices in service that no pod holds.
+func (g *Group) Unheld() int64 {
+	return g.unheld
+}
+
 // Status counts the devices of one pool.
 type Status struct {
 	Flavor string
@@ -106,6 +111,9 @@ type Status struct {
 	Nodes  int64
 	// Total is what the hardware has, Usable what is in service, and Free what no pod holds of that.
 	Total, Usable, Free int64
+	// Tainted is what would be free too, but for a taint that work must tolerate by itself. Taint is one such.
+	Tainted int64
+	Taint   string
 }
 
 // Statuses lists the pools of the generated flavors, the smallest devices first.
@@ -117,7 +125,12 @@ func (c *Cluster) Statuses() []Status {
 			for _, group := range pool.Groups {
 				status.Nodes += group.Summary.Count
 				status.Total += group.Summary.Count * group.Summary.Devices
-				status.Free += group.unheld
+				if taint := NewPodFilter(&corev1.PodSpec{}).Untolerated(group.Taints, pool.Tolerations()...); taint == nil {
+					status.Free += group.unheld
+				} else if group.unheld > 0 {
+					status.Tainted += group.unheld
+					status.Taint = cmp.Or(status.Taint, taint.ToString())
+				}
 				for devices, nodes := range group.Summary.Usable {
 					status.Usable += int64(devices) * nodes
 				}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
@@ -48,6 +49,11 @@ type Pool struct {
 	AdminLabels map[Label]bool
 }
 
+// Tolerations are those that a choice of the pool's devices adds to a pod.
+func (p *Pool) Tolerations() []corev1.Toleration {
+	return podspec.TolerationsOfAnyEffect(p.Device.Vendor, p.Device.Kind, p.MixedFlavor != "")
+}
+
 // Label is a node label with its value.
 type Label struct {
 	Key, Value string
@@ -65,8 +71,8 @@ func Build(set *records.Set) *Cluster {
 	for name, record := range set.Flavors {
 		flavor := &Flavor{Flavor: record, Sources: map[string]bool{}}
 		c.Flavors[name] = flavor
-		if levels := set.Topologies[string(ptr.Deref(record.Spec.TopologyName, ""))]; levels != nil {
-			flavor.Levels = *levels
+		if topology := set.Topologies[string(ptr.Deref(record.Spec.TopologyName, ""))]; topology != nil {
+			flavor.Levels = topology.Levels
 		}
 		if record.Shape != nil {
 			flavor.add(record, members[name], adminKeys)

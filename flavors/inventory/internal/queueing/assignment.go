@@ -81,7 +81,7 @@ func (s *simulation) assignSet(a *assignment, index int, resume flavorPositions)
 		charges[corev1.ResourcePods] = set.Count
 	}
 	for name := range charges {
-		if !queue.Covers(name) {
+		if !queue.Covers(name) && !queue.config.Excludes(string(name)) {
 			return false
 		}
 	}

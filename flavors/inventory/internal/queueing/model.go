@@ -52,7 +52,7 @@ func New(set *records.Set, cluster *pools.Cluster) *Model {
 
 // quotaLeft works out what each queue could still grant in each of its flavors, and the most that it ever could.
 func (m *Model) quotaLeft(now *ledger) map[*Flavor]map[corev1.ResourceName]vram.Quota {
-	ever := newLedger(func(node *quotaNode, key records.FlavorResource) int64 { return node.limitsOf(key).withAllNodes }, nil)
+	ever := newLedger(m.limitsWithAllNodes(), nil)
 	left := map[*Flavor]map[corev1.ResourceName]vram.Quota{}
 	for _, queue := range m.ByName {
 		quotaOf := func(key records.FlavorResource) vram.Quota {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/pools"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
@@ -21,8 +23,9 @@ import (
 type Queues struct {
 	ByName map[string]*Queue
 
-	set  *records.Set
-	held map[entry]int64
+	set     *records.Set
+	cluster *pools.Cluster
+	held    map[entry]int64
 	// heldByPriority splits the same amounts by the priority of the work that holds them.
 	heldByPriority map[entry]map[int32]int64
 }
@@ -37,6 +40,7 @@ type Queue struct {
 	groups     [][]*Flavor
 	node       *quotaNode
 	namespaces labels.Selector
+	config     settings.Kueue
 	// allTopology is set if every flavor has a topology. Kueue then places all pods on nodes, also those that do not ask for it.
 	allTopology bool
 }
@@ -62,14 +66,15 @@ func NewQueues(set *records.Set, cluster *pools.Cluster) *Queues {
 	}
 	for _, name := range slices.Sorted(maps.Keys(set.Cohorts)) {
 		spec, node := set.Cohorts[name], cohort(kueue.CohortReference(name))
-		node.setLimits(spec.ResourceGroups, cluster)
+		node.setLimits(spec.ResourceGroups, set.Kueue)
 		if spec.ParentName != "" {
 			node.join(cohort(spec.ParentName))
 		}
 	}
 
 	qs := &Queues{
-		ByName: make(map[string]*Queue, len(set.Queues)), set: set, held: map[entry]int64{}, heldByPriority: map[entry]map[int32]int64{},
+		ByName: make(map[string]*Queue, len(set.Queues)), set: set, cluster: cluster,
+		held: map[entry]int64{}, heldByPriority: map[entry]map[int32]int64{},
 	}
 	for name, record := range set.Queues {
 		queue := newQueue(record, set, cluster)
@@ -94,21 +99,20 @@ func NewQueues(set *records.Set, cluster *pools.Cluster) *Queues {
 }
 
 func newQueue(record *records.ClusterQueue, set *records.Set, cluster *pools.Cluster) *Queue {
-	queue := &Queue{ClusterQueue: record, node: &quotaNode{name: record.Name}, namespaces: labels.Nothing(), allTopology: true}
+	node := &quotaNode{name: record.Name, record: record}
+	queue := &Queue{ClusterQueue: record, node: node, namespaces: labels.Nothing(), config: set.Kueue, allTopology: true}
 	if selector, err := metav1.LabelSelectorAsSelector(record.Spec.NamespaceSelector); err == nil {
 		queue.namespaces = selector
 	}
-	if record.Share != nil {
-		queue.node.share = record.Share.Of
-	} else if record.Generated {
-		queue.node.share = func(flavor string, total int64) int64 { return leftByTeams(set, flavor, total) }
-	}
-	queue.node.setLimits(record.Spec.ResourceGroups, cluster)
+	node.setLimits(record.Spec.ResourceGroups, set.Kueue)
 	for _, group := range record.Spec.ResourceGroups {
 		var listed []*Flavor
+		covers := slices.DeleteFunc(slices.Clone(group.CoveredResources), func(name corev1.ResourceName) bool {
+			return set.Kueue.Excludes(string(name))
+		})
 		for _, quotas := range group.Flavors {
 			if flavor := cluster.Flavors[string(quotas.Name)]; flavor != nil {
-				listed = append(listed, &Flavor{Flavor: flavor, Covers: group.CoveredResources, queue: queue})
+				listed = append(listed, &Flavor{Flavor: flavor, Covers: covers, queue: queue})
 				queue.allTopology = queue.allTopology && flavor.Spec.TopologyName != nil
 			}
 		}
@@ -117,17 +121,6 @@ func newQueue(record *records.ClusterQueue, set *records.Set, cluster *pools.Clu
 		}
 	}
 	return queue
-}
-
-// leftByTeams is the part of a flavor's total that no team's share takes, which goes to the default queue.
-func leftByTeams(set *records.Set, flavor string, total int64) int64 {
-	left := total
-	for _, team := range set.Queues {
-		if team.Share != nil {
-			left = max(0, left-team.Share.Of(flavor, total))
-		}
-	}
-	return left
 }
 
 // Covers says whether the queue has quota, even of zero, for a resource.
@@ -152,6 +145,35 @@ func (qs *Queues) ClusterQueueOf(namespace, localQueue string) (name string, exi
 	return localQueue, false
 }
 
+// MakesLocalQueuesFor says whether Kaiwo makes a LocalQueue for a queue when work needs one.
+func (qs *Queues) MakesLocalQueuesFor(queue *Queue) bool {
+	for _, topology := range qs.set.Topologies {
+		if topology.Closed {
+			return queue.Generated || queue.Terms != nil
+		}
+	}
+	return true
+}
+
+// LocalQueueFor returns the LocalQueue through which a namespace reaches a ClusterQueue. That is the one of the same name, unless it
+// neither exists nor would be made, and an admin has made another.
+func (qs *Queues) LocalQueueFor(namespace, clusterQueue string) string {
+	usual := flavors.LocalQueueName(clusterQueue)
+	if queue := qs.ByName[clusterQueue]; queue == nil || qs.MakesLocalQueuesFor(queue) || qs.set.LocalQueues[namespace+"/"+usual] != nil {
+		return usual
+	}
+	var others []string
+	for key, local := range qs.set.LocalQueues {
+		if name, inNamespace := strings.CutPrefix(key, namespace+"/"); inNamespace && local.ClusterQueue == clusterQueue {
+			others = append(others, name)
+		}
+	}
+	if len(others) == 0 {
+		return usual
+	}
+	return slices.Min(others)
+}
+
 // Admits says whether a queue's namespaceSelector lets a namespace in. One that is too new to be known is let in.
 func (qs *Queues) Admits(queue *Queue, namespace string) bool {
 	known := qs.set.Namespaces[namespace]
@@ -173,46 +195,6 @@ func (qs *Queues) Stopped(queue *Queue, namespace, localQueue string) string {
 			"Have an admin change that Cohort's parentName.", queue.Name, root.name)
 	}
 	return ""
-}
-
-// FreeQuota answers what the queues could grant, now or if a flavor had other nodes. It is for one goroutine.
-type FreeQuota struct {
-	queues  *Queues
-	now     *ledger
-	byTotal map[int64]*ledger
-}
-
-// Free is the quota that is left of one resource in one flavor.
-type Free struct {
-	// Queue is what one queue could grant, borrowing included. Cohort is what all queues under its root could grant together.
-	Queue, Cohort int64
-}
-
-// FreeQuota counts only the admitted Workloads, and not those that are about to be.
-func (qs *Queues) FreeQuota() *FreeQuota {
-	return &FreeQuota{queues: qs, now: newLedger(nominalQuota, qs.held), byTotal: map[int64]*ledger{}}
-}
-
-// Now returns what is free with the quotas as they are written.
-func (f *FreeQuota) Now(queue *Queue, key records.FlavorResource) Free {
-	return freeIn(f.now, queue, key)
-}
-
-// WithTotal returns what would be free if the flavor's nodes had this total, once Kaiwo had rewritten the quotas that follow the nodes.
-func (f *FreeQuota) WithTotal(queue *Queue, key records.FlavorResource, total int64) Free {
-	if f.byTotal[total] == nil {
-		f.byTotal[total] = newLedger(func(node *quotaNode, key records.FlavorResource) int64 {
-			if node.share != nil {
-				return node.share(key.Flavor, total)
-			}
-			return nominalQuota(node, key)
-		}, f.queues.held)
-	}
-	return freeIn(f.byTotal[total], queue, key)
-}
-
-func freeIn(l *ledger, queue *Queue, key records.FlavorResource) Free {
-	return Free{Queue: max(0, l.available(queue.node, key)), Cohort: l.unused(queue.node.root(), key)}
 }
 
 // RootCohort returns the name of the cohort at the top of the queue's tree. It is empty if the queue is in none.

@@ -5,7 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
-	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/pools"
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
@@ -16,8 +16,8 @@ type quotaNode struct {
 	parent   *quotaNode
 	children []*quotaNode
 	limits   map[records.FlavorResource]limits
-	// share gives a queue's part of a flavor's total. It is nil unless Kaiwo writes the queue's quota from the nodes.
-	share func(flavor string, total int64) int64
+	// record is nil for a cohort.
+	record *records.ClusterQueue
 	// inCycle is set on a cohort whose parent is also its descendant. The link to that parent is left out of the tree.
 	inCycle bool
 }
@@ -25,25 +25,21 @@ type quotaNode struct {
 // limits are what an admin, or Kaiwo, has set for one resource in one flavor.
 type limits struct {
 	nominal int64
-	// withAllNodes is what nominal would be with every node of the flavor in service.
-	withAllNodes int64
 	// borrowing and lending are vram.Unlimited where no limit is set.
 	borrowing, lending int64
 }
 
 // setLimits reads the quotas in the resource groups of a ClusterQueue or a cohort.
-func (n *quotaNode) setLimits(groups []kueue.ResourceGroup, cluster *pools.Cluster) {
+func (n *quotaNode) setLimits(groups []kueue.ResourceGroup, config settings.Kueue) {
 	n.limits = map[records.FlavorResource]limits{}
 	for _, group := range groups {
 		for _, entry := range group.Flavors {
-			flavor := cluster.Flavors[string(entry.Name)]
-			for _, quota := range entry.Resources {
-				nominal := vram.AmountOf(quota.Name, quota.NominalQuota)
-				l := limits{nominal, nominal, limitOf(quota.Name, quota.BorrowingLimit), limitOf(quota.Name, quota.LendingLimit)}
-				if n.share != nil && flavor != nil {
-					l.withAllNodes = max(nominal, n.share(flavor.Name, flavor.Total(quota.Name)))
+			for _, given := range entry.Resources {
+				if name := given.Name; !config.Excludes(string(name)) {
+					n.limits[records.FlavorResource{Flavor: string(entry.Name), Resource: name}] = limits{
+						vram.AmountOf(name, given.NominalQuota), limitOf(name, given.BorrowingLimit), limitOf(name, given.LendingLimit),
+					}
 				}
-				n.limits[records.FlavorResource{Flavor: string(entry.Name), Resource: quota.Name}] = l
 			}
 		}
 	}
@@ -88,10 +84,10 @@ func (n *quotaNode) height() int {
 	return height
 }
 
-// ledger does Kueue's arithmetic of borrowing and lending over the tree, for one set of nominal quotas and usage.
+// ledger does Kueue's arithmetic of borrowing and lending over the tree, for one set of quotas and usage.
 // It follows pkg/cache/scheduler/resource_node.go in Kueue, which does not export it. It is for one goroutine.
 type ledger struct {
-	nominal func(*quotaNode, records.FlavorResource) int64
+	limits func(*quotaNode, records.FlavorResource) limits
 	// used has the usage of each ClusterQueue, and balances remembers the sums over subtrees.
 	used     map[entry]int64
 	balances map[entry]balance
@@ -111,12 +107,8 @@ type balance struct {
 	used int64
 }
 
-func newLedger(nominal func(*quotaNode, records.FlavorResource) int64, used map[entry]int64) *ledger {
-	return &ledger{nominal: nominal, used: used, balances: map[entry]balance{}}
-}
-
-func nominalQuota(node *quotaNode, key records.FlavorResource) int64 {
-	return node.limitsOf(key).nominal
+func newLedger(limits func(*quotaNode, records.FlavorResource) limits, used map[entry]int64) *ledger {
+	return &ledger{limits: limits, used: used, balances: map[entry]balance{}}
 }
 
 // charge adds to a ClusterQueue's usage. A negative amount gives quota back.
@@ -132,13 +124,14 @@ func (l *ledger) balance(node *quotaNode, key records.FlavorResource) balance {
 	if b, known := l.balances[entry{node, key}]; known {
 		return b
 	}
-	b := balance{quota: l.nominal(node, key), used: l.used[entry{node, key}]}
+	own := l.limits(node, key)
+	b := balance{quota: own.nominal, used: l.used[entry{node, key}]}
 	for _, child := range node.children {
 		below := l.balance(child, key)
 		b.quota = vram.Sum(b.quota, below.quota-below.kept)
 		b.used = vram.Sum(b.used, max(0, below.used-below.kept))
 	}
-	b.kept = max(0, b.quota-node.limitsOf(key).lending)
+	b.kept = max(0, b.quota-own.lending)
 	l.balances[entry{node, key}] = b
 	return b
 }
@@ -155,7 +148,7 @@ func (l *ledger) available(node *quotaNode, key records.FlavorResource) int64 {
 		return b.quota - b.used
 	}
 	lent, drawn := b.quota-b.kept, max(0, b.used-b.kept)
-	fromParent := min(l.available(node.parent, key), vram.Sum(lent, node.limitsOf(key).borrowing)-drawn)
+	fromParent := min(l.available(node.parent, key), vram.Sum(lent, l.limits(node, key).borrowing)-drawn)
 	return vram.Sum(b.keptFree(), fromParent)
 }
 

@@ -81,10 +81,10 @@ func (m *Model) newSimulation(gone map[string]bool) *simulation {
 	s := &simulation{
 		outcome: outcome{
 			admitted: map[*Pending]*assignment{}, byRun: map[string][]*assignment{}, blockers: map[*Queue]*Pending{},
-			quota: newLedger(nominalQuota, maps.Clone(m.held)),
+			quota: newLedger((*quotaNode).limitsOf, maps.Clone(m.held)),
 			nodes: newNodeUsage(func(use pools.Use) bool { return ended(use.Run, use.Pod, use.Leaving) }),
 		},
-		emptyQuota: newLedger(nominalQuota, nil),
+		emptyQuota: newLedger((*quotaNode).limitsOf, nil),
 		emptyNodes: newNodeUsage(func(use pools.Use) bool { return use.Booked || ended(use.Run, use.Pod, use.Leaving) }),
 	}
 	if gone == nil {

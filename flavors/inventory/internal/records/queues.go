@@ -10,8 +10,10 @@ import (
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/internal/quota"
 )
 
 // Flavor is a ResourceFlavor, Kaiwo's or an admin's.
@@ -32,36 +34,40 @@ func OfFlavor(flavor *kueue.ResourceFlavor) *Flavor {
 	return record
 }
 
-// TopologyLevels are the node labels of a Kueue Topology, the widest first.
-type TopologyLevels []string
+// KueueTopology is a Kueue Topology.
+type KueueTopology struct {
+	// Levels are its node labels, the widest first.
+	Levels []string
+	// Closed is set on Kaiwo's own while the access Closed is in force.
+	Closed bool
+}
 
 // OfTopology returns the record of a Topology.
-func OfTopology(topology *kueue.Topology) *TopologyLevels {
-	levels := make(TopologyLevels, len(topology.Spec.Levels))
-	for i, level := range topology.Spec.Levels {
-		levels[i] = level.NodeLabel
+func OfTopology(topology *kueue.Topology) *KueueTopology {
+	record := &KueueTopology{Closed: flavors.Managed(topology) && flavors.RecordedAccess(topology) == settings.Closed}
+	for _, level := range topology.Spec.Levels {
+		record.Levels = append(record.Levels, level.NodeLabel)
 	}
-	return &levels
+	return record
 }
 
 // ClusterQueue is a Kueue ClusterQueue.
 type ClusterQueue struct {
-	Name string
-	Spec kueue.ClusterQueueSpec
-	// Generated is set on Kaiwo's default queues, which get all the quota that the teams' shares leave.
+	Name    string
+	Created time.Time
+	Spec    kueue.ClusterQueueSpec
+	// Generated is set on Kaiwo's default queues, which get all the quota that the others leave.
 	Generated bool
-	// Share is set on a team's queue whose quota is a share of the nodes.
-	Share *flavors.Share
+	// Terms are set on a team's queue whose quota follows the nodes.
+	Terms *quota.Terms
 	// Inactive is Kueue's reason for admitting nothing through the queue. It is empty while the queue is active.
 	Inactive string
 }
 
 // OfClusterQueue returns the record of a ClusterQueue.
 func OfClusterQueue(queue *kueue.ClusterQueue) *ClusterQueue {
-	record := &ClusterQueue{Name: queue.Name, Spec: queue.Spec, Generated: flavors.Managed(queue)}
-	if share, hasShare := flavors.ShareOf(queue); hasShare {
-		record.Share, record.Generated = &share, false
-	}
+	record := &ClusterQueue{Name: queue.Name, Created: queue.CreationTimestamp.Time, Spec: queue.Spec, Terms: quota.InForce(queue)}
+	record.Generated = flavors.Managed(queue) && record.Terms == nil
 	active := meta.FindStatusCondition(queue.Status.Conditions, kueue.ClusterQueueActive)
 	if active != nil && active.Status == metav1.ConditionFalse {
 		record.Inactive = active.Message

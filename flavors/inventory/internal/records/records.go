@@ -8,6 +8,7 @@ import (
 	nodev1 "k8s.io/api/node/v1"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 )
 
 // Set holds the records of a cluster, each kind by name or by namespace/name.
@@ -26,7 +27,7 @@ type Set struct {
 	RuntimeClassesUnknown, PodPrioritiesUnknown bool
 
 	Flavors     map[string]*Flavor
-	Topologies  map[string]*TopologyLevels
+	Topologies  map[string]*KueueTopology
 	Queues      map[string]*ClusterQueue
 	Cohorts     map[string]*Cohort
 	LocalQueues map[string]*LocalQueue
@@ -34,6 +35,9 @@ type Set struct {
 	Workloads   map[string]*Workload
 
 	Policies map[string]*Policy
+
+	// Kueue is what the settings say of Kueue's own configuration.
+	Kueue settings.Kueue
 }
 
 // FlavorOf returns the flavor that Kaiwo generated for a node. It is nil if there is none, or if the node is nil.

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/pools"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/queueing"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
@@ -153,14 +154,14 @@ func (c Cluster) answer(demand vram.Demand, target Target, solve func(vram.Deman
 	case brokenRule != nil:
 		result.Refusal, result.Shortage = brokenRule, nil
 	case queue != nil && result.Refusal == nil:
-		result.Shortage = c.shortageIn(queue, target, result.Shortage)
+		result.Shortage = c.shortageIn(queue, target, view.blameTaint(result, queue))
 	}
 	return result
 }
 
 // refuse says why the target's queue, which may be nil, could never take its work.
 func (c Cluster) refuse(queue *queueing.Queue, target Target) *vram.Refusal {
-	behind, _ := c.Model.ClusterQueueOf(target.Namespace, target.LocalQueue)
+	behind, exists := c.Model.ClusterQueueOf(target.Namespace, target.LocalQueue)
 	switch {
 	case queue == nil:
 		return refusalf(QueueNotFound, "There is no ClusterQueue %s; the cluster has %s.", target.ClusterQueue, someNames(c.Model.ByName))
@@ -173,10 +174,22 @@ func (c Cluster) refuse(queue *queueing.Queue, target Target) *vram.Refusal {
 			"There is no WorkloadPriorityClass %s; the cluster has %s.", target.PriorityClass, someNames(c.Records.Priorities))
 	case !c.Model.Admits(queue, target.Namespace):
 		return refusalf(QueueClosed,
-			"The namespaceSelector of ClusterQueue %s does not admit namespace %s. Use another queue, or ask an admin.",
-			queue.Name, target.Namespace)
+			"The namespaceSelector of ClusterQueue %s does not admit namespace %s. Use another queue, or ask an admin%s.",
+			queue.Name, target.Namespace, wayIn(queue))
+	case !exists && !c.Model.MakesLocalQueuesFor(queue):
+		return refusalf(QueueClosed,
+			"Namespace %s has no LocalQueue %s for ClusterQueue %s. Use another queue, or ask an admin to make one.",
+			target.Namespace, target.LocalQueue, queue.Name)
 	}
 	return nil
+}
+
+// wayIn ends the advice to ask an admin, for a queue that admits the namespaces with Kaiwo's label.
+func wayIn(queue *queueing.Queue) string {
+	if selector := queue.Spec.NamespaceSelector; selector != nil && selector.MatchLabels[keys.DefaultQueue] == "true" {
+		return " to label the namespace " + keys.DefaultQueue + "=true"
+	}
+	return ""
 }
 
 // shortageIn says why work would wait in a queue, given what the solver found lacking in the pools, if anything.

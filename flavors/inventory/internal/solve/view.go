@@ -12,7 +12,6 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/pools"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/queueing"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
-	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
@@ -181,7 +180,7 @@ func (v podView) untolerated(taints []corev1.Taint, pool *pools.Pool, flavor *qu
 	}
 	var added []corev1.Toleration
 	if v.wantsGPUs {
-		added = podspec.TolerationsOfAnyEffect(pool.Device.Vendor, pool.Device.Kind, pool.MixedFlavor != "")
+		added = pool.Tolerations()
 	}
 	if flavor != nil {
 		added = append(added, flavor.Spec.Tolerations...)
@@ -190,6 +189,27 @@ func (v podView) untolerated(taints []corev1.Taint, pool *pools.Pool, flavor *qu
 		return refusalf(vram.NodesExcluded, "%s the taint %s, which the pod does not tolerate.", subject, taint.ToString())
 	}
 	return nil
+}
+
+// blameTaint replaces a shortage of free devices if enough are free on nodes with a taint that the pod does not tolerate.
+func (v podView) blameTaint(result vram.Result, queue *queueing.Queue) *vram.Refusal {
+	if result.Shortage == nil || result.Shortage.Reason != vram.GPUsInUse {
+		return result.Shortage
+	}
+	for _, flavor := range queue.Flavors {
+		for _, pool := range flavor.Pools {
+			for _, group := range pool.Groups {
+				if !vram.Covers(*result.Choice, pool.Pool) || group.Unheld() < int64(result.Choice.Count) {
+					continue
+				}
+				subject := "The nodes of " + pool.Flavor + " with free " + string(pool.Device.Resource) + " have"
+				if tainted := v.untolerated(group.Taints, pool, flavor, subject); tainted != nil && len(v.nodesOf(group, flavor)) > 0 {
+					return &vram.Refusal{Reason: vram.NodesUnavailable, Message: tainted.Message}
+				}
+			}
+		}
+	}
+	return result.Shortage
 }
 
 // missingLevel bars a flavor whose topology lacks the level that the pods ask for.

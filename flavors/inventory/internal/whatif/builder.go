@@ -77,7 +77,7 @@ func (b *builder) flavorFor(from *records.Flavor, devices []inspect.Devices) *re
 			return known.flavor
 		}
 	}
-	shape := inspect.Shape{CPU: from.Shape.CPU, Memory: from.Shape.Memory, Devices: devices}
+	shape := inspect.Shape{CPU: from.Shape.CPU, Memory: from.Shape.Memory, Devices: devices, Labels: from.Shape.Labels}
 	flavor := b.oldestMatch(shape)
 	if flavor == nil {
 		taken := make(map[string]*inspect.Shape, len(b.Flavors))
@@ -114,7 +114,7 @@ func (b *builder) oldestMatch(shape inspect.Shape) *records.Flavor {
 
 // withFlavor returns the queue with an entry for the flavor, if its quota follows the nodes and would cover that flavor.
 func withFlavor(queue *records.ClusterQueue, flavor string, devices []inspect.Devices) *records.ClusterQueue {
-	if !queue.Generated && (queue.Share == nil || !queue.Share.Covers(flavor)) {
+	if !queue.Generated && (queue.Terms == nil || !queue.Terms.Share.Covers(flavor)) {
 		return queue
 	}
 	changed := *queue

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/pools"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/queueing"
@@ -24,6 +25,8 @@ type PlannerInput struct {
 	Waiting []Waiting
 	// Quota is what a queue could grant now in a flavor, if that had so many more nodes. It is empty if the queue does not list it.
 	Quota func(queue, flavor string, added int64) []Allowance
+	// KeepWhole is how many GPUs of a model must stay whole when work in a queue is served, because teams count on them.
+	KeepWhole func(model, queue string) int64
 }
 
 // Place is a node in one layout.
@@ -33,6 +36,8 @@ type Place struct {
 	Pools []vram.Pool
 	// Free has the unused devices, and all that is allocatable of other resources. It may be shared, and must not be changed.
 	Free vram.Amounts
+	// WholeGPUs counts the GPUs that are not partitioned, in use or not.
+	WholeGPUs int64
 
 	node *records.Node
 }
@@ -77,8 +82,8 @@ func NewPlannerInput(s settings.Settings, present solve.Cluster, incoming, optio
 
 	p := &planning{set: b.Set, pools: pools.Build(b.Set), totals: map[string]vram.Amounts{}, described: map[string][]vram.Pool{}}
 	p.queues = queueing.NewQueues(b.Set, p.pools)
-	p.free = p.queues.FreeQuota()
-	input := PlannerInput{Places: map[string]*Place{}, Waiting: p.waiting(present.Model), Quota: p.quota}
+	p.free = p.queues.FreeQuota(p.totals)
+	input := PlannerInput{Places: map[string]*Place{}, Waiting: p.waiting(present.Model), Quota: p.quota, KeepWhole: p.free.KeepWhole}
 	for name, node := range inService {
 		place := p.placeOf(node)
 		if place == nil {
@@ -108,7 +113,13 @@ func (p *planning) placeOf(node *records.Node) *Place {
 			p.described[flavor.Name] = append(p.described[flavor.Name], pool.Pool)
 		}
 	}
-	return &Place{Flavor: flavor.Name, Pools: p.described[flavor.Name], Free: node.Allocatable, node: node}
+	place := &Place{Flavor: flavor.Name, Pools: p.described[flavor.Name], Free: node.Allocatable, node: node}
+	for _, devices := range flavor.Shape.Devices {
+		if devices.Kind == kaiwo.Whole {
+			place.WholeGPUs += node.Allocatable[devices.Resource]
+		}
+	}
+	return place
 }
 
 // takeDevices subtracts the devices of the work that is staying on the node.
@@ -152,12 +163,10 @@ func (p *planning) quota(queueName, generated string, added int64) []Allowance {
 			}
 		}
 	}
-	perNode := flavor.Pools[0].Groups[0].Summary.Allocatable
 	for _, name := range listed.Covers {
 		free := p.freeNow(queue, listed, name)
 		if listed.Name == generated {
-			total := max(0, p.totals[generated][name]+added*perNode[name])
-			free = p.free.WithTotal(queue, records.FlavorResource{Flavor: generated, Resource: name}, total)
+			free = p.free.WithNodes(queue, records.FlavorResource{Flavor: generated, Resource: name}, added)
 		}
 		own[name], shared[name] = free.Queue, free.Cohort
 	}

@@ -26,6 +26,8 @@ type Possible struct {
 	cluster solve.Cluster
 	// makers has, for each flavor that could gain nodes, the policy that would give them. An active policy is preferred.
 	makers map[string]*records.Policy
+	// hasTeams is set if any queue has a share or a guarantee.
+	hasTeams bool
 }
 
 // NewPossible adds to the present cluster all that its policies could make. It returns nil if they could make nothing.
@@ -54,7 +56,8 @@ func NewPossible(s settings.Settings, present solve.Cluster) *Possible {
 	}
 	policy := present.Policy
 	policy.IgnoreRoom = true
-	return &Possible{solve.NewCluster(b.Set, policy), makers}
+	hasTerms := func(queue *records.ClusterQueue) bool { return queue.Terms != nil }
+	return &Possible{solve.NewCluster(b.Set, policy), makers, slices.ContainsFunc(slices.Collect(maps.Values(b.Queues)), hasTerms)}
 }
 
 // active says whether a policy changes nodes by itself. It is false for nil.
@@ -140,14 +143,15 @@ func (p *Possible) better(present, possible vram.Result) vram.Result {
 		possible.Candidates[i].Room = 0
 	}
 	if possible.Shortage == nil || possible.Shortage.Reason != solve.QueueStopped {
-		possible.Shortage = waitingFor(p.makers[flavor], flavor)
+		possible.Shortage = p.waitingFor(flavor)
 	}
 	return possible
 }
 
 // waitingFor tells the user which policy their work waits for, and whether an admin has to act.
-func waitingFor(policy *records.Policy, flavor string) *vram.Refusal {
+func (p *Possible) waitingFor(flavor string) *vram.Refusal {
 	var prospect string
+	policy := p.makers[flavor]
 	switch policy.Phase {
 	case infra.PolicyRecommending:
 		prospect = "could make nodes of " + flavor + ", but only recommends; an admin has to act."
@@ -155,6 +159,9 @@ func waitingFor(policy *records.Policy, flavor string) *vram.Refusal {
 		prospect = "could make nodes of " + flavor + ", but has stopped after failures; an admin has to act."
 	default:
 		prospect = "will make nodes of " + flavor + " when enough are idle."
+		if p.hasTeams && p.cluster.Pools.Flavors[flavor].Shape.Devices[0].Kind != kaiwo.Whole {
+			prospect += " It does not partition the GPUs that teams are guaranteed, or those of other teams' shares."
+		}
 	}
 	return &vram.Refusal{
 		Reason:  WaitingForPartitioning,

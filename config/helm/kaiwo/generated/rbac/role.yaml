@@ -196,6 +196,7 @@ rules:
   - kueue.x-k8s.io
   resources:
   - clusterqueues
+  - topologies
   verbs:
   - create
   - get
@@ -215,7 +216,6 @@ rules:
   - kueue.x-k8s.io
   resources:
   - localqueues
-  - topologies
   verbs:
   - create
   - get

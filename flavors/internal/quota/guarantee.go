@@ -1,0 +1,137 @@
+package quota
+
+import (
+	"cmp"
+	"maps"
+	"math/big"
+	"slices"
+	"strings"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+)
+
+// claim is one model of one team's guarantee, while it is being served.
+type claim struct {
+	*Team
+
+	model string
+	// lacks is in physical GPUs, of which a partition is a fraction.
+	lacks *big.Rat
+	// pools are the devices that could serve it.
+	pools []pool
+}
+
+// pool is one type of device in one flavor.
+type pool struct {
+	inspect.Devices
+
+	flavor string
+}
+
+// isModel says whether a device's model is the wanted one or a variant of it, as in a request: h100 is h100-nvl too, and l4 is not l40s.
+func isModel(wanted, model string) bool {
+	return strings.Contains("-"+model+"-", "-"+wanted+"-") || strings.ReplaceAll(wanted, "-", "") == model
+}
+
+// serveGuarantees gives each team its GPUs, with the other resources in proportion.
+//
+// Whole GPUs come before partitions. Of each, all teams keep what they have before any gets more, so that no team's growth is at
+// another's cost. What a team needs beyond that comes from the flavor with the most left, since a gang cannot span two.
+func (d Division) serveGuarantees(supplies []Supply, teams []Team) {
+	claims := claimsOf(teams, supplies)
+	for _, whole := range []bool{true, false} {
+		for _, keeping := range []bool{true, false} {
+			for _, c := range claims {
+				d.serve(c, whole, keeping)
+			}
+		}
+	}
+	for _, c := range claims {
+		if c.lacks.Sign() > 0 {
+			if d.Short[c.Queue] == nil {
+				d.Short[c.Queue] = map[string]int64{}
+			}
+			d.Short[c.Queue][c.model] = -floor(c.lacks.Neg(c.lacks))
+		}
+	}
+	for _, team := range teams {
+		for _, s := range supplies {
+			devices := d.Teams[team.Queue][s.Flavor]
+			for name := range s.Total {
+				if devices != nil && !s.isDevice(name) {
+					d.give(team.Queue, s.Flavor, name, s.inProportion(name, devices))
+				}
+			}
+		}
+	}
+}
+
+func claimsOf(teams []Team, supplies []Supply) []*claim {
+	var claims []*claim
+	for i, team := range teams {
+		// In reverse order a variant comes before its model, which could otherwise take the variant's GPUs.
+		for _, model := range slices.Backward(slices.Sorted(maps.Keys(team.GPUs))) {
+			c := &claim{Team: &teams[i], model: model, lacks: big.NewRat(team.GPUs[model], 1)}
+			for _, s := range supplies {
+				for _, devices := range s.Devices {
+					if isModel(model, devices.Model) && team.Share.Covers(s.Flavor) {
+						c.pools = append(c.pools, pool{devices, s.Flavor})
+					}
+				}
+			}
+			claims = append(claims, c)
+		}
+	}
+	return claims
+}
+
+// serve gives a claim whole GPUs, or other devices. If keeping is set it gets no more than its team has now.
+func (d Division) serve(c *claim, whole, keeping bool) {
+	has := func(p pool) int64 { return c.Has[p.flavor][p.Resource] }
+	left := func(p pool) int64 { return d.Left[p.flavor][p.Resource] / max(p.PerGPU, 1) }
+	slices.SortFunc(c.pools, func(a, b pool) int {
+		return cmp.Or(cmp.Compare(has(b), has(a)), cmp.Compare(left(b), left(a)), cmp.Compare(a.flavor, b.flavor),
+			cmp.Compare(a.Resource, b.Resource))
+	})
+	for _, p := range c.pools {
+		if (p.Kind == kaiwo.Whole) != whole {
+			continue
+		}
+		perGPU := max(p.PerGPU, 1)
+		wanted := floor(new(big.Rat).Mul(c.lacks, big.NewRat(perGPU, 1)))
+		if keeping {
+			wanted = min(wanted, has(p)-d.Teams[c.Queue][p.flavor][p.Resource])
+		}
+		c.lacks.Sub(c.lacks, big.NewRat(d.give(c.Queue, p.flavor, p.Resource, wanted), perGPU))
+	}
+}
+
+// KeepWhole returns how many GPUs of a model must stay whole when work in a queue asks for partitions: all that are guaranteed, and the
+// other teams' shares. The supplies are of all layouts.
+func KeepWhole(model, queue string, supplies []Supply, teams []Team) (gpus int64) {
+	all := new(big.Rat)
+	var wholeFlavors []string
+	for _, s := range supplies {
+		if len(s.Devices) > 0 && s.Devices[0].Model == model {
+			all.Add(all, s.gpus(s.Total))
+			if slices.ContainsFunc(s.Devices, func(d inspect.Devices) bool { return d.Kind == kaiwo.Whole }) {
+				wholeFlavors = append(wholeFlavors, s.Flavor)
+			}
+		}
+	}
+	for _, team := range teams {
+		if !slices.ContainsFunc(wholeFlavors, team.Share.Covers) {
+			continue
+		}
+		for wanted, guaranteed := range team.GPUs {
+			if isModel(wanted, model) {
+				gpus += guaranteed
+			}
+		}
+		if team.Queue != queue {
+			gpus += team.Share.part.ofDevices(floor(all))
+		}
+	}
+	return gpus
+}
