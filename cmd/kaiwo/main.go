@@ -60,7 +60,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		failure = exitFailed
 	}
 	root.AddCommand(operator, newGPUsCommand(kubectlFlags), newExplainCommand(kubectlFlags), newPartitionCommand(kubectlFlags))
-	root.AddCommand(newDoctorCommand(kubectlFlags), newCleanupCommand(kubectlFlags), newVersionCommand())
+	root.AddCommand(newPreviewCommand(kubectlFlags), newDoctorCommand(kubectlFlags), newCleanupCommand(kubectlFlags), newVersionCommand())
 
 	switch err := root.Execute(); {
 	case err == nil:

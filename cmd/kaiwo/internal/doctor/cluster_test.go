@@ -46,6 +46,8 @@ type fakeCluster struct {
 	// createErr is the answer to every create, if set.
 	createErr error
 	settings  settings.Settings
+	// unlabelled leaves the nodes as they are before the operator has seen them.
+	unlabelled bool
 }
 
 func healthyCluster() *fakeCluster {
@@ -93,6 +95,9 @@ func (c *fakeCluster) check(t *testing.T) Report {
 		WithInterceptorFuncs(interceptor.Funcs{Create: c.admit, List: listWithoutPods}).Build()
 	state, err := cluster.FromAPI(t.Context(), api, &c.settings, cluster.Mentions{})
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	if !c.unlabelled {
+		state.Found.Nodes = state.Nodes
+	}
 	return Check(t.Context(),
 		Target{API: api, Discovery: kinds, Namespace: "team", State: state, Clock: clocktesting.NewFakePassiveClock(now)})
 }

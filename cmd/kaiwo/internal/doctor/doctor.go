@@ -79,6 +79,7 @@ var checks = []struct {
 	{"leader", Target.leader, "An operator leads.", false},
 	{"nodes", Target.nodes, "Every node has its flavor.", false},
 	{"queues", Target.queues, "Every ClusterQueue is active.", false},
+	{"sharing", Target.sharing, "No admin's flavor has the same GPUs as one of Kaiwo's.", false},
 	{"ray", Target.ray, "KubeRay is installed, and Kueue holds back RayJobs.", false},
 	{"dra", Target.dra, "No node offers GPUs through Dynamic Resource Allocation.", false},
 	{"partitioning", Target.partitioning, "No plan or node needs attention.", false},

@@ -64,7 +64,15 @@ func TestEachFaultHasOneFinding(t *testing.T) {
 		"^nodes warning: Node stale: ": func(c *fakeCluster) {
 			c.add(fleet.MI300XStale("stale").Node())
 		},
-		"^nodes warning: No node has GPUs": func(c *fakeCluster) { c.node = fleet.CPU("cpu").Node() },
+		"^nodes warning: No node has GPUs":                       func(c *fakeCluster) { c.node = fleet.CPU("cpu").Node() },
+		"^nodes warning: The label .*node.pool is missing.* gpu": func(c *fakeCluster) { c.unlabelled = true },
+		"^sharing warning: The flavor any, in prod, covers 1 of the GPU nodes": func(c *fakeCluster) {
+			quota := kueue.FlavorQuotas{Name: "any", Resources: []kueue.ResourceQuota{{Name: fleet.GPU}}}
+			c.add(&kueue.ResourceFlavor{ObjectMeta: metav1.ObjectMeta{Name: "any"}}, &kueue.ClusterQueue{
+				ObjectMeta: metav1.ObjectMeta{Name: "prod"},
+				Spec:       kueue.ClusterQueueSpec{ResourceGroups: []kueue.ResourceGroup{{Flavors: []kueue.FlavorQuotas{quota}}}},
+			})
+		},
 		"^queues failed: The default queue kaiwo does not exist": func(c *fakeCluster) {
 			c.queue.Name, c.queue.Labels = "other", nil
 		},
@@ -97,6 +105,13 @@ func TestEachFaultHasOneFinding(t *testing.T) {
 			g.Expect(report.Healthy()).To(Equal(strings.Contains(want, " warning: ")))
 		})
 	}
+}
+
+func TestAVendorsTaintGetsAdviceAndIsNoFault(t *testing.T) {
+	c := healthyCluster()
+	c.node = fleet.MI300X("gpu").Taint(string(fleet.GPU), "", corev1.TaintEffectNoSchedule).Node()
+	NewWithT(t).Expect(c.check(t)).To(And(HaveEach(HaveField("Result", ok)),
+		ContainElement(HaveField("Message", ContainSubstring("toleration {key: amd.com/gpu, operator: Exists}")))))
 }
 
 func TestNoCheckFollowsAFailedPrerequisite(t *testing.T) {

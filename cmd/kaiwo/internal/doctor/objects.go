@@ -16,21 +16,30 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
-// nodes finds nodes whose GPUs Kaiwo cannot read, and a cluster without any GPUs.
+// nodes finds nodes whose GPUs Kaiwo cannot read, those that lack their flavor, and a cluster without any GPUs.
 func (t Target) nodes(context.Context) []finding {
 	var findings []finding
 	excluded, hasGPUs := t.State.Settings.Excluded(), false
-	for _, node := range t.State.Nodes {
+	var unlabelled []string
+	for i, node := range t.State.Nodes {
+		if t.State.Found.Nodes[i].Labels[keys.NodePool] != node.Labels[keys.NodePool] {
+			unlabelled = append(unlabelled, node.Name)
+		}
 		hasGPUs = hasGPUs || node.Labels[keys.NodeType] == keys.TypeGPU
 		if problem := t.State.Problems[node.Name]; problem != "" && !excluded(node.Labels) {
 			findings = append(findings, warning.findingf("Node %s: %s.", node.Name, problem))
 		}
 	}
+	if len(unlabelled) > 0 {
+		findings = append(findings, warning.findingf(
+			"The label %s is missing or out of date on %d of the nodes, such as %s. The operator writes it; see its pods and log.",
+			keys.NodePool, len(unlabelled), unlabelled[0]))
+	}
 	if !hasGPUs {
 		findings = append(findings,
 			warning.findingf("No node has GPUs that Kaiwo can read. Install the vendor's device plugin and labeller, or its DRA driver."))
 	}
-	return findings
+	return append(findings, t.vendorTaints()...)
 }
 
 // queues finds ClusterQueues and flavors that are missing, inactive or marked with a problem.

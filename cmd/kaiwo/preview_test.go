@@ -1,0 +1,69 @@
+package main
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
+)
+
+const (
+	twoNamespaces = `{apiVersion: v1, kind: Namespace, metadata: {name: research}}
+---
+{apiVersion: v1, kind: Namespace, metadata: {name: intern}}`
+	// theirQueue admits any namespace that has a LocalQueue for it.
+	theirQueue = `{apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: any}}
+---
+{apiVersion: kueue.x-k8s.io/v1beta2, kind: ClusterQueue, metadata: {name: prod}, spec: {namespaceSelector: {}, resourceGroups: [
+  {coveredResources: [amd.com/gpu], flavors: [{name: any, resources: [{name: amd.com/gpu, nominalQuota: 16}]}]}]}}
+---
+{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: gpu, namespace: research}, spec: {clusterQueue: prod}}`
+)
+
+func TestPreviewOfANewCluster(t *testing.T) {
+	result := execute(documents(t, fleet.MI300X("a").Node(), fleet.MI300X("b").Node(), twoNamespaces), "preview", "--nodes", "-")
+	NewWithT(t).Expect(result).To(Equal(outcome{Stdout: `ACTION  KIND            NAME                        DETAIL
+create  Topology        kaiwo                       -
+create  ResourceFlavor  mi300x-8x192gi-128c-1536gi  -
+create  ClusterQueue    kaiwo                       16 of mi300x-8x192gi-128c-1536gi
+label   Node            a and 1 more                as mi300x-8x192gi-128c-1536gi
+
+Access is Open: Kaiwo makes a LocalQueue for any ClusterQueue that admits a namespace.
+These gain access to ClusterQueue kaiwo: intern, research, any new namespace.
+`}))
+}
+
+func TestPreviewBesideAnotherQueue(t *testing.T) {
+	g, saved := NewWithT(t), documents(t, fleet.MI300X("a").Node(), twoNamespaces, theirQueue)
+	g.Expect(execute(saved, "preview", "--nodes", "-").Stdout).To(And(ContainSubstring("Access is Closed"),
+		ContainSubstring("No namespace gains access"), ContainSubstring("Warning: The flavor any, in prod, covers 1 of")))
+	g.Expect(execute(saved, "preview", "--nodes", "-", "--config", save(t, "access: Open")).Stdout).
+		To(ContainSubstring("These gain access to ClusterQueue prod: intern, any new namespace."))
+}
+
+func TestWhichQueueAJobTakesWhenAccessIsClosed(t *testing.T) {
+	const namespaceDefault = "{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: default, namespace: intern}, " +
+		"spec: {clusterQueue: prod}}"
+	for want, c := range map[string]struct{ namespace, queue, more string }{
+		"queue-name: gpu":                            {namespace: "research", queue: "prod"},
+		"queue-name: default":                        {namespace: "intern", more: namespaceDefault},
+		"has no LocalQueue prod":                     {namespace: "intern", queue: "prod"},
+		`label\s+the\s+namespace\s+\S+default-queue`: {namespace: "intern"},
+	} {
+		job := "{apiVersion: kaiwo.silogen.ai/v1alpha1, kind: KaiwoJob, metadata: {name: a}, spec: {gpus: 1, clusterQueue: '" + c.queue + "'}}"
+		saved := save(t, documents(t, fleet.MI300X("a").Node(), twoNamespaces, theirQueue, c.more))
+		result := execute(job, "explain", "-f", "-", "-n", c.namespace, "--nodes", saved, "--config", save(t, "access: Closed"), "-o", "yaml")
+		NewWithT(t).Expect(result.Stdout).To(MatchRegexp(want), result.Stderr)
+	}
+}
+
+func TestGPUsBehindAnAdminsTaintAreNotFree(t *testing.T) {
+	g := NewWithT(t)
+	saved := save(t, documents(t, fleet.MI300X("open").Taint(string(fleet.GPU), "", corev1.TaintEffectNoSchedule).Node(),
+		fleet.MI300X("kept").Taint("team", "a", corev1.TaintEffectNoSchedule).Node(), gpuPod("runs", "open", "Running", 7)))
+	g.Expect(execute("", "gpus", "--nodes", saved).Stdout).
+		To(And(MatchRegexp(`2 +1 +16 +16\n`), ContainSubstring("has 8 more free on nodes with a taint, such as team=a:NoSchedule")))
+	g.Expect(execute("", "explain", "-f", trainJob, "--nodes", saved).Stdout).To(MatchRegexp(`taint\s+team=a:NoSchedule`))
+}
