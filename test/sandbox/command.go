@@ -32,6 +32,13 @@ func (s *Sandbox) Kaiwo(ctx context.Context, args ...string) Command {
 	return s.command(ctx, "kaiwo", args)
 }
 
+// Shell prepares a script that finds kubectl and kaiwo on its PATH, and stops at the first command that fails.
+func (s *Sandbox) Shell(ctx context.Context, script string) Command {
+	cmd := exec.CommandContext(ctx, "sh", "-ec", script)
+	cmd.Env = append(s.Kubectl(ctx).cmd.Env, "PATH="+s.path("bin")+string(os.PathListSeparator)+os.Getenv("PATH"))
+	return Command{cmd: cmd, tee: io.Discard}
+}
+
 func (s *Sandbox) command(ctx context.Context, name string, args []string) Command {
 	cmd := exec.CommandContext(ctx, s.path("bin", name), args...)
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+s.Kubeconfig, "KUBECACHEDIR="+s.statePath("kubectl-cache"))
