@@ -17,6 +17,9 @@ import (
 // Path is where the Handler is served.
 const Path = "/expand"
 
+// QueryPath is where the operator answers KaiwoQueries.
+const QueryPath = "/query"
+
 // Handler is the mutating webhook for annotated objects. It answers from a snapshot alone, with no API call and no side effect.
 type Handler struct {
 	Snapshot func(context.Context) (*inventory.Snapshot, error)

@@ -2,10 +2,12 @@ package main
 
 import (
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/discovery"
 	"k8s.io/utils/clock"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/doctor"
 )
@@ -37,10 +39,12 @@ and tries the webhooks with dry runs in the current namespace. The exit code is 
 			return err
 		}
 		state, err := cluster.FromAPI(command.Context(), api, nil, cluster.Mentions{})
-		if err != nil {
+		target := doctor.Target{API: api, Discovery: kinds, Namespace: namespace, State: state, Clock: clock.RealClock{}}
+		if apierrors.IsForbidden(err) {
+			target.State, target.NodesHidden = &cluster.State{Settings: settings.Default()}, true
+		} else if err != nil {
 			return err
 		}
-		target := doctor.Target{API: api, Discovery: kinds, Namespace: namespace, State: state, Clock: clock.RealClock{}}
 		report := doctor.Check(command.Context(), target)
 		if err := output.print(command, report); err != nil || report.Healthy() {
 			return err

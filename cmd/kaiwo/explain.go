@@ -13,10 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/resource"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/explain"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/query"
 )
 
 type explainOptions struct {
@@ -82,11 +84,15 @@ func (o *explainOptions) run(command *cobra.Command, names []string) error {
 	if err != nil {
 		return err
 	}
-	state, err := o.load(command, explain.Mentions(subjects))
-	if err != nil {
+	var report explain.Report
+	var skipped []explain.Subject
+	state, err := o.loadOrAsk(command, explain.Mentions(subjects), func(api client.Writer) (err error) {
+		report, skipped, err = query.Explain(command.Context(), api, subjects)
 		return err
+	})
+	if state != nil {
+		report, skipped, err = explain.New(state, subjects)
 	}
-	report, skipped, err := explain.New(state, subjects)
 	if err != nil {
 		return err
 	}

@@ -3,9 +3,11 @@ package main
 import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/gpus"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/query"
 )
 
 func newGPUsCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
@@ -24,11 +26,21 @@ and FREE what no pod holds of that. Devices behind an admin's taint are listed a
 	from.addFlags(command)
 	output := addFormatFlag(command)
 	command.RunE = func(*cobra.Command, []string) error {
-		state, err := from.load(command, cluster.Mentions{})
+		var report gpus.Report
+		state, err := from.loadOrAsk(command, cluster.Mentions{}, func(api client.Writer) error {
+			namespace, err := from.namespace()
+			if err == nil {
+				report, err = query.GPUs(command.Context(), api, namespace)
+			}
+			return err
+		})
 		if err != nil {
 			return err
 		}
-		return output.print(command, gpus.New(state))
+		if state != nil {
+			report = gpus.New(state)
+		}
+		return output.print(command, report)
 	}
 	return command
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
@@ -23,6 +24,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/installation"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/query"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/transport"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 )
@@ -58,18 +60,44 @@ func (s *source) namespace() (string, error) {
 
 // load reads the cluster, or the files that replace it, and prints what it had to assume.
 func (s *source) load(command *cobra.Command, mentions cluster.Mentions) (*cluster.State, error) {
+	state, err := s.read(command, mentions)
+	if err == nil {
+		printNotes(command, state)
+	}
+	return state, err
+}
+
+// loadOrAsk is load, unless the user may not read the whole cluster and ask gets the operator's own answer. It then returns no state.
+func (s *source) loadOrAsk(command *cobra.Command, mentions cluster.Mentions, ask func(client.Writer) error) (*cluster.State, error) {
+	state, err := s.read(command, mentions)
+	if s.settingsFile == "" && (apierrors.IsForbidden(err) || err == nil && state.Partial) {
+		api, answerErr := connect(command, s.kubectl)
+		if answerErr == nil {
+			answerErr = ask(api)
+		}
+		if !errors.Is(answerErr, query.ErrUnanswered) {
+			return nil, answerErr
+		}
+		note(command, answerErr.Error())
+	}
+	if err == nil {
+		printNotes(command, state)
+	}
+	return state, err
+}
+
+func (s *source) read(command *cobra.Command, mentions cluster.Mentions) (*cluster.State, error) {
 	config, err := loadSettings(s.settingsFile)
 	if err != nil {
 		return nil, err
 	}
-	read := s.readCluster
 	if s.offline() {
-		read = s.readFiles
+		return s.readFiles(command, config, mentions)
 	}
-	state, err := read(command, config, mentions)
-	if err != nil {
-		return nil, err
-	}
+	return s.readCluster(command, config, mentions)
+}
+
+func printNotes(command *cobra.Command, state *cluster.State) {
 	const shown = 50
 	for _, text := range state.Notes[:min(len(state.Notes), shown)] {
 		note(command, text)
@@ -77,7 +105,6 @@ func (s *source) load(command *cobra.Command, mentions cluster.Mentions) (*clust
 	if len(state.Notes) > shown {
 		note(command, fmt.Sprintf("%d more notes are left out", len(state.Notes)-shown))
 	}
-	return state, nil
 }
 
 func (s *source) readFiles(command *cobra.Command, config settings.Settings, mentions cluster.Mentions) (*cluster.State, error) {

@@ -6,8 +6,12 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [kaiwo.silogen.ai]
-    resources: [kaiwojobs, kaiwoservices]
+    resources: [kaiwojobs, kaiwoservices, kaiwoservices/scale]
     verbs: [get, list, watch]
+  # A query is answered and never stored.
+  - apiGroups: [kaiwo.silogen.ai]
+    resources: [kaiwoqueries]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -20,6 +24,12 @@ rules:
   - apiGroups: [kaiwo.silogen.ai]
     resources: [kaiwojobs, kaiwoservices]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [kaiwo.silogen.ai]
+    resources: [kaiwoservices/scale]
+    verbs: [get, update, patch]
+  - apiGroups: [kaiwo.silogen.ai]
+    resources: [kaiwoqueries]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -631,6 +631,26 @@ webhooks:
     - kaiwojobs
     - kaiwoservices
   sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
+      path: /query
+  failurePolicy: Fail
+  name: query.kaiwo.silogen.ai
+  rules:
+  - apiGroups:
+    - kaiwo.silogen.ai
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    resources:
+    - kaiwoqueries
+  sideEffects: None
+  timeoutSeconds: 25
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -116,10 +116,11 @@ var _ = Describe("The command line", func() {
 		Expect(cli(ctx, "explain", "pod/bound")).To(answers(1, `\(ChoiceGone\)`, `Choice: +2 × amd.com/gpu of 128Gi`, `\* mi300x`))
 	})
 
-	It("answers a researcher who may only list nodes, and says what it assumed", func(ctx context.Context) {
+	It("answers a researcher who may only list nodes while the operator is down, and says what it assumed", func(ctx context.Context) {
 		Kubectl(ctx, "apply", "-f", samples+"own-queue.yaml")
 		await(ctx, "kaiwojob/experiment", "condition=Ready")
 		as := researcher(ctx, "nodes")
+		Expect(Box.StopOperator(ctx)).To(Succeed())
 
 		output := cli(ctx, "explain", "-f", samples+"own-queue.yaml", as)
 		Expect(output).To(answers(0, "KaiwoJob experiment fits"))

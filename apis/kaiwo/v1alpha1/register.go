@@ -15,7 +15,7 @@ var GroupVersion = schema.GroupVersion{Group: "kaiwo.silogen.ai", Version: "v1al
 
 // AddToScheme registers this package's kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &KaiwoJob{}, &KaiwoJobList{}, &KaiwoService{}, &KaiwoServiceList{})
+	scheme.AddKnownTypes(GroupVersion, &KaiwoJob{}, &KaiwoJobList{}, &KaiwoService{}, &KaiwoServiceList{}, &KaiwoQuery{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

@@ -160,6 +160,7 @@ func permitted[T any](ctx context.Context, r *reader, empty client.ObjectList, i
 	}
 	items, err := list[T](ctx, r.api, empty, options...)
 	if apierrors.IsForbidden(err) {
+		r.Partial = true
 		return false
 	}
 	*into = append(*into, items...)

@@ -41,6 +41,7 @@ func (r *reader) readSettings(ctx context.Context) error {
 	text, err := r.mountedSettings(ctx, operator)
 	switch {
 	case apierrors.IsForbidden(err):
+		r.Partial = true
 		r.note("you may not read the operator's settings; " + fallback)
 	case apierrors.IsNotFound(err):
 		r.note("Kaiwo is not installed in %s: %v; %s", operator.Namespace, err, fallback)

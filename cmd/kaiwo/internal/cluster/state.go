@@ -24,6 +24,8 @@ type State struct {
 	Problems map[string]string
 	// Notes say what had to be assumed.
 	Notes []string
+	// Partial is set if the user may not read all that the operator does.
+	Partial bool
 }
 
 // Mentions are the names that the workloads to explain refer to. They stand in for objects that the user may not list.

@@ -29,6 +29,8 @@ type Target struct {
 	// State has the cluster's objects, with node labels, flavors and queues as the operator would make them.
 	State *cluster.State
 	Clock clock.PassiveClock
+	// NodesHidden is set if the user may not list the nodes. The State is then empty.
+	NodesHidden bool
 }
 
 type result string
@@ -77,12 +79,22 @@ var checks = []struct {
 	{"integrations", Target.integrations, "Kueue holds back Jobs, Pods and Deployments.", false},
 	{"webhook", Target.webhook, "Kaiwo's webhook answers.", false},
 	{"leader", Target.leader, "An operator leads.", false},
-	{"nodes", Target.nodes, "Every node has its flavor.", false},
+	{"nodes", needingNodes(Target.nodes), "Every node has its flavor.", false},
 	{"queues", Target.queues, "Every ClusterQueue is active.", false},
-	{"sharing", Target.sharing, "No admin's flavor has the same GPUs as one of Kaiwo's.", false},
+	{"sharing", needingNodes(Target.sharing), "No admin's flavor has the same GPUs as one of Kaiwo's.", false},
 	{"ray", Target.ray, "KubeRay is installed, and Kueue holds back RayJobs.", false},
-	{"dra", Target.dra, "No node offers GPUs through Dynamic Resource Allocation.", false},
+	{"dra", needingNodes(Target.dra), "No node offers GPUs through Dynamic Resource Allocation.", false},
 	{"partitioning", Target.partitioning, "No plan or node needs attention.", false},
+}
+
+// needingNodes makes a check's result unknown for a user who may not list the nodes.
+func needingNodes(find func(Target, context.Context) []finding) func(Target, context.Context) []finding {
+	return func(t Target, ctx context.Context) []finding {
+		if t.NodesHidden {
+			return []finding{unknown.findingf("You may not list the nodes. Ask an admin to run kaiwo doctor.")}
+		}
+		return find(t, ctx)
+	}
 }
 
 // Check makes all checks in order. It changes nothing in the cluster.

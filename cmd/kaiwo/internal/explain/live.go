@@ -104,7 +104,7 @@ func (s Subject) withoutOwn(all inventory.Objects, fields liveFields) (others in
 	}
 	others = all
 	others.Pods = slices.DeleteFunc(slices.Clone(all.Pods), func(pod corev1.Pod) bool {
-		if !own.Has(pod.UID) && (pod.Namespace != s.object.GetNamespace() || !selector.Matches(labels.Set(pod.Labels))) {
+		if pod.Namespace != s.Namespace() || !own.Has(pod.UID) && !selector.Matches(labels.Set(pod.Labels)) {
 			return false
 		}
 		own.Insert(pod.UID)
@@ -112,7 +112,8 @@ func (s Subject) withoutOwn(all inventory.Objects, fields liveFields) (others in
 		return true
 	})
 	others.Workloads = slices.DeleteFunc(slices.Clone(all.Workloads), func(workload kueue.Workload) bool {
-		owned := slices.ContainsFunc(workload.OwnerReferences, func(owner metav1.OwnerReference) bool { return own.Has(owner.UID) })
+		owned := workload.Namespace == s.Namespace() &&
+			slices.ContainsFunc(workload.OwnerReferences, func(owner metav1.OwnerReference) bool { return own.Has(owner.UID) })
 		if owned {
 			workloads, holds = append(workloads, workload), holds || workload.Status.Admission != nil
 		}

@@ -44,6 +44,9 @@ type work struct {
 }
 
 func (w work) String() string {
+	if w == (work{}) {
+		return "work in other namespaces"
+	}
 	return w.Kind + " " + w.Namespace + "/" + w.Name
 }
 
@@ -56,6 +59,9 @@ type holder struct {
 }
 
 func (h holder) String() string {
+	if h.work == (work{}) {
+		return fmt.Sprintf("%s (%d)", h.work, h.Devices)
+	}
 	if h.ClusterQueue == "" {
 		return fmt.Sprintf("%s (%d, in no queue)", h.work, h.Devices)
 	}

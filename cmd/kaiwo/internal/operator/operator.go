@@ -16,9 +16,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/installation"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/query"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/transport"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
@@ -74,6 +77,11 @@ func Run(ctx context.Context, config *rest.Config, s settings.Settings, options 
 	server.Register(workloads.ValidationPath, closingAfter(ctx, timed("validate", validator)))
 	guard := queueguard.Handler{Snapshot: inv.Snapshot, Recorder: mgr.GetEventRecorder("kaiwo")}
 	server.Register(queueguard.Path, closingAfter(ctx, timed("guard", guard)))
+	answers := query.NewHandler(func(ctx context.Context, namespace string) (*cluster.State, error) {
+		return cluster.FromCache(ctx, mgr.GetCache(), mgr.GetAPIReader(), s, namespace)
+	}, clock.RealClock{})
+	// It is not timed, since its answers would hide the latency of admissions.
+	server.Register(webhooks.QueryPath, closingAfter(ctx, &admission.Webhook{Handler: answers}))
 	if err := errors.Join(
 		mgr.Add(inv),
 		addWebhookServer(mgr, server, options),
