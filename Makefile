@@ -16,6 +16,8 @@ IMAGE ?= kaiwo:dev
 ARCHS ?= amd64 arm64
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
+# The newest Kueue that Kaiwo supports. The oldest is the one in go.mod.
+NEWEST_KUEUE := 0.19.2
 CHART_SOURCES := config/helm/kaiwo/generated
 INSTALL := test/tools/install.sh
 GENERATED := apis config
@@ -26,6 +28,7 @@ IMAGE_BUILD_FLAGS := -trimpath
 
 .DEFAULT_GOAL := help
 .PHONY: help demo build image image-push dist test test-unit test-differential test-churn test-e2e test-node test-race
+.PHONY: test-newest-kueue
 .PHONY: soak fuzz bench bench-placement
 .PHONY: lint generate verify verify-compatibility released-archive kuberay sandbox-tools sandbox-up sandbox-down
 
@@ -61,7 +64,7 @@ dist: ## Build an archive for each of PLATFORMS, and their checksums, in dist/
 	done
 	cd dist && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz >SHA256SUMS
 
-test: test-unit test-differential test-churn test-e2e ## Run every test but those of test-node
+test: test-unit test-differential test-churn test-e2e ## Run every test but those of test-newest-kueue and test-node
 
 test-unit: ## Run the quick tests, which need no cluster
 	go test $(RACE) $$(go list ./... | grep -v -e /test/e2e -e /test/differential -e /test/churn -e /test/node)
@@ -88,6 +91,9 @@ fuzz: ## Run every fuzz target for FUZZTIME
 test-e2e: build sandbox-tools ## Run the end-to-end specs; FOCUS=regexp or LABELS='!slow' picks some, PROCS=1 runs one at a time
 	@$(INSTALL) kuberay helm released >/dev/null
 	go tool ginkgo $(RACE) --procs=$(PROCS) --timeout=40m --label-filter='$(LABELS)' $(if $(FOCUS),--focus="$(FOCUS)") ./test/e2e
+
+test-newest-kueue: ## Run the differential test and the specs that depend on Kueue's behaviour, on the newest Kueue
+	KUEUE_VERSION=$(NEWEST_KUEUE) $(MAKE) test-differential test-e2e LABELS=kueue
 
 test-node: ## Run the specs that need real containers, on a confined kubelet; it needs Linux, and FOCUS=regexp picks some
 	go test -count=1 -timeout=60m ./test/node -v -ginkgo.v $(if $(FOCUS),-ginkgo.focus="$(FOCUS)")

@@ -160,16 +160,17 @@ const defaultImage = "ghcr.io/silogen/rocm-ray:6.4"
 // Default returns the settings that hold without a file.
 func Default() Settings {
 	return Settings{
-		DefaultQueue:     "kaiwo",
-		DefaultCohort:    "kaiwo",
-		Access:           Auto,
-		DefaultGPUVendor: kaiwo.AMD,
-		VRAMPolicy:       RoomFirst,
-		DefaultImage:     defaultImage,
-		DefaultRayImage:  defaultImage,
-		CPUSpillOver:     true,
-		DCM:              DCM{Namespaces: []string{"kube-amd-gpu", "openshift-amd-gpu", "kube-system"}},
-		NVIDIA:           NVIDIA{Namespaces: []string{"gpu-operator", "nvidia-gpu-operator", "nvidia-device-plugin", "kube-system"}},
+		DefaultQueue:          "kaiwo",
+		DefaultCohort:         "kaiwo",
+		Access:                Auto,
+		DefaultGPUVendor:      kaiwo.AMD,
+		VRAMPolicy:            RoomFirst,
+		DefaultImage:          defaultImage,
+		DefaultRayImage:       defaultImage,
+		CPUSpillOver:          true,
+		ReleaseEarlyWorkloads: true,
+		DCM:                   DCM{Namespaces: []string{"kube-amd-gpu", "openshift-amd-gpu", "kube-system"}},
+		NVIDIA:                NVIDIA{Namespaces: []string{"gpu-operator", "nvidia-gpu-operator", "nvidia-device-plugin", "kube-system"}},
 	}
 }
 

@@ -29,9 +29,13 @@ const (
 	Refused    = records.Refused
 )
 
-// LastAttempt reads that outcome from a Workload's status.
-func LastAttempt(workload *kueue.Workload) Attempt {
-	return records.LastAttempt(workload)
+// LastAttempt reads that outcome from a Workload's status. One that Kueue has skipped for being like another has that one's outcome.
+func (s *Snapshot) LastAttempt(workload *kueue.Workload) Attempt {
+	attempt := records.LastAttempt(workload)
+	if attempt == records.Untried && workload.Status.Admission == nil && s.model().Skipped(workload.UID) {
+		return NoRoom
+	}
+	return attempt
 }
 
 // RanksByRoom is false under the policy LeastWaste, where work waits for one pool only.
@@ -61,10 +65,10 @@ func (s *Snapshot) Starting(run string) []string {
 	return s.model().Starting(run)
 }
 
-// Overlooked is a Workload that Kueue has turned away, with a node that has room for it now.
+// Overlooked is a Workload that Kueue should try again, with a node whose change would make it do so.
 type Overlooked = queueing.Overlooked
 
-// Overlooked lists the Workloads that Kueue would admit, if only it tried them again.
+// Overlooked lists the Workloads that Kueue would admit if only it tried them again, and those that it has left without an answer.
 func (s *Snapshot) Overlooked() []Overlooked {
 	return s.model().Overlooked()
 }

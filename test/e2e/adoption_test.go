@@ -49,7 +49,7 @@ type previewed struct {
 	}
 }
 
-var _ = Describe("Installing beside an existing Kueue", func() {
+var _ = Describe("Installing beside an existing Kueue", DependsOnKueue, func() {
 	const flavor = "mi300x-8x192gi-128c-1536gi"
 
 	queue := func(name string) *kueue.ClusterQueue {

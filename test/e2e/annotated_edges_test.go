@@ -15,7 +15,7 @@ import (
 	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 )
 
-var _ = Describe("An annotated object, as Kueue and KubeRay run it,", func() {
+var _ = Describe("An annotated object, as Kueue and KubeRay run it,", DependsOnKueue, func() {
 	const template = "template: {metadata: {labels: {app: app}}, spec: {%s containers: [{name: main, image: x}]}}"
 	queued := func(apiVersion, kind, request, annotations, spec string) string {
 		return fmt.Sprintf("# YAML\n{apiVersion: %s, kind: %s, metadata: {name: app, labels: {%s: kaiwo}, annotations: {%s: %q, %s}}, "+

@@ -12,7 +12,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
 
-var _ = Describe("kaiwo doctor", func() {
+var _ = Describe("kaiwo doctor", DependsOnKueue, func() {
 	It("finds what is wrong, and nothing when all is well", func(ctx context.Context) {
 		doctor := func(flags ...string) sandbox.Output {
 			output, _ := Box.Kaiwo(ctx, append([]string{"doctor", "--namespace", Namespace}, flags...)...).Run()
@@ -27,7 +27,8 @@ var _ = Describe("kaiwo doctor", func() {
 			return And(matchers...)
 		}
 		AddNodes(ctx, fleet.MI300X("node").Node())
-		Expect(doctor()).To(And(finds(0, "integrations ok", "webhook ok", "ray ok KubeRay is installed"),
+		version := "Kaiwo is tested with " + Box.KueueVersion()
+		Expect(doctor()).To(And(finds(0, "version ok", version, "integrations ok", "webhook ok", "ray ok KubeRay 1.6 is installed"),
 			HaveField("Stdout", Not(MatchRegexp("warning|failed|unknown")))))
 		Expect(Kubectl(ctx, "get", "jobs,pods,deployments,rayjobs", "-o", "name")).To(BeEmpty())
 

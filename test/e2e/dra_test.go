@@ -18,7 +18,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
 
-var _ = Describe("Nodes with Dynamic Resource Allocation", func() {
+var _ = Describe("Nodes with Dynamic Resource Allocation", DependsOnKueue, func() {
 	const twoB60s = "gpuResources: {totalVram: 40Gi, vendor: intel}"
 	templates := func(ctx context.Context) string {
 		return Kubectl(ctx, "get", "resourceclaimtemplates", "-o", "jsonpath={..name}")
@@ -80,7 +80,7 @@ var _ = Describe("Nodes with Dynamic Resource Allocation", func() {
 		Eventually(ctx, Latest(ctx, second)).Should(BeRunning())
 	})
 
-	It("warn of a job that Kueue saw before its template, and release it only if the settings allow that", func(ctx context.Context) {
+	It("warn of a job that Kueue saw before its template, and release it unless the settings forbid that", func(ctx context.Context) {
 		AddDRANodes(ctx, fleet.PublishedB60s("a", 2))
 		first := RunJob(ctx, "first", "gpuResources: {vendor: intel}")
 		Expect(Box.StopOperator(ctx)).To(Succeed())
@@ -90,12 +90,12 @@ var _ = Describe("Nodes with Dynamic Resource Allocation", func() {
   resourceClaims: [{name: a, resourceClaimTemplateName: kaiwo-2-gpu.intel.com}],
     containers: [{name: a, image: x, resources: {claims: [{name: a}]}}]}}}}`)
 		Eventually(ctx, workloadMessages).Should(ContainSubstring("not found"))
-		Expect(Box.StartOperator(ctx, "")).To(Succeed())
+		Expect(Box.StartOperator(ctx, "releaseEarlyWorkloads: false")).To(Succeed())
 		Eventually(ctx, Kubectl).WithArguments("events", "--for=job/early").
 			Should(MatchRegexp("Warning +QueuedTooEarly .*releaseEarlyWorkloads"))
 		Expect(workloadMessages(ctx)).To(And(ContainSubstring("insufficient"), ContainSubstring("not found")))
 
-		Expect(Box.StartOperator(ctx, "releaseEarlyWorkloads: true")).To(Succeed())
+		Expect(Box.StartOperator(ctx, "")).To(Succeed())
 		Eventually(ctx, workloadMessages).ShouldNot(ContainSubstring("not found"))
 		EndPods(ctx, first, "0")
 		Eventually(ctx, AllocatedNodes).Should(ContainElement("a a"))
@@ -176,8 +176,7 @@ var _ = Describe("Nodes with Dynamic Resource Allocation", func() {
 			const mapping = "- {name: gpu.intel.com/dra, deviceClassNames: [gpu.intel.com]}"
 			doctor := func() (sandbox.Output, error) { return Box.Kaiwo(ctx, "doctor", "--namespace", Namespace).Run() }
 			Expect(doctor()).To(HaveField("Stdout",
-				And(MatchRegexp("dra +ok +Kueue counts"),
-					MatchRegexp(`dra +warning .*\n.*releaseEarlyWorkloads`), ContainSubstring(mapping))))
+				And(MatchRegexp("dra +ok +Kueue counts"), Not(MatchRegexp("dra +warning")), ContainSubstring(mapping))))
 			config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kueue-system", Name: "kueue-manager-config"}}
 			swap := func(ctx context.Context, from, to string) {
 				Edit(ctx, config, func() {

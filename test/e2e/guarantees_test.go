@@ -17,7 +17,7 @@ import (
 	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 )
 
-var _ = Describe("A team with a guarantee", func() {
+var _ = Describe("A team with a guarantee", DependsOnKueue, func() {
 	const twoNodes = "gpuResources: {count: 8}, job: {spec: {parallelism: 2}}, clusterQueue: "
 
 	addTeam := func(ctx context.Context, name string, more map[string]string) *kueue.ClusterQueue {

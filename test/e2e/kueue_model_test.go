@@ -16,7 +16,7 @@ import (
 
 // test/differential compares the model of Kueue with the real one on bare Workloads. These specs go through real Jobs and StatefulSets,
 // the operator and the command line.
-var _ = Describe("Work that Kueue would not start", func() {
+var _ = Describe("Work that Kueue would not start", DependsOnKueue, func() {
 	workloadReasons := func(ctx context.Context) string {
 		return Kubectl(ctx, "get", "workloads", "-o", `jsonpath={..conditions[?(@.type=="QuotaReserved")].reason}`)
 	}
@@ -74,7 +74,7 @@ var _ = Describe("Work that Kueue would not start", func() {
 	})
 })
 
-var _ = Describe("The command line", func() {
+var _ = Describe("The command line", DependsOnKueue, func() {
 	It("agrees with the operator on a job in an admin's own topology", func(ctx context.Context) {
 		const flavor = "mi300x-8x192gi-128c-1536gi"
 		AddNodes(ctx, fleet.MI300X("node").Label("example.com/hall", "east").Node())

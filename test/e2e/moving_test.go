@@ -17,7 +17,7 @@ import (
 	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 )
 
-var _ = Describe("Work that several pools fit", func() {
+var _ = Describe("Work that several pools fit", DependsOnKueue, func() {
 	BeforeEach(func(ctx context.Context) {
 		AddNodes(ctx, fleet.MI300X("mi300x").Node(), fleet.MI300A("mi300a").Node(), fleet.MI325X("mi325x").Node())
 	})

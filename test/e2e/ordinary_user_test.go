@@ -47,13 +47,15 @@ var _ = Describe("A user with a shipped role in one namespace", func() {
 
 		By("asking about another namespace, and storing a query")
 		file = strings.Replace(file, "name: next", "name: next, namespace: "+other, 1)
-		Expect(run("explain", "-f", "-", "--as", "view")).Error().To(MatchError(ContainSubstring("forbidden")))
+		_, err := run("explain", "-f", "-", "--as", "view")
+		Expect(err).To(MatchError(ContainSubstring("forbidden")))
 		query := KaiwoManifest("KaiwoQuery", "a", "origin: a, explain: "+strings.TrimPrefix(file, "# YAML\n"))
 		create := func(flags ...string) (sandbox.Output, error) {
 			return Box.Kubectl(ctx, append([]string{"create", "-n", own, "-f", "-", "-o", "yaml"}, flags...)...).Stdin(query).Run()
 		}
 		Expect(create("--dry-run=server")).To(HaveField("Stdout", ContainSubstring("problem: KaiwoJob next is not in namespace")))
-		Expect(create()).Error().To(MatchError(ContainSubstring("never stored")))
+		_, err = create()
+		Expect(err).To(MatchError(ContainSubstring("never stored")))
 
 		SubmitService(ctx, "replicas: 0")
 		Kubectl(ctx, "scale", "kaiwoservice/serve", "--replicas=1", "--as", "edit")

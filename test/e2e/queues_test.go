@@ -14,7 +14,7 @@ import (
 	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 )
 
-var _ = Describe("Flavors and the work in their queues:", func() {
+var _ = Describe("Flavors and the work in their queues:", DependsOnKueue, func() {
 	localQueues := func(ctx context.Context) func() string {
 		return func() string {
 			return Kubectl(ctx, "get", "localqueues", "--output=jsonpath={range .items[*]}{.metadata.name}>{.spec.clusterQueue} {end}")

@@ -17,7 +17,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
 
-var _ = Describe("Ray", func() {
+var _ = Describe("Ray", DependsOnKueue, func() {
 	const serveConfig = "serveConfigV2: 'applications: [{name: %s, import_path: a.b}]'"
 
 	rayPods := func(ctx context.Context, role string) []corev1.Pod {

@@ -18,7 +18,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
 
-var _ = Describe("Editing a service", func() {
+var _ = Describe("Editing a service", DependsOnKueue, func() {
 	const ray = "ray: true, serveConfigV2: 'applications: [{name: one, import_path: a.b}]', "
 	BeforeEach(func(ctx context.Context) { AddNodes(ctx, fleet.MI300X("gpu").Node(), fleet.CPU("cpu").Node()) })
 

@@ -20,7 +20,7 @@ import (
 	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 )
 
-var _ = Describe("Waiting for every pool that fits", func() {
+var _ = Describe("Waiting for every pool that fits", DependsOnKueue, func() {
 	// This takes 4 × MI325X, or with more waste 8 × MI300A or 6 × MI300X. Each job then has a node to itself.
 	const anyPool = "gpuResources: {totalVram: 1000Gi}, resources: {requests: {cpu: 100, memory: 1Gi}}"
 	pools := map[string]func(string) fleet.Builder{"mi300a": fleet.MI300A, "mi300x": fleet.MI300X, "mi325x": fleet.MI325X}
@@ -44,7 +44,7 @@ var _ = Describe("Waiting for every pool that fits", func() {
 	}
 	awaitStandbys := func(ctx context.Context, count int) {
 		GinkgoHelper()
-		Eventually(ctx, standbys).Should(And(HaveLen(count), Not(ContainElement(HaveField("Status.Conditions", BeEmpty())))))
+		Eventually(ctx, standbys).Should(And(HaveLen(count), WithTransform(UntriedKinds, BeEmpty())))
 	}
 
 	// Kueue orders by the second of creation.

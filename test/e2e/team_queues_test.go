@@ -14,7 +14,7 @@ import (
 	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 )
 
-var _ = Describe("A team's queue with a share", func() {
+var _ = Describe("A team's queue with a share", DependsOnKueue, func() {
 	const large, small = "mi300x-8x192gi-128c-1536gi", "mi300a-8x128gi-128c-1536gi"
 
 	queue := func(name string) *kueue.ClusterQueue {

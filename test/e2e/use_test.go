@@ -14,7 +14,7 @@ import (
 	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 )
 
-var _ = Describe("What a workload got", func() {
+var _ = Describe("What a workload got", DependsOnKueue, func() {
 	const byUrgent = "It was preempted by KaiwoJob urgent in ClusterQueue kaiwo, which outranks it in that queue."
 	BeforeEach(func(ctx context.Context) {
 		ApplyYAML(ctx, KueueManifest("WorkloadPriorityClass", "high", "value: 2"))

@@ -16,7 +16,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
 
-var _ = Describe("A job that waits", func() {
+var _ = Describe("A job that waits", DependsOnKueue, func() {
 	const flavor = "mi300x-8x192gi-128c-1536gi"
 
 	BeforeEach(func(ctx context.Context) { AddNodes(ctx, fleet.MI300X("a").Node(), fleet.MI300X("b").Node()) })

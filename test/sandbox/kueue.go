@@ -17,7 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// kueueConfig is a format that takes the webhook's port, its certificate directory, and more integrations, each after a comma.
+// kueueConfig is a format that takes the webhook's port, its certificate directory, a feature gate for DRA, and more
+// integrations, each after a comma.
 //
 //go:embed kueue.yaml
 var kueueConfig string
@@ -34,7 +35,11 @@ func (s *Sandbox) InstallKueue(ctx context.Context) error {
 	if err := s.installKueueWebhooks(ctx, server); err != nil {
 		return err
 	}
-	config := fmt.Sprintf(kueueConfig, server.port, server.certDir, s.moreIntegrations())
+	draGate := "KueueDRAIntegrationExtendedResource: false"
+	if strings.HasPrefix(s.KueueVersion(), "0.17.") {
+		draGate = "DynamicResourceAllocation: true"
+	}
+	config := fmt.Sprintf(kueueConfig, server.port, server.certDir, draGate, s.moreIntegrations())
 	// Kueue reads the file, and `kaiwo doctor` the ConfigMap from which a real install mounts it.
 	if err := errors.Join(s.writeState("kueue.yaml", []byte(config)), s.client.Create(ctx, &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: server.namespace(), Name: "kueue-manager-config"},

@@ -21,7 +21,7 @@ controller:
     Workload.kueue.x-k8s.io: 5
 featureGates:
   VisibilityOnDemand: false
-  DynamicResourceAllocation: true
+  %s
 resources:
   deviceClassMappings:
     - {name: gpu.amd.com/dra, deviceClassNames: [gpu.amd.com]}

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -36,8 +37,7 @@ func (s *Sandbox) installPrograms(ctx context.Context) error {
 	if err := s.buildKaiwo(ctx); err != nil {
 		return err
 	}
-	// Building Kaiwo has downloaded this module, if nothing did before.
-	if p.kueueModule, err = moduleDir(ctx, "sigs.k8s.io/kueue"); err != nil {
+	if p.kueueModule, err = downloadKueue(ctx, s.KueueVersion()); err != nil {
 		return err
 	}
 	return errors.Join(
@@ -58,6 +58,22 @@ func (s *Sandbox) buildKaiwo(ctx context.Context) error {
 	race := fmt.Sprintf("-race=%t", withRaceDetector())
 	_, err := runBuildTool(ctx, "go", "-C", s.programs.repository, "build", race, "-o", target, "./cmd/kaiwo")
 	return err
+}
+
+// KueueVersion is that of the Kueue that runs, such as 0.17.8. It is the one in go.mod, unless the variable KUEUE_VERSION names another.
+func (s *Sandbox) KueueVersion() string {
+	return strings.TrimPrefix(filepath.Base(filepath.Dir(s.programs.kueue)), "kueue-")
+}
+
+// downloadKueue returns the directory of Kueue's module, for its manifests. It runs outside our module, whose go.sum must not change.
+func downloadKueue(ctx context.Context, version string) (string, error) {
+	output, err := runBuildTool(ctx, "go", "-C", string(filepath.Separator), "mod", "download", "-json", "sigs.k8s.io/kueue@v"+version)
+	if err != nil {
+		return "", err
+	}
+	var module struct{ Dir string }
+	err = json.Unmarshal([]byte(output), &module)
+	return module.Dir, err
 }
 
 func moduleDir(ctx context.Context, module string) (string, error) {

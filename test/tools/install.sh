@@ -22,7 +22,7 @@ pinned_version() {
     helm) echo 4.2.0 ;;
     kuberay) required "$tools/../../go.mod" github.com/ray-project/kuberay/ray-operator ;;
     kubelet | kubernetes) required "$tools/kubernetes/go.mod" k8s.io/kubernetes ;;
-    kueue) required "$tools/../../go.mod" sigs.k8s.io/kueue ;;
+    kueue) echo "${KUEUE_VERSION:-$(required "$tools/../../go.mod" sigs.k8s.io/kueue)}" ;;
     kwok) echo 0.7.0 ;;
     released) "$tools/released.sh" commit ;;
     # A release of the distribution fixes the versions of its packages. Its archive keeps only their latest revisions.

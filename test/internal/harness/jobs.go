@@ -2,11 +2,13 @@ package harness
 
 import (
 	"context"
+	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -67,6 +69,21 @@ func AwaitKueueRefusal(ctx context.Context, job *batchv1.Job, reason string) {
 		g.Expect(meta.FindStatusCondition(workloads.Items[0].Status.Conditions, kueue.WorkloadQuotaReserved)).To(HaveValue(And(
 			HaveField("Status", metav1.ConditionFalse), HaveField("Message", ContainSubstring(reason)))))
 	}).Should(Succeed())
+}
+
+// UntriedKinds names the Workloads of which Kueue has said nothing, nor of any alike one. From 0.18 it tries only the first of those.
+func UntriedKinds(workloads []kueue.Workload) (names []string) {
+	for _, w := range workloads {
+		pod := &w.Spec.PodSets[0].Template.Spec
+		if !slices.ContainsFunc(workloads, func(other kueue.Workload) bool {
+			otherPod := &other.Spec.PodSets[0].Template.Spec
+			return len(other.Status.Conditions) > 0 && equality.Semantic.DeepEqual(pod.Affinity, otherPod.Affinity) &&
+				equality.Semantic.DeepEqual(pod.Containers[0].Resources, otherPod.Containers[0].Resources)
+		}) {
+			names = append(names, w.Name)
+		}
+	}
+	return names
 }
 
 // QueueOnFlavor is an admin's ClusterQueue, open to all namespaces, with one CPU of a flavor.

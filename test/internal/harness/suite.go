@@ -33,6 +33,9 @@ const (
 // label slow, and a priority with which it starts first, so that the parallel processes end at about the same time.
 var Slow = []any{Label("slow"), SpecPriority(1)}
 
+// DependsOnKueue labels the specs that rely on how Kueue behaves. They also run against the newest Kueue that Kaiwo supports.
+var DependsOnKueue = Label("kueue")
+
 // Each Ginkgo process runs one spec at a time, so these need no lock.
 var (
 	// Box is the cluster that the current spec uses.

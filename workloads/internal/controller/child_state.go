@@ -29,6 +29,8 @@ type childState struct {
 	blockage *blockage
 	// rollout is empty unless a Deployment has pods of more than one template.
 	rollout rollout
+	// snapshot knows of the Workloads that Kueue has turned away without saying so.
+	snapshot *inventory.Snapshot
 }
 
 // stateOf gathers a child's status, its pods and its Kueue Workloads from the cache.
@@ -37,7 +39,7 @@ func (p *pass) stateOf(ctx context.Context, current child.Child) (childState, er
 	if err != nil {
 		return childState{}, err
 	}
-	state := childState{Observation: current.Observe(), child: current, pods: pods}
+	state := childState{Observation: current.Observe(), child: current, pods: pods, snapshot: p.snapshot}
 	if p.OnRay {
 		// KubeRay goes on calling a cluster ready when it has lost a worker.
 		state.Ready = min(state.Ready, int32(len(state.unfinished()))-state.submitters())
@@ -118,13 +120,13 @@ func (s childState) firstPending() *kueue.Workload {
 // turnedAway says whether Kueue has tried the child and not admitted it.
 func (s childState) turnedAway() bool {
 	w := s.firstPending()
-	return w != nil && meta.IsStatusConditionFalse(w.Status.Conditions, kueue.WorkloadQuotaReserved)
+	return w != nil && (meta.IsStatusConditionFalse(w.Status.Conditions, kueue.WorkloadQuotaReserved) || s.lastAttempt() == inventory.NoRoom)
 }
 
 // lastAttempt is what came of Kueue's last attempt to admit the child. It is zero if there has been none.
 func (s childState) lastAttempt() (attempt inventory.Attempt) {
 	if w := s.firstPending(); w != nil {
-		attempt = inventory.LastAttempt(w)
+		attempt = s.snapshot.LastAttempt(w)
 	}
 	return attempt
 }

@@ -100,7 +100,7 @@ func (p *pass) mayHaveStandbys(state childState) bool {
 	}
 	own := state.firstPending()
 	return p.snapshot.AllowsStandbys(p.queueOf(state.child)) &&
-		(own == nil || ptr.Deref(own.Spec.Active, true) && inventory.LastAttempt(own) != inventory.Refused)
+		(own == nil || ptr.Deref(own.Spec.Active, true) && p.snapshot.LastAttempt(own) != inventory.Refused)
 }
 
 // waitsWithStandbys says whether any further choice that fits can get a standby, so that the child need not move to it.
@@ -120,7 +120,7 @@ func (p *pass) choicesHeld() []kaiwo.Choice {
 // allFoundNoRoom says whether Kueue has tried the child and each standby, and preempts for none of them.
 func (p *pass) allFoundNoRoom(state childState) bool {
 	return state.lastAttempt() == inventory.NoRoom &&
-		!slices.ContainsFunc(p.standbys, func(s standby.Standby) bool { return inventory.LastAttempt(s.Workload) != inventory.NoRoom })
+		!slices.ContainsFunc(p.standbys, func(s standby.Standby) bool { return p.snapshot.LastAttempt(s.Workload) != inventory.NoRoom })
 }
 
 // addStandby gives a waiting child a standby for the best choice that it lacks. They come one at a time, since each could preempt.
@@ -173,7 +173,7 @@ func (p *pass) createStandby(ctx context.Context, state childState, d decision) 
 func (p *pass) standbysState(state childState) string {
 	parts := []any{p.waitsWithStandbys(state)}
 	for _, s := range p.standbys {
-		parts = append(parts, s.Solution.Choice, inventory.LastAttempt(s.Workload))
+		parts = append(parts, s.Solution.Choice, p.snapshot.LastAttempt(s.Workload))
 	}
 	return parent.Hash(parts...)
 }

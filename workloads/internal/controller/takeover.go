@@ -59,7 +59,7 @@ const (
 )
 
 func (p *pass) prospectOf(next *kueue.Workload) prospect {
-	age, attempt := p.Clock.Since(next.CreationTimestamp.Time), inventory.LastAttempt(next)
+	age, attempt := p.Clock.Since(next.CreationTimestamp.Time), p.snapshot.LastAttempt(next)
 	pending, inLine := p.snapshot.Waiting(next.Namespace, next.Name)
 	switch {
 	case attempt == inventory.Preempting:

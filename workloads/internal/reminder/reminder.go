@@ -1,6 +1,7 @@
-// Package reminder has Kueue look again at waiting work for which a node has become free.
+// Package reminder has Kueue look again at waiting work that it has overlooked.
 //
-// Kueue 0.17.8 tries no waiting Workload again when a pod that it does not manage ends. It does when an annotation of a node changes.
+// Kueue 0.17.8 tries no waiting Workload again when a pod that it does not manage ends. Later releases set a Workload aside untried if
+// they have turned an alike one away, even once that has been deleted. Both try again when an annotation of a node changes.
 package reminder
 
 import (
@@ -24,7 +25,7 @@ import (
 // interval is the time between two looks. Kueue needs less to start work by itself, unless it is very busy.
 const interval = 3 * time.Second
 
-// Reminder annotates a node once Kueue has overlooked a Workload that fits there for two looks in a row.
+// Reminder annotates a node once Kueue has overlooked a Workload for two looks in a row.
 // It does so once for each Workload, so a model that is wrong causes no stream of writes.
 type Reminder struct {
 	Client   client.Writer

@@ -27,6 +27,7 @@ func TestKueueIsRemindedOnceOfWorkThatItOverlooks(t *testing.T) {
 	}{
 		"turned away, and now fitting": {kueuetest.Workload("w", 1, 8).TurnedAway(kueuetest.NoRoom), 2},
 		"yet to be tried":              {kueuetest.Workload("w", 1, 8), 0},
+		"set aside with no answer":     {kueuetest.Workload("w", 2, 8), 2},
 		"still too large":              {kueuetest.Workload("w", 2, 8).TurnedAway(kueuetest.NoRoom), 0},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -48,6 +49,34 @@ type fakeCluster struct {
 	settings  settings.Settings
 	// unlabelled leaves the nodes as they are before the operator has seen them.
 	unlabelled bool
+	// workloadSpec and rayServiceSpec are the fields in those kinds' CRDs, by which releases are told apart.
+	workloadSpec, rayServiceSpec specSchema
+}
+
+type specSchema = map[string]apiextensionsv1.JSONSchemaProps
+
+var workloadSpecs = map[kueueRelease]specSchema{
+	kueue16: {"podSets": {MaxItems: new(int64(8))}},
+	kueue17: {"podSets": {MaxItems: new(int64(8))}, "preemptionGates": {}},
+	kueue18: {"podSets": {MaxItems: new(int64(10))}, "preemptionGates": {}},
+	kueue19: {"podSets": {MaxItems: new(int64(18))}, "preemptionGates": {}},
+}
+
+func crd(name string, spec specSchema) *apiextensionsv1.CustomResourceDefinition {
+	schema := &apiextensionsv1.JSONSchemaProps{Properties: specSchema{"spec": {Properties: spec}}}
+	return &apiextensionsv1.CustomResourceDefinition{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec: apiextensionsv1.CustomResourceDefinitionSpec{Versions: []apiextensionsv1.CustomResourceDefinitionVersion{
+			{Storage: true, Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: schema}},
+		}},
+	}
+}
+
+func (c *fakeCluster) configureKueue(config string) {
+	c.add(&corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "kueue", Name: "kueue-manager-config"},
+		Data:       map[string]string{"controller_manager_config.yaml": config},
+	})
 }
 
 func healthyCluster() *fakeCluster {
@@ -67,10 +96,12 @@ func healthyCluster() *fakeCluster {
 		queue: &kueue.ClusterQueue{
 			ObjectMeta: metav1.ObjectMeta{Name: "kaiwo", Labels: map[string]string{keys.ManagedBy: keys.Kaiwo}},
 		},
-		node:         fleet.MI300X("gpu").Node(),
-		integrations: sets.New("Job", "Pod", "Deployment", "RayJob"),
-		expands:      true,
-		settings:     settings.Default(),
+		node:           fleet.MI300X("gpu").Node(),
+		integrations:   sets.New("Job", "Pod", "Deployment", "RayJob"),
+		expands:        true,
+		settings:       settings.Default(),
+		workloadSpec:   workloadSpecs[kueue17],
+		rayServiceSpec: specSchema{"managedBy": {}},
 	}
 }
 
@@ -91,6 +122,7 @@ func (c *fakeCluster) check(t *testing.T) Report {
 	byName := func(object client.Object) []string { return []string{object.GetName()} }
 	api := fake.NewClientBuilder().WithScheme(installation.NewScheme()).
 		WithObjects(c.lease, c.queue, c.node).WithObjects(c.objects...).
+		WithObjects(crd("workloads.kueue.x-k8s.io", c.workloadSpec), crd("rayservices.ray.io", c.rayServiceSpec)).
 		WithIndex(&coordinationv1.Lease{}, "metadata.name", byName).WithIndex(&corev1.ConfigMap{}, "metadata.name", byName).
 		WithInterceptorFuncs(interceptor.Funcs{Create: c.admit, List: listWithoutPods}).Build()
 	state, err := cluster.FromAPI(t.Context(), api, &c.settings, cluster.Mentions{})

@@ -68,7 +68,7 @@ func fromAPIError(err error) []finding {
 
 var checks = []struct {
 	name string
-	// find returns nothing if all is well, and then the report has the message healthy.
+	// If find returns nothing, all is well and the report has the message healthy.
 	find    func(Target, context.Context) []finding
 	healthy string
 	// prerequisite is set if no later check can be made once this fails.
@@ -76,13 +76,14 @@ var checks = []struct {
 }{
 	{"kueue", Target.kueueKinds, "Kueue's kinds are served.", true},
 	{"kaiwo", Target.kaiwoKinds, "Kaiwo's kinds are served.", true},
+	{"version", Target.kueueVersion, "", false},
 	{"integrations", Target.integrations, "Kueue holds back Jobs, Pods and Deployments.", false},
 	{"webhook", Target.webhook, "Kaiwo's webhook answers.", false},
 	{"leader", Target.leader, "An operator leads.", false},
 	{"nodes", needingNodes(Target.nodes), "Every node has its flavor.", false},
 	{"queues", Target.queues, "Every ClusterQueue is active.", false},
 	{"sharing", needingNodes(Target.sharing), "No admin's flavor has the same GPUs as one of Kaiwo's.", false},
-	{"ray", Target.ray, "KubeRay is installed, and Kueue holds back RayJobs.", false},
+	{"ray", Target.ray, "KubeRay 1.6 is installed, and Kueue holds back RayJobs.", false},
 	{"dra", needingNodes(Target.dra), "No node offers GPUs through Dynamic Resource Allocation.", false},
 	{"partitioning", Target.partitioning, "No plan or node needs attention.", false},
 }

@@ -48,6 +48,10 @@ func TestEachFaultHasOneFinding(t *testing.T) {
 		"^kaiwo failed: .*no kind KaiwoService": func(c *fakeCluster) {
 			c.kinds[kaiwo.GroupVersion.String()] = []string{"KaiwoJob"}
 		},
+		"^version failed: Kueue is older than 0.17":            func(c *fakeCluster) { c.workloadSpec = workloadSpecs[kueue16] },
+		"^version warning: Kueue is 0.18":                      func(c *fakeCluster) { c.workloadSpec = workloadSpecs[kueue18] },
+		"^ray warning: KubeRay is older than 1.6":              func(c *fakeCluster) { clear(c.rayServiceSpec) },
+		"^ray warning: KubeRay is 1.7 or later":                func(c *fakeCluster) { c.rayServiceSpec = specSchema{"managedBy": {}, "suspend": {}} },
 		"^integrations failed: Add batch/job .*namespace team": func(c *fakeCluster) { c.integrations.Delete("Job") },
 		"^integrations failed: Add pod ":                       func(c *fakeCluster) { c.integrations.Delete("Pod") },
 		"^integrations failed: Add deployment ": func(c *fakeCluster) {
@@ -146,41 +150,69 @@ func TestLongListOfFindingsIsCut(t *testing.T) {
 	g.Expect(problems(c.check(t))).To(And(HaveLen(11), ContainElement("nodes warning: And 3 more.")))
 }
 
+func TestKueuesDefaultTimeoutGetsAdvice(t *testing.T) {
+	advice := ContainElement(HaveField("Message", ContainSubstring("waitForPodsReady.timeout")))
+	for config, want := range map[string]OmegaMatcher{
+		"{}":                              advice,
+		"waitForPodsReady: {timeout: 2h}": Not(advice),
+		"featureGates: {DisableWaitForPodsReady: true}": Not(advice),
+	} {
+		c := healthyCluster()
+		c.workloadSpec = workloadSpecs[kueue19]
+		c.configureKueue(config)
+		NewWithT(t).Expect(c.check(t)).To(And(HaveEach(HaveField("Result", ok)), want), config)
+	}
+}
+
 func TestDRA(t *testing.T) {
-	const class = "gpu.intel.com"
-	right := kueueSettings([]string{class})
+	const (
+		class    = "gpu.intel.com"
+		mapping  = "resources: {deviceClassMappings: [{name: gpu.intel.com/dra, deviceClassNames: [gpu.intel.com]}]}\n"
+		gateOf17 = "featureGates: {DynamicResourceAllocation: true}"
+	)
+	type spoiler func(*fakeCluster, *resourcev1.DeviceClass)
+	standsForPlugin := func(_ *fakeCluster, class *resourcev1.DeviceClass) {
+		class.Spec.ExtendedResourceName = new(string(fleet.GPU))
+	}
 	for name, test := range map[string]struct {
-		kueueConfig            string
-		noClass, releasesEarly bool
-		want                   string
+		release kueueRelease
+		config  string
+		spoil   spoiler
+		want    string
 	}{
-		"all is set up":           {kueueConfig: right, releasesEarly: true, want: "^$"},
-		"no DeviceClass":          {kueueConfig: right, releasesEarly: true, noClass: true, want: "^dra failed: There is no DeviceClass"},
-		"early work is not freed": {kueueConfig: right, want: "^dra warning: .*releaseEarlyWorkloads.$"},
-		"no ConfigMap":            {releasesEarly: true, want: "^dra unknown: "},
-		"no feature gate": {
-			kueueConfig: strings.Replace(right, "true", "false", 1), releasesEarly: true, want: "^dra failed: Kueue does not",
+		"0.17 with its gate":    {kueue17, mapping + gateOf17, nil, "^$"},
+		"0.17 without it":       {kueue17, mapping, nil, "^dra failed: Kueue does not"},
+		"0.19 needs no gate":    {kueue19, mapping, nil, "^$"},
+		"0.19 with DRA off":     {kueue19, mapping + "featureGates: {KueueDRAIntegration: false}", nil, "^dra failed: Kueue does not"},
+		"another quota name":    {kueue19, strings.Replace(mapping, "/dra", "/gpu", 1), nil, "^dra failed: Kueue does not"},
+		"no ConfigMap":          {kueue17, "", nil, "^dra unknown: "},
+		"0.19 takes a plugin's": {kueue19, mapping, standsForPlugin, "^dra failed: Kueue charges amd.com/gpu as gpu.intel.com/dra"},
+		"0.19 as advised":       {kueue19, kueueSettings(kueue19, []string{class}), standsForPlugin, "^$"},
+		"0.17 as advised":       {kueue17, kueueSettings(kueue17, []string{class}), standsForPlugin, "^$"},
+		"no DeviceClass": {
+			kueue19, mapping, func(_ *fakeCluster, class *resourcev1.DeviceClass) { class.Name = "other" }, "^dra failed: There is no Dev",
 		},
-		"another quota name": {
-			kueueConfig: strings.Replace(right, "/dra", "/gpu", 1), releasesEarly: true, want: "^dra failed: Kueue does not",
+		"early work is not freed": {
+			kueue19, mapping, func(c *fakeCluster, _ *resourcev1.DeviceClass) { c.settings.ReleaseEarlyWorkloads = false },
+			"^dra warning: .*releaseEarlyWorkloads.$",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g, c := NewWithT(t), healthyCluster()
-			c.settings.ReleaseEarlyWorkloads = test.releasesEarly
-			c.add(fleet.CPU("dra").Node(), new(fleet.PublishedB60s("dra", 2).ResourceSlice))
-			if !test.noClass {
-				c.add(&resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: class}})
+			deviceClass := &resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: class}}
+			c.workloadSpec = workloadSpecs[test.release]
+			c.add(fleet.CPU("dra").Node(), new(fleet.PublishedB60s("dra", 2).ResourceSlice), deviceClass)
+			if test.spoil != nil {
+				test.spoil(c, deviceClass)
 			}
-			if test.kueueConfig != "" {
-				c.add(&corev1.ConfigMap{
-					ObjectMeta: metav1.ObjectMeta{Namespace: "kueue", Name: "kueue-manager-config"},
-					Data:       map[string]string{"controller_manager_config.yaml": test.kueueConfig},
-				})
+			if test.config != "" {
+				c.configureKueue(test.config)
 			}
 			report := c.check(t)
 			g.Expect(strings.Join(problems(report), "\n")).To(MatchRegexp(test.want))
 			g.Expect(report.String()).To(ContainSubstring("- {name: gpu.intel.com/dra, deviceClassNames: [gpu.intel.com]}"))
+			g.Expect(strings.Contains(report.String(), "DynamicResourceAllocation:")).
+				To(Equal(test.release == kueue17), "a later Kueue does not start with that gate")
 		})
 	}
 }

@@ -20,7 +20,7 @@ import (
 
 func (t Target) kueueKinds(context.Context) []finding {
 	if err := installation.RequireKueue(t.Discovery); err != nil {
-		return []finding{failed.findingf("Install Kueue 0.17.8: %v.", err)}
+		return []finding{failed.findingf("Install Kueue 0.17.8 or 0.19.2: %v.", err)}
 	}
 	return nil
 }
@@ -89,7 +89,8 @@ func (t Target) ray(ctx context.Context) []finding {
 	head := fmt.Sprintf("{rayStartParams: {}, template: {spec: "+probePod+"}}", "Always")
 	rayJob := "{apiVersion: ray.io/v1, kind: RayJob, " +
 		"spec: {entrypoint: probe, shutdownAfterJobFinishes: true, rayClusterSpec: {headGroupSpec: " + head + "}}}"
-	return t.checkIntegration(ctx, "ray.io/rayjob, ray.io/raycluster and ray.io/rayservice", rayJob, "spec", "suspend")
+	integrated := t.checkIntegration(ctx, "ray.io/rayjob, ray.io/raycluster and ray.io/rayservice", rayJob, "spec", "suspend")
+	return append(integrated, t.kubeRayVersion(ctx)...)
 }
 
 // webhook checks that Kaiwo's webhook answers, and expands a request in the namespace.

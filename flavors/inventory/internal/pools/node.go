@@ -2,6 +2,7 @@ package pools
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -64,10 +65,11 @@ func buildNodes(set *records.Set) map[string]*Node {
 			}
 		}
 	}
+	shared := sets.New[string]()
 	for _, holders := range []map[string]*records.Pod{set.Pods, set.Claims} {
 		for name, pod := range holders {
 			if node := nodes[pod.Node]; node != nil {
-				node.addPod(set, name, pod)
+				node.addPod(set, name, pod.Without(shared))
 			}
 		}
 	}

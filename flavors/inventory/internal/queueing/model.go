@@ -11,9 +11,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/pools"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -33,6 +31,8 @@ type Model struct {
 	// next is what Kueue will admit if nothing else changes, and left the quota that each queue will then have.
 	next *outcome
 	left map[*Flavor]map[corev1.ResourceName]vram.Quota
+
+	untried untried
 }
 
 // New builds the model of a cluster.
@@ -47,6 +47,7 @@ func New(set *records.Set, cluster *pools.Cluster) *Model {
 	m.Pending = slices.DeleteFunc(interleave(m.lines), isStandby)
 	m.next = m.simulate(nil)
 	m.left = m.quotaLeft(m.next.quota)
+	m.untried = m.findUntried()
 	return m
 }
 
@@ -100,27 +101,6 @@ func (m *Model) Starting(run string) []string {
 		names = append(names, a.pending.Name)
 	}
 	return names
-}
-
-// Overlooked is a Workload that Kueue has turned away, and that a node now has room for.
-type Overlooked struct {
-	UID          types.UID
-	Flavor, Node string
-}
-
-// Overlooked lists the Workloads that Kueue would admit to a flavor with a topology, if only it tried them again.
-func (m *Model) Overlooked() []Overlooked {
-	var all []Overlooked
-	for pending, a := range m.next.admitted {
-		for _, b := range a.bookings {
-			if b.byKueue && pending.LastAttempt == records.NoRoom {
-				node := b.node.Object
-				all = append(all, Overlooked{UID: pending.UID, Flavor: node.Labels[keys.NodePool], Node: node.Name})
-				break
-			}
-		}
-	}
-	return all
 }
 
 // WorkloadsOf returns the Workloads of a KaiwoJob or KaiwoService, admitted or pending.

@@ -2,10 +2,13 @@ package records
 
 import (
 	"maps"
+	"path"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -29,6 +32,8 @@ type Pod struct {
 	Terminating bool
 	// Permanent is set for a DaemonSet's pod and for a static one. Waiting does not free what those take.
 	Permanent bool
+	// SharedDevices names the devices of a claim that other claims may hold too. Each counts once in every one of Requests.
+	SharedDevices []string
 }
 
 // OfPod returns the record of a pod, or nil if it has finished, or is somebody else's and has no node.
@@ -56,6 +61,21 @@ func requestsOf(spec *corev1.PodSpec) vram.Amounts {
 	return requests
 }
 
+// Without returns the record of a claim without the shared devices that are counted already, and adds its others to those.
+func (p *Pod) Without(counted sets.Set[string]) *Pod {
+	repeated := int64(len(p.SharedDevices) + counted.Len())
+	repeated -= int64(counted.Insert(p.SharedDevices...).Len())
+	if repeated == 0 {
+		return p
+	}
+	rest := *p
+	rest.Requests = vram.Amounts{}
+	for name, devices := range p.Requests {
+		rest.Requests[name] = max(0, devices-repeated)
+	}
+	return &rest
+}
+
 // OfClaim returns the record of a ResourceClaim that holds GPUs, and nil for any other.
 // Claims from Kaiwo's own templates are left out, because their devices are counted through their pods.
 func OfClaim(claim *resourcev1.ResourceClaim) *Pod {
@@ -73,8 +93,16 @@ func OfClaim(claim *resourcev1.ResourceClaim) *Pod {
 		if ptr.Deref(result.AdminAccess, false) {
 			continue
 		}
+		classes := inspect.ClassesOf(result.Driver)
+		if result.ShareID != nil && len(classes) > 0 {
+			device := path.Join(result.Driver, result.Pool, result.Device)
+			if slices.Contains(record.SharedDevices, device) {
+				continue
+			}
+			record.SharedDevices = append(record.SharedDevices, device)
+		}
 		// An allocation names the driver and not the class. A node's devices are all of one class, so counting each does no harm.
-		for _, class := range inspect.ClassesOf(result.Driver) {
+		for _, class := range classes {
 			record.Requests[inspect.QuotaName(class)]++
 		}
 	}

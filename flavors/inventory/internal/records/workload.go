@@ -38,6 +38,8 @@ type Workload struct {
 	PodSets []PodSet
 	// Shape is equal for Workloads whose pod sets need the same and may go to the same nodes.
 	Shape unique.Handle[string]
+	// Likeness is equal for Workloads of one priority whose specs ask for the same. Unlike Shape, it is the same once Kueue has tried one.
+	Likeness unique.Handle[string]
 
 	// Admission is nil while the Workload is pending.
 	Admission *Admission
@@ -94,6 +96,7 @@ func OfWorkload(workload *kueue.Workload) *Workload {
 		record.Admission = admissionOf(workload, record.PodSets)
 	} else {
 		record.Shape, record.LastAttempt = shapeOf(record.PodSets), LastAttempt(workload)
+		record.Likeness = likenessOf(record)
 	}
 	return record
 }
@@ -104,6 +107,14 @@ func shapeOf(sets []PodSet) unique.Handle[string] {
 		shape = fmt.Append(shape, set.Count, set.Charges, set.RequestsKey.Value(), set.PlacementKey.Value())
 	}
 	return unique.Make(string(shape))
+}
+
+func likenessOf(workload *Workload) unique.Handle[string] {
+	likeness := fmt.Append(nil, workload.Priority, " ")
+	for _, set := range workload.PodSets {
+		likeness = fmt.Append(likeness, set.Count, set.RequestsKey.Value(), set.PlacementKey.Value())
+	}
+	return unique.Make(string(likeness))
 }
 
 // Pod returns the namespace/name of the single pod that the Workload stands for. It is empty for any other Workload.
