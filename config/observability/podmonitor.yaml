@@ -9,3 +9,5 @@ spec:
       app.kubernetes.io/component: operator
   podMetricsEndpoints:
     - port: metrics
+      # Otherwise the operator's own namespace would replace the label that says whose GPUs they are.
+      honorLabels: true

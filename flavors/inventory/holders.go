@@ -1,10 +1,6 @@
 package inventory
 
 import (
-	"cmp"
-	"maps"
-	"slices"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -28,28 +24,7 @@ func (s *Snapshot) ContestOf(namespace, workload string) *Contest {
 // PoolsIn lists the pools of a flavor, the smallest devices first. An admin's flavor may select several shapes of node, so if any of
 // some nodes is in it, only their pools are listed.
 func (s *Snapshot) PoolsIn(flavor string, nodes []string) []vram.Pool {
-	cluster := s.solver.Present.Pools
-	named := cluster.Flavors[flavor]
-	if named == nil {
-		return nil
-	}
-	sources := map[string]bool{}
-	for _, name := range nodes {
-		if node := cluster.Nodes[name]; node != nil && named.Selects(node.Node) {
-			sources[node.Flavor] = true
-		}
-	}
-	if len(sources) == 0 {
-		sources = named.Sources
-	}
-	var pools []vram.Pool
-	for _, source := range slices.Sorted(maps.Keys(sources)) {
-		for _, pool := range cluster.Flavors[source].Pools {
-			pools = append(pools, pool.Pool)
-		}
-	}
-	slices.SortStableFunc(pools, func(a, b vram.Pool) int { return cmp.Compare(a.Device.GiB, b.Device.GiB) })
-	return pools
+	return s.solver.Present.Pools.PoolsIn(flavor, nodes)
 }
 
 // SubmittedAs returns the kind and name by which its user knows the work behind a Workload: the KaiwoJob or KaiwoService, else its

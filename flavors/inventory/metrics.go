@@ -22,6 +22,14 @@ var (
 	poolDevices = prometheus.NewDesc("kaiwo_pool_devices",
 		"Devices in a pool: the total, those that are usable, and those of them that are free.",
 		[]string{"flavor", "resource", "state"}, nil)
+
+	accountLabels = []string{"cluster_queue", "namespace", "model"}
+	allocatedGPUs = prometheus.NewDesc("kaiwo_allocated_gpus",
+		"Physical GPUs that Kueue has admitted work to. A partition or a share counts as its fraction of one.", accountLabels, nil)
+	allocatedVRAM = prometheus.NewDesc("kaiwo_allocated_vram_bytes",
+		"The memory of the devices that Kueue has admitted work to.", accountLabels, nil)
+	waitingGPUs = prometheus.NewDesc("kaiwo_waiting_gpus",
+		"Physical GPUs that queued work waits for. A job counts once, however many standbys it has.", accountLabels, nil)
 )
 
 // Source is what asked for a decision.
@@ -52,9 +60,12 @@ func (s Source) Count(result vram.Result) {
 // Describe makes the inventory a prometheus.Collector.
 func (*Inventory) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- poolDevices
+	descriptions <- allocatedGPUs
+	descriptions <- allocatedVRAM
+	descriptions <- waitingGPUs
 }
 
-// Collect reads the latest snapshot, so a retired flavor leaves no series behind.
+// Collect reads the latest snapshot, so a retired flavor or an idle namespace leaves no series behind.
 func (inv *Inventory) Collect(samples chan<- prometheus.Metric) {
 	snapshot := inv.latest.Load()
 	if snapshot == nil {
@@ -66,6 +77,14 @@ func (inv *Inventory) Collect(samples chan<- prometheus.Metric) {
 				samples <- prometheus.MustNewConstMetric(poolDevices, prometheus.GaugeValue, float64(devices),
 					pool.Flavor, string(pool.Device.Resource), state)
 			}
+		}
+	}
+	for account, usage := range snapshot.model().Usage() {
+		for gauge, value := range map[*prometheus.Desc]float64{
+			allocatedGPUs: usage.GPUs, allocatedVRAM: usage.VRAMBytes, waitingGPUs: usage.WaitingGPUs,
+		} {
+			samples <- prometheus.MustNewConstMetric(gauge, prometheus.GaugeValue, value,
+				account.ClusterQueue, account.Namespace, account.Model)
 		}
 	}
 }

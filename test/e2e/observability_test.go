@@ -46,6 +46,7 @@ var _ = Describe("Observability", func() {
 			`kaiwo_wasted_vram_bytes_sum 2.7917287424e+10`,
 			`kaiwo_pool_devices{flavor="mi300a-8x128gi-128c-1536gi",resource="amd.com/gpu",state="free"} 6`,
 			`kaiwo_pool_devices{flavor="mi300x-64x24gi-128c-1536gi",resource="amd.com/gpu",state="usable"} 64`,
+			`kaiwo_allocated_gpus{cluster_queue="kaiwo",model="mi300a",namespace="`+Namespace+`"} 2`,
 			`kaiwo_unreadable_nodes 1`,
 			`kaiwo_partition_nodes{phase="Succeeded"} 1`,
 			`kaiwo_partition_phase_duration_seconds_count{phase="Applying"} 1`,
@@ -54,7 +55,7 @@ var _ = Describe("Observability", func() {
 		Expect(lines).NotTo(ContainElement(ContainSubstring("8x192gi")), "a retired flavor should leave no series")
 
 		selector, grouping := regexp.MustCompile(`\b((?:kaiwo|leader)_\w+)(?:\{(.*?)\})?`), regexp.MustCompile(`by \((.*?)\)`)
-		Expect(ShippedQueries()).To(HaveLen(14))
+		Expect(ShippedQueries()).To(HaveLen(20))
 		for _, query := range ShippedQueries() {
 			var labels []string
 			for _, by := range grouping.FindAllStringSubmatch(query, -1) {

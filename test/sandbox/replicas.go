@@ -30,6 +30,11 @@ func (s *Sandbox) StartStandby(ctx context.Context) error {
 	return standby.webhook.route(ctx, s.client)
 }
 
+// StopStandby ends the second replica, and sends admissions to the first again.
+func (s *Sandbox) StopStandby(ctx context.Context) error {
+	return errors.Join(s.operator.webhook.route(ctx, s.client), s.standby.process.end(ctx, syscall.SIGTERM))
+}
+
 // PromoteStandby makes the second replica the one that the other methods act on. Call it after the first has ended.
 func (s *Sandbox) PromoteStandby() {
 	s.operator = s.standby

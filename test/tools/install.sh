@@ -24,6 +24,7 @@ pinned_version() {
     kubelet | kubernetes) required "$tools/kubernetes/go.mod" k8s.io/kubernetes ;;
     kueue) echo "${KUEUE_VERSION:-$(required "$tools/../../go.mod" sigs.k8s.io/kueue)}" ;;
     kwok) echo 0.7.0 ;;
+    prometheus) echo 2.34.0 ;;
     released) "$tools/released.sh" commit ;;
     # A release of the distribution fixes the versions of its packages. Its archive keeps only their latest revisions.
     runtime) (. /etc/os-release && echo "$ID-${VERSION_ID:-testing}") ;;
@@ -85,6 +86,17 @@ build_kubernetes() {
     -ldflags "-X $stamp.gitVersion=v$version -X $stamp.gitMajor=$major -X $stamp.gitMinor=$minor" "${@/#/k8s.io/kubernetes/cmd/}"
 }
 
+# build_prometheus MODULE_VERSION PREFIX compiles a copy of the module, since go install refuses its replace directives.
+build_prometheus() {
+  local source=$2/source
+  mkdir -p "$2"
+  cp -R "$(go -C "$2" mod download -json "github.com/prometheus/prometheus@$1" | awk -F '"' '$2 == "Dir" { print $4 }')" "$source"
+  chmod -R u+w "$source"
+  # This leaves out the discovery of targets in clouds, which is most of the code.
+  rm "$source/plugins/plugins.go"
+  go -C "$source" build -buildvcs=false -o "$2/bin/prometheus" ./cmd/prometheus
+}
+
 install_into() {
   local tool=$1 version=$2 prefix=$3
   case $tool in
@@ -133,6 +145,12 @@ install_into() {
     kwok)
       announce_build "kwok $version" "3 minutes"
       GOBIN=$prefix/bin go install "sigs.k8s.io/kwok/cmd/kwok@v$version"
+      ;;
+    prometheus)
+      from_conda "$prefix" "prometheus=$version" && return
+      # conda-forge's newest is one release older than the first that Go can fetch by its version.
+      announce_build "Prometheus 2.35.0" "3 minutes"
+      build_prometheus v0.35.0 "$prefix"
       ;;
     released)
       say "Compiling the released Kaiwo, $version, once."

@@ -177,3 +177,28 @@ func (f *Flavor) Total(name corev1.ResourceName) int64 {
 	}
 	return cmp.Or(devices, other)
 }
+
+// PoolsIn lists the pools of a flavor, the smallest devices first. If any of some nodes is in it, only their pools are listed.
+func (c *Cluster) PoolsIn(flavor string, nodes []string) []vram.Pool {
+	named := c.Flavors[flavor]
+	if named == nil {
+		return nil
+	}
+	sources := map[string]bool{}
+	for _, name := range nodes {
+		if node := c.Nodes[name]; node != nil && named.Selects(node.Node) {
+			sources[node.Flavor] = true
+		}
+	}
+	if len(sources) == 0 {
+		sources = named.Sources
+	}
+	var pools []vram.Pool
+	for _, source := range slices.Sorted(maps.Keys(sources)) {
+		for _, pool := range c.Flavors[source].Pools {
+			pools = append(pools, pool.Pool)
+		}
+	}
+	slices.SortStableFunc(pools, func(a, b vram.Pool) int { return cmp.Compare(a.Device.GiB, b.Device.GiB) })
+	return pools
+}

@@ -55,6 +55,8 @@ type Admission struct {
 	Nodes []Booking
 	// Leaving is set if the Workload is being evicted or deleted, so that all this is about to be free.
 	Leaving bool
+	// AwaitsChecks is set while the quota is only reserved, and no pod may start until the queue's admission checks have passed.
+	AwaitsChecks bool
 }
 
 // FlavorResource is the unit in which Kueue keeps quota: one resource in one flavor.
@@ -136,6 +138,7 @@ func admissionOf(workload *kueue.Workload, sets []PodSet) *Admission {
 		ClusterQueue: string(workload.Status.Admission.ClusterQueue),
 		Quota:        map[FlavorResource]int64{},
 		Leaving:      workload.DeletionTimestamp != nil || meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadEvicted),
+		AwaitsChecks: !meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadAdmitted),
 	}
 	for _, assignment := range workload.Status.Admission.PodSetAssignments {
 		var admitted, left int64
