@@ -116,15 +116,17 @@ lint: ## Run go vet and golangci-lint
 		(cd $$module && go vet ./... && "$$bin/golangci-lint" run); \
 	done
 
-generate: ## Regenerate deep copies, CRDs, RBAC, webhook configurations and the chart's copies of them
+generate: ## Regenerate deep copies, CRDs, RBAC, webhook configurations, the chart's copies of them and its schema
 	bin=$$($(INSTALL) controller-gen) && \
 	"$$bin/controller-gen" object crd paths=./apis/... output:crd:dir=config/crd/bases && \
 	"$$bin/controller-gen" rbac:roleName=kaiwo-operator paths=./... output:rbac:dir=config/rbac
 	go generate ./...
 	rm -rf $(CHART_SOURCES) && mkdir -p $(CHART_SOURCES)
 	cp -R config/crd/bases $(CHART_SOURCES)/crd
-	cp -R config/rbac config/webhook config/manager $(CHART_SOURCES)
+	cp -R config/rbac config/webhook config/manager config/observability $(CHART_SOURCES)
 	cd $(CHART_SOURCES) && rm -r */kustomization.yaml webhook/generate manager/namespace.yaml manager/settings.yaml
+	"$$($(INSTALL) controller-gen)/controller-gen" rbac:roleName=kaiwo-operator output:rbac:dir=$(CHART_SOURCES)/without-partitioning \
+		$$(go list -f 'paths={{.ImportPath}}' ./... | grep -v -e /kaiwo/partitioning -e /kaiwo/test/)
 
 verify: verify-compatibility ## Fail if go.mod or a generated file is out of date, or a change breaks users of the last release
 	set -e; for module in . $(TOOL_MODULES); do go -C $$module mod tidy -diff; done

@@ -32,6 +32,7 @@ func newOperatorCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
 	flags.StringVar(&options.WebhookAddress, "webhook-bind-address", ":9443", "Address of the webhooks")
 	flags.StringVar(&options.ProbeAddress, "health-probe-bind-address", ":8081", "Address of /healthz and /readyz")
 	flags.StringVar(&options.MetricsAddress, "metrics-bind-address", ":8080", "Address of /metrics; 0 turns it off")
+	flags.BoolVar(&options.MetricsAuth, "metrics-auth", false, "Serve /metrics over HTTPS, only to bearer tokens that may get it")
 	flags.StringVar(&options.PprofAddress, "pprof-bind-address", "0", "Address of Go's profiles at /debug/pprof; 0 turns them off")
 	flags.BoolVar(&options.LeaderElect, "leader-elect", true, "Let only one replica write at a time")
 	flags.BoolVar(&options.ManageCerts, "manage-certs", true, "Make and renew the certificate; false if something else fills --cert-dir")

@@ -23,7 +23,6 @@ import (
 // +kubebuilder:rbac:groups=scheduling.k8s.io,resources=priorityclasses,verbs=list;watch
 // +kubebuilder:rbac:groups=resource.k8s.io,resources=resourceclaims,verbs=list;watch
 // +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=resourceflavors;topologies;clusterqueues;cohorts;localqueues;workloadpriorityclasses;workloads,verbs=get;list;watch
-// +kubebuilder:rbac:groups=infrastructure.silogen.ai,resources=partitioningpolicies,verbs=get;list;watch
 
 // Objects is what a snapshot is made from where nothing is watched, as in the command line.
 type Objects struct {

@@ -40,6 +40,9 @@ var _ = Describe("Nodes with Dynamic Resource Allocation", DependsOnKueue, func(
 		third := SubmitJob(ctx, "third", twoB60s)
 		Eventually(ctx, Latest(ctx, third)).Should(BeIn(kaiwo.StatePending, "QuotaInUse", "gpu.intel.com/dra"))
 		Consistently(ctx, PodsOf).WithArguments(third).Should(BeEmpty())
+		account := `{cluster_queue="kaiwo-dra",model="b60",namespace="` + Namespace + `"}`
+		Eventually(ctx, Fetch).WithArguments(Box.OperatorURL("metrics")).Should(
+			And(ContainSubstring("kaiwo_allocated_gpus"+account+" 4\n"), ContainSubstring("kaiwo_waiting_gpus"+account+" 2\n")))
 		EndPods(ctx, first, "0")
 		Eventually(ctx, Latest(ctx, third)).Should(BeRunning())
 

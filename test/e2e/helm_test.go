@@ -2,9 +2,6 @@ package e2e
 
 import (
 	"context"
-	"os"
-	"reflect"
-	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -13,7 +10,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
-	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
@@ -38,24 +34,6 @@ var _ = Describe("The Helm chart", func() {
 				unstructured.RemoveNestedField(object.Object, "spec", "template", "spec", "volumes")
 			}
 			Expect(charted[name].Object).To(BeComparableTo(want.Object), name)
-		}
-	})
-
-	It("takes every setting, and refuses values that it does not know", func(ctx context.Context) {
-		text, err := os.ReadFile(Chart + "/values.schema.json")
-		Expect(err).NotTo(HaveOccurred())
-		var schema map[string]any
-		Expect(yaml.Unmarshal(text, &schema)).To(Succeed())
-		known, _, _ := unstructured.NestedMap(schema, "properties", "settings", "properties")
-		fields := reflect.VisibleFields(reflect.TypeFor[settings.Settings]())
-		Expect(known).To(HaveLen(len(fields)))
-		for _, field := range fields {
-			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			Expect(known).To(HaveKey(name))
-		}
-		for _, value := range []string{"replica=3", "replicas=0", "settings.vramPolicy=Best"} {
-			_, err := RenderChart(ctx, "--set", value)
-			Expect(err).To(HaveField("Stderr", ContainSubstring("schema")), value)
 		}
 	})
 

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -19,8 +20,8 @@ func (s *Sandbox) applyKustomization(ctx context.Context, source string, deploym
 	return s.client.Patch(ctx, deployment, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"replicas": 0}}`)))
 }
 
-// installChart installs Kaiwo with Helm and reads its Deployment. The Deployment keeps its simulated pods, since Helm would take a
-// change of replicas for a conflict.
+// installChart installs Kaiwo with Helm and reads its Deployment and settings. The Deployment keeps its simulated pods, since Helm
+// would take a change of replicas for a conflict.
 func (s *Sandbox) installChart(ctx context.Context, source string, deployment *appsv1.Deployment) error {
 	bin, err := runBuildTool(ctx, s.programs.installer(), "helm")
 	if err != nil {
@@ -30,9 +31,14 @@ func (s *Sandbox) installChart(ctx context.Context, source string, deployment *a
 		return err
 	}
 	chart := filepath.Join(source, "config", "helm", "kaiwo")
-	if _, err := s.Helm(ctx, "install", "kaiwo", chart, "--create-namespace").Run(); err != nil {
+	if _, err := s.Helm(ctx, "install", "kaiwo", chart, "--create-namespace", "--values=-").Stdin(s.options.HelmValues).Run(); err != nil {
 		return err
 	}
+	var settings corev1.ConfigMap
+	if err := s.client.Get(ctx, client.ObjectKey{Namespace: deployment.Namespace, Name: "kaiwo-settings"}, &settings); err != nil {
+		return err
+	}
+	s.operator.settings = settings.Data["settings.yaml"]
 	return s.client.Get(ctx, client.ObjectKeyFromObject(deployment), deployment)
 }
 

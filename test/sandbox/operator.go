@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -161,6 +162,12 @@ func (s *Sandbox) StopOperator(ctx context.Context) error {
 // wait until the old leader's lease expires.
 func (s *Sandbox) KillOperator(ctx context.Context) error {
 	return s.operator.process.end(ctx, syscall.SIGKILL)
+}
+
+// OperatorLog returns all that the operator has logged.
+func (s *Sandbox) OperatorLog() (string, error) {
+	content, err := os.ReadFile(s.operator.process.logPath)
+	return string(content), err
 }
 
 // OperatorLogTail returns the path and the last lines of the operator's log.

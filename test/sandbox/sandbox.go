@@ -31,6 +31,8 @@ type Options struct {
 	WithoutDRA bool
 	// HelmNamespace, if set, has Kaiwo installed there from the chart, as the release kaiwo, and not by kustomize.
 	HelmNamespace string
+	// HelmValues is YAML for that release. The operator first starts with the settings that the chart makes of it.
+	HelmValues string
 	// Released installs and runs the last release of Kaiwo instead of the working tree, until Upgrade. It excludes HelmNamespace.
 	Released bool
 	// JobFrameworks adds the CRDs of JobSet, LeaderWorkerSet and PyTorchJob, and Kueue's integrations for them.
@@ -82,8 +84,10 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		{"starting the controllers", onlyIf(!options.WithoutControllers, s.startControllers)},
 		{"starting kwok", onlyIf(!options.WithoutControllers, s.startKwok)},
 		{"adding the fleet", s.addFleet},
-		{"starting the operator", func(context.Context) error { return s.launchOperator("") }},
-		{"waiting for the operator", onlyIf(!options.WithoutKueue, func(ctx context.Context) error { return s.StartOperator(ctx, "") })},
+		{"starting the operator", func(context.Context) error { return s.launchOperator(s.operator.settings) }},
+		{"waiting for the operator", onlyIf(!options.WithoutKueue, func(ctx context.Context) error {
+			return s.StartOperator(ctx, s.operator.settings)
+		})},
 	})
 }
 

@@ -51,7 +51,7 @@ from_conda() {
 from_debian() {
   local dir=$1 apt=$1.apt package
   shift
-  command -v apt-get >/dev/null || { say "The container runtime comes from Debian's packages, and there is no apt-get here." && return 1; }
+  command -v apt-get >/dev/null || { say "There is no apt-get here to download $*." && return 1; }
   say "Downloading $* with apt-get."
   mkdir -p "$dir" "$apt/lists/partial" "$apt/cache"
   local options=(-qq -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt/cache" -o "APT::Sandbox::User=$(id -un)")
@@ -84,17 +84,6 @@ build_kubernetes() {
   # Kueue refuses an API server that does not report its version.
   GOBIN=$prefix/bin go -C "$tools/kubernetes" install \
     -ldflags "-X $stamp.gitVersion=v$version -X $stamp.gitMajor=$major -X $stamp.gitMinor=$minor" "${@/#/k8s.io/kubernetes/cmd/}"
-}
-
-# build_prometheus MODULE_VERSION PREFIX compiles a copy of the module, since go install refuses its replace directives.
-build_prometheus() {
-  local source=$2/source
-  mkdir -p "$2"
-  cp -R "$(go -C "$2" mod download -json "github.com/prometheus/prometheus@$1" | awk -F '"' '$2 == "Dir" { print $4 }')" "$source"
-  chmod -R u+w "$source"
-  # This leaves out the discovery of targets in clouds, which is most of the code.
-  rm "$source/plugins/plugins.go"
-  go -C "$source" build -buildvcs=false -o "$2/bin/prometheus" ./cmd/prometheus
 }
 
 install_into() {
@@ -148,9 +137,9 @@ install_into() {
       ;;
     prometheus)
       from_conda "$prefix" "prometheus=$version" && return
-      # conda-forge's newest is one release older than the first that Go can fetch by its version.
-      announce_build "Prometheus 2.35.0" "3 minutes"
-      build_prometheus v0.35.0 "$prefix"
+      # The distribution's may be of another version. Its source takes minutes to compile, and go install refuses it.
+      from_debian "$prefix/root" prometheus
+      mv "$prefix/root/usr/bin" "$prefix/bin"
       ;;
     released)
       say "Compiling the released Kaiwo, $version, once."

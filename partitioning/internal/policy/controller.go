@@ -32,6 +32,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/watches"
 )
 
+// +kubebuilder:rbac:groups=infrastructure.silogen.ai,resources=partitioningpolicies,verbs=get;list;watch
 // +kubebuilder:rbac:groups=infrastructure.silogen.ai,resources=partitioningpolicies/status;partitioningpolicies/finalizers,verbs=update
 
 // The controller polls the cache, because most of what a policy waits for is the passing of time.

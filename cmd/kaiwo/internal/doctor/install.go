@@ -26,14 +26,14 @@ func (t Target) kueueKinds(context.Context) []finding {
 }
 
 func (t Target) kaiwoKinds(context.Context) []finding {
-	for _, err := range []error{
-		installation.RequireKinds(t.Discovery, kaiwo.GroupVersion, "KaiwoJob", "KaiwoService"),
-		installation.RequireKinds(t.Discovery, infra.GroupVersion, "PartitioningPlan",
-			"PartitioningPolicy", "PartitioningProfile", "NodePartitioning"),
-	} {
-		if err != nil {
-			return []finding{failed.findingf("Install Kaiwo's CRDs: %v.", err)}
-		}
+	err := installation.RequireKinds(t.Discovery, kaiwo.GroupVersion, "KaiwoJob", "KaiwoService")
+	// Partitioning can be left out with its CRDs, which only a user who may read the settings can tell.
+	if err == nil && !t.State.Settings.DisablePartitioning && !t.State.Partial && !t.NodesHidden {
+		err = installation.RequireKinds(t.Discovery, infra.GroupVersion,
+			"PartitioningPlan", "PartitioningPolicy", "PartitioningProfile", "NodePartitioning")
+	}
+	if err != nil {
+		return []finding{failed.findingf("Install Kaiwo's CRDs: %v.", err)}
 	}
 	return nil
 }

@@ -108,7 +108,7 @@ func (t Target) coversPodsInTopology(group kueue.ResourceGroup) bool {
 // partitioning finds plans and policies that need an admin, and nodes that are held for a plan that is gone.
 func (t Target) partitioning(ctx context.Context) []finding {
 	var plans infra.PartitioningPlanList
-	if err := t.API.List(ctx, &plans); err != nil {
+	if err := t.API.List(ctx, &plans); err != nil && !meta.IsNoMatchError(err) {
 		return fromAPIError(err)
 	}
 	var findings []finding

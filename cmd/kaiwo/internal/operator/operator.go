@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
@@ -42,6 +41,8 @@ type Options struct {
 	ManageCerts bool
 	// LeaderElect lets only one replica run the controllers. All replicas serve the webhooks.
 	LeaderElect bool
+	// MetricsAuth serves the metrics over HTTPS, to those whom the API server allows.
+	MetricsAuth bool
 	// ShutdownDelay is how long the operator goes on working after the context has ended.
 	ShutdownDelay time.Duration
 
@@ -107,7 +108,7 @@ func newManager(config *rest.Config, options Options) (ctrl.Manager, error) {
 	return ctrl.NewManager(config, ctrl.Options{
 		Scheme:                        installation.NewScheme(),
 		Cache:                         cache.Options{DefaultTransform: inventory.Strip, ByObject: filters},
-		Metrics:                       metricsserver.Options{BindAddress: options.MetricsAddress},
+		Metrics:                       metricsServer(options),
 		HealthProbeBindAddress:        options.ProbeAddress,
 		PprofBindAddress:              options.PprofAddress,
 		LeaderElection:                options.LeaderElect,

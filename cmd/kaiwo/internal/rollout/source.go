@@ -33,7 +33,7 @@ type Source struct {
 func (s Source) Read(ctx context.Context) (Report, error) {
 	var plans infra.PartitioningPlanList
 	if err := s.API.List(ctx, &plans); meta.IsNoMatchError(err) {
-		return nil, errors.New("the cluster does not know PartitioningPlans; install or upgrade Kaiwo")
+		return nil, errors.New("the cluster does not know PartitioningPlans; install or upgrade Kaiwo, with partitioning enabled")
 	} else if err != nil {
 		return nil, err
 	}

@@ -9,3 +9,11 @@
 ---
 {{ merge . (dict "metadata" (dict "labels" (dict "app.kubernetes.io/name" "kaiwo"))) | toYaml }}
 {{ end -}}
+
+{{/*
+Gives "true" unless partitioning is left out. Like every template here it allows for a missing section, since
+`helm upgrade --reuse-values` does not bring the defaults of a newer chart.
+*/}}
+{{- define "kaiwo.partitioning" -}}
+{{- if dig "partitioning" "enabled" true .Values.AsMap }}true{{ end -}}
+{{- end -}}
