@@ -74,5 +74,6 @@ func TestAQueueThatIsEditedAndDeletedBetweenTwoPassesComesBackAsItWas(t *testing
 	c.Queues = nil
 	made := p.nextWrites(c).queues[0].to.Spec
 	expect(t, "strategy", made.QueueingStrategy, kueue.StrictFIFO)
-	expect(t, "checks", made.AdmissionChecksStrategy.AdmissionChecks, []kueue.AdmissionCheckStrategyRule{rule("all"), rule("some", wholeFlavor)})
+	expect(t, "checks", made.AdmissionChecksStrategy.AdmissionChecks,
+		[]kueue.AdmissionCheckStrategyRule{rule("all"), rule("some", wholeFlavor)})
 }

@@ -22,14 +22,17 @@ const (
 // baseName returns the name for a flavor of this shape, such as mi300x-8x192gi-128c-1536gi or cpu-64c-256gi.
 // It ends in the values of any labels that part flavors, such as -spot.
 func baseName(shape inspect.Shape) string {
-	name := fmt.Sprintf("%s-%.0fc-%.0fgi", devicesName(shape), shape.CPU.AsApproximateFloat64(),
-		shape.Memory.AsApproximateFloat64()/(1<<30))
+	parts := []string{
+		devicesName(shape),
+		fmt.Sprintf("%.0fc-%.0fgi", shape.CPU.AsApproximateFloat64(), shape.Memory.AsApproximateFloat64()/(1<<30)),
+	}
 	for label := range strings.SplitSeq(shape.Labels, ",") {
 		if _, value, found := strings.Cut(label, "="); found {
-			name += "-" + value
+			parts = append(parts, value)
 		}
 	}
-	return shortened(strings.ToLower(strings.NewReplacer("+", "", "_", "-", ".", "-").Replace(name)), maxBaseName)
+	name := strings.NewReplacer("+", "", "_", "-", ".", "-").Replace(strings.Join(parts, "-"))
+	return shortened(strings.ToLower(name), maxBaseName)
 }
 
 // devicesName returns the start of a flavor's name, which describes its devices: mi300x-8x192gi, or cpu if there are none.

@@ -159,7 +159,8 @@ func (p *planner) queueWrites(groups []*group, c Cluster, own []ownQueue) []chan
 		if queue := grant.Queue; grant.Terms == nil {
 			write(queue, withTerms(queue, nil, grant.Problem))
 		} else {
-			write(queue, teamQueue(grant, division, p.coverageOf(queue.Name, groups, indexQueue(queue, elsewhere), grant.Terms.Share.Covers)))
+			covered := p.coverageOf(queue.Name, groups, indexQueue(queue, elsewhere), grant.Terms.Share.Covers)
+			write(queue, teamQueue(grant, division, covered))
 		}
 	}
 	for _, o := range own {

@@ -23,7 +23,8 @@ import (
 // adminsQueue has a fixed quota of GPUs in one flavor.
 func adminsQueue(name, flavor, gpus string) kueue.ClusterQueue {
 	entry := kueue.FlavorQuotas{
-		Name: kueue.ResourceFlavorReference(flavor), Resources: []kueue.ResourceQuota{{Name: fleet.GPU, NominalQuota: resource.MustParse(gpus)}},
+		Name:      kueue.ResourceFlavorReference(flavor),
+		Resources: []kueue.ResourceQuota{{Name: fleet.GPU, NominalQuota: resource.MustParse(gpus)}},
 	}
 	return kueue.ClusterQueue{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
@@ -85,14 +86,14 @@ func split(node *corev1.Node)  { becomes(node, fleet.MI300XCPX(node.Name)) }
 func gpusOf(c Cluster) string {
 	var queues []string
 	for _, queue := range c.Queues {
-		text := queue.Name
+		words := []string{queue.Name}
 		for _, entry := range entries(&queue) {
-			text += " " + entry.Resources[0].NominalQuota.String()
+			words = append(words, entry.Resources[0].NominalQuota.String())
 		}
 		if problemOf(&queue) != "" {
-			text += " !"
+			words = append(words, "!")
 		}
-		queues = append(queues, text)
+		queues = append(queues, strings.Join(words, " "))
 	}
 	return strings.Join(queues, "; ")
 }
@@ -106,22 +107,25 @@ func TestHowQuotaIsDivided(t *testing.T) {
 	inCohort := sixNodes()
 	inCohort.Cohorts = []kueue.Cohort{{Spec: kueue.CohortSpec{ResourceGroups: adminsQueue("", wholeFlavor, "8").Spec.ResourceGroups}}}
 	three := withTeams(sixNodes(), sixteen, sixteen, sixteen)
+	rounded := withTeams(sixNodes(), "share=33.34%", "share=33.33%", "share=33.33%")
+	halves := withTeams(sixNodes(), "share=50%", sixteen, "share=50%")
+	typed := withTeams(sixNodes(), "gpus=AMD Instinct MI300X = 4", `gpus={"mi300x": "4"}`, "gpus=mi300x: 4\r\n")
 	for want, c := range map[string]Cluster{
 		"an admin's quota comes off: kaiwo 32; fixed 16":                   fixed(sixNodes(), "16"),
 		"so does a Cohort's: kaiwo 40":                                     settled(inCohort),
 		"thirds: kaiwo 0; a 16; b 16; c 16":                                withTeams(sixNodes(), "share=1/3", "share=1 / 3", "share=1/3"),
-		"rounded thirds: kaiwo 0; a 16; b 16; c 16":                        withTeams(sixNodes(), "share=33.34%", "share=33.33%", "share=33.33%"),
+		"rounded thirds: kaiwo 0; a 16; b 16; c 16":                        rounded,
 		"more than all: kaiwo 16; a 32; b !":                               withTeams(sixNodes(), "share=2/3", "share=33.34%"),
 		"guarantees: kaiwo 0; a 16; b 16; c 16":                            three,
 		"the default queue shrinks first: kaiwo 24; a 16":                  changingNodes(withTeams(sixNodes(), sixteen), 1, cordon),
-		"then shares, alike: kaiwo 0; a 12; b 16; c 12":                    changingNodes(withTeams(sixNodes(), "share=50%", sixteen, "share=50%"), 1, cordon),
+		"then shares, alike: kaiwo 0; a 12; b 16; c 12":                    changingNodes(halves, 1, cordon),
 		"then the youngest guarantee: kaiwo 0; a 16; b 16; c 8 !":          changingNodes(three, 1, cordon),
 		"nobody grows at another's cost: kaiwo 0; a 16 !; b 16; c 16":      withTeam(three, "a", "gpus=mi300x: 24"),
 		"an admin's quota goes first: kaiwo 0; a 16; b 16; c 8 !; fixed 8": fixed(three, "8"),
 		"whole GPUs where there are any: kaiwo 128 16; a 0 16":             changingNodes(withTeams(sixNodes(), sixteen), 2, split),
 		"and partitions for the rest: kaiwo 256 0; a 64 8":                 changingNodes(withTeams(sixNodes(), sixteen), 5, split),
 		"a model that the cluster lacks: kaiwo 44; a 4 !":                  withTeams(sixNodes(), "gpus=mi300x: 4, h100: 8"),
-		"as people type it: kaiwo 36; a 4; b 4; c 4":                       withTeams(sixNodes(), "gpus=AMD Instinct MI300X = 4", `gpus={"mi300x": "4"}`, "gpus=mi300x: 4\r\n"),
+		"as people type it: kaiwo 36; a 4; b 4; c 4":                       typed,
 		"a typo keeps the guarantee: kaiwo 32; a 16 !":                     withTeams(withTeams(sixNodes(), sixteen), "gpus=mi300x 20"),
 		"a guarantee and a share do not go together: kaiwo 48; a !":        withTeam(sixNodes(), "a", sixteen, "share=1%"),
 		"a limit alone is no use: kaiwo 48; a !":                           withTeams(sixNodes(), "borrow=0%"),
@@ -218,7 +222,7 @@ func checkBookings(t *rapid.T, c Cluster, fixed quota.ByFlavor) {
 		booked.Add(queue.Spec.ResourceGroups)
 	}
 	for _, flavor := range c.Flavors {
-		members := slices.DeleteFunc(slices.Clone(c.Nodes), func(node corev1.Node) bool { return node.Labels[keys.NodePool] != flavor.Name })
+		members := slices.DeleteFunc(slices.Clone(c.Nodes), func(n corev1.Node) bool { return n.Labels[keys.NodePool] != flavor.Name })
 		for name, amount := range booked[flavor.Name] {
 			var total resource.Quantity
 			for _, node := range members {
@@ -234,7 +238,8 @@ func checkBookings(t *rapid.T, c Cluster, fixed quota.ByFlavor) {
 			case own <= has && amount != has:
 				t.Fatalf("%s has %d of %s, and the queues %d: %s", flavor.Name, has, name, amount, gpusOf(c))
 			case own > has && (amount != own || len(members) > 0 && problemOf(&flavor) == ""):
-				t.Fatalf("admins have overbooked %s of %s, which has %d booked and the problem %q", name, flavor.Name, amount, problemOf(&flavor))
+				t.Fatalf("admins have overbooked %s of %s, which has %d booked and the problem %q",
+					name, flavor.Name, amount, problemOf(&flavor))
 			}
 		}
 	}
@@ -252,7 +257,9 @@ func TestFlavorLabelsPartAlikeNodes(t *testing.T) {
 
 func TestQueuesFollowWhatKueueDoesToResources(t *testing.T) {
 	s := settings.Default()
-	s.Kueue = settings.Kueue{ExcludeResourcePrefixes: []string{"rdma/"}, TransformedResources: []string{"example.com/credits", "amd.com/gpu"}}
+	s.Kueue = settings.Kueue{
+		ExcludeResourcePrefixes: []string{"rdma/"}, TransformedResources: []string{"example.com/credits", "amd.com/gpu"},
+	}
 	c, _ := Preview(s, clusterOf(fleet.MI300X("a").Resource("rdma/hca", "4")))
 	expect(t, "excluded", quotas(c, "rdma/hca"), nil)
 	expect(t, "an output", quotas(c, "example.com/credits"), []string{wholeFlavor + "=1P"})

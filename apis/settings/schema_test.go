@@ -35,8 +35,9 @@ func probes(bound int64) []any {
 		all = append(all, strings.Repeat("a", int(length)))
 	}
 	for _, text := range []string{
-		"", " ", "a", "A", "a b", "a-b", "a--b", "a_b", "a.b", "-a", "a-", "a\n", "74a1", "74A1", "0x74a1", "xe", "amd", "arm", "Open", "open",
-		"LeastWaste", "example.com/a", "Example.com/a", "example.com/", "a/b/c", "kubernetes.io/hostname", "kaiwo.silogen.ai/other",
+		"", " ", "a", "A", "a b", "a-b", "a--b", "a_b", "a.b", "-a", "a-", "a\n", "74a1", "74A1", "0x74a1", "xe", "amd", "arm",
+		"Open", "open", "LeastWaste",
+		"example.com/a", "Example.com/a", "example.com/", "a/b/c", "kubernetes.io/hostname", "kaiwo.silogen.ai/other",
 		"kaiwo.silogen.ai/node.type", "kaiwo.silogen.ai/topology.rack", "kaiwo.silogen.ai/topology.racks", "my.kaiwo.silogen.ai/node.type",
 		"a=b", "a = b, !c", "a==", "a!=b", "a>1", "a>b", "a in (b, c),d notin ()", "a in", "a in b", "a=b=c", "=b", "a,", "!a=b",
 		"a=b,!kaiwo.silogen.ai/node.type", "kaiwo.silogen.ai/topology.block=a",

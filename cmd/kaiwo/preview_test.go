@@ -52,9 +52,11 @@ func TestWhichQueueAJobTakesWhenAccessIsClosed(t *testing.T) {
 		"has no LocalQueue prod":                     {namespace: "intern", queue: "prod"},
 		`label\s+the\s+namespace\s+\S+default-queue`: {namespace: "intern"},
 	} {
-		job := "{apiVersion: kaiwo.silogen.ai/v1alpha1, kind: KaiwoJob, metadata: {name: a}, spec: {gpus: 1, clusterQueue: '" + c.queue + "'}}"
+		job := "{apiVersion: kaiwo.silogen.ai/v1alpha1, kind: KaiwoJob, metadata: {name: a}, " +
+			"spec: {gpus: 1, clusterQueue: '" + c.queue + "'}}"
 		saved := save(t, documents(t, fleet.MI300X("a").Node(), twoNamespaces, theirQueue, c.more))
-		result := execute(job, "explain", "-f", "-", "-n", c.namespace, "--nodes", saved, "--config", save(t, "access: Closed"), "-o", "yaml")
+		closed := save(t, "access: Closed")
+		result := execute(job, "explain", "-f", "-", "-n", c.namespace, "--nodes", saved, "--config", closed, "-o", "yaml")
 		NewWithT(t).Expect(result.Stdout).To(MatchRegexp(want), result.Stderr)
 	}
 }

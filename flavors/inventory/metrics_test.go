@@ -98,8 +98,10 @@ func TestAccountingGauges(t *testing.T) {
 		want   accounts
 	}{
 		"work without GPUs has no series": {
-			workloads: workloads{kueuetest.Workload("cpu", 1, 0).Request("cpu", "1").Admitted("kaiwo", big), kueuetest.Workload("next", 1, 0)},
-			want:      accounts{},
+			workloads: workloads{
+				kueuetest.Workload("cpu", 1, 0).Request("cpu", "1").Admitted("kaiwo", big), kueuetest.Workload("next", 1, 0),
+			},
+			want: accounts{},
 		},
 		"queues, namespaces and models are apart": {
 			workloads: workloads{

@@ -38,7 +38,9 @@ func TestAWorkloadThatKueueSkipsHasTheAnswerOfAnAlikeOne(t *testing.T) {
 				objects.Queues[0].Spec.QueueingStrategy = kueue.StrictFIFO
 			}
 			attempt := inventory.NewSnapshot(settings.Default(), objects).LastAttempt(&objects.Workloads[1])
-			NewWithT(t).Expect(attempt == inventory.NoRoom).To(Equal(c.skipped))
+			if skipped := attempt == inventory.NoRoom; skipped != c.skipped {
+				t.Errorf("got the attempt %v, and want skipped to be %t", attempt, c.skipped)
+			}
 		})
 	}
 }

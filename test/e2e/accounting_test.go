@@ -123,7 +123,7 @@ var _ = Describe("Accounting", func() {
 		for _, w := range work {
 			Eventually(ctx, Latest(ctx, w.job)).Should(BeRunning())
 		}
-		Eventually(ctx, func() time.Duration { return time.Since(starting) }).Should(BeNumerically(">=", time.Hour/time.Minute*minute))
+		Eventually(ctx, func() time.Duration { return time.Since(starting) }).Should(BeNumerically(">=", 60*minute))
 		ending := time.Now()
 		for _, w := range work {
 			Namespace = w.namespace

@@ -55,9 +55,9 @@ var _ = Describe("Installing beside an existing Kueue", DependsOnKueue, func() {
 	queue := func(name string) *kueue.ClusterQueue {
 		return &kueue.ClusterQueue{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	}
-	haveGPUs := func(want int64) OmegaMatcher {
-		return WithTransform(func(queue *kueue.ClusterQueue) int64 { return new(NominalQuota(queue, flavor, fleet.GPU)).Value() }, Equal(want))
-	}
+	haveSixteenGPUs := WithTransform(func(queue *kueue.ClusterQueue) int64 {
+		return new(NominalQuota(queue, flavor, fleet.GPU)).Value()
+	}, BeEquivalentTo(16))
 	preview := func(ctx context.Context) (report previewed) {
 		GinkgoHelper()
 		output, err := Box.Kaiwo(ctx, "preview", "-o", "json").Run()
@@ -146,21 +146,23 @@ var _ = Describe("Installing beside an existing Kueue", DependsOnKueue, func() {
 		Eventually(ctx, Latest(ctx, outsider)).Should(BeRunning())
 		Namespace = metav1.NamespaceDefault
 		Eventually(ctx, Latest(ctx, queue("research"))).
-			Should(HaveField("Annotations", HaveKeyWithValue(keys.Problem, ContainSubstring("running work holds quota in the flavor theirs"))))
+			Should(HaveField("Annotations",
+				HaveKeyWithValue(keys.Problem, ContainSubstring("running work holds quota in the flavor theirs"))))
 		Expect(LivePods(ctx, nil)).To(ContainElement(HaveField("UID", old)))
 		EndPodsWith(ctx, "0")
 		Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StateComplete, "Complete"))
-		Eventually(ctx, Latest(ctx, queue("research"))).Should(haveGPUs(16))
+		Eventually(ctx, Latest(ctx, queue("research"))).Should(haveSixteenGPUs)
 
 		By("applying a team's queue twice")
 		follow(ctx, "Teams")
-		Eventually(ctx, Latest(ctx, queue("vision"))).Should(haveGPUs(16))
+		Eventually(ctx, Latest(ctx, queue("vision"))).Should(haveSixteenGPUs)
 		for _, section := range []string{"Teams", "Fair sharing", "Upgrading nodes"} {
 			follow(ctx, section)
 		}
-		Eventually(ctx, Latest(ctx, queue(DefaultQueue))).Should(haveGPUs(16))
+		Eventually(ctx, Latest(ctx, queue(DefaultQueue))).Should(haveSixteenGPUs)
 		follow(ctx, "Backing out")
-		Eventually(ctx, Latest(ctx, queue("vision"))).Should(And(haveGPUs(16), HaveField("Annotations", Not(HaveKey(keys.QuotaApplied)))))
+		Eventually(ctx, Latest(ctx, queue("vision"))).Should(And(haveSixteenGPUs,
+			HaveField("Annotations", Not(HaveKey(keys.QuotaApplied)))))
 
 		By("bringing a deleted default queue back as it was")
 		Expect(K8s.Delete(ctx, outsider, client.PropagationPolicy(metav1.DeletePropagationForeground))).To(Succeed())

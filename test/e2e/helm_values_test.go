@@ -92,7 +92,8 @@ var _ = Describe("The Helm chart's values", func() {
 	})
 
 	It("add the PodMonitor, alerts and dashboard that kustomize does", func(ctx context.Context) {
-		charted, err := RenderChart(ctx, "--set=podMonitor.enabled=true,alerts.enabled=true,dashboard.enabled=true,alerts.labels.release=ours")
+		charted, err := RenderChart(ctx, "--set=podMonitor.enabled=true,alerts.enabled=true,dashboard.enabled=true",
+			"--set=alerts.labels.release=ours")
 		Expect(err).NotTo(HaveOccurred())
 		Expect(charted["PrometheusRule/kaiwo"].GetLabels()).To(HaveKeyWithValue("release", "ours"))
 		Expect(charted["ConfigMap/kaiwo-dashboard"].GetLabels()).To(HaveKeyWithValue("grafana_dashboard", "1"))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -32,10 +33,11 @@ type queue []*choiceGroup
 
 // push puts a job in the group for its choices. It must be younger than the jobs there.
 func (q *queue) push(job int, choices []kaiwo.Choice, pools []vram.Pool) {
-	var key string
+	var text strings.Builder
 	for _, choice := range choices {
-		key += fmt.Sprint(choice.Count, choice.Affinity)
+		fmt.Fprint(&text, choice.Count, choice.Affinity)
 	}
+	key := text.String()
 	i, found := slices.BinarySearchFunc(*q, key, func(group *choiceGroup, key string) int { return cmp.Compare(group.key, key) })
 	if !found {
 		group := &choiceGroup{key: key, choices: choices, slots: make([][]slot, len(choices))}

@@ -35,7 +35,8 @@ func (s *Sandbox) Kaiwo(ctx context.Context, args ...string) Command {
 // Shell prepares a script that finds kubectl and kaiwo on its PATH, and stops at the first command that fails.
 func (s *Sandbox) Shell(ctx context.Context, script string) Command {
 	cmd := exec.CommandContext(ctx, "sh", "-ec", script)
-	cmd.Env = append(s.Kubectl(ctx).cmd.Env, "PATH="+s.path("bin")+string(os.PathListSeparator)+os.Getenv("PATH"))
+	cmd.Env = s.Kubectl(ctx).cmd.Env
+	cmd.Env = append(cmd.Env, "PATH="+s.path("bin")+string(os.PathListSeparator)+os.Getenv("PATH"))
 	return Command{cmd: cmd, tee: io.Discard}
 }
 

@@ -120,7 +120,8 @@ func (s childState) firstPending() *kueue.Workload {
 // turnedAway says whether Kueue has tried the child and not admitted it.
 func (s childState) turnedAway() bool {
 	w := s.firstPending()
-	return w != nil && (meta.IsStatusConditionFalse(w.Status.Conditions, kueue.WorkloadQuotaReserved) || s.lastAttempt() == inventory.NoRoom)
+	return w != nil &&
+		(meta.IsStatusConditionFalse(w.Status.Conditions, kueue.WorkloadQuotaReserved) || s.lastAttempt() == inventory.NoRoom)
 }
 
 // lastAttempt is what came of Kueue's last attempt to admit the child. It is zero if there has been none.

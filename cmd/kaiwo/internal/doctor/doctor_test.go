@@ -48,10 +48,12 @@ func TestEachFaultHasOneFinding(t *testing.T) {
 		"^kaiwo failed: .*no kind KaiwoService": func(c *fakeCluster) {
 			c.kinds[kaiwo.GroupVersion.String()] = []string{"KaiwoJob"}
 		},
-		"^version failed: Kueue is older than 0.17":            func(c *fakeCluster) { c.workloadSpec = workloadSpecs[kueue16] },
-		"^version warning: Kueue is 0.18":                      func(c *fakeCluster) { c.workloadSpec = workloadSpecs[kueue18] },
-		"^ray warning: KubeRay is older than 1.6":              func(c *fakeCluster) { clear(c.rayServiceSpec) },
-		"^ray warning: KubeRay is 1.7 or later":                func(c *fakeCluster) { c.rayServiceSpec = specSchema{"managedBy": {}, "suspend": {}} },
+		"^version failed: Kueue is older than 0.17": func(c *fakeCluster) { c.workloadSpec = workloadSpecs[kueue16] },
+		"^version warning: Kueue is 0.18":           func(c *fakeCluster) { c.workloadSpec = workloadSpecs[kueue18] },
+		"^ray warning: KubeRay is older than 1.6":   func(c *fakeCluster) { clear(c.rayServiceSpec) },
+		"^ray warning: KubeRay is 1.7 or later": func(c *fakeCluster) {
+			c.rayServiceSpec = specSchema{"managedBy": {}, "suspend": {}}
+		},
 		"^integrations failed: Add batch/job .*namespace team": func(c *fakeCluster) { c.integrations.Delete("Job") },
 		"^integrations failed: Add pod ":                       func(c *fakeCluster) { c.integrations.Delete("Pod") },
 		"^integrations failed: Add deployment ": func(c *fakeCluster) {

@@ -76,7 +76,8 @@ func (t Target) dra(ctx context.Context) []finding {
 	}
 	if !t.State.Settings.ReleaseEarlyWorkloads {
 		findings = append(findings, warning.findingf(
-			"An annotated object that waits for DRA devices may never start. If you queue any, turn on Kaiwo's setting releaseEarlyWorkloads."))
+			"An annotated object that waits for DRA devices may never start. "+
+				"If you queue any, turn on Kaiwo's setting releaseEarlyWorkloads."))
 	}
 	counting := unknown.findingf("Kueue's configuration could not be read. To count DRA devices, it needs the settings below.")
 	config, found := t.kueueConfig(ctx)
@@ -108,7 +109,8 @@ func (c kueueConfig) mischarged(release kueueRelease, classes []resourcev1.Devic
 		resource := corev1.ResourceName(ptr.Deref(class.Spec.ExtendedResourceName, ""))
 		if charged := c.quotaName(class.Name); charged != "" && slices.Contains(resources, resource) {
 			findings = append(findings, failed.findingf(
-				"Kueue charges %s as %s, so no job starts on the nodes that have it from a device plugin. Set its feature gate %s to false.",
+				"Kueue charges %s as %s, so no job starts on the nodes that have it from a device plugin. "+
+					"Set its feature gate %s to false.",
 				resource, charged, extendedResourceGate))
 		}
 	}
