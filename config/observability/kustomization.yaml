@@ -8,7 +8,8 @@ resources:
 configMapGenerator:
   - name: kaiwo-dashboard
     files:
-      - dashboard.json
+      # Grafana's sidecar puts the files of all such ConfigMaps in one folder.
+      - kaiwo.json=dashboard.json
     options:
       disableNameSuffixHash: true
       labels:

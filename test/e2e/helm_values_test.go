@@ -156,7 +156,7 @@ var _ = Describe("The Helm chart's values", func() {
 
 		By("adding partitioning in an upgrade")
 		Expect(Box.StopOperator(ctx)).To(Succeed())
-		Helm(ctx, "upgrade", "kaiwo", Chart)
+		Helm(ctx, "upgrade", "kaiwo", Chart, "--set=partitioning.enabled=true")
 		Expect(Kubectl(ctx, "get", "crds", "-o", "name")).To(ContainSubstring("partitioningplans"))
 	})
 
