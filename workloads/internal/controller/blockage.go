@@ -12,8 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 )
 
@@ -22,12 +24,15 @@ const (
 	// refusedPatience is for a pod that the API server will not create, and stuckPatience for one that the kubelet cannot start.
 	refusedPatience = 10 * time.Second
 	stuckPatience   = time.Minute
-	// noNodePatience leaves time for the pods of preempted work to end, and scaleUpPatience for an autoscaler to bring a node.
+	// noNodePatience leaves time for other pods to end, and scaleUpPatience for an autoscaler to bring a node.
 	noNodePatience  = 2 * time.Minute
 	scaleUpPatience = 20 * time.Minute
 	// crashLoopPatience is reached by the kubelet's pause after the fifth crash in a row.
 	crashLoopPatience = 2 * time.Minute
 )
+
+// podsNode is the field by which the API server selects the pods of a node.
+const podsNode = "spec.nodeName"
 
 // blockage is what keeps a pod of a child from being created or from starting.
 type blockage struct {
@@ -108,6 +113,15 @@ func (p *pass) containerBlockage(ctx context.Context, pod *corev1.Pod, state chi
 func (p *pass) schedulingBlockage(ctx context.Context, pod *corev1.Pod, state childState) (*blockage, error) {
 	since := unschedulable(pod).LastTransitionTime.Add(p.timeToStop(state))
 	b := &blockage{message: podTrouble(pod, state.child), pod: pod, giveUpAt: since.Add(noNodePatience)}
+	node, clearBy, err := p.nodeBeingCleared(ctx, pod)
+	if err != nil {
+		return nil, err
+	}
+	if clearBy.After(since) {
+		b.giveUpAt = clearBy.Add(noNodePatience)
+		b.message = fmt.Sprintf("Pod %s waits for another pod on node %s to stop, whose grace period ends at %s.",
+			pod.Name, node, clearBy.UTC().Format(time.RFC3339))
+	}
 	if p.Clock.Now().Before(b.giveUpAt) {
 		return b, nil
 	}
@@ -118,6 +132,36 @@ func (p *pass) schedulingBlockage(ctx context.Context, pod *corev1.Pod, state ch
 		b.giveUpAt = since.Add(scaleUpPatience)
 	}
 	return b, err
+}
+
+// nodeBeingCleared returns the node that Kueue has given a pod, and when the grace period ends of the last GPU pod that is stopping there.
+// Kueue hands on the quota of preempted work before its pods have gone. The time is zero if there is no such pod.
+func (p *pass) nodeBeingCleared(ctx context.Context, pod *corev1.Pod) (node string, clearBy time.Time, err error) {
+	// The cache keeps no node selectors.
+	var whole corev1.Pod
+	err = p.Live.Get(ctx, client.ObjectKeyFromObject(pod), &whole)
+	hostname := whole.Spec.NodeSelector[corev1.LabelHostname]
+	if hostname == "" {
+		return "", clearBy, client.IgnoreNotFound(err)
+	}
+	var nodes corev1.NodeList
+	err = p.Client.List(ctx, &nodes, client.MatchingLabels{corev1.LabelHostname: hostname}, client.UnsafeDisableDeepCopy)
+	if err != nil || len(nodes.Items) == 0 {
+		return "", clearBy, err
+	}
+	node = nodes.Items[0].Name
+	var pods corev1.PodList
+	if err := p.Live.List(ctx, &pods, client.MatchingFields{podsNode: node}); err != nil {
+		return "", clearBy, fmt.Errorf("listing the pods of node %s: %w", node, err)
+	}
+	for i := range pods.Items {
+		other := &pods.Items[i]
+		devices, _ := podspec.Requests(&other.Spec)
+		if other.DeletionTimestamp != nil && len(devices) > 0 && !podspec.Finished(other) && other.DeletionTimestamp.After(clearBy) {
+			clearBy = other.DeletionTimestamp.Time
+		}
+	}
+	return node, clearBy, nil
 }
 
 // creationBlockage looks for why an admitted gang lacks pods. Only the Events of the objects that make them say so.
