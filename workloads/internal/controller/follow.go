@@ -91,6 +91,7 @@ func (p *pass) editOrMove(ctx context.Context, state childState) error {
 			if err := p.keepStandbys(ctx); err != nil {
 				return err
 			}
+			p.forgetStandbysOfAnotherPriority(state)
 		}
 		if admitted := p.admittedStandby(); admitted != nil {
 			return p.handOver(ctx, state, admitted)

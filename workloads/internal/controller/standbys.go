@@ -54,6 +54,14 @@ func (p *pass) keepStandbys(ctx context.Context) error {
 	return err
 }
 
+// forgetStandbysOfAnotherPriority has the waiting standbys made again once someone has changed the priority of the child's Workload.
+func (p *pass) forgetStandbysOfAnotherPriority(state childState) {
+	own := state.firstPending()
+	p.standbys = slices.DeleteFunc(p.standbys, func(s standby.Standby) bool {
+		return own != nil && s.Status.Admission == nil && ptr.Deref(s.Spec.Priority, 0) != ptr.Deref(own.Spec.Priority, 0)
+	})
+}
+
 // dropOtherStandbys deletes every standby that this pass has not kept, so that no path through it can leave one behind.
 // One that a child has adopted is released instead.
 func (p *pass) dropOtherStandbys(ctx context.Context) error {

@@ -102,6 +102,15 @@ func TestStandbysComeOneAtATimeAndNotWhileKueuePreempts(t *testing.T) {
 	f.Expect(f.latest.Line("kaiwo")).To(HaveLen(1), "they are one waiter")
 }
 
+func TestStandbysFollowThePriorityOfTheChild(t *testing.T) {
+	f := withStandbys(t)
+	edit(f, "job", &kueue.Workload{}, func(w *kueue.Workload) { w.Spec.Priority = new(int32(1000)) })
+	f.pass("job")
+	f.pass("job")
+	f.Expect(f.standbysByCount()).To(HaveLen(1), "they come one at a time again")
+	f.Expect(get(f, f.standbysByCount()[4], &kueue.Workload{}).Spec.Priority).To(HaveValue(BeEquivalentTo(1000)))
+}
+
 func TestTheOldestJobsGetTheFirstStandbysForANewPool(t *testing.T) {
 	f := newFixture(t, fleet.MI325X("mi325x"))
 	f.run("hog", "mi325x", "gpus: 8")

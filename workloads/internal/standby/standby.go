@@ -66,7 +66,7 @@ func Named(labels map[string]string) string {
 func Name(p *parent.Parent, own *kueue.Workload, choice *kaiwo.Choice) string {
 	const maxPrefix = 40
 	prefix := strings.TrimRight(p.GetName()[:min(len(p.GetName()), maxPrefix)], ".-")
-	return prefix + infix + parent.Hash(own.UID, choice.Resource, choice.Count, choice.Affinity)[:10]
+	return prefix + infix + parent.Hash(own.UID, own.Spec.Priority, choice.Resource, choice.Count, choice.Affinity)[:10]
 }
 
 // New returns the standby for a solution. It takes the child's own Workload, whole, and the child that the solution gives, as the API
