@@ -160,7 +160,7 @@ func (s solver) shortage(o *option) *Refusal {
 		return refusal(NodesUnavailable,
 			"Too much of %s is out of service for %s: %snodes are cordoned or not ready, or devices are unhealthy.", flavors, asked, tuning)
 	case lacksQuota:
-		return refusal(QuotaInUse, "The queue's %s quota on %s is in use; too little is left for %s.", o.usedUp, flavors, asked)
+		return refusal(QuotaInUse, "Too little of the queue's %s quota on %s is free for %s.", o.usedUp, flavors, asked)
 	case lacksDevices:
 		if s.Request.Tuning != "" {
 			return refusal(GPUsInUse, "Too few %s are free on the tuned nodes of %s for %s.", devices(first.Device.Kind), flavors, asked)

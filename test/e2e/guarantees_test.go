@@ -32,6 +32,22 @@ var _ = Describe("A team with a guarantee", DependsOnKueue, func() {
 		return team
 	}
 
+	It("reclaims its GPUs for a Ray job, whose head borrows nothing", func(ctx context.Context) {
+		AddNodes(ctx, fleet.CPU("cpu").Node(), fleet.MI300X("gpu-0").Node(), fleet.MI300X("gpu-1").Node())
+		addTeam(ctx, "a", nil)
+		borrower := RunJob(ctx, "borrower", twoNodes+DefaultQueue)
+		job := RunJob(ctx, "train", "ray: true, entrypoint: a, replicas: 2, gpuResources: {count: 8}, clusterQueue: a")
+		Eventually(ctx, Latest(ctx, borrower)).Should(BeIn(kaiwo.StatePending, "Preempted"))
+		Eventually(ctx, PodsOf).WithArguments(job).Should(And(HaveLen(4), HaveEach(HaveField("Spec.NodeName", HavePrefix("gpu-")))))
+	})
+
+	It("takes its own GPUs before it borrows some that waste less", func(ctx context.Context) {
+		AddNodes(ctx, fleet.MI325X("less-waste").Node(), fleet.MI300X("gpu-0").Node(), fleet.MI300X("gpu-1").Node())
+		addTeam(ctx, "a", nil)
+		job := RunJob(ctx, "train", "gpuResources: {totalVram: 1000Gi}, clusterQueue: a")
+		Expect(PodsOf(ctx, job)).To(ConsistOf(HaveField("Spec.NodeName", HavePrefix("gpu-"))))
+	})
+
 	It("borrows, reclaims and keeps to its limits, as one of three on 48 GPUs", func(ctx context.Context) {
 		nodes := make([]*corev1.Node, 6)
 		for i := range nodes {

@@ -223,6 +223,27 @@ var _ = Describe("Waiting for every pool that fits", DependsOnKueue, func() {
 		awaitStandbys(ctx, 0)
 	})
 
+	It("lets a Ray job wait without holding up the queue, in a cluster without CPU nodes", Slow, func(ctx context.Context) {
+		fill(ctx)
+		job := SubmitJob(ctx, "train", "ray: true, entrypoint: a, "+anyPool)
+		awaitStandbys(ctx, 2)
+		RunJob(ctx, "later", "resources: {requests: {cpu: 1, memory: 1Gi}}")
+		Kubectl(ctx, "delete", "kaiwojob", "mi300x")
+		Eventually(ctx, Latest(ctx, job)).Should(And(BeRunning(), HaveField("Status.Moves", BeZero())))
+		Eventually(ctx, PodsOf).WithArguments(job).Should(And(HaveLen(3), HaveEach(HaveField("Spec.NodeName", "mi300x"))))
+	})
+
+	It("moves the head of a waiting Ray job if its flavor has filled up", func(ctx context.Context) {
+		AddNodes(ctx, fleet.CPU("cpu").Node(), fleet.MI300X("gpu").Node())
+		RunJob(ctx, "hog", "gpus: 8")
+		job := SubmitJob(ctx, "train", "ray: true, entrypoint: a, gpuResources: {count: 8}")
+		Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StatePending, "QuotaInUse"))
+		RunJob(ctx, "crunch", "resources: {requests: {cpu: 63, memory: 1Gi}}")
+		Kubectl(ctx, "delete", "kaiwojob", "hog")
+		Eventually(ctx, Latest(ctx, job)).Should(BeRunning())
+		Expect(PodsOf(ctx, job)).To(ContainElement(RunOn("gpu", 0)))
+	})
+
 	It("reaches a flavor with large nodes behind one with small nodes, with several pod sets", func(ctx context.Context) {
 		Expect(Box.StartOperator(ctx, "cpuSpillOver: false")).To(Succeed())
 		AddNodes(ctx, fleet.CPU("cpu").Node(), fleet.MI300X("half-1").GPUs(4).Node(), fleet.MI300X("half-2").GPUs(4).Node(),

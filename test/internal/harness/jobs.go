@@ -73,12 +73,13 @@ func AwaitKueueRefusal(ctx context.Context, job *batchv1.Job, reason string) {
 
 // UntriedKinds names the Workloads of which Kueue has said nothing, nor of any alike one. From 0.18 it tries only the first of those.
 func UntriedKinds(workloads []kueue.Workload) (names []string) {
+	alike := func(a, b kueue.PodSet) bool {
+		return equality.Semantic.DeepEqual(a.Template.Spec.Affinity, b.Template.Spec.Affinity) &&
+			equality.Semantic.DeepEqual(a.Template.Spec.Containers[0].Resources, b.Template.Spec.Containers[0].Resources)
+	}
 	for _, w := range workloads {
-		pod := &w.Spec.PodSets[0].Template.Spec
 		if !slices.ContainsFunc(workloads, func(other kueue.Workload) bool {
-			otherPod := &other.Spec.PodSets[0].Template.Spec
-			return len(other.Status.Conditions) > 0 && equality.Semantic.DeepEqual(pod.Affinity, otherPod.Affinity) &&
-				equality.Semantic.DeepEqual(pod.Containers[0].Resources, otherPod.Containers[0].Resources)
+			return len(other.Status.Conditions) > 0 && slices.EqualFunc(w.Spec.PodSets, other.Spec.PodSets, alike)
 		}) {
 			names = append(names, w.Name)
 		}

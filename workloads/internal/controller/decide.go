@@ -107,6 +107,9 @@ func (p *pass) decideOnEdit(snapshot *inventory.Snapshot, draft *render.Draft, s
 			}
 		}
 	}
+	if state.admittedWorkload() != nil {
+		draft = draft.InPlace()
+	}
 	if kept, found := sameGPUsForCluster(snapshot, draft, state); found {
 		return decision{Solution: kept, action: applyEdit}
 	}
@@ -155,7 +158,7 @@ func (p *pass) decideWhileWaiting(ctx context.Context, state childState) (decisi
 		lacks = &vram.Refusal{}
 	}
 	p.waitsFor = parent.Hash(
-		p.solverInput(d), child.Choices(state.child), child.Replicas(state.child), lacks, p.standbysState(state),
+		p.solverInput(d), child.Choices(state.child), child.Replicas(state.child), lacks, d.OthersWait, p.standbysState(state),
 		state.holdsQuota(), state.Untouched, state.turnedAway(), state.lastAttempt(), p.Status.Moves < maxMoves, lasting)
 	return d, err
 }
@@ -197,6 +200,9 @@ func (p *pass) stayOrMove(snapshot *inventory.Snapshot, draft *render.Draft, sta
 	switch {
 	case unfit:
 		other = draft.Solve(snapshot)
+	case wantsRoom && stay.OthersWait:
+		// The flavor of a Ray head has filled up, which holds up the standbys too.
+		other = draft.Solve(snapshot)
 	case wantsRoom && !p.waitsWithStandbys(state) && snapshot.RanksByRoom():
 		other = draft.SolveOther(snapshot, p.choicesHeld())
 	default:
@@ -208,8 +214,8 @@ func (p *pass) stayOrMove(snapshot *inventory.Snapshot, draft *render.Draft, sta
 		// This refusal speaks of the whole cluster, and not only of the child's pool.
 		stay.Refusal = other.Refusal
 	case other.Refusal != nil || !movable:
-	case unfit && (otherDevices || movesLeft), otherDevices && other.Shortage == nil:
-		// On the same devices, what helps is new defaults: a DaemonSet or a LimitRange has come since the child was made.
+	case unfit && (otherDevices || movesLeft), (otherDevices || stay.OthersWait) && other.Shortage == nil:
+		// On the same devices, what helps is another flavor for the head, or defaults that allow for a new DaemonSet or LimitRange.
 		return decision{Solution: other, action: move}
 	}
 	return stay

@@ -45,6 +45,8 @@ type Draft struct {
 
 	// except rules out the pools of these choices while SolveOther runs.
 	except *[]kaiwo.Choice
+	// inPlace is set by InPlace.
+	inPlace bool
 
 	// ownVendor is that of the GPUs which the pod itself asked for, before the request took their place.
 	ownVendor kaiwo.Vendor

@@ -58,6 +58,14 @@ func (d *Draft) SolveOther(snapshot *inventory.Snapshot, held []kaiwo.Choice) in
 	return other.Solve(snapshot)
 }
 
+// InPlace returns the draft for solving a Ray cluster that replaces a running one. Its head may go to any flavor, so that it can take the
+// place of the old head.
+func (d *Draft) InPlace() *Draft {
+	other := *d
+	other.inPlace = true
+	return &other
+}
+
 // breadth says which pools the workers' choice admits. A gang waits for the others with standbys, or moves to them.
 func (d *Draft) breadth() inventory.Breadth {
 	switch {
@@ -82,10 +90,7 @@ func (d *Draft) SolveIn(snapshot *inventory.Snapshot, claimed bool) inventory.So
 // podSets returns the solver's input for each pod set of the child.
 func (d *Draft) podSets(snapshot *inventory.Snapshot, claimed bool) []inventory.Part {
 	queue := d.routeFor(snapshot, claimed)
-	usesGPUs := d.Request.WantsGPUs() || slices.ContainsFunc(d.Child.PodSets(), func(set child.PodSet) bool {
-		devices, _ := podspec.Requests(&set.Template.Spec)
-		return len(devices) > 0 || len(set.Template.Spec.ResourceClaims) > 0
-	})
+	usesGPUs := d.Request.WantsGPUs() || slices.ContainsFunc(d.Child.PodSets(), hasDevices)
 	var sets []inventory.Part
 	allPods := d.allPods()
 	for _, set := range d.Child.PodSets() {
@@ -101,11 +106,17 @@ func (d *Draft) podSets(snapshot *inventory.Snapshot, claimed bool) []inventory.
 			Namespace: d.GetNamespace(), LocalQueue: queue.local, ClusterQueue: queue.cluster, PriorityClass: d.Spec.PriorityClass,
 			Topology: inventory.TopologyOf(set.Template.Annotations), Pod: pod, OtherPods: allPods - int64(set.Replicas),
 			Breadth: d.breadth(), Except: d.exceptFor(set),
-			// A pod that is pinned to a node goes there, and the head of a Ray cluster with GPUs may need to share their nodes.
+			// A pod that is pinned to a node goes there.
 			SpareGPUs: !usesGPUs && pod.NodeName == "",
+			Companion: usesGPUs && !request.WantsGPUs() && !hasDevices(set) && pod.NodeName == "" && !d.inPlace,
 		}})
 	}
 	return sets
+}
+
+func hasDevices(set child.PodSet) bool {
+	devices, _ := podspec.Requests(&set.Template.Spec)
+	return len(devices) > 0 || len(set.Template.Spec.ResourceClaims) > 0
 }
 
 func (d *Draft) exceptFor(set child.PodSet) *[]kaiwo.Choice {

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
-	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/queueing"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
@@ -38,6 +37,8 @@ func (c Cluster) choose(demand vram.Demand, target Target, pools []vram.Pool) vr
 	queue := c.Model.ByName[target.ClusterQueue]
 	if result.Shortage != nil && queue != nil {
 		result = c.preferPreempting(demand, pools, queue, c.priorityOf(target), result)
+	} else if queue != nil {
+		result = c.preferOwnQuota(demand, pools, queue, result)
 	}
 	// Where Kueue or the scheduler might take a larger size first, the choice stays narrow for as long as it has room.
 	if target.Breadth <= SameCount && (result.Shortage != nil || queue != nil && risesInSize(pools, *result.Choice)) {
@@ -61,63 +62,4 @@ func risesInSize(pools []vram.Pool, choice kaiwo.Choice) bool {
 		last = pool
 	}
 	return true
-}
-
-// preferPreempting replaces a result that has no room by the best choice for which the queue could reclaim its quota or preempt.
-// Kueue does either only in the flavors that the pod's affinity allows.
-func (c Cluster) preferPreempting(
-	demand vram.Demand, pools []vram.Pool, queue *queueing.Queue, priority int32, waits vram.Result,
-) vram.Result {
-	var cleared []vram.Pool
-	for _, pool := range pools {
-		at := slices.IndexFunc(queue.Flavors, func(flavor *queueing.Flavor) bool { return flavor.Name == pool.Flavor })
-		if at < 0 || pool.Barred != nil {
-			continue
-		}
-		quota := c.supply.QuotaByPreempting(queue.Flavors[at], priority)
-		if quota[pool.Device.Resource].Free <= pool.Quota[pool.Device.Resource].Free {
-			continue
-		}
-		pool.Quota, pool.Waiting, pool.Nodes = quota, 0, slices.Clone(pool.Nodes)
-		for i := range pool.Nodes {
-			pool.Nodes[i].Free = pool.Nodes[i].Usable
-		}
-		cleared = append(cleared, pool)
-	}
-	if len(cleared) == 0 {
-		return waits
-	}
-	if len(demand.Request.Vendors) == 0 {
-		demand.Request.Vendor = waits.Choice.Vendor
-	}
-	preempting := vram.Solve(demand, cleared, c.Policy)
-	if preempting.Refusal != nil || preempting.Shortage != nil || vram.SameDevices(*preempting.Choice, *waits.Choice) {
-		return waits
-	}
-	result := vram.Recheck(demand, *preempting.Choice, pools, c.Policy)
-	for _, row := range waits.Candidates {
-		samePool := func(other vram.Candidate) bool {
-			return other.Flavor == row.Flavor && other.Resource == row.Resource && other.VRAMPerGPU == row.VRAMPerGPU
-		}
-		if slices.ContainsFunc(result.Candidates, samePool) {
-			continue
-		}
-		if row.Fits {
-			row.Chosen, row.Reason, row.Message = false, noPreemption, "has no room, and the queue could not make any by preempting"
-		}
-		result.Candidates = append(result.Candidates, row)
-	}
-	result.Choice = preempting.Choice
-	return result
-}
-
-// noPreemption is why a pool lost to one in which the queue could reclaim or preempt.
-const noPreemption vram.Reason = "NoPreemption"
-
-// priorityOf returns the value of a target's WorkloadPriorityClass, or zero.
-func (c Cluster) priorityOf(target Target) int32 {
-	if class := c.Records.Priorities[target.PriorityClass]; class != nil {
-		return class.Value
-	}
-	return 0
 }

@@ -34,6 +34,8 @@ type Solution struct {
 	Choices []*kaiwo.Choice
 	// OthersGet has an element for each pod set too, which says what the set gets if it wants no GPUs. Only All fills it in.
 	OthersGet []vram.WithoutGPUs
+	// OthersWait is set if no flavor has room for a companion. Only RecheckAll sets it.
+	OthersWait bool
 }
 
 // All solves the pod sets of one workload. Those with the same request get the same choice if they can, since their pods work together.
@@ -57,6 +59,7 @@ func All(solver Solver, sets []PodSet) Solution {
 				solution.Result = together
 			}
 		}
+		offerWorkersFlavor(solver, sets, choices, others)
 		check := RecheckAll(solver, sets, choices)
 		solution.Refusal, solution.Shortage = check.Refusal, check.Shortage
 	}
@@ -113,6 +116,7 @@ func RecheckAll(solver Solver, sets []PodSet, choices []*kaiwo.Choice) Solution 
 	for i, set := range sets {
 		result := check(set, choices[i])
 		solution.Choices[i] = result.Choice
+		solution.OthersWait = solution.OthersWait || set.Target.Companion && len(result.WithoutGPUs.Flavors) == 0
 		if i == firstWithGPUs(sets) {
 			solution.Result = result
 		}

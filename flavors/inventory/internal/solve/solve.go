@@ -39,7 +39,11 @@ type Target struct {
 	OtherPods int64
 	// SpareGPUs asks, for a demand without GPUs, that its pods use GPU nodes only if no others could hold them.
 	SpareGPUs bool
-	Breadth   Breadth
+	// Companion asks, for a demand without GPUs in a workload that has some, that its pods be kept to one flavor.
+	// WorkersFlavor is that of the pods with GPUs, if it could hold the companion too.
+	Companion     bool
+	WorkersFlavor string
+	Breadth       Breadth
 	// Except rules out the pools that these choices admit. It is a pointer so that Targets can be compared.
 	Except *[]kaiwo.Choice
 }
@@ -86,6 +90,9 @@ func (c Cluster) Solve(demand vram.Demand, target Target) vram.Result {
 	if target.SpareGPUs {
 		return c.solveSparingGPUs(demand, target)
 	}
+	if target.Companion {
+		return c.solveCompanion(demand, target)
+	}
 	queue := c.Model.ByName[target.ClusterQueue]
 	var onlyWithRoom bool
 	result := c.answer(demand, target, func(demand vram.Demand, pools []vram.Pool) vram.Result {
@@ -106,8 +113,7 @@ func (c Cluster) Solve(demand vram.Demand, target Target) vram.Result {
 // flavorsWithRoom lists those of a choice's flavors in which a gang could start now.
 func (c Cluster) flavorsWithRoom(demand vram.Demand, choice kaiwo.Choice, pools []vram.Pool) []string {
 	return slices.DeleteFunc(slices.Clone(choice.Flavors), func(flavor string) bool {
-		own := slices.DeleteFunc(slices.Clone(pools), func(pool vram.Pool) bool { return pool.Flavor != flavor })
-		alone := vram.Recheck(demand, choice, own, c.Policy)
+		alone := vram.Recheck(demand, choice, poolsOf(pools, flavor), c.Policy)
 		return alone.Refusal != nil || alone.Shortage != nil
 	})
 }
