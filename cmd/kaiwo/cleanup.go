@@ -20,7 +20,9 @@ func newCleanupCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
 		Use:   "cleanup",
 		Short: "Clear what an uninstalled Kaiwo has left in the cluster",
 		Long: `Clear what an uninstalled Kaiwo has left: its labels, annotations and taints on nodes, its finalizers,
-and the Kueue objects that it made. While anything needs them it changes nothing, and the exit code is 1.`,
+and the Kueue objects that it made. While anything needs them they stay, and the exit code is 1.
+
+Standbys, which would hold GPUs without any pod, are deleted even then. So run it right after the uninstall.`,
 		Args: cobra.NoArgs,
 	}
 	dryRun := command.Flags().Bool("dry-run", false, "Print the changes and make none")
@@ -33,7 +35,11 @@ and the Kueue objects that it made. While anything needs them it changes nothing
 		if err != nil {
 			return err
 		}
-		if obstacles := leftovers.Obstacles(time.Now()); len(obstacles) > 0 {
+		now := time.Now()
+		if err := leftovers.DropStandbys(command.Context(), api, now, *dryRun, command.OutOrStdout()); err != nil {
+			return err
+		}
+		if obstacles := leftovers.Obstacles(now); len(obstacles) > 0 {
 			for _, obstacle := range obstacles {
 				fmt.Fprintln(command.ErrOrStderr(), "refused:", plain.Message(obstacle))
 			}

@@ -221,3 +221,32 @@ func TestFindPassesOverAMissingKindButNotAForbiddenOne(t *testing.T) {
 	g.Expect(find(apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no")))).
 		To(MatchError(apierrors.IsForbidden, "IsForbidden"))
 }
+
+func TestStandbysWithoutAChildGoWhileOtherWorkRuns(t *testing.T) {
+	g, ctx := NewWithT(t), t.Context()
+	standby := func(name, owner, rest string) string {
+		metadata := fmt.Sprintf("name: %s, namespace: team, labels: {%s: run}, ownerReferences: [%s]", name, keys.Standby, owner)
+		return kueueObject("Workload", metadata, rest)
+	}
+	const parent, admitted = "{kind: KaiwoJob, name: a, uid: run}", "status: {admission: {clusterQueue: kaiwo}}"
+	objects := []string{
+		standby("admitted", parent, admitted), standby("waiting", parent, "spec: {queueName: kaiwo}"),
+		standby("adopted", parent+", {kind: Job, name: a, uid: child, controller: true}", admitted),
+		kueueObject("Workload", "name: prebuilt, namespace: team", "spec: {queueName: own}"),
+	}
+	drop := func(api client.Client, dryRun bool) string {
+		leftovers, err := Find(ctx, api)
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(leftovers.queuedWork()).To(ConsistOf(HavePrefix("Workload team/adopted")))
+		var printed strings.Builder
+		g.Expect(leftovers.DropStandbys(ctx, api, now, dryRun, &printed)).To(Succeed())
+		return printed.String()
+	}
+	api := newCluster(t, interceptor.Funcs{}, objects...)
+	g.Expect(drop(api, true)).To(Equal("delete Workload team/admitted (dry run)\ndelete Workload team/waiting (dry run)\n"))
+	g.Expect(drop(api, false)).To(Equal("delete Workload team/admitted\ndelete Workload team/waiting\n"))
+	g.Expect(drop(api, false)).To(BeEmpty())
+
+	const operator = "{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: gpus, name: kaiwo-operator}}"
+	g.Expect(drop(newCluster(t, interceptor.Funcs{}, append(objects, operator)...), false)).To(BeEmpty())
+}

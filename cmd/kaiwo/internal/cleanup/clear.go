@@ -31,9 +31,7 @@ func (l *Leftovers) Clear(ctx context.Context, api client.Client, dryRun bool, o
 	made := slices.Concat(ours(l.localQueues.Items), ours(l.queues.Items), ours(l.flavors.Items), ours(l.topologies.Items),
 		ours(l.templates.Items))
 	for _, object := range made {
-		changes = append(changes, change{"delete", object, func(ctx context.Context, api client.Client) error {
-			return api.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())})
-		}})
+		changes = append(changes, deletion(object))
 	}
 	for _, node := range l.nodes.Items {
 		changes = appendEdit(changes, "unmark", &node, unmarked)
@@ -41,7 +39,20 @@ func (l *Leftovers) Clear(ctx context.Context, api client.Client, dryRun bool, o
 	for _, partitioning := range l.partitionings.Items {
 		changes = appendEdit(changes, "release", &partitioning, withoutFinalizers)
 	}
+	if len(changes) == 0 {
+		fmt.Fprintln(out, "Nothing is left to clear.")
+	}
+	return applyAll(ctx, api, changes, dryRun, out)
+}
 
+func deletion(object client.Object) change {
+	return change{"delete", object, func(ctx context.Context, api client.Client) error {
+		return api.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())})
+	}}
+}
+
+// applyAll makes some changes in order, and prints a line for each.
+func applyAll(ctx context.Context, api client.Client, changes []change, dryRun bool, out io.Writer) error {
 	for _, c := range changes {
 		kind, err := api.GroupVersionKindFor(c.object)
 		if err != nil {
@@ -54,9 +65,6 @@ func (l *Leftovers) Clear(ctx context.Context, api client.Client, dryRun bool, o
 			return fmt.Errorf("%s: %w", line, err)
 		}
 		fmt.Fprintln(out, line)
-	}
-	if len(changes) == 0 {
-		fmt.Fprintln(out, "Nothing is left to clear.")
 	}
 	return nil
 }

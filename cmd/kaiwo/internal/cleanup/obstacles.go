@@ -58,7 +58,7 @@ func (l *Leftovers) queuedWork() (found []string) {
 		admission := workload.Status.Admission
 		needed := lostLocalQueues.Has(workload.Namespace+"/"+string(workload.Spec.QueueName)) ||
 			admission != nil && queues.Has(string(admission.ClusterQueue))
-		if needed && !meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadFinished) {
+		if needed && !isUnadoptedStandby(&workload) && !meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadFinished) {
 			found = append(found,
 				fmt.Sprintf("Workload %s needs a queue that Kaiwo made; let it finish, or delete its owner", nameOf(&workload)))
 		}
