@@ -141,3 +141,26 @@ func TestALocalQueueIsMadeOnlyForWorkThatWaitsAndIsAdmitted(t *testing.T) {
 		})
 	}
 }
+
+func TestATeamsQueueGetsLocalQueuesOnlyWhileAccessIsOpen(t *testing.T) {
+	team := metav1.ObjectMeta{Name: "kaiwo", Annotations: map[string]string{keys.QuotaGPUs: "mi300x: 8", keys.QuotaApplied: "mi300x: 8"}}
+	for name, c := range map[string]struct {
+		queue  metav1.ObjectMeta
+		access settings.Access
+		made   bool
+	}{
+		"a team's queue, open":      {team, settings.Open, true},
+		"a team's queue, closed":    {team, settings.Closed, false},
+		"Kaiwo's own queue, closed": {managedMeta("kaiwo"), settings.Closed, true},
+	} {
+		g := NewWithT(t)
+		queue := &kueue.ClusterQueue{ObjectMeta: c.queue, Spec: kueue.ClusterQueueSpec{NamespaceSelector: &metav1.LabelSelector{}}}
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "team"}}
+		api := fakeAPI(g, queue, new(kueuetest.Workload("w", 1, 1).Build()), namespace).
+			WithIndex(&kueue.Workload{}, pendingByQueue, awaitedQueueNames).Build()
+		local := client.ObjectKey{Namespace: "team", Name: "kaiwo"}
+		controller := &localQueueController{client: api, settings: settings.Settings{Access: c.access}}
+		g.Expect(controller.Reconcile(t.Context(), ctrl.Request{NamespacedName: local})).To(BeZero())
+		g.Expect(api.Get(t.Context(), local, &kueue.LocalQueue{}) == nil).To(Equal(c.made), name)
+	}
+}

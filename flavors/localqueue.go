@@ -118,7 +118,8 @@ func (c *localQueueController) Reconcile(ctx context.Context, request ctrl.Reque
 }
 
 // clusterQueueFor returns the ClusterQueue after which a LocalQueue is named. It returns "" if there is none, if it
-// does not admit the namespace, or if an admin may grant access to it by making LocalQueues.
+// does not admit the namespace, or if an admin may grant access to it by making LocalQueues. That goes for a team's queue too:
+// whoever writes its quota, its selector may admit more namespaces than have been given a LocalQueue.
 func (c *localQueueController) clusterQueueFor(ctx context.Context, local types.NamespacedName) (kueue.ClusterQueueReference, error) {
 	var namespace corev1.Namespace
 	if err := c.client.Get(ctx, types.NamespacedName{Name: local.Namespace}, &namespace); err != nil {
@@ -142,7 +143,7 @@ func (c *localQueueController) clusterQueueFor(ctx context.Context, local types.
 		if !selector.Matches(labels.Set(namespace.Labels)) {
 			continue
 		}
-		if open, err := c.isOpen(ctx); err != nil || open || WritesQuotaOf(&queue) {
+		if open, err := c.isOpen(ctx); err != nil || open || Managed(&queue) {
 			return kueue.ClusterQueueReference(name), err
 		}
 	}

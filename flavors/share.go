@@ -27,11 +27,6 @@ func ShareOf(queue *kueue.ClusterQueue) (Share, bool) {
 	return Share{}, false
 }
 
-// WritesQuotaOf says whether Kaiwo writes a ClusterQueue's quota, because it made the queue or because the queue asked for that.
-func WritesQuotaOf(queue *kueue.ClusterQueue) bool {
-	return Managed(queue) || quota.InForce(queue) != nil
-}
-
 // teamQueue returns a team's ClusterQueue as it should be.
 func teamQueue(grant *quota.Grant, division quota.Division, covered coverage) *kueue.ClusterQueue {
 	problem := grant.Problem

@@ -33,7 +33,7 @@ const (
 	Auto Access = "Auto"
 	// Open lets every namespace in, and makes a LocalQueue for any ClusterQueue that admits the namespace.
 	Open Access = "Open"
-	// Closed lets in the namespaces with the label keys.DefaultQueue, and makes LocalQueues only for queues whose quota Kaiwo writes.
+	// Closed lets in the namespaces with the label keys.DefaultQueue, and makes LocalQueues only for the queues that Kaiwo made.
 	Closed Access = "Closed"
 )
 

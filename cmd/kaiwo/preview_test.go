@@ -1,11 +1,13 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 )
 
@@ -41,6 +43,18 @@ func TestPreviewBesideAnotherQueue(t *testing.T) {
 		ContainSubstring("No namespace gains access"), ContainSubstring("Warning: The flavor any, in prod, covers 1 of")))
 	g.Expect(execute(saved, "preview", "--nodes", "-", "--config", save(t, "access: Open")).Stdout).
 		To(ContainSubstring("These gain access to ClusterQueue prod: intern, any new namespace."))
+}
+
+// annotated returns theirQueue with an annotation of Kaiwo's, or several.
+func annotated(annotations string) string {
+	annotations = strings.ReplaceAll(annotations, "quota-", keys.Prefix+"quota-")
+	return strings.Replace(theirQueue, "{name: prod}", "{name: prod, annotations: {"+annotations+"}}", 1)
+}
+
+func TestMovingAQueueLetsNobodyIn(t *testing.T) {
+	saved := documents(t, fleet.MI300X("a").Node(), twoNamespaces, annotated("quota-gpus: 'mi300x: 8'"))
+	NewWithT(t).Expect(execute(saved, "preview", "--nodes", "-").Stdout).
+		To(And(MatchRegexp("change +ClusterQueue +prod"), ContainSubstring("No namespace gains access")))
 }
 
 func TestWhichQueueAJobTakesWhenAccessIsClosed(t *testing.T) {

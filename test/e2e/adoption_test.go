@@ -153,6 +153,14 @@ var _ = Describe("Installing beside an existing Kueue", DependsOnKueue, func() {
 		Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StateComplete, "Complete"))
 		Eventually(ctx, Latest(ctx, queue("research"))).Should(haveSixteenGPUs)
 
+		By("letting no other namespace into the moved queue")
+		Namespace = "sandbox"
+		ApplyYAML(ctx, strings.Replace(theirKueue[strings.LastIndex(theirKueue, "---"):], "name: default", "name: research", 1))
+		Eventually(func() string { return Kubectl(ctx, "get", "workloads") }).Should(ContainSubstring("research"))
+		Consistently(func() string { return Kubectl(ctx, "get", "localqueues", "-o", "name") }).ShouldNot(ContainSubstring("research"))
+		Kubectl(ctx, "delete", "job", "old")
+		Namespace = metav1.NamespaceDefault
+
 		By("applying a team's queue twice")
 		follow(ctx, "Teams")
 		Eventually(ctx, Latest(ctx, queue("vision"))).Should(haveSixteenGPUs)

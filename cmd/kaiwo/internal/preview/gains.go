@@ -71,7 +71,7 @@ func (w ways) to(name string) func(*corev1.Namespace) bool {
 	}
 	queue := &w.queues[at]
 	selector, err := metav1.LabelSelectorAsSelector(queue.Spec.NamespaceSelector)
-	onDemand := w.access == settings.Open || w.access == settings.Closed && flavors.WritesQuotaOf(queue)
+	onDemand := w.access == settings.Open || w.access == settings.Closed && flavors.Managed(queue)
 	return func(namespace *corev1.Namespace) bool {
 		return err == nil && selector.Matches(labels.Set(namespace.Labels)) && (onDemand || w.local[[2]string{namespace.Name, name}])
 	}
