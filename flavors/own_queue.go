@@ -71,7 +71,7 @@ func (p *planner) desired(o ownQueue, groups []*group, elsewhere sets.Set[string
 	for g, problem := range covered.problems {
 		g.problem, g.leftOut = problem, !slices.Contains(covered.groups, g)
 	}
-	queue.Spec.ResourceGroups = covered.resourceGroups(left)
+	queue.Spec.ResourceGroups = covered.resourceGroups(left, false)
 	if o.stored == nil {
 		dropChecksOfOtherFlavors(queue)
 	}

@@ -166,13 +166,17 @@ func (g *group) supply() quota.Supply {
 // noLimit is the quota of a resource that only Kueue's transformations produce. Thousands of queues can sum it without an overflow.
 const noLimit = 1e15
 
-// resourceGroups returns the spec.resourceGroups of a queue that has some quota.
-func (c coverage) resourceGroups(granted quota.ByFlavor) []kueue.ResourceGroup {
+// resourceGroups returns the spec.resourceGroups of a queue that has some quota. If that is a guarantee, its flavors come before the other
+// GPU flavors. Kueue takes the first flavor that fits, so work would otherwise borrow, and be preempted, while its own GPUs are idle.
+func (c coverage) resourceGroups(granted quota.ByFlavor, guarantee bool) []kueue.ResourceGroup {
 	if len(c.groups) == 0 {
 		return nil
 	}
 	resourceGroup := kueue.ResourceGroup{CoveredResources: sets.List(c.resources)}
-	for _, g := range slices.SortedFunc(slices.Values(c.groups), bySize) {
+	holdsGuarantee := func(g *group) bool { return guarantee && len(granted[g.name]) > 0 }
+	for _, g := range slices.SortedFunc(slices.Values(c.groups), func(a, b *group) int {
+		return cmp.Or(trueFirst(!a.hasGPUs(), !b.hasGPUs()), trueFirst(holdsGuarantee(a), holdsGuarantee(b)), bySize(a, b))
+	}) {
 		entry := kueue.FlavorQuotas{Name: kueue.ResourceFlavorReference(g.name)}
 		for _, name := range resourceGroup.CoveredResources {
 			amount := granted[g.name][name]

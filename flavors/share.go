@@ -34,7 +34,7 @@ func teamQueue(grant *quota.Grant, division quota.Division, covered coverage) *k
 		problem = describeShortfall(grant.Terms.GPUs, short)
 	}
 	queue := withTerms(grant.Queue, grant.Terms, problem)
-	queue.Spec.ResourceGroups = covered.resourceGroups(division.Teams[queue.Name])
+	queue.Spec.ResourceGroups = covered.resourceGroups(division.Teams[queue.Name], grant.Terms.GPUs != nil)
 	if before := quota.InForce(grant.Queue); before == nil || before.Borrow == nil {
 		keepBorrowingLimits(grant.Queue, queue)
 	}

@@ -122,7 +122,7 @@ func TestHowQuotaIsDivided(t *testing.T) {
 		"then the youngest guarantee: kaiwo 0; a 16; b 16; c 8 !":          changingNodes(three, 1, cordon),
 		"nobody grows at another's cost: kaiwo 0; a 16 !; b 16; c 16":      withTeam(three, "a", "gpus=mi300x: 24"),
 		"an admin's quota goes first: kaiwo 0; a 16; b 16; c 8 !; fixed 8": fixed(three, "8"),
-		"whole GPUs where there are any: kaiwo 128 16; a 0 16":             changingNodes(withTeams(sixNodes(), sixteen), 2, split),
+		"whole GPUs where there are any: kaiwo 128 16; a 16 0":             changingNodes(withTeams(sixNodes(), sixteen), 2, split),
 		"and partitions for the rest: kaiwo 256 0; a 64 8":                 changingNodes(withTeams(sixNodes(), sixteen), 5, split),
 		"a model that the cluster lacks: kaiwo 44; a 4 !":                  withTeams(sixNodes(), "gpus=mi300x: 4, h100: 8"),
 		"as people type it: kaiwo 36; a 4; b 4; c 4":                       typed,
@@ -147,6 +147,21 @@ func TestAGuaranteeStaysInItsFlavorWhenALargerOneComes(t *testing.T) {
 	c := withTeams(settled(clusterOf(fleet.MI300X("a"))), "gpus=mi300x: 8")
 	c.Nodes = append(c.Nodes, clusterOf(fleet.MI300X("b").CPUs("256"), fleet.MI300X("c").CPUs("256")).Nodes...)
 	expect(t, "quota", gpusOf(settled(c)), "kaiwo 0 16; a 8 0")
+}
+
+func TestAGuaranteesFlavorsComeBeforeThoseThatItWouldBorrow(t *testing.T) {
+	mixed := settled(clusterOf(fleet.CPU("a"), fleet.MI300XCPX("b"), fleet.MI300A("c"), fleet.MI300X("d")))
+	for terms, want := range map[string]string{
+		"gpus=mi300x: 8":            "cpu-64c mi300x-8x192gi mi300x-64x24gi mi300a-8x128gi",
+		"gpus=mi300x: 8, mi300a: 1": "cpu-64c mi300a-8x128gi mi300x-8x192gi mi300x-64x24gi",
+		"share=50%":                 "cpu-64c mi300x-64x24gi mi300a-8x128gi mi300x-8x192gi",
+	} {
+		var names []string
+		for _, entry := range entries(&withTeams(mixed, terms).Queues[1]) {
+			names = append(names, strings.Join(strings.Split(string(entry.Name), "-")[:2], "-"))
+		}
+		expect(t, terms, strings.Join(names, " "), want)
+	}
 }
 
 func TestLimitsHoldOnEveryFlavorAndGoWithTheirAnnotations(t *testing.T) {
