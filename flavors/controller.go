@@ -175,12 +175,8 @@ func (c *flavorController) send(ctx context.Context, next writes) []error {
 	for _, queue := range next.queues {
 		saved, err := write(ctx, c.client, "ClusterQueue", queue)
 		errs = append(errs, err)
-		if err == nil && queue.from != nil && problemOf(queue.from) != problemOf(saved) {
-			reason := "ShareNotApplied"
-			if strings.HasPrefix(problemOf(saved), guaranteeShort) {
-				reason = "GuaranteeNotMet"
-			}
-			c.warn(saved, reason, "ShareQuota")
+		if err == nil && queue.from != nil {
+			c.reportQueue(queue.from, saved)
 		}
 	}
 	for _, flavor := range next.retired {
@@ -188,6 +184,20 @@ func (c *flavorController) send(ctx context.Context, next writes) []error {
 		errs = append(errs, err)
 	}
 	return errs
+}
+
+// reportQueue records an event for the quota that a write has dropped from a queue, and one for a new problem.
+func (c *flavorController) reportQueue(before, after *kueue.ClusterQueue) {
+	if dropped := DroppedQuota(before, after); dropped != "" {
+		c.events.Eventf(after, nil, corev1.EventTypeWarning, "QuotaReplaced", "ReplaceQuota", "%s", limits.Text(dropped, maxProblemLength))
+	}
+	if problemOf(before) != problemOf(after) {
+		reason := "ShareNotApplied"
+		if strings.HasPrefix(problemOf(after), guaranteeShort) {
+			reason = "GuaranteeNotMet"
+		}
+		c.warn(after, reason, "ShareQuota")
+	}
 }
 
 // isRejection says whether the API server refuses this very object, and is not just failing for now.

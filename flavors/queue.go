@@ -148,16 +148,19 @@ func (p *planner) queueWrites(groups []*group, c Cluster, own []ownQueue) []chan
 	var teams []quota.Team
 	for _, grant := range grants {
 		if queue := grant.Queue; grant.Terms != nil {
-			managed = append(managed, queue)
+			// A deferred queue's part is still set aside, since its work runs on the same nodes through the admin's flavor.
 			teams = append(teams, quota.Team{Terms: *grant.Terms, Queue: queue.Name, Has: quota.ByFlavor{}.Add(queue.Spec.ResourceGroups)})
+			if !grant.Deferred {
+				managed = append(managed, queue)
+			}
 		}
 	}
 	division := divide(groups, c, managed, teams)
 
 	elsewhere := namedBy(c.Queues, func(queue *kueue.ClusterQueue) bool { return !slices.Contains(managed, queue) })
 	for _, grant := range grants {
-		if queue := grant.Queue; grant.Terms == nil {
-			write(queue, withTerms(queue, nil, grant.Problem))
+		if queue := grant.Queue; grant.Terms == nil || grant.Deferred {
+			write(queue, withTerms(queue, grant.Terms, grant.Problem))
 		} else {
 			covered := p.coverageOf(queue.Name, groups, indexQueue(queue, elsewhere), grant.Terms.Share.Covers)
 			write(queue, teamQueue(grant, division, covered))

@@ -177,16 +177,48 @@ func TestLimitsHoldOnEveryFlavorAndGoWithTheirAnnotations(t *testing.T) {
 	expect(t, "limits without annotations", limits(withTeam(c, "a", "share=50%")), []string{"<nil> <nil>", "<nil> <nil>"})
 }
 
+// holding is the status of a queue whose work holds GPUs in a flavor.
+func holding(flavor kueue.ResourceFlavorReference) kueue.ClusterQueueStatus {
+	return kueue.ClusterQueueStatus{FlavorsReservation: []kueue.FlavorUsage{
+		{Name: flavor, Resources: []kueue.ResourceUsage{{Name: fleet.GPU, Total: resource.MustParse("8")}}},
+	}}
+}
+
 func TestAQueueStaysOnItsOwnFlavorsWhileWorkHoldsThem(t *testing.T) {
 	c, queue := sixNodes(), adminsQueue("a", "theirs", "24")
-	queue.Status.FlavorsReservation = []kueue.FlavorUsage{
-		{Name: "theirs", Resources: []kueue.ResourceUsage{{Name: fleet.GPU, Total: resource.MustParse("16")}}},
-	}
+	queue.Status = holding("theirs")
 	c.Queues = append(c.Queues, queue)
 	c = withTeams(c, "gpus=mi300x: 8")
 	expect(t, "under load", gpusOf(c), "kaiwo 48; a 24 !")
 	c.Queues[1].Status = kueue.ClusterQueueStatus{}
-	expect(t, "once idle", gpusOf(settled(c)), "kaiwo 40; a 8")
+	c = settled(c)
+	expect(t, "once idle", gpusOf(c), "kaiwo 40; a 8")
+	c.Queues[1].Status = queue.Status
+	expect(t, "with a status that lags", gpusOf(settled(c)), "kaiwo 40; a 8")
+
+	c.Queues[1].Spec = queue.Spec
+	expect(t, "the old manifest again, under load", gpusOf(settled(c)), "kaiwo 40; a 24 !")
+	expect(t, "and with a typo", gpusOf(withTeams(c, "gpus=mi300x 8")), "kaiwo 40; a 24 !")
+	c = settled(c)
+	c.Queues[1].Status = kueue.ClusterQueueStatus{}
+	expect(t, "idle again", gpusOf(settled(c)), "kaiwo 40; a 8")
+}
+
+func TestTheQuotaThatAMoveDropsIsNamed(t *testing.T) {
+	const noCPU = ". It then has no quota on CPU nodes: work without GPUs borrows some, or runs on its GPU nodes"
+	for _, c := range []struct{ flavor, terms, want string }{
+		{"theirs", "gpus=mi300x: 8", "its annotations replace the quota in theirs (4 amd.com/gpu)" + noCPU},
+		{"theirs", "share=50%", "its annotations replace the quota in theirs (4 amd.com/gpu)"},
+		{wholeFlavor, "gpus=mi300a: 8", "its annotations replace the quota in " + wholeFlavor + " (4 amd.com/gpu)" + noCPU},
+		{wholeFlavor, "gpus=mi300x: 8", ""},
+		{"theirs", "gpus=typo", ""},
+	} {
+		before, queue := settled(clusterOf(fleet.CPU("a"), fleet.MI300A("b"), fleet.MI300X("c"))), adminsQueue("a", c.flavor, "4")
+		before.Queues = append(before.Queues, queue)
+		after := withTeams(before, c.terms)
+		expect(t, c.flavor+" to "+c.terms, DroppedQuota(&queue, &after.Queues[1]), c.want)
+		expect(t, "a cordon", DroppedQuota(&after.Queues[1], &changingNodes(after, 3, cordon).Queues[1]), "")
+	}
 }
 
 func TestAnAdminsBoundlessCPUStrandsNoGPU(t *testing.T) {

@@ -51,10 +51,11 @@ func annotated(annotations string) string {
 	return strings.Replace(theirQueue, "{name: prod}", "{name: prod, annotations: {"+annotations+"}}", 1)
 }
 
-func TestMovingAQueueLetsNobodyIn(t *testing.T) {
+func TestMovingAQueueLetsNobodyInAndNamesWhatItDrops(t *testing.T) {
 	saved := documents(t, fleet.MI300X("a").Node(), twoNamespaces, annotated("quota-gpus: 'mi300x: 8'"))
 	NewWithT(t).Expect(execute(saved, "preview", "--nodes", "-").Stdout).
-		To(And(MatchRegexp("change +ClusterQueue +prod"), ContainSubstring("No namespace gains access")))
+		To(And(MatchRegexp("change +ClusterQueue +prod"), ContainSubstring("No namespace gains access"),
+			ContainSubstring("Warning: ClusterQueue prod: its annotations replace the quota in any (16 amd.com/gpu)")))
 }
 
 func TestWhichQueueAJobTakesWhenAccessIsClosed(t *testing.T) {

@@ -87,6 +87,8 @@ var _ = Describe("Installing beside an existing Kueue", DependsOnKueue, func() {
 			}
 		}
 	}
+	var savedFiles string
+	BeforeEach(func() { savedFiles = GinkgoT().TempDir() })
 	// follow runs the commands of one section of the admin's guide.
 	follow := func(ctx context.Context, section string) (stdout string) {
 		GinkgoHelper()
@@ -97,7 +99,7 @@ var _ = Describe("Installing beside an existing Kueue", DependsOnKueue, func() {
 		blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(text, -1)
 		Expect(blocks).NotTo(BeEmpty())
 		for _, block := range blocks {
-			output, err := Box.Shell(ctx, block[1]).Run()
+			output, err := Box.Shell(ctx, "cd '"+savedFiles+"'\n"+block[1]).Run()
 			Expect(err).NotTo(HaveOccurred())
 			stdout += output.Stdout
 		}
@@ -142,7 +144,7 @@ var _ = Describe("Installing beside an existing Kueue", DependsOnKueue, func() {
 		Kubectl(ctx, "delete", "job", "old")
 
 		By("moving their queue once its work has ended")
-		follow(ctx, "A cluster that has Kueue already")
+		Expect(follow(ctx, "A cluster that has Kueue already")).To(ContainSubstring("replace the quota in theirs"))
 		Eventually(ctx, Latest(ctx, outsider)).Should(BeRunning())
 		Namespace = metav1.NamespaceDefault
 		Eventually(ctx, Latest(ctx, queue("research"))).
@@ -151,6 +153,19 @@ var _ = Describe("Installing beside an existing Kueue", DependsOnKueue, func() {
 		Expect(LivePods(ctx, nil)).To(ContainElement(HaveField("UID", old)))
 		EndPodsWith(ctx, "0")
 		Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StateComplete, "Complete"))
+		Eventually(ctx, Latest(ctx, queue("research"))).Should(haveSixteenGPUs)
+		Eventually(ctx, EventsOf(ctx, queue("research"))).Should(ContainElement(MatchRegexp(`^QuotaReplaced: .*theirs \(512 cpu`)))
+
+		By("leaving the queue alone while work holds the flavor that an old manifest has put back")
+		Expect(Box.StopOperator(ctx)).To(Succeed())
+		Kubectl(ctx, "delete", "job", "old")
+		ApplyYAML(ctx, theirKueue)
+		Kubectl(ctx, "wait", "--for=jsonpath={.status.flavorsReservation[0].name}=theirs", "clusterqueue/research")
+		Kubectl(ctx, "wait", "--for=jsonpath={.status.reservingWorkloads}=1", "clusterqueue/research")
+		Expect(Box.StartOperator(ctx, "")).To(Succeed())
+		Eventually(ctx, Latest(ctx, queue("research"))).Should(And(Not(haveSixteenGPUs),
+			HaveField("Annotations", HaveKeyWithValue(keys.Problem, ContainSubstring("running work holds quota")))))
+		Kubectl(ctx, "delete", "job", "old")
 		Eventually(ctx, Latest(ctx, queue("research"))).Should(haveSixteenGPUs)
 
 		By("letting no other namespace into the moved queue")
@@ -171,6 +186,7 @@ var _ = Describe("Installing beside an existing Kueue", DependsOnKueue, func() {
 		follow(ctx, "Backing out")
 		Eventually(ctx, Latest(ctx, queue("vision"))).Should(And(haveSixteenGPUs,
 			HaveField("Annotations", Not(HaveKey(keys.QuotaApplied)))))
+		Expect(Kubectl(ctx, "get", "clusterqueue/research", "-o", "jsonpath={.spec..flavors[*].name}")).To(Equal("theirs"))
 
 		By("bringing a deleted default queue back as it was")
 		Expect(K8s.Delete(ctx, outsider, client.PropagationPolicy(metav1.DeletePropagationForeground))).To(Succeed())

@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"cmp"
 	"fmt"
 	"math/big"
 	"slices"
@@ -15,8 +16,11 @@ import (
 type Grant struct {
 	Queue *kueue.ClusterQueue
 	// Terms are those in force, and nil until some could be applied. An edit that cannot be applied leaves the last ones in force.
-	Terms   *Terms
-	Problem string
+	Terms *Terms
+	// Deferred is set while the queue's resource groups must stay as they are, because work holds quota in a flavor that is not Kaiwo's.
+	// That can follow a grant too, if an old manifest is applied again.
+	Deferred bool
+	Problem  string
 }
 
 // GrantAll decides which terms are in force for each of some queues, given the names of Kaiwo's flavors. It serves the queues in their
@@ -39,7 +43,9 @@ func GrantAll(queues []*kueue.ClusterQueue, flavors []string) []*Grant {
 // try puts the terms that the queue asks for in force, if it can. It sets the problem, and reports whether the terms changed.
 func (g *Grant) try(all []*Grant, flavors []string) (changed bool) {
 	wanted, err := Asked(g.Queue)
-	g.Problem = ""
+	load := refuseUnderLoad(g.Queue, flavors)
+	g.Problem, g.Deferred = "", load != nil
+	err = cmp.Or(err, load)
 	if err == nil && g.Terms != nil && wanted.String() == g.Terms.String() {
 		if !slices.ContainsFunc(flavors, wanted.Share.Covers) && len(wanted.Share.flavors) > 0 {
 			g.Problem = fmt.Sprintf("the annotation %s matches no flavor; `kaiwo gpus` lists them", keys.QuotaFlavors)
@@ -49,15 +55,12 @@ func (g *Grant) try(all []*Grant, flavors []string) (changed bool) {
 	if err == nil {
 		err = g.refuseOverbooking(wanted.Share, all, flavors)
 	}
-	if err == nil && g.Terms == nil {
-		err = refuseUnderLoad(g.Queue, flavors)
-	}
 	if err == nil {
 		g.Terms = &wanted
 		return true
 	}
 	g.Problem = "the share is not applied: " + err.Error()
-	if g.Terms != nil {
+	if g.Terms != nil && !g.Deferred {
 		g.Problem += ". The queue keeps " + g.Terms.String()
 	}
 	return false
@@ -84,9 +87,11 @@ func (g *Grant) refuseOverbooking(wanted Share, all []*Grant, flavors []string) 
 
 // refuseUnderLoad keeps a queue on an admin's flavors while work holds them. Kueue would no longer count that work against the queue.
 func refuseUnderLoad(queue *kueue.ClusterQueue, flavors []string) error {
+	// The status may still have a flavor that has left the spec.
+	listed := ByFlavor{}.Add(queue.Spec.ResourceGroups)
 	for _, usage := range queue.Status.FlavorsReservation {
 		held := slices.ContainsFunc(usage.Resources, func(r kueue.ResourceUsage) bool { return !r.Total.IsZero() })
-		if held && !slices.Contains(flavors, string(usage.Name)) {
+		if held && listed[string(usage.Name)] != nil && !slices.Contains(flavors, string(usage.Name)) {
 			return fmt.Errorf("running work holds quota in the flavor %s, and would no longer count. It is applied once none does; "+
 				"to let that work end, set stopPolicy: Hold until then", usage.Name)
 		}

@@ -66,6 +66,11 @@ func New(state *cluster.State) Report {
 		Nodes: nodeChanges(before.Nodes, after.Nodes), Gains: gainsIn(state), Warnings: append([]string{}, state.Overlaps()...),
 	}
 	for _, c := range r.Changes {
+		if old, isQueue := c.before.(*kueue.ClusterQueue); isQueue {
+			if dropped := flavors.DroppedQuota(old, c.Object.(*kueue.ClusterQueue)); dropped != "" {
+				r.Warnings = append(r.Warnings, "ClusterQueue "+c.Name+": "+dropped+".")
+			}
+		}
 		if c.Object != nil && c.Object.GetAnnotations()[keys.Problem] != "" {
 			r.Warnings = append(r.Warnings, c.Kind+" "+c.Name+": "+c.Object.GetAnnotations()[keys.Problem]+".")
 		}
