@@ -30,8 +30,8 @@ func ShareOf(queue *kueue.ClusterQueue) (Share, bool) {
 // teamQueue returns a team's ClusterQueue as it should be.
 func teamQueue(grant *quota.Grant, division quota.Division, covered coverage) *kueue.ClusterQueue {
 	problem := grant.Problem
-	if short := division.Short[grant.Queue.Name]; problem == "" && len(short) > 0 {
-		problem = describeShortfall(grant.Terms.GPUs, short)
+	if short := division.Short[grant.Queue.Name]; len(short) > 0 {
+		problem = strings.TrimSuffix(describeShortfall(grant.Terms.GPUs, short)+". Also, "+problem, ". Also, ")
 	}
 	queue := withTerms(grant.Queue, grant.Terms, problem)
 	queue.Spec.ResourceGroups = covered.resourceGroups(division.Teams[queue.Name], grant.Terms.GPUs != nil)

@@ -58,6 +58,36 @@ func TestMovingAQueueLetsNobodyInAndNamesWhatItDrops(t *testing.T) {
 			ContainSubstring("Warning: ClusterQueue prod: its annotations replace the quota in any (16 amd.com/gpu)")))
 }
 
+// warningsFor returns the warnings of a preview of some saved objects.
+func warningsFor(t *testing.T, config string, objects ...any) []string {
+	t.Helper()
+	result := execute(documents(t, objects...), "preview", "--nodes", "-", "--config", save(t, config), "-o", "json")
+	return decoded[struct {
+		Access                string
+		Changes, Nodes, Gains []any
+		Warnings              []string
+	}](t, result).Warnings
+}
+
+func TestPreviewNamesTyposInAQueue(t *testing.T) {
+	const eight = "quota-gpus: 'mi300x: 8', "
+	for annotations, want := range map[string]string{
+		"quota-gpu: 'mi300x: 8'":                    "quota-gpu has no effect; did you mean kaiwo.silogen.ai/quota-gpus?",
+		eight + "quota-borow: 0%":                   "quota-borow has no effect; did you mean kaiwo.silogen.ai/quota-borrow?",
+		"kaiwo.silogen.io/Quota_Lend: 0%":           "did you mean kaiwo.silogen.ai/quota-lend?",
+		"quota-priority: high":                      "a queue takes quota-gpus, quota-share, quota-flavors, quota-borrow, quota-lend.",
+		"quota-flavors: 'mi300x-*'":                 "has no effect; add kaiwo.silogen.ai/quota-gpus or",
+		eight + "quota-flavors: 'mi300x-*, cpu'":    `has "cpu", which matches no flavor; you may mean cpu-*.`,
+		eight + "quota-flavors: 'mi300x-*, cpus-*'": `has "cpus-*", which matches no flavor; the cluster has cpu-64c-256gi, mi300x-8x192gi`,
+		eight + "quota-flavors: 'mi300-*, cpu-*'":   `has "mi300-*", which matches no flavor; you may mean mi300*.`,
+	} {
+		NewWithT(t).Expect(warningsFor(t, "{}", fleet.MI300X("a").Node(), fleet.CPU("b").Node(), annotated(annotations))).
+			To(ContainElement(ContainSubstring(want)), annotations)
+	}
+	NewWithT(t).Expect(warningsFor(t, "{}", fleet.MI300X("a").Node(), annotated(eight+"quota-flavors: 'mi300x-*', example.com/gpus: a"))).
+		To(ConsistOf(ContainSubstring("replace the quota in any")))
+}
+
 func TestWhichQueueAJobTakesWhenAccessIsClosed(t *testing.T) {
 	const namespaceDefault = "{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: default, namespace: intern}, " +
 		"spec: {clusterQueue: prod}}"

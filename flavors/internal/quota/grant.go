@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
-
-	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
 // Grant is the answer to a ClusterQueue that asks Kaiwo to write its quota.
@@ -47,9 +45,7 @@ func (g *Grant) try(all []*Grant, flavors []string) (changed bool) {
 	g.Problem, g.Deferred = "", load != nil
 	err = cmp.Or(err, load)
 	if err == nil && g.Terms != nil && wanted.String() == g.Terms.String() {
-		if !slices.ContainsFunc(flavors, wanted.Share.Covers) && len(wanted.Share.flavors) > 0 {
-			g.Problem = fmt.Sprintf("the annotation %s matches no flavor; `kaiwo gpus` lists them", keys.QuotaFlavors)
-		}
+		g.Problem = wanted.Share.unmatched(flavors)
 		return false
 	}
 	if err == nil {

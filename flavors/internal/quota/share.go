@@ -5,6 +5,7 @@
 package quota
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/big"
@@ -120,6 +121,36 @@ func (s Share) Covers(flavor string) bool {
 		matches, _ := path.Match(pattern, flavor) // parseFlavors lets no malformed one through.
 		return matches
 	})
+}
+
+// unmatched tells of the first of the share's patterns that matches none of some flavors, with the likely fix. It returns "" if all match.
+func (s Share) unmatched(flavors []string) string {
+	matches := func(pattern string) bool {
+		return slices.ContainsFunc(flavors, Share{flavors: []string{pattern}}.Covers)
+	}
+	for _, pattern := range s.flavors {
+		if matches(pattern) {
+			continue
+		}
+		problem := fmt.Sprintf("the annotation %s has %q, which matches no flavor; ", keys.QuotaFlavors, pattern)
+		core := strings.Trim(pattern, "*-")
+		for _, likely := range []string{core + "-*", "*-" + core, core + "*", "*" + core + "*"} {
+			if matches(likely) {
+				return problem + "you may mean " + likely
+			}
+		}
+		return problem + "the cluster has " + Some(flavors)
+	}
+	return ""
+}
+
+// Some lists the first of some names, for a message.
+func Some(names []string) string {
+	const most = 8
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return cmp.Or(strings.Join(names, ", "), "none")
 }
 
 // IsDRA says by a flavor's name whether its GPUs are offered through DRA.

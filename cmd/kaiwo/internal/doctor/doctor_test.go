@@ -85,6 +85,9 @@ func TestEachFaultHasOneFinding(t *testing.T) {
 		"^queues warning: ClusterQueue kaiwo: It is broken": func(c *fakeCluster) {
 			c.queue.Status.Conditions = notReady(kueue.ClusterQueueActive)
 		},
+		"^queues warning: ClusterQueue team: .*quota-gpu has no effect; did you mean .*quota-gpus": func(c *fakeCluster) {
+			c.add(&kueue.ClusterQueue{ObjectMeta: metav1.ObjectMeta{Name: "team", Annotations: map[string]string{keys.Prefix + "quota-gpu": ""}}})
+		},
 		"^queues warning: ClusterQueue kaiwo covers pods": func(c *fakeCluster) {
 			c.queue.Spec.ResourceGroups = []kueue.ResourceGroup{{
 				CoveredResources: []corev1.ResourceName{corev1.ResourcePods},

@@ -70,6 +70,9 @@ func (t Target) queues(ctx context.Context) []finding {
 					queue.Name))
 		}
 	}
+	for _, sentence := range t.State.IgnoredAnnotations() {
+		findings = append(findings, warning.findingf("%s", sentence))
+	}
 	for _, flavor := range t.State.Flavors {
 		if problem := flavor.Annotations[keys.Problem]; problem != "" {
 			findings = append(findings, warning.findingf("Flavor %s: %s.", flavor.Name, problem))

@@ -57,28 +57,14 @@ type nodeChange struct {
 // New builds the report for a cluster.
 func New(state *cluster.State) Report {
 	before, after := state.Found, state.Cluster
-	r := Report{
+	return Report{
 		Access: flavors.AccessIn(state.Settings, before),
 		Changes: append([]change{}, slices.Concat(
 			changesOf("Topology", before.Topologies, after.Topologies),
 			changesOf("ResourceFlavor", before.Flavors, after.Flavors),
 			changesOf("ClusterQueue", before.Queues, after.Queues))...),
-		Nodes: nodeChanges(before.Nodes, after.Nodes), Gains: gainsIn(state), Warnings: append([]string{}, state.Overlaps()...),
+		Nodes: nodeChanges(before.Nodes, after.Nodes), Gains: gainsIn(state), Warnings: warningsOf(state),
 	}
-	for _, c := range r.Changes {
-		if old, isQueue := c.before.(*kueue.ClusterQueue); isQueue {
-			if dropped := flavors.DroppedQuota(old, c.Object.(*kueue.ClusterQueue)); dropped != "" {
-				r.Warnings = append(r.Warnings, "ClusterQueue "+c.Name+": "+dropped+".")
-			}
-		}
-		if c.Object != nil && c.Object.GetAnnotations()[keys.Problem] != "" {
-			r.Warnings = append(r.Warnings, c.Kind+" "+c.Name+": "+c.Object.GetAnnotations()[keys.Problem]+".")
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(state.Problems)) {
-		r.Warnings = append(r.Warnings, "Node "+name+" gets no quota: "+state.Problems[name]+".")
-	}
-	return r
 }
 
 func changesOf[T kueue.Topology | kueue.ResourceFlavor | kueue.ClusterQueue, P interface {

@@ -1,0 +1,53 @@
+package preview
+
+import (
+	"maps"
+	"slices"
+
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
+	"github.com/kaiwo-scheduling/kaiwo/flavors"
+)
+
+// warningsOf has a sentence for each thing that would be lost, or would be amiss once the operator has acted.
+func warningsOf(state *cluster.State) []string {
+	warnings := append([]string{}, slices.Concat(state.Overlaps(), droppedQuota(state), state.IgnoredAnnotations())...)
+	warn := func(subject, problem string) {
+		if problem != "" {
+			warnings = append(warnings, subject+": "+problem+".")
+		}
+	}
+	for _, flavor := range state.Flavors {
+		warn("ResourceFlavor "+flavor.Name, flavor.Annotations[keys.Problem])
+	}
+	for _, queue := range state.Queues {
+		warn("ClusterQueue "+queue.Name, queue.Annotations[keys.Problem])
+	}
+	for _, name := range slices.Sorted(maps.Keys(state.Problems)) {
+		warn("Node "+name+" gets no quota", state.Problems[name])
+	}
+	return warnings
+}
+
+// droppedQuota tells what each queue loses when it is moved. A move waits for running work, so it looks at the queues as if idle.
+func droppedQuota(state *cluster.State) (sentences []string) {
+	idle := state.Found
+	idle.Queues = slices.Clone(idle.Queues)
+	before := map[string]*kueue.ClusterQueue{}
+	for i := range idle.Queues {
+		idle.Queues[i].Status.FlavorsReservation = nil
+		before[idle.Queues[i].Name] = &idle.Queues[i]
+	}
+	after, _ := flavors.Preview(state.Settings, idle)
+	for i, queue := range after.Queues {
+		if before[queue.Name] == nil {
+			continue
+		}
+		if dropped := flavors.DroppedQuota(before[queue.Name], &after.Queues[i]); dropped != "" {
+			sentences = append(sentences, "ClusterQueue "+queue.Name+": "+dropped+".")
+		}
+	}
+	return sentences
+}
