@@ -149,7 +149,7 @@ func (p *planner) queueWrites(groups []*group, c Cluster, own []ownQueue) []chan
 	for _, grant := range grants {
 		if queue := grant.Queue; grant.Terms != nil {
 			// A deferred queue's part is still set aside, since its work runs on the same nodes through the admin's flavor.
-			teams = append(teams, quota.Team{Terms: *grant.Terms, Queue: queue.Name, Has: quota.ByFlavor{}.Add(queue.Spec.ResourceGroups)})
+			teams = append(teams, teamOf(grant))
 			if !grant.Deferred {
 				managed = append(managed, queue)
 			}
@@ -178,6 +178,12 @@ func (p *planner) queueWrites(groups []*group, c Cluster, own []ownQueue) []chan
 		}
 	}
 	return changes
+}
+
+func teamOf(grant *quota.Grant) quota.Team {
+	has := quota.ByFlavor{}.Add(grant.Queue.Spec.ResourceGroups)
+	idle := sets.KeySet(has).Difference(reservedFlavors(grant.Queue))
+	return quota.Team{Terms: *grant.Terms, Queue: grant.Queue.Name, Has: has, Idle: idle}
 }
 
 // divide hands out the flavors' quota. What Cohorts and the queues that are not managed hold comes off first, except for a default

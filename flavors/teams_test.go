@@ -149,6 +149,21 @@ func TestAGuaranteeStaysInItsFlavorWhenALargerOneComes(t *testing.T) {
 	expect(t, "quota", gpusOf(settled(c)), "kaiwo 0 16; a 8 0")
 }
 
+func TestAGuaranteeIsInOneFlavorUnlessWorkHoldsItInTwo(t *testing.T) {
+	s := settings.Default()
+	s.FlavorLabels = []string{"capacity"}
+	c := withTeams(changingNodes(sixNodes(), 5, func(node *corev1.Node) { node.Labels["capacity"] = "on-demand" }), "gpus=mi300x: 16")
+	idle, _ := Preview(s, c)
+	expect(t, "idle", gpusOf(idle), "kaiwo 8 24; a 16 0")
+
+	c.Queues[1].Status = holding(wholeFlavor)
+	c, _ = Preview(s, c)
+	expect(t, "under load", gpusOf(c), "kaiwo 0 32; a 8 8")
+	c.Queues[1].Status = holding(wholeFlavor + "-on-demand")
+	c, _ = Preview(s, c)
+	expect(t, "once the old flavor is idle", gpusOf(c), "kaiwo 8 24; a 16 0")
+}
+
 func TestAGuaranteesFlavorsComeBeforeThoseThatItWouldBorrow(t *testing.T) {
 	mixed := settled(clusterOf(fleet.CPU("a"), fleet.MI300XCPX("b"), fleet.MI300A("c"), fleet.MI300X("d")))
 	for terms, want := range map[string]string{

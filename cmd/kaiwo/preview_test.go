@@ -88,6 +88,35 @@ func TestPreviewNamesTyposInAQueue(t *testing.T) {
 		To(ConsistOf(ContainSubstring("replace the quota in any")))
 }
 
+func TestPreviewWarnsOfWorkOnNodesThatWouldChangeFlavor(t *testing.T) {
+	const flavor = "mi300x-8x192gi-128c-1536gi"
+	node := func(name, capacity string) *corev1.Node {
+		return fleet.MI300X(name).Label(keys.NodePool, flavor).Label("capacity", capacity).Node()
+	}
+	admitted := func(node, phase string) string {
+		const marked = "metadata: {annotations: {kueue.x-k8s.io/workload: w}, "
+		return strings.Replace(gpuPod("on-"+node, node, phase, 8), "metadata: {", marked, 1)
+	}
+	saved := []any{
+		node("stays", ""), node("busy", "spot"), node("done", "spot"),
+		admitted("stays", "Running"), admitted("busy", "Running"), admitted("done", "Succeeded"),
+	}
+	g := NewWithT(t)
+	g.Expect(warningsFor(t, "flavorLabels: [capacity]", saved...)).
+		To(ConsistOf(HavePrefix("Work runs on 1 of the nodes that would leave the flavor " + flavor + ", such as busy.")))
+	g.Expect(warningsFor(t, "{}", saved...)).To(BeEmpty())
+}
+
+func TestPreviewWarnsOfAGuaranteeThatNeedsTaintedNodes(t *testing.T) {
+	warnings := func(gpus string) []string {
+		return warningsFor(t, "{}", fleet.MI300X("open").Taint(string(fleet.GPU), "", corev1.TaintEffectNoSchedule).Node(),
+			fleet.MI300X("kept").Taint("team", "a", corev1.TaintEffectNoSchedule).Node(), annotated("quota-gpus: 'mi300x: "+gpus+"'"))
+	}
+	g := NewWithT(t)
+	g.Expect(warnings("9")).To(ContainElement(MatchRegexp("guarantees of prod come to 9 .* 8 of its 16 .* team=a:NoSchedule")))
+	g.Expect(warnings("8")).NotTo(ContainElement(ContainSubstring("taint")))
+}
+
 func TestWhichQueueAJobTakesWhenAccessIsClosed(t *testing.T) {
 	const namespaceDefault = "{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: default, namespace: intern}, " +
 		"spec: {clusterQueue: prod}}"

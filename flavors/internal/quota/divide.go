@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
@@ -77,6 +78,8 @@ type Team struct {
 	Queue string
 	// Has is its quota now. A guarantee stays where it is, because work that runs there would otherwise count as borrowing.
 	Has ByFlavor
+	// Idle are the flavors of Has in which it has no such work, and which a guarantee may leave so as to be in one piece.
+	Idle sets.Set[string]
 }
 
 // Division is all the quota of some flavors, handed out.
@@ -137,6 +140,15 @@ func (d Division) give(queue, flavor string, name corev1.ResourceName, amount in
 		d.Teams[queue].add(flavor, name, amount)
 	}
 	return amount
+}
+
+// takeBack undoes give.
+func (d Division) takeBack(queue, flavor string, name corev1.ResourceName, amount int64) {
+	d.Left[flavor][name] += amount
+	given := d.Teams[queue][flavor]
+	if given[name] -= amount; given[name] == 0 {
+		delete(given, name)
+	}
 }
 
 // serveShares gives each team its share of a flavor's total. If less is left than that, all shares shrink alike.

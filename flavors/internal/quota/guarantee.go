@@ -20,6 +20,8 @@ type claim struct {
 	lacks *big.Rat
 	// pools are the devices that could serve it.
 	pools []pool
+	// got are the devices that it has been given.
+	got map[pool]int64
 }
 
 // pool is one type of device in one flavor.
@@ -48,6 +50,7 @@ func (d Division) serveGuarantees(supplies []Supply, teams []Team) {
 		}
 	}
 	for _, c := range claims {
+		d.gather(c)
 		if c.lacks.Sign() > 0 {
 			if d.Short[c.Queue] == nil {
 				d.Short[c.Queue] = map[string]int64{}
@@ -72,7 +75,7 @@ func claimsOf(teams []Team, supplies []Supply) []*claim {
 	for i, team := range teams {
 		// In reverse order a variant comes before its model, which could otherwise take the variant's GPUs.
 		for _, model := range slices.Backward(slices.Sorted(maps.Keys(team.GPUs))) {
-			c := &claim{Team: &teams[i], model: model, lacks: big.NewRat(team.GPUs[model], 1)}
+			c := &claim{Team: &teams[i], model: model, lacks: big.NewRat(team.GPUs[model], 1), got: map[pool]int64{}}
 			for _, s := range supplies {
 				for _, devices := range s.Devices {
 					if isModel(model, devices.Model) && team.Share.Covers(s.Flavor) {
@@ -103,7 +106,34 @@ func (d Division) serve(c *claim, whole, keeping bool) {
 		if keeping {
 			wanted = min(wanted, has(p)-d.Teams[c.Queue][p.flavor][p.Resource])
 		}
-		c.lacks.Sub(c.lacks, big.NewRat(d.give(c.Queue, p.flavor, p.Resource, wanted), perGPU))
+		if given := d.give(c.Queue, p.flavor, p.Resource, wanted); given > 0 {
+			c.got[p] += given
+			c.lacks.Sub(c.lacks, big.NewRat(given, perGPU))
+		}
+	}
+}
+
+// gather moves a claim that is spread over several flavors into one that can hold it all, if no work runs in those that it would leave.
+func (d Division) gather(c *claim) {
+	if len(c.got) < 2 {
+		return
+	}
+	all := c.GPUs[c.model]
+	canHoldAll := func(target pool) bool {
+		for p := range c.got {
+			if p != target && c.Has[p.flavor][p.Resource] > 0 && !c.Idle.Has(p.flavor) {
+				return false
+			}
+		}
+		return target.Kind == kaiwo.Whole && d.Left[target.flavor][target.Resource]+c.got[target] >= all
+	}
+	// The pools are in the order in which they were served.
+	if at := slices.IndexFunc(c.pools, canHoldAll); at >= 0 {
+		for p, devices := range c.got {
+			d.takeBack(c.Queue, p.flavor, p.Resource, devices)
+		}
+		d.give(c.Queue, c.pools[at].flavor, c.pools[at].Resource, all)
+		c.lacks.SetInt64(0)
 	}
 }
 

@@ -43,6 +43,9 @@ func TestEachFaultHasOneFinding(t *testing.T) {
 		return []metav1.Condition{{Type: kind, Status: metav1.ConditionFalse, Message: "It is broken."}}
 	}
 	named := metav1.ObjectMeta{Name: "split"}
+	team := func(key string) *kueue.ClusterQueue {
+		return &kueue.ClusterQueue{ObjectMeta: metav1.ObjectMeta{Name: "team", Annotations: map[string]string{key: "mi300x: 8"}}}
+	}
 	for want, spoil := range map[string]func(c *fakeCluster){
 		"^kueue failed: Install Kueue .*does not serve kueue.x-k8s.io/v1beta2": func(c *fakeCluster) { clear(c.kinds) },
 		"^kaiwo failed: .*no kind KaiwoService": func(c *fakeCluster) {
@@ -86,7 +89,11 @@ func TestEachFaultHasOneFinding(t *testing.T) {
 			c.queue.Status.Conditions = notReady(kueue.ClusterQueueActive)
 		},
 		"^queues warning: ClusterQueue team: .*quota-gpu has no effect; did you mean .*quota-gpus": func(c *fakeCluster) {
-			c.add(&kueue.ClusterQueue{ObjectMeta: metav1.ObjectMeta{Name: "team", Annotations: map[string]string{keys.Prefix + "quota-gpu": ""}}})
+			c.add(team(keys.Prefix + "quota-gpu"))
+		},
+		"^queues warning: The guarantees of team come to 8 .* taint, such as kept:NoSchedule": func(c *fakeCluster) {
+			c.node = fleet.MI300X("gpu").Taint("kept", "", corev1.TaintEffectNoSchedule).Node()
+			c.add(team(keys.QuotaGPUs))
 		},
 		"^queues warning: ClusterQueue kaiwo covers pods": func(c *fakeCluster) {
 			c.queue.Spec.ResourceGroups = []kueue.ResourceGroup{{

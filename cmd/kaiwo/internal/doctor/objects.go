@@ -70,7 +70,7 @@ func (t Target) queues(ctx context.Context) []finding {
 					queue.Name))
 		}
 	}
-	for _, sentence := range t.State.IgnoredAnnotations() {
+	for _, sentence := range slices.Concat(t.State.IgnoredAnnotations(), t.State.TaintedGuarantees()) {
 		findings = append(findings, warning.findingf("%s", sentence))
 	}
 	for _, flavor := range t.State.Flavors {
