@@ -1,9 +1,6 @@
 package flavors
 
 import (
-	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,8 +27,8 @@ func ShareOf(queue *kueue.ClusterQueue) (Share, bool) {
 // teamQueue returns a team's ClusterQueue as it should be.
 func teamQueue(grant *quota.Grant, division quota.Division, covered coverage) *kueue.ClusterQueue {
 	problem := grant.Problem
-	if short := division.Short[grant.Queue.Name]; len(short) > 0 {
-		problem = strings.TrimSuffix(describeShortfall(grant.Terms.GPUs, short)+". Also, "+problem, ". Also, ")
+	if short := division.Short[grant.Queue.Name]; short != "" {
+		problem = strings.TrimSuffix(guaranteeShort+short+". Also, "+problem, ". Also, ")
 	}
 	queue := withTerms(grant.Queue, grant.Terms, problem)
 	queue.Spec.ResourceGroups = covered.resourceGroups(division.Teams[queue.Name], grant.Terms.GPUs != nil)
@@ -48,15 +45,6 @@ func teamQueue(grant *quota.Grant, division quota.Division, covered coverage) *k
 
 // guaranteeShort starts the problem of a queue whose guarantee the cluster cannot meet.
 const guaranteeShort = "the guarantee is not met: "
-
-func describeShortfall(guaranteed, short map[string]int64) string {
-	var models []string
-	for _, model := range slices.Sorted(maps.Keys(short)) {
-		models = append(models, fmt.Sprintf("%d of its %d %s", short[model], guaranteed[model], model))
-	}
-	return guaranteeShort + strings.Join(models, " and ") + " GPUs are missing, out of service or promised to other queues; " +
-		"add nodes or lower a guarantee. `kaiwo gpus` lists the models"
-}
 
 // withTerms returns a copy of a queue, annotated with the terms that are in force, if any, and with any problem.
 func withTerms(stored *kueue.ClusterQueue, terms *quota.Terms, problem string) *kueue.ClusterQueue {

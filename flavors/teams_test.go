@@ -143,6 +143,23 @@ func TestAGuaranteeHasItsPartOfCPUAndMemoryAndSaysWhatIsShort(t *testing.T) {
 	expect(t, "the shortfall is named", strings.Contains(problemOf(&c.Queues[2]), "8 of its 40 mi300x GPUs"), true)
 }
 
+func TestAGuaranteesProblemNamesTheFix(t *testing.T) {
+	c := settled(clusterOf(fleet.MI300A("a"), fleet.MI300X("b")))
+	const refused = "the guarantee is not applied: the annotation " + keys.QuotaGPUs + " has "
+	for terms, want := range map[string]string{
+		"gpus=amd.com/gpu: 2":             refused + `"amd.com/gpu: 2", which names a resource; write models`,
+		"gpus=mi300x: 1, cpu: 64":         refused + `"cpu: 64", which names a resource; write models`,
+		"gpus=mi300x":                     refused + `"mi300x"; write models`,
+		"gpus=mi300: 2":                   guaranteeShort + "the cluster has no GPUs of the model mi300; it has mi300a, mi300x",
+		"gpus=mi300x: 2|flavors=mi300a-*": guaranteeShort + "the queue lists no flavor with mi300x GPUs; name one, such as " + wholeFlavor,
+		"gpus=mi300x: 9, mi300a: 10":      guaranteeShort + "2 of its 10 mi300a GPUs are missing",
+	} {
+		problem := problemOf(&withTeam(c, "a", strings.Split(terms, "|")...).Queues[1])
+		expect(t, terms, problem[:min(len(problem), len(want))], want)
+	}
+	expect(t, "giving a guarantee up", gpusOf(withTeams(withTeams(c, "gpus=mi300x: 8"), "gpus=mi300x: 0")), "kaiwo 8 8; a 0 0")
+}
+
 func TestAGuaranteeStaysInItsFlavorWhenALargerOneComes(t *testing.T) {
 	c := withTeams(settled(clusterOf(fleet.MI300X("a"))), "gpus=mi300x: 8")
 	c.Nodes = append(c.Nodes, clusterOf(fleet.MI300X("b").CPUs("256"), fleet.MI300X("c").CPUs("256")).Nodes...)

@@ -79,6 +79,9 @@ func (s *source) loadOrAsk(command *cobra.Command, mentions cluster.Mentions, as
 			return nil, answerErr
 		}
 		note(command, answerErr.Error())
+		if err != nil && apierrors.IsForbidden(answerErr) && *s.kubectl.Namespace == "" {
+			err = fmt.Errorf("if you have rights in one namespace, name it with -n NAMESPACE. Otherwise: %w", err)
+		}
 	}
 	if err == nil {
 		printNotes(command, state)

@@ -183,9 +183,10 @@ var _ = Describe("Installing beside an existing Kueue", DependsOnKueue, func() {
 			follow(ctx, section)
 		}
 		Eventually(ctx, Latest(ctx, queue(DefaultQueue))).Should(haveSixteenGPUs)
+		Kubectl(ctx, "annotate", "clusterqueue/vision", keys.QuotaLend+"=50%", keys.QuotaFlavors+"=mi300x-*")
 		follow(ctx, "Backing out")
 		Eventually(ctx, Latest(ctx, queue("vision"))).Should(And(haveSixteenGPUs,
-			HaveField("Annotations", Not(HaveKey(keys.QuotaApplied)))))
+			HaveField("Annotations", Not(HaveKey(HavePrefix(keys.Prefix))))))
 		Expect(Kubectl(ctx, "get", "clusterqueue/research", "-o", "jsonpath={.spec..flavors[*].name}")).To(Equal("theirs"))
 
 		By("bringing a deleted default queue back as it was")

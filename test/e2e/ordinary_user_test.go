@@ -38,6 +38,8 @@ var _ = Describe("A user with a shipped role in one namespace", func() {
 				g.Expect(run(append(args, "--as", "view")...)).To(Equal(sandbox.Output{Stdout: admins.Stdout}))
 			}).Should(Succeed())
 		}
+		elsewhere, _ := Box.Kaiwo(ctx, "gpus", "--as", "view").Run()
+		Expect(elsewhere).To(And(HaveField("ExitCode", 2), HaveField("Stderr", ContainSubstring("name it with -n"))))
 		Expect(run("explain", "kaiwojob/train")).To(HaveField("Stdout", ContainSubstring("confidential")))
 		Expect(run("explain", "kaiwojob/train", "--as", "view")).
 			To(HaveField("Stdout", And(ContainSubstring("first in line"), ContainSubstring("work in other namespaces (8)"))))

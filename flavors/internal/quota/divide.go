@@ -87,14 +87,14 @@ type Division struct {
 	// Teams has each team's quota, by the name of its queue. Left is for Kaiwo's own queues.
 	Teams map[string]ByFlavor
 	Left  ByFlavor
-	// Short has, by queue and model, the GPUs that a guarantee lacks.
-	Short map[string]map[string]int64
+	// Short says, by queue, which GPUs its guarantee lacks and what to do about it.
+	Short map[string]string
 }
 
 // Divide hands out the quota of some flavors, of which admins have fixed a part in queues and cohorts of their own. The teams are in the
 // order in which their guarantees are served.
 func Divide(supplies []Supply, fixed ByFlavor, teams []Team) Division {
-	d := Division{Teams: make(map[string]ByFlavor, len(teams)), Left: ByFlavor{}, Short: map[string]map[string]int64{}}
+	d := Division{Teams: make(map[string]ByFlavor, len(teams)), Left: ByFlavor{}, Short: map[string]string{}}
 	for _, team := range teams {
 		d.Teams[team.Queue] = ByFlavor{}
 	}

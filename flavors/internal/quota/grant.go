@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
 // Grant is the answer to a ClusterQueue that asks Kaiwo to write its quota.
@@ -56,6 +58,9 @@ func (g *Grant) try(all []*Grant, flavors []string) (changed bool) {
 		return true
 	}
 	g.Problem = "the share is not applied: " + err.Error()
+	if _, hasGPUs := g.Queue.Annotations[keys.QuotaGPUs]; hasGPUs {
+		g.Problem = "the guarantee is not applied: " + err.Error()
+	}
 	if g.Terms != nil && !g.Deferred {
 		g.Problem += ". The queue keeps " + g.Terms.String()
 	}

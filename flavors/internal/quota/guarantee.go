@@ -2,12 +2,16 @@ package quota
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"math/big"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
@@ -52,10 +56,7 @@ func (d Division) serveGuarantees(supplies []Supply, teams []Team) {
 	for _, c := range claims {
 		d.gather(c)
 		if c.lacks.Sign() > 0 {
-			if d.Short[c.Queue] == nil {
-				d.Short[c.Queue] = map[string]int64{}
-			}
-			d.Short[c.Queue][c.model] = -floor(c.lacks.Neg(c.lacks))
+			d.Short[c.Queue] = strings.TrimSuffix(c.shortfall(supplies)+". Also, "+d.Short[c.Queue], ". Also, ")
 		}
 	}
 	for _, team := range teams {
@@ -68,6 +69,25 @@ func (d Division) serveGuarantees(supplies []Supply, teams []Team) {
 			}
 		}
 	}
+}
+
+// shortfall says what a claim lacks, and the likely fix.
+func (c *claim) shortfall(supplies []Supply) string {
+	if len(c.pools) > 0 {
+		return fmt.Sprintf("%d of its %d %s GPUs are missing, out of service or promised to other queues; add nodes or lower a guarantee",
+			-floor(new(big.Rat).Neg(c.lacks)), c.GPUs[c.model], c.model)
+	}
+	models := sets.New[string]()
+	for _, s := range supplies {
+		for _, devices := range s.Devices {
+			if isModel(c.model, devices.Model) {
+				return fmt.Sprintf("the queue lists no flavor with %s GPUs; name one, such as %s, in the annotation %s",
+					c.model, s.Flavor, keys.QuotaFlavors)
+			}
+			models.Insert(devices.Model)
+		}
+	}
+	return fmt.Sprintf("the cluster has no GPUs of the model %s; it has %s", c.model, some(sets.List(models)))
 }
 
 func claimsOf(teams []Team, supplies []Supply) []*claim {

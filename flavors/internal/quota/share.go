@@ -139,13 +139,13 @@ func (s Share) unmatched(flavors []string) string {
 				return problem + "you may mean " + likely
 			}
 		}
-		return problem + "the cluster has " + Some(flavors)
+		return problem + "the cluster has " + some(flavors)
 	}
 	return ""
 }
 
-// Some lists the first of some names, for a message.
-func Some(names []string) string {
+// some lists the first of some names, for a message.
+func some(names []string) string {
 	const most = 8
 	if len(names) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)

@@ -138,6 +138,7 @@ func parsePart(annotation, text, whole string) (Fraction, error) {
 
 var (
 	modelAndCount = regexp.MustCompile(`^([^:=]{1,100})[:=][\s\p{Zs}"']*(\d{1,7})[\s\p{Zs}"']*$`)
+	resourceName  = regexp.MustCompile(`(?i)^["'\s]*(cpus?|gpus?|memory|pods|ephemeral-storage|[a-z0-9.-]+\.[a-z]+/\S+)["'\s]*$`)
 	brands        = inspect.New(settings.Default()).Catalogue().Brands
 )
 
@@ -156,6 +157,9 @@ func parseGPUs(text string) (map[string]int64, error) {
 		model, size := vram.ModelName(match[1], brands)
 		_, repeated := gpus[model]
 		switch {
+		case resourceName.MatchString(match[1]):
+			return nil, fmt.Errorf("the annotation %s has %.40q, which names a resource; %s. CPU and memory come with the GPUs",
+				keys.QuotaGPUs, item, fix)
 		case model == "" || repeated || len(gpus) == maxModels:
 			return nil, fmt.Errorf("the annotation %s has %.40q; name up to %d models, each once", keys.QuotaGPUs, item, maxModels)
 		case size > 0:
