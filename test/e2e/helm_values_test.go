@@ -55,6 +55,39 @@ var _ = Describe("The Helm chart's values", func() {
 		}
 	})
 
+	It("are refused, with the fix, if they would make an image or a quantity that is not valid", func(ctx context.Context) {
+		for value, fix := range map[string]string{
+			"image.repository=example.com:5000/kaiwo:v1": `set it to "example.com:5000/kaiwo", and give the rest as image.tag`,
+			"image.repository=kaiwo@" + digest:           `set it to "kaiwo"`,
+			"image.tag=":                                 "image.tag is empty; set it, or image.digest",
+			"resources.limits.memory=2GB":                `resources.limits.memory is "2GB"; write a Kubernetes quantity, such as 2Gi`,
+		} {
+			_, err := RenderChart(ctx, "--set", value)
+			Expect(err).To(HaveField("Stderr", ContainSubstring(fix)), value)
+		}
+	})
+
+	It("are taken as people and parent charts write them", func(ctx context.Context) {
+		for flag, want := range map[string]OmegaMatcher{
+			"--set=image.tag=20261231":                       HaveField("Image", "kaiwo:20261231"),
+			"--set-json=image.tag=20261231":                  HaveField("Image", "kaiwo:20261231"),
+			"--set=image.tag=,image.digest=" + digest:        HaveField("Image", "kaiwo@"+digest),
+			"--set=image.tag=null,image.digest=" + digest:    HaveField("Image", "kaiwo@"+digest),
+			"--set=image.repository=example.com:5000/kaiwo":  HaveField("Image", "example.com:5000/kaiwo:dev"),
+			"--set=image.repository=a@sha256,image.tag=0abc": HaveField("Image", "a@sha256:0abc"),
+			"--set=enabled=true":                             HaveField("Image", "kaiwo:dev"),
+			"--set=resources.limits=null":                    HaveField("Resources.Limits", BeEmpty()),
+			"--set=resources.requests.cpu=null":              HaveField("Resources.Requests", HaveLen(1)),
+			"--set-json=resources.limits.cpu=1.5":            HaveField("Resources.Limits", HaveLen(2)),
+		} {
+			objects, err := RenderChart(ctx, flag)
+			Expect(err).NotTo(HaveOccurred(), flag)
+			var deployment appsv1.Deployment
+			decode(objects["Deployment/kaiwo-operator"], &deployment)
+			Expect(deployment.Spec.Template.Spec.Containers).To(ConsistOf(want), flag)
+		}
+	})
+
 	It("reach the operator's pod", func(ctx context.Context) {
 		objects, err := RenderChart(ctx, "--set-json", `{
 			"image": {"repository": "example.com/kaiwo", "digest": "`+digest+`", "pullPolicy": "Always"},

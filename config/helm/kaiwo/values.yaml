@@ -14,7 +14,7 @@ nodeSelector: {}
 affinity: {}
 # In addition to the toleration of DCM's taint.
 tolerations: []
-# Merged over the requests and limits in generated/manager/deployment.yaml.
+# Merged over the requests and limits in generated/manager/deployment.yaml. A null removes one.
 resources: {}
 podLabels: {}
 podAnnotations: {}

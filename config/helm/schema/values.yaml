@@ -9,7 +9,8 @@ definitions:
   named: {type: object, required: [name], properties: {name: {$ref: "#/definitions/name"}}}
   strings: {type: object, additionalProperties: {type: string}}
   objects: {type: array, items: {type: object}}
-  quantities: {type: object, additionalProperties: {type: [string, number]}}
+  # templates/_values.tpl checks the form of a quantity and of the image's name, since a schema's error cannot name the fix.
+  quantities: {type: [object, "null"], additionalProperties: {type: [string, number, "null"]}}
   switch: {type: object, additionalProperties: false, properties: {enabled: {type: boolean}}}
   labelled:
     type: object
@@ -23,14 +24,16 @@ definitions:
       minProperties: 1
       properties: {ipBlock: {type: object}, namespaceSelector: {type: object}, podSelector: {type: object}}
 properties:
+  # A parent chart passes these two down. The second is for the condition of its dependency on this one.
   global: {type: object}
+  enabled: {type: boolean}
   image:
     type: object
     additionalProperties: false
-    required: [repository, tag]
+    required: [repository]
     properties:
       repository: {$ref: "#/definitions/name"}
-      tag: {$ref: "#/definitions/name"}
+      tag: {type: [string, integer, "null"]}
       digest: {type: string, pattern: "^(sha256:[0-9a-f]{64})?$"}
       pullPolicy: {enum: ["", Always, IfNotPresent, Never]}
   imagePullSecrets: {type: array, items: {$ref: "#/definitions/named"}}

@@ -25,10 +25,9 @@ data:
 {{- end }}
 
 {{- $container := first $pod.containers }}
-{{- $_ = set $container "image" (print .Values.image.repository ":" .Values.image.tag) }}
-{{- with .Values.image.digest }}{{ $_ = set $container "image" (print $.Values.image.repository "@" .) }}{{ end }}
+{{- $_ = set $container "image" (include "kaiwo.image" .Values.image) }}
 {{- with .Values.image.pullPolicy }}{{ $_ = set $container "imagePullPolicy" . }}{{ end }}
-{{- $_ = mergeOverwrite $container.resources (.Values.resources | default dict) }}
+{{- $_ = include "kaiwo.mergeResources" (list $container.resources (.Values.resources | default dict)) }}
 
 {{- /* Server-side apply refuses two variables of one name. */}}
 {{- $env := $container.env }}
