@@ -154,7 +154,9 @@ var _ = Describe("Installing beside an existing Kueue", DependsOnKueue, func() {
 		EndPodsWith(ctx, "0")
 		Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StateComplete, "Complete"))
 		Eventually(ctx, Latest(ctx, queue("research"))).Should(haveSixteenGPUs)
-		Eventually(ctx, EventsOf(ctx, queue("research"))).Should(ContainElement(MatchRegexp(`^QuotaReplaced: .*theirs \(512 cpu`)))
+		moved := queue("research")
+		Expect(Latest(ctx, moved)()).NotTo(BeNil())
+		Eventually(ctx, EventsOf(ctx, moved)).Should(ContainElement(MatchRegexp(`^QuotaReplaced: .*theirs \(512 cpu`)))
 
 		By("leaving the queue alone while work holds the flavor that an old manifest has put back")
 		Expect(Box.StopOperator(ctx)).To(Succeed())

@@ -97,4 +97,26 @@ var _ = Describe("The Helm chart", func() {
 		EndPods(ctx, job, "0")
 		ExpectCleanupToClear(ctx, node)
 	})
+
+	It("leaves no GPU to a standby once kaiwo cleanup has run, although other work still runs", Slow, func(ctx context.Context) {
+		UseOwnSandbox(ctx, sandbox.Options{HelmNamespace: OperatorNamespace})
+		AddNodes(ctx, fleet.MI300X("worse").Node(), fleet.MI325X("better").Node())
+		ending := RunJob(ctx, "ends", "gpuResources: {count: 8, models: [mi300x]}")
+		RunJob(ctx, "stays", "gpuResources: {count: 8, models: [mi325x]}")
+		SubmitJob(ctx, "waits", "gpuResources: {totalVram: 1000Gi}")
+		standbys := func() string { return Kubectl(ctx, "get", "workloads", "--selector", keys.Standby, "-o", "name") }
+		Eventually(standbys).ShouldNot(BeEmpty())
+		Expect(Box.StopOperator(ctx)).To(Succeed())
+		Helm(ctx, "uninstall", "kaiwo")
+		EndPods(ctx, ending, "0")
+		Kubectl(ctx, "wait", "--for=condition=Admitted", "workloads", "--selector", keys.Standby)
+
+		Eventually(func() sandbox.Output {
+			output, _ := Box.Kaiwo(ctx, "cleanup").Run()
+			return output
+		}).Should(And(HaveField("ExitCode", 1), HaveField("Stdout", HavePrefix("delete Workload default/waits-standby-")),
+			HaveField("Stderr", And(ContainSubstring("job-stays"), Not(ContainSubstring("standby"))))))
+		Eventually(standbys).Should(BeEmpty())
+		Kubectl(ctx, "wait", "--for=jsonpath={.status.reservingWorkloads}=1", "clusterqueue/"+DefaultQueue)
+	})
 })
