@@ -128,10 +128,12 @@ func TestWhichQueueAJobTakesWhenAccessIsClosed(t *testing.T) {
 	} {
 		job := "{apiVersion: kaiwo.silogen.ai/v1alpha1, kind: KaiwoJob, metadata: {name: a}, " +
 			"spec: {gpus: 1, clusterQueue: '" + c.queue + "'}}"
-		saved := save(t, documents(t, fleet.MI300X("a").Node(), twoNamespaces, theirQueue, c.more))
-		closed := save(t, "access: Closed")
-		result := execute(job, "explain", "-f", "-", "-n", c.namespace, "--nodes", saved, "--config", closed, "-o", "yaml")
-		NewWithT(t).Expect(result.Stdout).To(MatchRegexp(want), result.Stderr)
+		for _, queue := range []string{theirQueue, annotated("quota-gpus: 'mi300x: 8'")} {
+			saved := save(t, documents(t, fleet.MI300X("a").Node(), twoNamespaces, queue, c.more))
+			closed := save(t, "access: Closed")
+			result := execute(job, "explain", "-f", "-", "-n", c.namespace, "--nodes", saved, "--config", closed, "-o", "yaml")
+			NewWithT(t).Expect(result.Stdout).To(MatchRegexp(want), result.Stderr)
+		}
 	}
 }
 

@@ -149,7 +149,7 @@ func (qs *Queues) ClusterQueueOf(namespace, localQueue string) (name string, exi
 func (qs *Queues) MakesLocalQueuesFor(queue *Queue) bool {
 	for _, topology := range qs.set.Topologies {
 		if topology.Closed {
-			return queue.Generated || queue.Terms != nil
+			return queue.Generated
 		}
 	}
 	return true
