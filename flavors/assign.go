@@ -46,7 +46,7 @@ func (m *member) allocatable(name corev1.ResourceName) resource.Quantity {
 	return m.node.Status.Allocatable[name]
 }
 
-// problem says why the node has no flavor or no quota. It returns "" if the node has both.
+// problem says why the node has no flavor, or less quota than it should. It returns "" if all is well.
 func (m *member) problem() string {
 	switch {
 	case m.excluded:
@@ -58,7 +58,7 @@ func (m *member) problem() string {
 	case m.group.leftOut:
 		return m.group.problem
 	}
-	return ""
+	return m.loss()
 }
 
 // group is one of Kaiwo's flavors together with the nodes that are assigned to it.
@@ -103,6 +103,9 @@ func (p *planner) inspectNodes(nodes []corev1.Node, published inspect.Slices) []
 			}
 		default:
 			m.shape, m.unreadable = p.inspector.Node(m.node)
+			if m.unreadable == nil && !p.settings.DisablePartitioning && unverified(m.node, m.shape) {
+				m.shape, m.unreadable = inspect.Shape{}, errUnverified
+			}
 		}
 		m.shape.Labels = p.partingLabels(m.node)
 		members[i] = m
@@ -209,9 +212,10 @@ func (s *flavorSet) restore(members []*member) {
 	}
 }
 
-// groupFor returns the flavor for a node: its current one if that still matches, else the oldest that matches, else a new one.
+// groupFor returns the flavor for a node: its current one unless the node has gained or changed hardware, else the oldest that
+// matches, else a new one. A flavor of its own would make a broken node look healthy, and take it from the gangs that need it.
 func (s *flavorSet) groupFor(m *member) *group {
-	if g := s.byName[m.labelledFlavor()]; g != nil && (matches(m.shape, g.shape) || matchesWithFewerDevices(m.shape, g.shape)) {
+	if g := s.byName[m.labelledFlavor()]; g != nil && isPartOf(m.shape, g.shape) {
 		return g
 	}
 	for _, g := range s.oldestFirst {
@@ -220,16 +224,6 @@ func (s *flavorSet) groupFor(m *member) *group {
 		}
 	}
 	return s.create(freeName(baseName(m.shape), s.taken.Has), m.shape)
-}
-
-// matchesWithFewerDevices reports whether a DRA node would match the flavor if it had as many devices. A DRA driver may
-// stop publishing an unhealthy device, and no label tells how many the hardware has.
-func matchesWithFewerDevices(node, flavor inspect.Shape) bool {
-	if !isDRA(node) || !isDRA(flavor) {
-		return false
-	}
-	node.Devices = []inspect.Devices{{Device: node.Devices[0].Device, Count: max(node.Devices[0].Count, flavor.Devices[0].Count)}}
-	return matches(node, flavor)
 }
 
 // mayKeep reports whether a GPU node that cannot be read just now may stay in this flavor. It may not if it has more

@@ -219,6 +219,9 @@ func (c *flavorController) writeNodes(ctx context.Context, updates []nodeUpdate)
 		if problemOf(m.node) != m.problem {
 			c.warn(m.appliedTo(m.node), "Unreadable", "InspectNode")
 		}
+		if m.degraded != "" && m.degraded != m.node.Annotations[keys.Degraded] {
+			c.events.Eventf(m.node, nil, corev1.EventTypeWarning, "HardwareLost", "InspectNode", "%s", m.degraded)
+		}
 	}
 	return errs
 }

@@ -17,8 +17,8 @@ type nodeMetadata struct {
 	descriptive map[string]string
 	// block and rack are the values of the topology labels. An empty one means no label.
 	block, rack string
-	// problem, applied and claimable are the values of the annotations keys.Problem, keys.Applied and keys.Claimable.
-	problem, applied, claimable string
+	// These are the values of the annotations keys.Problem, keys.Degraded, keys.Applied and keys.Claimable.
+	problem, degraded, applied, claimable string
 	// tainted is set if the node has the taint keys.TaintGPU.
 	tainted bool
 }
@@ -32,7 +32,7 @@ type nodeUpdate struct {
 // metadataFor returns the metadata that a node should have. An admin may set the topology labels and the GPU taint too,
 // so the annotation keys.Applied records which of them Kaiwo set, and the admin's own are left alone.
 func (p *planner) metadataFor(m *member) nodeMetadata {
-	var wanted nodeMetadata
+	wanted := nodeMetadata{degraded: m.loss()}
 	if m.unreadable != nil {
 		wanted.problem = m.unreadable.Error()
 	}
@@ -90,8 +90,9 @@ func (m nodeMetadata) isOn(node *corev1.Node) bool {
 			return false
 		}
 	}
-	return node.Annotations[keys.Problem] == m.problem && node.Annotations[keys.Applied] == m.applied &&
-		node.Annotations[keys.Claimable] == m.claimable && hasTaint(node.Spec.Taints, keys.TaintGPU) == m.tainted
+	return node.Annotations[keys.Problem] == m.problem && node.Annotations[keys.Degraded] == m.degraded &&
+		node.Annotations[keys.Applied] == m.applied && node.Annotations[keys.Claimable] == m.claimable &&
+		hasTaint(node.Spec.Taints, keys.TaintGPU) == m.tainted
 }
 
 // appliedTo returns a copy of the node with this metadata. The copy shares all unchanged fields with the original.
@@ -105,6 +106,7 @@ func (m nodeMetadata) appliedTo(node *corev1.Node) *corev1.Node {
 		}
 	}
 	annotate(&updated.ObjectMeta, keys.Problem, m.problem)
+	annotate(&updated.ObjectMeta, keys.Degraded, m.degraded)
 	annotate(&updated.ObjectMeta, keys.Applied, m.applied)
 	annotate(&updated.ObjectMeta, keys.Claimable, m.claimable)
 	updated.Spec.Taints = withTaint(node.Spec.Taints, keys.TaintGPU, m.tainted)

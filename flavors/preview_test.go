@@ -120,7 +120,7 @@ func TestNodeChanges(t *testing.T) {
 		"stale name and labels": {fleet.MI300XStale("b"), wholeFlavor, "8", true},
 		"slices, stale labels":  {b.Resource(fleet.GPU, "64"), "", "8", true},
 		"partitioned":           {fleet.MI300XCPX("b"), cpxFlavor, "8", false},
-		"much less memory":      {b.Memory("1500Gi"), "mi300x-8x192gi-128c-1500gi", "8", false},
+		"much more memory":      {b.Memory("1600Gi"), "mi300x-8x192gi-128c-1600gi", "8", false},
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {

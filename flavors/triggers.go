@@ -50,7 +50,7 @@ func nodeChanged(before, after *corev1.Node) bool {
 	annotationChanged := func(key string) bool { return before.Annotations[key] != after.Annotations[key] }
 	return !maps.Equal(before.Labels, after.Labels) ||
 		hasTaint(before.Spec.Taints, keys.TaintGPU) != hasTaint(after.Spec.Taints, keys.TaintGPU) ||
-		slices.ContainsFunc([]string{keys.Problem, keys.Applied, keys.Claimable}, annotationChanged) ||
+		slices.ContainsFunc([]string{keys.Problem, keys.Degraded, keys.Applied, keys.Claimable, keys.Verified}, annotationChanged) ||
 		Usable(before) != Usable(after) || frozen(before) != frozen(after) ||
 		!maps.EqualFunc(before.Status.Capacity, after.Status.Capacity, resource.Quantity.Equal) ||
 		!maps.EqualFunc(before.Status.Allocatable, after.Status.Allocatable, resource.Quantity.Equal)

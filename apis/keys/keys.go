@@ -103,6 +103,8 @@ const (
 	Shape = Prefix + "shape"
 	// Problem says why a node cannot be read, or why the default queue does not cover a flavor.
 	Problem = Prefix + "problem"
+	// Degraded says what hardware a node has lost since it joined its flavor.
+	Degraded = Prefix + "degraded"
 	// Applied lists the topology labels and the taint that Kaiwo put on a node, to tell them from an admin's.
 	Applied = Prefix + "applied"
 	// FreedAt is when Kaiwo last changed a node only so that Kueue would try waiting work again.
@@ -132,6 +134,8 @@ const (
 	PolicyPrefix = "policy_"
 	// Hold is an annotation that says whether the node's cordon is Kaiwo's, and how far the re-partitioning has come.
 	Hold = Prefix + "partitioning.hold"
+	// Verified is an annotation that records the devices that a node had when its layout was last verified, and in which boot.
+	Verified = Prefix + "partitioning.verified"
 	// Frozen is an annotation that keeps the node's labels and flavor as they are.
 	Frozen = Prefix + "labels-frozen"
 	// TaintFailed marks a node whose new layout did not come up. Its effect is

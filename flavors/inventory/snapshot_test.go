@@ -76,6 +76,14 @@ func TestWhatATargetCanReach(t *testing.T) {
 			small: fleet.MI300A("small").Taint("amd-dcm", "up", corev1.TaintEffectNoExecute),
 			pod:   "nodeName: small", want: small + "; NodesUnavailable",
 		},
+		"so is Karpenter's replacement of a node": {
+			small: fleet.MI300A("small").Taint("karpenter.sh/disrupted", "", corev1.TaintEffectNoSchedule),
+			pod:   "nodeName: small", want: small + "; NodesUnavailable",
+		},
+		"so is a start-up taint": {
+			small: fleet.MI300A("small").Taint("startup-taint.cluster-autoscaler.kubernetes.io/cni", "", corev1.TaintEffectNoSchedule),
+			pod:   "nodeName: small", want: small + "; NodesUnavailable",
+		},
 		"so is a cordon": {
 			small: fleet.MI300A("small").Cordoned(), pod: "nodeName: small", want: small + "; NodesUnavailable",
 		},

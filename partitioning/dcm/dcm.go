@@ -39,7 +39,7 @@ var taint = corev1.Taint{Key: "amd-dcm", Value: "up", Effect: corev1.TaintEffect
 
 // Manager describes DCM to the rollout.
 var Manager = driver.Manager{
-	Name: "dcm", Vendor: kaiwo.AMD, Taint: &taint, Holder: holder,
+	Name: "dcm", Vendor: kaiwo.AMD, Taint: &taint, Holder: holder, Disarm: disarm,
 	Reads: func(spec infra.ProfileSpec) bool { return spec.AMD != nil || spec.Named() != "" },
 	LayoutLabels: []string{
 		"dcm.amd.com/", "amd.com/gpu.vram", "amd.com/gpu.cu-count", "amd.com/gpu.simd-count", "amd.com/gpu.compute-memory-partition",
@@ -59,7 +59,7 @@ func holder(node *corev1.Node) string {
 	return ""
 }
 
-// Driver is the driver.Driver for DCM. It is also a driver.Stager.
+// Driver is the driver.Driver for DCM. It is also a driver.Stager and a driver.Reapplier.
 type Driver struct {
 	cached     client.Client
 	live       client.Reader
@@ -123,7 +123,7 @@ func (d *Driver) Resolve(ctx context.Context, node *corev1.Node, spec infra.Prof
 		}
 	}
 	r.Devices = d.predict(node, model, r.Target, s.namesByMode())
-	r.Applied, r.Present = d.hasLayout(node, parsed, r.Target), d.presentProfile(node, parsed)
+	r.Applied, r.Present, r.Doubt = d.hasLayout(node, parsed, r.Target), d.presentProfile(node, parsed), d.doubtAbout(node, parsed)
 	return r, nil
 }
 

@@ -36,6 +36,9 @@ type Manager struct {
 	Reaches func(*corev1.Pod) bool
 	// Holder returns a sentence if another of the vendor's components, such as a driver upgrade, has taken the node, and otherwise "".
 	Holder func(*corev1.Node) string
+	// Disarm, if set, removes from a node the labels that make the manager change its GPUs unasked, and says whether it had any.
+	// A manager that restarts the device plugin whenever it changes the GPUs needs none.
+	Disarm func(*corev1.Node) bool
 	// LayoutLabels are the key prefixes of the node labels that a re-partition changes.
 	LayoutLabels []string
 	// New makes the driver. Reads through cached may be stale, and those through live go to the API server.
@@ -70,6 +73,12 @@ type Stager interface {
 	Stage(ctx context.Context, target infra.Target, bystanders []corev1.Node) error
 }
 
+// Reapplier is a Driver whose manager applies a node's profile again by itself, as it does after a reboot.
+type Reapplier interface {
+	// Unsettled says why the manager may have changed the node's GPUs from what the node shows, or may yet do so. Otherwise it returns "".
+	Unsettled(ctx context.Context, node *corev1.Node, target infra.Target) (string, error)
+}
+
 // Resolution is what a profile means for one node, as far as that can be known before the node is touched.
 type Resolution struct {
 	infra.Target
@@ -77,7 +86,9 @@ type Resolution struct {
 	// Unstaged is set if the manager does not know the profile yet.
 	Unstaged bool
 	// Applied is set if the node is known to have the layout already.
-	Applied  bool
+	Applied bool
+	// Doubt says why the node's real layout may differ from the one that it shows. Only a manager with Disarm sets it.
+	Doubt    string
 	Warnings []string
 
 	// Devices are what inspect will read from the node afterwards, or nil if that cannot be known.

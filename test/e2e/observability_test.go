@@ -55,7 +55,7 @@ var _ = Describe("Observability", func() {
 		Expect(lines).NotTo(ContainElement(ContainSubstring("8x192gi")), "a retired flavor should leave no series")
 
 		selector, grouping := regexp.MustCompile(`\b((?:kaiwo|leader)_\w+)(?:\{(.*?)\})?`), regexp.MustCompile(`by \((.*?)\)`)
-		Expect(ShippedQueries()).To(HaveLen(20))
+		Expect(ShippedQueries()).To(HaveLen(22))
 		for _, query := range ShippedQueries() {
 			var labels []string
 			for _, by := range grouping.FindAllStringSubmatch(query, -1) {

@@ -55,6 +55,11 @@ type PlanSpec struct {
 	// +optional
 	// +kubebuilder:default=Hold
 	OnFailure OnFailure `json:"onFailure,omitempty"`
+
+	// onDrift is Verify, to offer what a node really has once it has lost its layout, or Repair, to re-partition it.
+	// +optional
+	// +kubebuilder:default=Verify
+	OnDrift OnDrift `json:"onDrift,omitempty"`
 }
 
 // OnFailure says what becomes of a node whose new layout does not come up.
@@ -66,6 +71,17 @@ type OnFailure string
 const (
 	Hold     OnFailure = "Hold"
 	Rollback OnFailure = "Rollback"
+)
+
+// OnDrift says what becomes of a node that has lost its layout, as in a reboot.
+//
+// +kubebuilder:validation:Enum=Verify;Repair
+type OnDrift string
+
+// What may become of such a node.
+const (
+	Verify OnDrift = "Verify"
+	Repair OnDrift = "Repair"
 )
 
 // Rollout limits how many nodes are out of service.
@@ -211,16 +227,19 @@ type PlanStatus struct {
 
 // Summary counts a plan's nodes by phase.
 type Summary struct {
-	// totalNodes is the sum of the others.
+	// totalNodes is the sum of the others but drifted.
 	TotalNodes int32 `json:"totalNodes"`
 	// pending nodes have not started.
 	Pending int32 `json:"pending"`
 	// applying nodes are Draining or Applying.
 	Applying int32 `json:"applying"`
-	// verifying nodes are WaitingOperator or Verifying.
+	// verifying nodes are WaitingOperator or Verifying, or have succeeded and are being verified again.
 	Verifying int32 `json:"verifying"`
-	// succeeded nodes have their layout.
+	// succeeded nodes were given their layout.
 	Succeeded int32 `json:"succeeded"`
+	// drifted is how many of the succeeded nodes have lost it since.
+	// +optional
+	Drifted int32 `json:"drifted"`
 	// failed nodes need an admin.
 	Failed int32 `json:"failed"`
 	// skipped nodes do not suit their profile.

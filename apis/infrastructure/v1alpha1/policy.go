@@ -73,6 +73,11 @@ type PolicySpec struct {
 	// +optional
 	// +kubebuilder:default=Hold
 	OnFailure OnFailure `json:"onFailure,omitempty"`
+
+	// onDrift is Verify, to offer what a node really has once it has lost its layout, or Repair, to re-partition it when it is idle.
+	// +optional
+	// +kubebuilder:default=Verify
+	OnDrift OnDrift `json:"onDrift,omitempty"`
 }
 
 // PolicyProfile is a profile with bounds on how many nodes have it.

@@ -82,7 +82,7 @@ type Change struct {
 	From string `json:"from,omitempty"`
 	// to names the new profile.
 	To string `json:"to"`
-	// reason is Demand, MinNodes, MaxNodes or Retry.
+	// reason is Demand, MinNodes, MaxNodes, Retry or Drifted.
 	Reason string `json:"reason"`
 	// message names the waiting work, or the bound, that calls for the change.
 	Message string `json:"message"`

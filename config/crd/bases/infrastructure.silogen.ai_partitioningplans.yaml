@@ -96,6 +96,14 @@ spec:
                 description: dryRun touches no node, and shows for each what would
                   be evicted and what would block.
                 type: boolean
+              onDrift:
+                default: Verify
+                description: onDrift is Verify, to offer what a node really has once
+                  it has lost its layout, or Repair, to re-partition it.
+                enum:
+                - Verify
+                - Repair
+                type: string
               onFailure:
                 default: Hold
                 description: onFailure is Hold, to keep a failed node cordoned for
@@ -500,6 +508,13 @@ spec:
                     maximum: 2147483647
                     minimum: -2147483648
                     type: integer
+                  drifted:
+                    description: drifted is how many of the succeeded nodes have lost
+                      it since.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
+                    type: integer
                   failed:
                     description: failed nodes need an admin.
                     format: int32
@@ -519,19 +534,20 @@ spec:
                     minimum: -2147483648
                     type: integer
                   succeeded:
-                    description: succeeded nodes have their layout.
+                    description: succeeded nodes were given their layout.
                     format: int32
                     maximum: 2147483647
                     minimum: -2147483648
                     type: integer
                   totalNodes:
-                    description: totalNodes is the sum of the others.
+                    description: totalNodes is the sum of the others but drifted.
                     format: int32
                     maximum: 2147483647
                     minimum: -2147483648
                     type: integer
                   verifying:
-                    description: verifying nodes are WaitingOperator or Verifying.
+                    description: verifying nodes are WaitingOperator or Verifying,
+                      or have succeeded and are being verified again.
                     format: int32
                     maximum: 2147483647
                     minimum: -2147483648

@@ -21,7 +21,7 @@ const finalizer = keys.Prefix + "partitioning"
 func (p *pass) mustFinish() bool {
 	h, held := p.ownHold()
 	phase := p.np.Status.Phase
-	return held && h.Touched && (state.RollingBack(p.np) || phase.Active() && phase != infra.NodeDraining)
+	return held && h.Touched && (state.RollingBack(p.np) || phase.Active() && (phase != infra.NodeDraining || h.Attempt != nil))
 }
 
 // abandon lets go of a deleted NodePartitioning that need not finish.

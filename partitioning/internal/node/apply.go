@@ -3,26 +3,27 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/managers"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/report"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/state"
 )
 
-// +kubebuilder:rbac:groups="",resources=pods,verbs=get;list;watch;delete
-
 // apply is the step of the phase Applying. It triggers the manager once, and waits for its result.
 func (p *pass) apply(ctx context.Context) error {
 	target := *p.np.Status.Target
 	h, _ := p.ownHold()
+	if rebootedSinceTrigger(p.node, h) && !target.MayReboot {
+		// A result from before the reboot says nothing about the GPUs now. A manager that reboots nodes carries on by itself.
+		h.Attempt = nil
+	}
 	for h.Attempt == nil {
 		// After a crash the drain may lie far back, so its checks are repeated before the hardware is touched.
 		if err := p.yieldToOtherHolder(ctx); err != nil {
@@ -48,19 +49,18 @@ func (p *pass) apply(ctx context.Context) error {
 		}
 		return err
 	}
+	h.BootID = new(state.BootID(applied))
+	h.Annotate(applied)
 	if err := p.patchNode(ctx, p.node, func(node *corev1.Node) { *node = *applied }); err != nil {
 		return err
 	}
 
 	// The agents' pods that exist now may have seen the old layout, so the next step replaces them.
-	pods, err := p.agentPods(ctx)
+	pods, err := driver.PodsOn(ctx, p.Live, p.node.Name)
 	if err != nil {
 		return err
 	}
-	p.np.Status.Survivors = nil
-	for _, pod := range pods {
-		p.np.Status.Survivors = append(p.np.Status.Survivors, pod.UID)
-	}
+	p.np.Status.Survivors = podsOf(pods, target.Agents...)
 	p.setCondition(infra.ConditionProfileApplied, true, "Applied", describeProfile(target)+" is applied.")
 	p.enter(infra.NodeWaitingOperator, "The device plugin and the vendor's labeller are starting.")
 	return nil
@@ -74,53 +74,43 @@ func (p *pass) trigger(ctx context.Context, h *state.Hold) error {
 	if err != nil {
 		return err
 	}
-	h.Touched = true
+	h.Touched, h.BootID = true, new(state.BootID(p.node))
 	if cursor != "" {
 		h.Attempt = &driver.Attempt{At: p.Clock.Now().UTC(), Cursor: cursor}
 	}
 	h.Annotate(triggered)
 	p.addManagerTaint(triggered)
+	metav1.SetMetaDataAnnotation(&triggered.ObjectMeta, keys.Frozen, "true")
+	delete(triggered.Annotations, keys.Verified)
 	return p.patchNode(ctx, p.node, func(node *corev1.Node) { *node = *triggered })
 }
 
-// restartAgents is the step of the phase WaitingOperator. The agents are the vendor's device plugin and node labeller, which may look
-// at the GPUs only when they start. So it lifts the manager's taint, deletes their old pods, and waits for new ones.
+// restartAgents is the step of the phase WaitingOperator. It lifts the manager's taint, deletes the agents' old pods, and waits for
+// new ones.
 func (p *pass) restartAgents(ctx context.Context) error {
+	if p.startOverAfterReboot() {
+		return nil
+	}
 	if err := p.patchNode(ctx, p.node, removeManagerTaints); err != nil {
 		return err
 	}
 	if err := p.yieldToOtherHolder(ctx); err != nil {
 		return err
 	}
-	pods, err := p.agentPods(ctx)
+	pods, err := driver.PodsOn(ctx, p.Live, p.node.Name)
 	if err != nil {
 		return err
 	}
-	var fresh []corev1.Pod
-	for _, pod := range pods {
-		if !slices.Contains(p.np.Status.Survivors, pod.UID) {
-			fresh = append(fresh, pod)
-		} else if pod.DeletionTimestamp == nil {
-			if err := p.Client.Delete(ctx, &pod, client.Preconditions{UID: &pod.UID}); client.IgnoreNotFound(err) != nil {
-				return fmt.Errorf("restarting %s: %w", driver.NameOf(&pod), err)
-			}
-		}
+	missing, err := p.replacePods(ctx, pods, p.np.Status.Survivors, p.np.Status.Target.Agents)
+	if err != nil {
+		return err
 	}
-	missing := slices.DeleteFunc(slices.Clone(p.np.Status.Target.Agents), func(agent string) bool { return driver.Serves(agent, fresh) })
 	if len(missing) > 0 {
-		return driver.Wait.Because("AgentsNotReady", "The node has no new, ready pod of DaemonSet %s.", report.List(missing))
+		return driver.Wait.Because(reasonAgentsNotReady, "The node has no new, ready pod of DaemonSet %s.", report.List(missing))
 	}
 	p.setCondition(infra.ConditionOperatorReady, true, "Restarted", "The device plugin and the vendor's labeller have started afresh.")
 	p.enter(infra.NodeVerifying, "The node's devices are being checked.")
 	return nil
-}
-
-// agentPods reads the node's pods of the device plugin and the node labeller from the API server.
-func (p *pass) agentPods(ctx context.Context) ([]corev1.Pod, error) {
-	pods, err := driver.PodsOn(ctx, p.Live, p.node.Name)
-	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
-		return !slices.Contains(p.np.Status.Target.Agents, driver.DaemonSetOf(&pod))
-	}), err
 }
 
 // describeProfile starts a sentence about the target's profile, which may have no name.

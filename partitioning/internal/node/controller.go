@@ -2,6 +2,7 @@
 //
 // The node goes through a fixed list of steps, one for each phase: preflight, drain, apply, restart of the vendor's agents, and verify.
 // Every step is safe to repeat, and all progress is stored in the cluster, so the controller may crash at any write.
+// Afterwards the controller watches the node, and verifies it again whenever its real layout is in doubt.
 package node
 
 import (
@@ -63,8 +64,14 @@ func (c *Controller) reconcile(ctx context.Context, name string) (requeueAfter t
 	if err != nil {
 		return 0, err
 	}
+	waitsFor, err := c.watchLayout(ctx, node, nps)
+	if err != nil {
+		return 0, err
+	} else if waitsFor != nil {
+		requeueAfter = waitsFor.Recheck
+	}
 	for i := range nps {
-		p := &pass{Controller: c, np: &nps[i], saved: nps[i].DeepCopy(), siblings: nps}
+		p := &pass{Controller: c, np: &nps[i], saved: nps[i].DeepCopy(), siblings: nps, recheckWaitsFor: waitsFor}
 		if uid := nps[i].Spec.NodeUID; node != nil && (uid == "" || uid == node.UID) {
 			p.node = node
 		}
@@ -86,7 +93,7 @@ func (c *Controller) read(ctx context.Context, name string) (*corev1.Node, []inf
 	node, err := getNode(ctx, c.Client, name)
 	_, held := state.HoldOn(node)
 	active := slices.ContainsFunc(cached.Items, func(np infra.NodePartitioning) bool { return np.Status.Phase.Active() })
-	if err != nil || !held && !active {
+	if err != nil || !held && !active && !state.VerifiedOn(node).Rechecking() {
 		return node, cached.Items, err
 	}
 

@@ -243,23 +243,3 @@ func TestADevicePluginThatToleratesTheTaintIsRestarted(t *testing.T) {
 		c.Expect(c.NodePartitioning(node).Status.Warnings).To(ContainElement(ContainSubstring(amd.Plugin + " tolerates the taint")))
 	})
 }
-
-func TestANodeThatARebootMadeWholeIsReportedAndSplitAgainOnRequest(t *testing.T) {
-	Run(t, func(c *Cluster) {
-		node := c.AddAMDNode(fleet.MI300X("gpu"))
-		plan := c.Apply(AMDLayout("CPX", "NPS1"), node)
-
-		// DCM applies its label again, but only after the device plugin has seen whole GPUs.
-		c.Annotate(node, agents.AttemptDelayAnnotation, "3s")
-		c.Annotate(node, amd.RebootAnnotation, "")
-		c.Settle()
-		c.Expect(c.Get(plan)).To(BePhase(infra.PlanDegraded, "left their profile", node.Name))
-		c.Expect(c.NodePartitioning(node)).To(HaveCondition(infra.ConditionDrifted, "Drifted", "8 amd.com/gpu of 192Gi"))
-		c.Expect(c.AMD.Record(node.Name).Modes).To(HaveEach("CPX/NPS1"))
-		c.Expect(c.Get(node)).To(Serve(fleet.GPU, 8))
-
-		c.Retry(node)
-		c.Expect(c.Get(plan)).To(BePhase(infra.PlanCompleted))
-		c.Expect(c.Get(node)).To(Serve(fleet.GPU, 64))
-	})
-}

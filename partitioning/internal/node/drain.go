@@ -110,6 +110,11 @@ func (p *pass) occupants(ctx context.Context) (occupancy.Occupants, error) {
 	return occupancy.Classify(pods, *p.np.Status.Target, p.OwnNamespace, p.np.Spec.Drain.Force), p.checkIdle(ctx, pods)
 }
 
+// evicts says whether the drain would move one of the node's pods to another node.
+func (p *pass) evicts(pod corev1.Pod) bool {
+	return len(occupancy.Classify([]corev1.Pod{pod}, *p.np.Status.Target, p.OwnNamespace, p.np.Spec.Drain.Force).Services) > 0
+}
+
 // checkIdle withdraws a policy's change from a node that has work, as long as the hardware is untouched.
 func (p *pass) checkIdle(ctx context.Context, pods []corev1.Pod) error {
 	if h, _ := state.HoldOn(p.node); p.np.Spec.PolicyRef == nil || h.Touched {

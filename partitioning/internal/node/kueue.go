@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
@@ -17,30 +16,30 @@ import (
 // Kueue's webhooks fail closed, so while Kueue is down no pod can start, not even the manager's or the device plugin's.
 // A rollout that left Kueue without a node could therefore never finish.
 
-// checkKueueKeepsANode returns an obstacle if taking this node out of service would leave Kueue nowhere to run.
-// evicted are the pods that the drain would move. The answer holds only while the slot lock is held.
-func (p *pass) checkKueueKeepsANode(ctx context.Context, evicted []corev1.Pod) error {
-	pod, err := p.kueuePodInNeed(ctx, evicted)
+// checkKueueKeepsANode returns an obstacle if taking a node out of service would leave Kueue nowhere to run.
+// evicts says whether that would move a pod that is on the node. The answer holds only while the slot lock is held.
+func (c *Controller) checkKueueKeepsANode(ctx context.Context, leaving *corev1.Node, evicts func(corev1.Pod) bool) error {
+	pod, err := c.kueuePodInNeed(ctx, leaving, evicts)
 	if pod == nil {
 		return err
 	}
 	var nodes corev1.NodeList
-	if err := p.Client.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
+	if err := c.Client.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
 		return err
 	}
 	response := driver.Wait
 	for i := range nodes.Items {
 		node := &nodes.Items[i]
-		if node.Name == p.node.Name || !driver.Selects(&pod.Spec, node) {
+		if node.Name == leaving.Name || !driver.Selects(&pod.Spec, node) {
 			continue
 		}
 		if canRunOn(pod, node) {
 			// The cache may not yet show a hold that another worker has just taken.
-			if node, err = getNode(ctx, p.Live, node.Name); err != nil || node != nil && canRunOn(pod, node) {
+			if node, err = getNode(ctx, c.Live, node.Name); err != nil || node != nil && canRunOn(pod, node) {
 				return err
 			}
 		}
-		if _, held := state.HoldOn(node); held {
+		if _, held := state.HoldOn(node); held || state.VerifiedOn(node).Rechecking() {
 			// That node's rollout may take longer than our own timeout, and we can go on once it is back.
 			response = driver.Yield
 		}
@@ -51,26 +50,25 @@ func (p *pass) checkKueueKeepsANode(ctx context.Context, evicted []corev1.Pod) e
 
 // kueuePodInNeed returns a pod of Kueue that would need another node if this one went out of service, or nil. That is one that the
 // drain would evict. It is also one that could move here and is losing its own node, unless Kueue has a further pod that stays.
-func (p *pass) kueuePodInNeed(ctx context.Context, evicted []corev1.Pod) (*corev1.Pod, error) {
-	kueueLabels := labels.Set{"app.kubernetes.io/name": "kueue"}
-	isKueue := func(pod corev1.Pod) bool { return kueueLabels.AsSelector().Matches(labels.Set(pod.Labels)) }
-	if i := slices.IndexFunc(evicted, isKueue); i >= 0 {
-		return &evicted[i], nil
-	}
+func (c *Controller) kueuePodInNeed(ctx context.Context, leaving *corev1.Node, evicts func(corev1.Pod) bool) (*corev1.Pod, error) {
+	// One list answers both questions. With two, a pod that is placed here in between would pass for one that stays.
 	var pods corev1.PodList
-	if err := p.Live.List(ctx, &pods, client.MatchingLabels(kueueLabels)); err != nil {
+	if err := c.Live.List(ctx, &pods, client.MatchingLabels{"app.kubernetes.io/name": "kueue"}); err != nil {
 		return nil, fmt.Errorf("listing Kueue's pods: %w", err)
+	}
+	pods.Items = slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
+		return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	})
+	if i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Spec.NodeName == leaving.Name && evicts(pod) }); i >= 0 {
+		return &pods.Items[i], nil
 	}
 	var inNeed *corev1.Pod
 	for i := range pods.Items {
 		pod := &pods.Items[i]
-		if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
-			continue
-		}
-		if moving, err := p.isMoving(ctx, pod); err != nil || !moving {
+		if moving, err := c.isMoving(ctx, pod); err != nil || !moving {
 			return nil, err
 		}
-		if canRunOn(pod, p.node) {
+		if canRunOn(pod, leaving) {
 			inNeed = pod
 		}
 	}
@@ -78,11 +76,11 @@ func (p *pass) kueuePodInNeed(ctx context.Context, evicted []corev1.Pod) (*corev
 }
 
 // isMoving says whether a pod has no node, is terminating, or is on a node whose drain has yet to finish.
-func (p *pass) isMoving(ctx context.Context, pod *corev1.Pod) (bool, error) {
+func (c *Controller) isMoving(ctx context.Context, pod *corev1.Pod) (bool, error) {
 	if pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil {
 		return true, nil
 	}
-	node, err := getNode(ctx, p.Live, pod.Spec.NodeName)
+	node, err := getNode(ctx, c.Live, pod.Spec.NodeName)
 	h, held := state.HoldOn(node)
 	return held && !h.Touched, err
 }

@@ -30,6 +30,8 @@ type pass struct {
 	siblings []infra.NodePartitioning
 	// node is nil if it is gone, or has been replaced by another of the same name.
 	node *corev1.Node
+	// recheckWaitsFor is what holds up the recheck of the node, if one is under way.
+	recheckWaitsFor *driver.Obstacle
 	// requeueAfter is when to look again even if nothing changes. Zero means never.
 	requeueAfter time.Duration
 }
@@ -74,16 +76,18 @@ func (p *pass) advance(ctx context.Context) error {
 	}
 	for {
 		before := status.Phase
-		if current, unfinished := p.currentStep(); !unfinished {
-			p.reportDrift()
-		} else if err := p.runStep(ctx, current); err != nil {
+		if current, unfinished := p.currentStep(); unfinished {
+			if err := p.runStep(ctx, current); err != nil {
+				return err
+			}
+		} else if err := p.reportDrift(ctx); err != nil {
 			return err
 		}
 		if err := p.saveStatus(ctx); err != nil {
 			return err
 		}
-		rollbackJustStarted := before.Active() && status.Phase == infra.NodePending
-		if !status.Phase.Active() && !rollbackJustStarted {
+		backInPreflight := before.Active() && status.Phase == infra.NodePending
+		if !status.Phase.Active() && !backInPreflight {
 			// Only a rollback that waits in preflight keeps the finalizer, since it must finish even if its plan is deleted.
 			return p.setFinalizer(ctx, p.mustFinish() && slices.Contains(p.np.Finalizers, finalizer))
 		}

@@ -8,15 +8,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
-	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/managers"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/state"
 )
 
-// autoscalerTaint is on a node that the Cluster Autoscaler is about to delete.
-const autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
+// autoscalerTaints are on a node that the Cluster Autoscaler or Karpenter is about to delete.
+var autoscalerTaints = []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"}
 
 // preflight is the step of the phase Pending. It checks all that can be checked without touching the node, and then cordons it.
 func (p *pass) preflight(ctx context.Context) error {
@@ -42,16 +41,20 @@ func (p *pass) preflight(ctx context.Context) error {
 	status.Devices = inspect.ToAPI(resolution.Devices)
 	p.rememberPrevious(resolution.Present)
 	// A node that is held already comes from an earlier failure, and is verified even if it seems to have the layout.
-	_, alreadyHeld := state.HoldOn(p.node)
-	hasLayout := resolution.Applied && !hasManagerTaint(p.node) && resourceMismatch(p.node, wanted.ExpectedResources) == ""
-	if hasLayout && (!alreadyHeld || p.np.Spec.DryRun) {
-		// The manager's label may have another name for the same layout, or none. That must not count as drift.
-		status.Target.Profile = ""
-		p.succeed("AlreadyApplied", "The node has this layout already.")
-		return nil
-	}
-	if noSlot != nil && !p.np.Spec.DryRun {
+	h, alreadyHeld := state.HoldOn(p.node)
+	v := state.VerifiedOn(p.node)
+	seemsApplied := resolution.Applied && !hasManagerTaint(p.node) && resourceMismatch(p.node, wanted.ExpectedResources) == ""
+	hasLayout := seemsApplied && resolution.Doubt == "" && !v.Rechecking() && !rebootedSinceTrigger(p.node, h)
+	switch {
+	case hasLayout && (!alreadyHeld || p.np.Spec.DryRun):
+		return p.succeedUntouched(ctx)
+	case p.np.Spec.DryRun:
+	case seemsApplied && v.Rechecking() && !alreadyHeld && !v.Overdue(p.Clock.Now()):
+		return inDoubt(v)
+	case noSlot != nil:
 		return noSlot
+	case resolution.Doubt != "" && (seemsApplied || resolution.Unstaged) && !alreadyHeld && !v.Rechecking():
+		return p.doubtBeforeTrusting(ctx, resolution.Doubt)
 	}
 
 	occupants, err := p.occupants(ctx)
@@ -60,12 +63,12 @@ func (p *pass) preflight(ctx context.Context) error {
 	}
 	status.Warnings = append(status.Warnings, occupants.Warnings(resolution.Target)...)
 	if p.np.Spec.DryRun {
-		if err := p.checkKueueKeepsANode(ctx, occupants.Services); err != nil {
+		if err := p.checkKueueKeepsANode(ctx, p.node, p.evicts); err != nil {
 			return err
 		}
 		return p.dryRunDrain(ctx, occupants)
 	}
-	if err := p.takeSlot(ctx, occupants, resolution.Unstaged && !hasLayout); err != nil {
+	if err := p.takeSlot(ctx, resolution.Unstaged && !hasLayout); err != nil {
 		return err
 	}
 	if hasLayout {
@@ -74,6 +77,19 @@ func (p *pass) preflight(ctx context.Context) error {
 	} else {
 		p.enter(infra.NodeDraining, "The node is cordoned, and its pods are leaving.")
 	}
+	return nil
+}
+
+// succeedUntouched ends the NodePartitioning of a node that has the layout already.
+func (p *pass) succeedUntouched(ctx context.Context) error {
+	// The manager's label may have another name for the same layout, or none. That must not count as drift.
+	p.np.Status.Target.Profile = ""
+	if !p.np.Spec.DryRun {
+		if err := p.patchNode(ctx, p.node, p.recordVerified); err != nil {
+			return err
+		}
+	}
+	p.succeed("AlreadyApplied", "The node has this layout already.")
 	return nil
 }
 
@@ -87,16 +103,14 @@ func (p *pass) checkNodeIsFree(ctx context.Context) error {
 	}
 	for _, taint := range p.node.Spec.Taints {
 		isManagers := slices.ContainsFunc(managers.Taints(), func(t corev1.Taint) bool { return t.Key == taint.Key })
-		if isManagers && !held || taint.Key == autoscalerTaint {
+		if isManagers && !held || slices.Contains(autoscalerTaints, taint.Key) {
 			return driver.Yield.Because("NodeBusy", "Someone else holds the node with the taint %s.", taint.Key)
 		}
 	}
 	if err := p.yieldToOtherHolder(ctx); err != nil {
 		return err
 	}
-	uncordoned := *p.node
-	uncordoned.Spec.Unschedulable = false
-	if !flavors.Usable(&uncordoned) {
+	if !state.IsReady(p.node) {
 		return driver.Wait.Because("NodeNotReady", "The node is not ready.")
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	. "github.com/kaiwo-scheduling/kaiwo/partitioning/internal/clustertest"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
@@ -29,7 +30,13 @@ func (tc preflightCase) run(c *Cluster) {
 	before := node.DeepCopy()
 	c.Apply(tc.profile, node)
 	c.Expect(c.NodePartitioning(node)).To(tc.outcome)
-	c.Expect(c.Get(node)).To(Equal(before))
+	c.Get(node)
+	if c.NodePartitioning(node).Status.Phase == infra.NodeSucceeded {
+		// It gets a record of its layout, and nothing else.
+		c.Expect(node.Annotations).To(HaveKey(keys.Verified))
+		before.Annotations[keys.Verified], before.ResourceVersion = node.Annotations[keys.Verified], node.ResourceVersion
+	}
+	c.Expect(node).To(BeComparableTo(before))
 }
 
 func ends(phase infra.NodePhase, reason string, texts ...string) OmegaMatcher {

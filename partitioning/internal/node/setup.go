@@ -18,6 +18,7 @@ import (
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/state"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/watches"
 )
@@ -87,21 +88,26 @@ func (c *Controller) onNodePartitioning(ctx context.Context, object client.Objec
 	}
 }
 
-// onNode queues a node only if it is held or has a NodePartitioning, which most nodes do not.
+// onNode queues a node only if it is held, was verified or has a NodePartitioning, which most nodes do not.
 func (c *Controller) onNode(ctx context.Context, object client.Object, queue watches.Queue) {
 	node, _ := object.(*corev1.Node)
 	_, held := state.HoldOn(node)
-	if nps, err := c.listCached(ctx, byNode, node.Name); held || err != nil || len(nps) > 0 {
+	if nps, err := c.listCached(ctx, byNode, node.Name); held || node.Annotations[keys.Verified] != "" || err != nil || len(nps) > 0 {
 		queue.Add(watches.Request(node.Name))
 	}
 	c.wakeWaiting(ctx, node, queue)
 }
 
-// onPod queues the pod's node, if that has a NodePartitioning that has not ended.
+// onPod queues the pod's node, if that is being verified again or has a NodePartitioning that has not ended.
 func (c *Controller) onPod(ctx context.Context, object client.Object, queue watches.Queue) {
 	pod, _ := object.(*corev1.Pod)
 	nps, _ := c.listCached(ctx, byNode, pod.Spec.NodeName) // It fails only while the manager stops.
-	if slices.ContainsFunc(nps, func(np infra.NodePartitioning) bool { return np.Status.Phase.Active() || state.NotStarted(&np) }) {
+	var node corev1.Node
+	rechecking := driver.DaemonSetOf(pod) != "" &&
+		c.Client.Get(ctx, client.ObjectKey{Name: pod.Spec.NodeName}, &node, client.UnsafeDisableDeepCopy) == nil &&
+		state.VerifiedOn(&node).Rechecking()
+	unfinished := func(np infra.NodePartitioning) bool { return np.Status.Phase.Active() || state.NotStarted(&np) }
+	if rechecking || slices.ContainsFunc(nps, unfinished) {
 		queue.Add(watches.Request(pod.Spec.NodeName))
 	}
 }

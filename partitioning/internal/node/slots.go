@@ -16,7 +16,6 @@ import (
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
-	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/occupancy"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/report"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/state"
 )
@@ -43,13 +42,13 @@ func (c *Controller) reader(from source) client.Reader {
 
 // takeSlot counts the slots once more and, if one is free, holds the node: it cordons it, and freezes its flavor labels.
 // If mustStage is set, it first makes the profile known to the manager.
-func (p *pass) takeSlot(ctx context.Context, occupants occupancy.Occupants, mustStage bool) error {
+func (p *pass) takeSlot(ctx context.Context, mustStage bool) error {
 	p.slotLock.Lock()
 	defer p.slotLock.Unlock()
 	if err := p.checkSlot(ctx, fromAPIServer); err != nil {
 		return err
 	}
-	if err := p.checkKueueKeepsANode(ctx, occupants.Services); err != nil {
+	if err := p.checkKueueKeepsANode(ctx, p.node, p.evicts); err != nil {
 		return err
 	}
 	var latest infra.NodePartitioning
@@ -70,6 +69,12 @@ func (p *pass) takeSlot(ctx context.Context, occupants occupancy.Occupants, must
 	return p.patchNode(ctx, p.node, func(node *corev1.Node) {
 		h, _ := state.HoldOn(node)
 		h.UID, h.Name, h.Attempt = p.np.UID, p.np.Name, nil
+		if v := state.VerifiedOn(node); v.Rechecking() {
+			// The hold takes the cordon over. If it ends with the hardware untouched, the recheck starts again.
+			h.Cordoned, v.Recheck.Cordoned = h.Cordoned || v.Recheck.Cordoned, false
+			v.Recheck.StartOver()
+			v.Annotate(node)
+		}
 		h.Cordon(node)
 		removeTaints(node, failedTaint)
 		metav1.SetMetaDataLabel(&node.ObjectMeta, keys.Plan, p.np.Labels[keys.Plan])
@@ -88,7 +93,7 @@ func (p *pass) checkSlot(ctx context.Context, from source) error {
 	if state.RollingBack(p.np) {
 		return nil
 	}
-	owner, _ := p.owner()
+	owner, _ := ownerOf(p.np)
 	if err := p.reader(from).Get(ctx, client.ObjectKeyFromObject(owner), owner); client.IgnoreNotFound(err) != nil {
 		return err
 	}

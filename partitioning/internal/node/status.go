@@ -113,7 +113,7 @@ func (p *pass) events(ctx context.Context, warning bool, reason, message string)
 			Reason: "Partitioning" + reason, Action: "Partition", Message: other + ": " + message,
 		})
 	}
-	owner, title := p.owner()
+	owner, title := ownerOf(p.np)
 	if p.node != nil {
 		add(p.node, title)
 	}
@@ -123,10 +123,10 @@ func (p *pass) events(ctx context.Context, warning bool, reason, message string)
 	return news
 }
 
-// owner returns the NodePartitioning's plan or policy, with only its name filled in, and what messages call it.
-func (p *pass) owner() (owner client.Object, title string) {
-	if ref := p.np.Spec.PolicyRef; ref != nil {
+// ownerOf returns a NodePartitioning's plan or policy, with only its name filled in, and what messages call it.
+func ownerOf(np *infra.NodePartitioning) (owner client.Object, title string) {
+	if ref := np.Spec.PolicyRef; ref != nil {
 		return &infra.PartitioningPolicy{ObjectMeta: metav1.ObjectMeta{Name: ref.Name}}, "Policy " + ref.Name
 	}
-	return &infra.PartitioningPlan{ObjectMeta: metav1.ObjectMeta{Name: p.np.Spec.PlanRef.Name}}, "Plan " + p.np.Spec.PlanRef.Name
+	return &infra.PartitioningPlan{ObjectMeta: metav1.ObjectMeta{Name: np.Spec.PlanRef.Name}}, "Plan " + np.Spec.PlanRef.Name
 }

@@ -18,12 +18,14 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
-	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/state"
 )
 
 // verify is the step of the phase Verifying. It releases the node once that offers the right devices and has its new flavor.
 // A manager's success and a ready device plugin prove neither.
 func (p *pass) verify(ctx context.Context) error {
+	if p.startOverAfterReboot() {
+		return nil
+	}
 	_, held := p.ownHold()
 	if held {
 		// Another operator may reboot the node and so undo the layout. The checks have to come after that.
@@ -36,11 +38,15 @@ func (p *pass) verify(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// Without this annotation, the flavor controller moves the node to the flavor for its new devices.
-		if err := p.patchNode(ctx, p.node, func(node *corev1.Node) { delete(node.Annotations, keys.Frozen) }); err != nil {
+		// The flavor controller now moves the node to the flavor for these devices, and for no others.
+		err = p.patchNode(ctx, p.node, func(node *corev1.Node) {
+			delete(node.Annotations, keys.Frozen)
+			p.recordVerified(node)
+		})
+		if err != nil {
 			return err
 		}
-		if err := p.checkFlavor(ctx, shape); err != nil {
+		if err := p.checkFlavor(ctx, p.node, shape); err != nil {
 			return err
 		}
 		p.setCondition(infra.ConditionVerified, true, "Verified", "The node offers "+describeDevices(p.node)+".")
@@ -86,35 +92,22 @@ func (p *pass) checkDevices() (inspect.Shape, error) {
 
 // checkFlavor returns an obstacle until the node is labelled for a flavor with its new devices.
 // If it were released sooner, work that was admitted to its old flavor could land on it.
-func (p *pass) checkFlavor(ctx context.Context, shape inspect.Shape) error {
-	if p.Excluded(p.node.Labels) {
+func (c *Controller) checkFlavor(ctx context.Context, node *corev1.Node, shape inspect.Shape) error {
+	if c.Excluded(node.Labels) {
 		return nil
 	}
 	var flavor kueue.ResourceFlavor
-	if name := p.node.Labels[keys.NodePool]; name != "" {
-		if err := p.Live.Get(ctx, client.ObjectKey{Name: name}, &flavor); client.IgnoreNotFound(err) != nil {
+	if name := node.Labels[keys.NodePool]; name != "" {
+		if err := c.Live.Get(ctx, client.ObjectKey{Name: name}, &flavor); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
-	if recorded, _ := flavors.ShapeOf(&flavor); !slices.Equal(recorded.Devices, shape.Devices) {
+	// A node that has lost a GPU stays in its flavor.
+	covers := func(its, own inspect.Devices) bool { return its.Device == own.Device && its.Count >= own.Count }
+	if recorded, _ := flavors.ShapeOf(&flavor); !slices.EqualFunc(recorded.Devices, shape.Devices, covers) {
 		return driver.Wait.Because("WaitingForFlavor", "The node has its devices, and waits for its new flavor.")
 	}
 	return nil
-}
-
-// reportDrift sets the condition Drifted if a node has lost its layout since it succeeded.
-// It does not repair the node, because draining it again is an admin's decision.
-func (p *pass) reportDrift() {
-	status := &p.np.Status
-	if _, held := state.HoldOn(p.node); held || p.node == nil || status.Phase != infra.NodeSucceeded || status.Target == nil {
-		return
-	}
-	if drift := p.driver().Drift(p.node, *status.Target); drift != "" {
-		p.setCondition(infra.ConditionDrifted, true, "Drifted",
-			fmt.Sprintf("The node has left its profile: %s. Delete NodePartitioning %s to apply it again.", drift, p.np.Name))
-	} else if p.condition(infra.ConditionDrifted).Status == metav1.ConditionTrue {
-		p.setCondition(infra.ConditionDrifted, false, "Restored", "The node has its layout again.")
-	}
 }
 
 // resourceMismatch returns a sentence for each expected resource of which the node offers another amount, or "" if all match.

@@ -63,6 +63,9 @@ func (in inputs) actionFor(s selection.Selection, node string, np *infra.NodePar
 		}
 		return update
 	}
+	if s.Plan.Spec.OnDrift == infra.Repair && state.HasDrifted(in.nodes[node], np) {
+		return replace
+	}
 	// An edit to a referenced profile does not re-partition a finished node. Another reference does, and so does another inline profile.
 	sameReference := equality.Semantic.DeepEqual(wanted.ProfileRef, np.Spec.ProfileRef)
 	if sameReference && (wanted.ProfileRef != nil || wanted.DesiredHash == np.Spec.DesiredHash) && wanted.NodeUID == np.Spec.NodeUID {

@@ -36,9 +36,15 @@ func (t *tally) count(np *infra.NodePartitioning) {
 	case infra.NodeWaitingOperator, infra.NodeVerifying:
 		t.Verifying++
 	case infra.NodeSucceeded:
-		t.Succeeded++
-		if state.Condition(np, infra.ConditionDrifted).Status == metav1.ConditionTrue {
+		switch {
+		case state.Condition(np, infra.ConditionDrifted).Status == metav1.ConditionTrue:
+			t.Succeeded++
+			t.Drifted++
 			t.driftedNodes = append(t.driftedNodes, np.Spec.NodeName)
+		case state.Condition(np, infra.ConditionVerified).Reason == state.ReasonInDoubt:
+			t.Verifying++
+		default:
+			t.Succeeded++
 		}
 	case infra.NodeFailed:
 		if t.Failed == 0 {

@@ -27,6 +27,7 @@ func (p *pass) decide(ctx context.Context) (waitingFor *cause, err error) {
 	spec := p.policy.Spec
 	if !spec.RecommendOnly {
 		p.retryFailedNodes()
+		p.repairDriftedNodes()
 	}
 	if slices.ContainsFunc(p.members, func(m *member) bool { return m.changing && p.incoming[m.Name] == nil }) {
 		// Without knowing which devices are on their way, we could order the same ones twice.
@@ -139,6 +140,21 @@ func (p *pass) retryFailedNodes() {
 		p.addDecision(infra.Change{
 			Node: m.Name, From: p.profileName(m.profile), To: to, Reason: "Retry", Message: "Its failed NodePartitioning was deleted.",
 		})
+	}
+}
+
+// repairDriftedNodes makes a new decision for each idle node that has lost the layout of its last one, if the policy asks for that.
+func (p *pass) repairDriftedNodes() {
+	for _, m := range p.members {
+		if p.policy.Spec.OnDrift != infra.Repair || m.latest == nil || m.changing || !state.HasDrifted(m.Node, m.latest) {
+			continue
+		}
+		to := m.latest.Spec.ProfileRef.Name
+		if _, idle := p.idleSince[m.Name]; idle && p.freeSlots() > 0 && p.profileIndex(to) != planner.NoProfile {
+			p.addDecision(infra.Change{
+				Node: m.Name, From: p.profileName(m.profile), To: to, Reason: infra.ConditionDrifted, Message: "It has lost its layout.",
+			})
+		}
 	}
 }
 

@@ -122,3 +122,21 @@ func TestARollbackOutlastsTheSelectionOfItsNode(t *testing.T) {
 		))
 	})
 }
+
+func TestADriftedNodeIsRepairedOnlyIfThePolicyAsks(t *testing.T) {
+	RunEach(t, map[string]infra.OnDrift{"Verify": infra.Verify, "Repair": infra.Repair}, func(c *Cluster, onDrift infra.OnDrift) {
+		node := c.AddAMDNode(fleet.MI300X("gpu"))
+		f := newFixture(c, Named("default"), Named("cpx_nps4_all"), node)
+		f.policy.Spec.OnDrift, f.policy.Spec.Profiles[1].MinNodes = onDrift, 1
+		f.start()
+		f.Edit(f.policy, func() { f.policy.Spec.Profiles[1].MinNodes = 0 })
+		f.Expect(f.Get(node)).To(Serve(fleet.GPU, 64))
+
+		f.Edit(node, func() {
+			delete(node.Labels, amd.ProfileLabel)
+			node.Annotations[amd.RebootAnnotation] = ""
+		})
+		f.Wait(2 * time.Minute)
+		f.Expect(f.Get(node)).To(Serve(fleet.GPU, map[infra.OnDrift]int64{infra.Verify: 8, infra.Repair: 64}[onDrift]))
+	})
+}

@@ -48,13 +48,18 @@ func (r Reporter) SaveStatus(ctx context.Context, object client.Object, news ...
 		return fmt.Errorf("saving the status of %s: %w", object.GetName(), err)
 	}
 	for _, e := range news {
-		eventType := corev1.EventTypeNormal
-		if e.Warning {
-			eventType = corev1.EventTypeWarning
-		}
-		r.Recorder.Eventf(e.Regarding, e.Related, eventType, e.Reason, e.Action, "%s", limits.Text(e.Message, maxEventBytes))
+		r.Send(e)
 	}
 	return nil
+}
+
+// Send sends an event.
+func (r Reporter) Send(e Event) {
+	eventType := corev1.EventTypeNormal
+	if e.Warning {
+		eventType = corev1.EventTypeWarning
+	}
+	r.Recorder.Eventf(e.Regarding, e.Related, eventType, e.Reason, e.Action, "%s", limits.Text(e.Message, maxEventBytes))
 }
 
 // SetCondition adds a condition to a list, or updates it there. Generation is that of the object whose list it is.

@@ -27,6 +27,8 @@ type Hold struct {
 	Touched bool `json:"touched,omitempty"`
 	// Attempt is set once this NodePartitioning has triggered the manager.
 	Attempt *driver.Attempt `json:"attempt,omitempty"`
+	// BootID is the boot of the node in which the manager was last triggered or succeeded, if it has been triggered.
+	BootID *string `json:"bootID,omitempty"`
 	// Contested says that another operator took the node after the NodePartitioning had ended.
 	// If the cordon is then lifted, that was the other operator, and not an admin who wants the node back.
 	Contested bool `json:"contested,omitempty"`

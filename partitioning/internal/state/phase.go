@@ -13,6 +13,7 @@ const (
 	ReasonRollingBack = "RollingBack"
 	ReasonNodeDeleted = "NodeDeleted"
 	ReasonPaused      = "Paused"
+	ReasonInDoubt     = "InDoubt"
 )
 
 // Condition returns a condition of a NodePartitioning, or the zero value if it has none of that type.

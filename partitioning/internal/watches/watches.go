@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/kaiwo-scheduling/kaiwo/flavors"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/state"
 )
 
 const (
@@ -69,7 +69,7 @@ func IgnoreHeartbeats() builder.Predicates {
 func nodeChanged(e event.UpdateEvent) bool {
 	before, _ := e.ObjectOld.(*corev1.Node)
 	after, _ := e.ObjectNew.(*corev1.Node)
-	return before.UID != after.UID || flavors.Usable(before) != flavors.Usable(after) ||
+	return before.UID != after.UID || state.IsReady(before) != state.IsReady(after) || state.BootID(before) != state.BootID(after) ||
 		!maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations) ||
 		!equality.Semantic.DeepEqual(before.Spec, after.Spec) ||
 		!equality.Semantic.DeepEqual(before.Status.Allocatable, after.Status.Allocatable) ||

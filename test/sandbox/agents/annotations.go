@@ -18,6 +18,8 @@ const (
 	AttemptDelayAnnotation = "sandbox.kaiwo.silogen.ai/attempt-delay"
 	// PublishDelayAnnotation is how long a new device plugin or labeller takes to write to the Node.
 	PublishDelayAnnotation = "sandbox.kaiwo.silogen.ai/publish-delay"
+	// StartOrderAnnotation lists DaemonSets, with commas between them. After a reboot their containers start in this order.
+	StartOrderAnnotation = "sandbox.kaiwo.silogen.ai/start-order"
 )
 
 // Fault names a failure that a test can inject on a node. Each vendor's package defines its own.

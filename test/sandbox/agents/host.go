@@ -2,12 +2,15 @@ package agents
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -25,6 +28,8 @@ type Host struct {
 	woken chan struct{}
 	// containers holds the running containers by the name of their DaemonSet. Only the goroutine that calls Sync uses it.
 	containers map[string]*runningContainer
+	// bootedAt is the time of the last reboot. Only that goroutine uses it.
+	bootedAt time.Time
 
 	mutex sync.Mutex
 	node  *corev1.Node
@@ -114,6 +119,10 @@ func (h *Host) SyncContainer(ctx context.Context, set string, pod *corev1.Pod, c
 		return nil
 	}
 	if h.containers[set] == nil {
+		if left := time.Until(h.startTime(set)); left > 0 {
+			time.AfterFunc(left, h.Wake)
+			return nil
+		}
 		c := &runningContainer{Container: create(pod), pod: pod.UID}
 		if c.Play == nil {
 			return nil
@@ -130,6 +139,13 @@ func (h *Host) SyncContainer(ctx context.Context, set string, pod *corev1.Pod, c
 	return client.IgnoreNotFound(h.Live.Patch(ctx, pod, MetadataPatch("annotations", map[string]any{sandbox.StuckAnnotation: nil})))
 }
 
+// startTime returns when, after the last reboot, it is the turn of a DaemonSet's container to start.
+func (h *Host) startTime(set string) time.Time {
+	const interval = 2 * time.Second
+	turn := slices.Index(strings.Split(h.Latest().Annotations[StartOrderAnnotation], ","), set)
+	return h.bootedAt.Add(time.Duration(turn) * interval)
+}
+
 // Stop ends a DaemonSet's container, if it runs.
 func (h *Host) Stop(ctx context.Context, set string) {
 	c := h.containers[set]
@@ -144,10 +160,15 @@ func (h *Host) Stop(ctx context.Context, set string) {
 	}
 }
 
-// Reboot stops every container and deletes the pods, so that their DaemonSets replace them.
+// Reboot stops every container and deletes the pods, so that their DaemonSets replace them. The Node gets a new boot ID.
 func (h *Host) Reboot(ctx context.Context, pods map[string]*corev1.Pod) error {
 	for set := range h.containers {
 		h.Stop(ctx, set)
+	}
+	h.bootedAt = time.Now()
+	status := map[string]any{"nodeInfo": map[string]any{"bootID": uuid.NewUUID()}}
+	if err := h.Live.Status().Patch(ctx, h.Reference(), mergePatch(map[string]any{"status": status})); err != nil {
+		return err
 	}
 	for _, pod := range pods {
 		if err := h.Live.Delete(ctx, pod, client.GracePeriodSeconds(0)); client.IgnoreNotFound(err) != nil {

@@ -63,3 +63,14 @@ func (m *machine) generation() Generation {
 	}
 	return GenerationC
 }
+
+// StartOrders returns each order in which AMD's three containers can start, as values of agents.StartOrderAnnotation.
+func StartOrders() []string {
+	sets := []string{DCM, Plugin, Labeller}
+	var orders []string
+	for i, first := range sets {
+		second, third := sets[(i+1)%3], sets[(i+2)%3]
+		orders = append(orders, first+","+second+","+third, first+","+third+","+second)
+	}
+	return orders
+}

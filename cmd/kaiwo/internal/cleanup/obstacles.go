@@ -38,7 +38,7 @@ func (l *Leftovers) liveOperators(now time.Time) (found []string) {
 
 func (l *Leftovers) heldNodes() (found []string) {
 	for _, node := range l.nodes.Items {
-		if _, held := node.Annotations[keys.Hold]; held {
+		if _, held := node.Annotations[keys.Hold]; held || node.Annotations[keys.Frozen] != "" && node.Spec.Unschedulable {
 			found = append(found, fmt.Sprintf(
 				"Node %s is part-way through re-partitioning; install Kaiwo to finish it, or give the node back by hand", node.Name))
 		}

@@ -20,7 +20,7 @@ type State struct {
 	// Found has the nodes and Kueue's objects as they were read.
 	Found    flavors.Cluster
 	Settings settings.Settings
-	// Problems says, by node name, why a node has no flavor or no quota.
+	// Problems says, by node name, why a node has no flavor, or less quota than it should.
 	Problems map[string]string
 	// Notes say what had to be assumed.
 	Notes []string

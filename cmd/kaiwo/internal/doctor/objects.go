@@ -139,6 +139,24 @@ func (t Target) partitioning(ctx context.Context) []finding {
 				warning.findingf(
 					"Node %s is still held for the deleted plan %s. Apply a new plan to it, or remove any amd-dcm taint and uncordon it.",
 					node.Name, holder))
+		} else if holder == "" && node.Annotations[keys.Frozen] != "" {
+			findings = append(findings, warning.findingf("Node %s takes no new work until its layout is verified; see its events.", node.Name))
+		}
+	}
+	return append(findings, t.driftedNodes(ctx)...)
+}
+
+// driftedNodes finds the nodes that have lost the layout that a plan or a policy gave them.
+func (t Target) driftedNodes(ctx context.Context) []finding {
+	var partitionings infra.NodePartitioningList
+	if err := t.API.List(ctx, &partitionings); err != nil && !meta.IsNoMatchError(err) {
+		return fromAPIError(err)
+	}
+	var findings []finding
+	for _, np := range partitionings.Items {
+		if drifted := meta.FindStatusCondition(np.Status.Conditions, infra.ConditionDrifted); drifted != nil &&
+			drifted.Status == metav1.ConditionTrue {
+			findings = append(findings, warning.findingf("Node %s has drifted. %s", np.Spec.NodeName, drifted.Message))
 		}
 	}
 	return findings

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -22,6 +23,8 @@ var (
 		Buckets: prometheus.ExponentialBuckets(0.00025, 2, 15),
 	}, []string{"webhook"})
 	unreadableNodes = prometheus.NewDesc("kaiwo_unreadable_nodes", "Nodes whose GPUs cannot be read.", nil, nil)
+	degradedNodes   = prometheus.NewDesc("kaiwo_degraded_nodes", "Nodes that have lost GPUs, CPUs or memory.", nil, nil)
+	driftedNodes    = prometheus.NewDesc("kaiwo_drifted_nodes", "Nodes that have lost the layout that a plan or policy gave them.", nil, nil)
 	policyPhases    = prometheus.NewDesc("kaiwo_partition_policies", "PartitioningPolicies by phase.", []string{"phase"}, nil)
 	partitionNodes  = prometheus.NewDesc("kaiwo_partition_nodes", "NodePartitionings by phase, dry runs aside.", []string{"phase"}, nil)
 )
@@ -44,6 +47,7 @@ type (
 
 func (nodeCounts) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- unreadableNodes
+	descriptions <- degradedNodes
 }
 
 func (c nodeCounts) Collect(samples chan<- prometheus.Metric) {
@@ -51,20 +55,24 @@ func (c nodeCounts) Collect(samples chan<- prometheus.Metric) {
 	defer cancel()
 
 	var nodes corev1.NodeList
-	if c.cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy) == nil {
-		var unreadable float64
+	if c.cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy) != nil {
+		return
+	}
+	for metric, annotation := range map[*prometheus.Desc]string{unreadableNodes: keys.Problem, degradedNodes: keys.Degraded} {
+		var count float64
 		for i := range nodes.Items {
-			if nodes.Items[i].Annotations[keys.Problem] != "" {
-				unreadable++
+			if nodes.Items[i].Annotations[annotation] != "" {
+				count++
 			}
 		}
-		samples <- prometheus.MustNewConstMetric(unreadableNodes, prometheus.GaugeValue, unreadable)
+		samples <- prometheus.MustNewConstMetric(metric, prometheus.GaugeValue, count)
 	}
 }
 
 func (partitioningCounts) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- partitionNodes
 	descriptions <- policyPhases
+	descriptions <- driftedNodes
 }
 
 func (c partitioningCounts) Collect(samples chan<- prometheus.Metric) {
@@ -85,12 +93,16 @@ func (c partitioningCounts) Collect(samples chan<- prometheus.Metric) {
 	if c.cache.List(ctx, &partitionings, client.UnsafeDisableDeepCopy) != nil {
 		return
 	}
-	counts := map[infra.NodePhase]float64{}
+	counts, drifted := map[infra.NodePhase]float64{}, 0.0
 	for i := range partitionings.Items {
 		if partitioning := &partitionings.Items[i]; !partitioning.Spec.DryRun {
 			counts[partitioning.Status.Phase]++
+			if meta.IsStatusConditionTrue(partitioning.Status.Conditions, infra.ConditionDrifted) {
+				drifted++
+			}
 		}
 	}
+	samples <- prometheus.MustNewConstMetric(driftedNodes, prometheus.GaugeValue, drifted)
 	for _, phase := range []infra.NodePhase{
 		infra.NodePending, infra.NodeDraining, infra.NodeApplying, infra.NodeWaitingOperator, infra.NodeVerifying,
 		infra.NodeSucceeded, infra.NodeFailed, infra.NodeSkipped,

@@ -30,7 +30,7 @@ func warningsOf(state *cluster.State) []string {
 		warn("ClusterQueue "+queue.Name, queue.Annotations[keys.Problem])
 	}
 	for _, name := range slices.Sorted(maps.Keys(state.Problems)) {
-		warn("Node "+name+" gets no quota", state.Problems[name])
+		warn("Node "+name+" does not get its quota", state.Problems[name])
 	}
 	return warnings
 }

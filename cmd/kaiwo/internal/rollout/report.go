@@ -89,13 +89,17 @@ func newReport(plans []infra.PartitioningPlan, policies []infra.PartitioningPoli
 
 func newNode(partitioning *infra.NodePartitioning) Node {
 	status := &partitioning.Status
-	ready := conditionOf(status.Conditions, infra.ConditionReady)
+	phase, ready := cmp.Or(status.Phase, infra.NodePending), conditionOf(status.Conditions, infra.ConditionReady)
+	drift := messageIfTrue(status.Conditions, infra.ConditionDrifted)
+	if verified := conditionOf(status.Conditions, infra.ConditionVerified); verified.Reason == "InDoubt" && drift == "" {
+		phase, ready = infra.NodeVerifying, verified
+	}
 	return Node{
 		Name: partitioning.Spec.NodeName, NodePartitioning: partitioning.Name, Profile: profileOf(&partitioning.Spec),
 		Layout: neverNil(ptr.Deref(status.Target, infra.Target{}).Layout),
-		Phase:  cmp.Or(status.Phase, infra.NodePending), Reason: ready.Reason, Message: ready.Message,
+		Phase:  phase, Reason: ready.Reason, Message: ready.Message,
 		Held:      meta.IsStatusConditionTrue(status.Conditions, infra.ConditionNodeCordoned),
-		Drift:     messageIfTrue(status.Conditions, infra.ConditionDrifted),
+		Drift:     drift,
 		Evictions: neverNil(status.Evictions), Blockers: neverNil(status.Blockers), Warnings: neverNil(status.Warnings),
 		hasDeadline: status.Since != nil && !partitioning.Spec.DryRun,
 	}

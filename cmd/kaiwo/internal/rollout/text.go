@@ -56,7 +56,7 @@ func (p Plan) headline() string {
 		return text + " The operator has yet to see its latest version."
 	}
 	if p.Phase == infra.PlanDegraded {
-		text += fmt.Sprintf(" %d of %d nodes have their layout.", p.Summary.Succeeded, p.Summary.TotalNodes)
+		text += fmt.Sprintf(" %d of %d nodes have their layout.", p.Summary.Succeeded-p.Summary.Drifted, p.Summary.TotalNodes)
 	}
 	return appendSentences(text, p.Message, p.Conflict, p.Policy.counts())
 }

@@ -30,7 +30,9 @@ type Node struct {
 // temporaryTaints are the prefixes of taints that take a node out of service for a while. Work waits for such a node, where a
 // lasting taint would make it unschedulable.
 var temporaryTaints = []string{
-	"node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedByClusterAutoscaler",
+	"node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "readiness.k8s.io/", "karpenter.sh/disrupted", "karpenter.sh/unregistered",
+	"ToBeDeletedByClusterAutoscaler", "startup-taint.cluster-autoscaler.kubernetes.io/", "status-taint.cluster-autoscaler.kubernetes.io/",
+	"ignore-taint.cluster-autoscaler.kubernetes.io/",
 	"amd-dcm", "amd-gpu-driver-upgrade", "amd-gpu-unhealthy", "skyhook.nvidia.com", "nodewright.nvidia.com",
 }
 

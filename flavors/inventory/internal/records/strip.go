@@ -37,7 +37,8 @@ func Strip(object any) {
 	switch o := object.(type) {
 	case *corev1.Node:
 		o.Status.Images, o.Status.VolumesInUse, o.Status.VolumesAttached = nil, nil, nil
-		o.Status.Addresses, o.Status.RuntimeHandlers, o.Status.NodeInfo = nil, nil, corev1.NodeSystemInfo{}
+		o.Status.Addresses, o.Status.RuntimeHandlers = nil, nil
+		o.Status.NodeInfo = corev1.NodeSystemInfo{BootID: o.Status.NodeInfo.BootID}
 		o.Status.Conditions = onlyReady(o.Status.Conditions)
 		capAmounts(o.Status.Capacity)
 		capAmounts(o.Status.Allocatable)

@@ -95,6 +95,15 @@ spec:
                 maximum: 2147483647
                 minimum: 1
                 type: integer
+              onDrift:
+                default: Verify
+                description: onDrift is Verify, to offer what a node really has once
+                  it has lost its layout, or Repair, to re-partition it when it is
+                  idle.
+                enum:
+                - Verify
+                - Repair
+                type: string
               onFailure:
                 default: Hold
                 description: onFailure is Hold, to keep a failed node cordoned for
@@ -355,7 +364,8 @@ spec:
                       maxLength: 1572864
                       type: string
                     reason:
-                      description: reason is Demand, MinNodes, MaxNodes or Retry.
+                      description: reason is Demand, MinNodes, MaxNodes, Retry or
+                        Drifted.
                       maxLength: 1572864
                       type: string
                     time:
@@ -554,7 +564,8 @@ spec:
                       maxLength: 1572864
                       type: string
                     reason:
-                      description: reason is Demand, MinNodes, MaxNodes or Retry.
+                      description: reason is Demand, MinNodes, MaxNodes, Retry or
+                        Drifted.
                       maxLength: 1572864
                       type: string
                     to:

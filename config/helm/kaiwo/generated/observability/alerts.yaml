@@ -27,6 +27,20 @@ spec:
           annotations:
             summary: "{{ $value }} GPU nodes cannot be read, and may have no quota."
             description: "`kaiwo gpus` names them, with the fix."
+        - alert: KaiwoNodesHaveLostHardware
+          expr: max(kaiwo_degraded_nodes) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $value }} nodes have fewer GPUs or CPUs, or less memory, than their flavor."
+            description: "`kaiwo doctor` names them, with the fix."
+        - alert: KaiwoNodesHaveDrifted
+          expr: max(kaiwo_drifted_nodes) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $value }} nodes have lost the layout that a plan or policy gave them."
+            description: "`kaiwo partition status` names them, with the fix."
         - alert: KaiwoPoolIsOutOfService
           expr: max by (flavor) (kaiwo_pool_devices{state="usable"}) / max by (flavor) (kaiwo_pool_devices{state="total"}) < 0.75
           for: 2h
