@@ -25,27 +25,40 @@ type daemonSets struct {
 	manager, plugin, labeller *appsv1.DaemonSet
 }
 
-// daemonSetsOn finds AMD's DaemonSets for a node. Those of the GPU Operator are known by name, because its labels are the same
-// for the plugin and the labeller. Those that were installed by themselves are known by label.
-func (d *Driver) daemonSetsOn(ctx context.Context, node *corev1.Node) (daemonSets, error) {
-	var s daemonSets
-	found, err := driver.DaemonSetsOn(ctx, d.cached, d.namespaces, node)
-	for _, set := range found {
+// These are AMD's agents. NVIDIA's image is also called k8s-device-plugin, so the plugin's is known only together with its publisher.
+var (
+	managerProgram = driver.Program{
+		Image: regexp.MustCompile(`(^|[/-])device-config-manager([:@]|$)`),
+		Named: named("-device-config-manager", "app", "amdgpu-device-config-manager"),
+	}
+	labellerProgram = driver.Program{
+		Commands: []string{"k8s-node-labeller"},
+		Image:    regexp.MustCompile(`(^|/)rocm/(k8s-device-plugin:labeller|k8s-node-labeller([:@]|$))`),
+		Named:    named("-node-labeller", "name", "amdgpu-lr-ds"),
+	}
+	pluginProgram = driver.Program{
+		Commands: []string{"k8s-device-plugin"},
+		Image:    regexp.MustCompile(`(^|/)rocm/k8s-device-plugin([:@]|$)`),
+		Named:    named("-device-plugin", "name", "amdgpu-dp-ds", "amd-gpu-dp-ds"),
+	}
+)
+
+// named recognises a DaemonSet by the end of the name that the GPU Operator gives it, or by a label of AMD's charts and manifests.
+func named(suffix, label string, values ...string) func(*appsv1.DaemonSet) bool {
+	return func(set *appsv1.DaemonSet) bool {
 		labels := set.Spec.Template.Labels
 		// Other vendors give their device plugins similar names.
-		isAMDs := func(suffix string) bool {
-			return strings.HasSuffix(set.Name, suffix) && (labels["daemonset-name"] != "" || strings.Contains(set.Name, "amd"))
-		}
-		switch {
-		case isAMDs("-device-config-manager") || labels["app"] == "amdgpu-device-config-manager":
-			s.manager = set
-		case isAMDs("-device-plugin") || labels["name"] == "amdgpu-dp-ds":
-			s.plugin = set
-		case isAMDs("-node-labeller") || labels["name"] == "amdgpu-lr-ds":
-			s.labeller = set
-		}
+		isAMDs := labels["daemonset-name"] != "" || strings.Contains(set.Name, "amd")
+		return isAMDs && strings.HasSuffix(set.Name, suffix) || slices.Contains(values, labels[label])
 	}
-	return s, err
+}
+
+// daemonSetsOn finds AMD's DaemonSets for a node.
+func (d *Driver) daemonSetsOn(ctx context.Context, node *corev1.Node) (daemonSets, error) {
+	sets, err := driver.DaemonSetsOn(ctx, d.cached, d.namespaces, node)
+	// The labeller comes before the plugin, whose image it shares under another tag.
+	found := driver.Find(sets, managerProgram, labellerProgram, pluginProgram)
+	return daemonSets{manager: found[0], labeller: found[1], plugin: found[2]}, err
 }
 
 // agents returns the DaemonSets whose pods must be restarted after a change, because they read the layout only when they start.

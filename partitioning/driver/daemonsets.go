@@ -3,6 +3,8 @@ package driver
 import (
 	"context"
 	"fmt"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -30,6 +32,56 @@ func DaemonSetsOn(ctx context.Context, reader client.Reader, namespaces []string
 		}
 	}
 	return found, nil
+}
+
+// Program says how to recognise the DaemonSet of one of a vendor's agents, whatever an install has named it.
+type Program struct {
+	// Commands are the file names of its executable, which may stand anywhere in a container's command or arguments.
+	Commands []string
+	// Image, if set, matches the images that start it by default. It does not count for a container that has a command of its own,
+	// because vendors ship several agents in one image.
+	Image *regexp.Regexp
+	// Named, if set, recognises it by names or labels. That is the last resort, for a renamed image that starts it by default.
+	Named func(*appsv1.DaemonSet) bool
+}
+
+// Find returns, for each of the programs, the DaemonSet that runs it, or nil. A DaemonSet stands for one program only: the one of which
+// it shows the strongest signs, or the first of equals. Of several DaemonSets with equal signs of one program, the last is taken.
+func Find(sets []*appsv1.DaemonSet, programs ...Program) []*appsv1.DaemonSet {
+	found, strongest := make([]*appsv1.DaemonSet, len(programs)), make([]int, len(programs))
+	for _, set := range sets {
+		var best, strength int
+		for i, program := range programs {
+			if signs := program.signsIn(set); signs > strength {
+				best, strength = i, signs
+			}
+		}
+		if strength > 0 && strength >= strongest[best] {
+			found[best], strongest[best] = set, strength
+		}
+	}
+	return found
+}
+
+// signsIn weighs the signs that a DaemonSet runs the program. A command outweighs an image, and an image outweighs a name.
+func (p Program) signsIn(set *appsv1.DaemonSet) int {
+	const byName, byImage, byCommand = 1, 2, 4
+	var signs int
+	if p.Named != nil && p.Named(set) {
+		signs |= byName
+	}
+	for _, c := range set.Spec.Template.Spec.Containers {
+		if len(c.Command) == 0 && p.Image != nil && p.Image.MatchString(c.Image) {
+			signs |= byImage
+		}
+		// A shell gets a whole command line as one argument.
+		for word := range strings.FieldsSeq(strings.Join(slices.Concat(c.Command, c.Args), " ")) {
+			if !strings.HasPrefix(word, "-") && slices.Contains(p.Commands, path.Base(strings.Trim(word, `"';`))) {
+				signs |= byCommand
+			}
+		}
+	}
+	return signs
 }
 
 // NameOf returns namespace/name.
