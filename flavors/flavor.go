@@ -40,10 +40,17 @@ func describe(name string, shape inspect.Shape) map[string]string {
 		keys.NodeType:        nodeType,
 		keys.NodeVendor:      common(func(d inspect.Devices) string { return string(d.Vendor) }),
 		keys.NodeModel:       common(func(d inspect.Devices) string { return d.Model }),
-		keys.NodeVRAM:        common(func(d inspect.Devices) string { return strconv.FormatInt(d.GiB, 10) + "Gi" }),
+		keys.NodeVRAM:        common(func(d inspect.Devices) string { return sizeLabel(d.GiB) }),
 		keys.NodePartitioned: common(func(d inspect.Devices) string { return strconv.FormatBool(d.Kind == kaiwo.Partitioned) }),
 		keys.NodeShared:      common(func(d inspect.Devices) string { return strconv.FormatBool(d.Kind == kaiwo.Shared) }),
 	}
+}
+
+func sizeLabel(gib int64) string {
+	if gib == 0 {
+		return keys.Unknown
+	}
+	return strconv.FormatInt(gib, 10) + "Gi"
 }
 
 // flavorFor returns the ResourceFlavor as it should be. In a flavor that already exists, it changes only Kaiwo's taints

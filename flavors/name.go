@@ -35,7 +35,8 @@ func baseName(shape inspect.Shape) string {
 	return shortened(strings.ToLower(name), maxBaseName)
 }
 
-// devicesName returns the start of a flavor's name, which describes its devices: mi300x-8x192gi, or cpu if there are none.
+// devicesName returns the start of a flavor's name, which describes its devices: mi300x-8x192gi, gb10-1x if their size is
+// unknown, or cpu if there are none.
 func devicesName(shape inspect.Shape) string {
 	if len(shape.Devices) == 0 {
 		return "cpu"
@@ -48,7 +49,11 @@ func devicesName(shape inspect.Shape) string {
 		parts = append(parts, string(kaiwo.Shared))
 	}
 	for _, d := range shape.Devices {
-		parts = append(parts, fmt.Sprintf("%dx%dgi", d.Count, d.GiB))
+		if d.GiB == 0 {
+			parts = append(parts, fmt.Sprintf("%dx", d.Count))
+		} else {
+			parts = append(parts, fmt.Sprintf("%dx%dgi", d.Count, d.GiB))
+		}
 	}
 	return shortened(strings.Join(parts, "-"), maxDevicesName)
 }

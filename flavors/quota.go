@@ -194,7 +194,7 @@ func (c coverage) resourceGroups(granted quota.ByFlavor, guarantee bool) []kueue
 func bySize(a, b *group) int {
 	largest := func(g *group) (gib, count int64) {
 		for _, d := range g.shape.Devices {
-			if d.GiB > gib {
+			if d.GiB > gib || count == 0 {
 				gib, count = d.GiB, d.Count
 			}
 		}

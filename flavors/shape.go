@@ -39,7 +39,8 @@ func ShapeOf(flavor *kueue.ResourceFlavor) (inspect.Shape, bool) {
 	}
 	shape := inspect.Shape{CPU: record.CPU, Memory: record.Memory, Labels: record.Labels}
 	for _, d := range record.Devices {
-		if min(d.GiB, d.PerGPU, d.Count) <= 0 {
+		size := flavor.Spec.NodeLabels[keys.NodeVRAM]
+		if min(d.PerGPU, d.Count) <= 0 || d.GiB < 0 || d.GiB == 0 && size != keys.Unknown && size != keys.Mixed {
 			return inspect.Shape{}, false
 		}
 		shape.Devices = append(shape.Devices, inspect.Devices(d))

@@ -17,6 +17,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/internal/quota"
 )
 
@@ -45,12 +46,15 @@ func passWhen[T client.Object](changed func(before, after T) bool) handler.Event
 	}
 }
 
+// annotationsRead are the annotations of a node that the flavor controller reads or writes.
+var annotationsRead = []string{keys.Problem, keys.Degraded, keys.Applied, keys.Claimable, keys.Verified, inspect.HAMiAnnotation}
+
 // nodeChanged reports whether a node changed in anything that the flavor controller reads or writes. A heartbeat does not count.
 func nodeChanged(before, after *corev1.Node) bool {
 	annotationChanged := func(key string) bool { return before.Annotations[key] != after.Annotations[key] }
 	return !maps.Equal(before.Labels, after.Labels) ||
 		hasTaint(before.Spec.Taints, keys.TaintGPU) != hasTaint(after.Spec.Taints, keys.TaintGPU) ||
-		slices.ContainsFunc([]string{keys.Problem, keys.Degraded, keys.Applied, keys.Claimable, keys.Verified}, annotationChanged) ||
+		slices.ContainsFunc(annotationsRead, annotationChanged) ||
 		Usable(before) != Usable(after) || frozen(before) != frozen(after) ||
 		!maps.EqualFunc(before.Status.Capacity, after.Status.Capacity, resource.Quantity.Equal) ||
 		!maps.EqualFunc(before.Status.Allocatable, after.Status.Allocatable, resource.Quantity.Equal)

@@ -96,7 +96,7 @@ func (s solver) affinity(chosen *trial, all []*trial) []corev1.NodeSelectorRequi
 	for _, t := range all {
 		if t.matches && t.Device.Vendor == chosen.Device.Vendor {
 			models = append(models, t.Device.Model)
-			sizes = append(sizes, t.Device.size())
+			sizes = append(sizes, cmp.Or(t.Device.size(), keys.Unknown))
 		}
 	}
 	affinity := []corev1.NodeSelectorRequirement{
@@ -107,10 +107,10 @@ func (s solver) affinity(chosen *trial, all []*trial) []corev1.NodeSelectorRequi
 	if len(s.Request.Models) > 0 {
 		affinity = append(affinity, In(keys.NodeModel, models...))
 	}
-	switch {
+	switch productHasSize := s.Request.Kind == kaiwo.Whole && slices.ContainsFunc(s.Request.Products, Product.hasSize); {
 	case s.Request.TotalBytes > 0:
 		affinity = append(affinity, In(keys.NodeVRAM, chosen.Device.size()))
-	case s.Request.MinBytes > 0:
+	case s.Request.MinBytes > 0 || productHasSize && len(sizes) > 0:
 		affinity = append(affinity, In(keys.NodeVRAM, sizes...))
 	}
 	return affinity

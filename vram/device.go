@@ -13,7 +13,7 @@ type Device struct {
 	Model    string              `json:"model"`
 	Kind     kaiwo.DeviceKind    `json:"kind"`
 	Resource corev1.ResourceName `json:"resource"`
-	// GiB is the memory that one device reports, rounded up.
+	// GiB is the memory that one device reports, rounded up. It is zero if unknown, and then serves no request for a size.
 	GiB int64 `json:"gib"`
 	// PerGPU is the number of such devices into which one whole GPU is split. It is 1 for a whole GPU.
 	PerGPU int64 `json:"perGpu"`
@@ -35,7 +35,10 @@ func (d Device) addsUp() bool {
 	return !d.Isolated && d.Kind != kaiwo.Shared
 }
 
-// size returns the memory of one device as text, such as 192Gi.
+// size returns the memory of one device as text, such as 192Gi, or "" if it is unknown.
 func (d Device) size() string {
+	if d.GiB == 0 {
+		return ""
+	}
 	return formatSize(d.bytes())
 }

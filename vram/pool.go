@@ -1,6 +1,7 @@
 package vram
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -100,7 +101,7 @@ func (p Pool) label(key string) (value string, known bool) {
 	case keys.NodeModel:
 		return p.Device.Model, true
 	case keys.NodeVRAM:
-		return p.Device.size(), true
+		return cmp.Or(p.Device.size(), keys.Unknown), true
 	case keys.NodePartitioned:
 		return p.is(kaiwo.Partitioned), true
 	case keys.NodeShared:

@@ -78,14 +78,20 @@ func (s solver) refuse(trials []*trial) *Refusal {
 	case VendorNotFound:
 		return s.refuseVendors(vendors)
 	case ModelNotFound:
-		return refusal(reason, "The cluster has no %s; its %s models are %s.",
-			strings.Join(s.Request.Models, " or "), list(vendors), models)
+		return s.refuseModels(peers)
 	case KindNotFound:
 		kinds := collect(peers, func(t *trial) kaiwo.DeviceKind { return t.Device.Kind })
 		return refusal(reason, "%s", s.suggestKind(models, kinds))
 	default:
 		return nearest.lost
 	}
+}
+
+// refuseModels explains that the pools have none of the models that the request names.
+func (s solver) refuseModels(trials []*trial) *Refusal {
+	return refusal(ModelNotFound, "The cluster has no %s; its %s models are %s.", strings.Join(s.Request.Models, " or "),
+		list(collect(trials, func(t *trial) kaiwo.Vendor { return t.Device.Vendor })),
+		list(collect(trials, func(t *trial) string { return t.Device.Model })))
 }
 
 // suggestKind tells the user how to change the request when the models exist only as other kinds of device (whole,

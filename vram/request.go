@@ -1,6 +1,7 @@
 package vram
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -39,6 +40,8 @@ type Request struct {
 	AllowedCounts []int32  `json:"allowedCounts,omitempty"`
 	Container     string   `json:"container,omitempty"`
 	Tuning        string   `json:"tuning,omitempty"`
+	// Products are those of the Models that were given by a product's name, and could be taken for another product.
+	Products []Product `json:"products,omitempty"`
 }
 
 // WantsGPUs reports whether the request asks for any device. It is false for count: 0 and for the zero Request.
@@ -191,12 +194,19 @@ func (r *Request) readModels(given []string, catalogue Catalogue, path *field.Pa
 	}
 	var errs field.ErrorList
 	var sizes []int64
+	var withVariants []string
 	for i, name := range given {
 		if len(name) > maxModelLength {
 			return field.ErrorList{field.TooLong(path.Index(i), "", maxModelLength)}
 		}
-		model, size := catalogue.read(name)
-		sizes = append(sizes, size)
+		named, exact := catalogue.read(name)
+		model := named.Model
+		sizes = append(sizes, named.Bytes)
+		if exact && !catalogue.isAlone(named.Product) {
+			r.Products = append(r.Products, named.Product)
+		} else {
+			withVariants = append(withVariants, model)
+		}
 		switch {
 		case strings.ContainsAny(name, ",|;"):
 			errs = append(errs, field.Invalid(path.Index(i), name, "must be one model; list several as [mi300x, mi325x]"))
@@ -207,6 +217,11 @@ func (r *Request) readModels(given []string, catalogue Catalogue, path *field.Pa
 	}
 	slices.Sort(r.Models)
 	r.Models = slices.Compact(r.Models)
+	r.Products = slices.DeleteFunc(r.Products, func(p Product) bool { return slices.Contains(withVariants, p.Model) })
+	slices.SortFunc(r.Products, func(a, b Product) int {
+		return cmp.Or(cmp.Compare(a.Model, b.Model), cmp.Compare(a.MinGiB, b.MinGiB), cmp.Compare(a.MaxGiB, b.MaxGiB))
+	})
+	r.Products = slices.Compact(r.Products)
 
 	if sizes = distinct(sizes); len(sizes) > 1 || len(sizes) == 1 && sizes[0] > 0 && r.Kind != kaiwo.Whole {
 		errs = append(errs, field.Invalid(path, given,
@@ -218,8 +233,4 @@ func (r *Request) readModels(given []string, catalogue Catalogue, path *field.Pa
 		errs = append(errs, field.Invalid(path, given, problem))
 	}
 	return errs
-}
-
-func (r Request) acceptsModel(model string) bool {
-	return len(r.Models) == 0 || slices.ContainsFunc(r.Models, func(wanted string) bool { return modelMatches(wanted, model) })
 }

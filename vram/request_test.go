@@ -106,9 +106,10 @@ func TestModelsMatchByWholeToken(t *testing.T) {
 	for pair, want := range map[[2]string]bool{
 		{"l4", "l40s"}: false, {"mi300", "mi300x"}: false, {"mi250", "mi250x"}: false,
 		{"h100", "h100-nvl"}: true, {"h100-nvl", "h100"}: false, {"mi300x", "mi300x"}: true,
+		{"rtx4090", "rtx-4090"}: true, {"6000-ada", "rtx6000-ada"}: false, {"6000ada", "rtx-6000-ada-generation"}: true, {"", "l4"}: false,
 	} {
-		if got := modelMatches(pair[0], pair[1]); got != want {
-			t.Errorf("modelMatches(%q, %q) = %t", pair[0], pair[1], got)
+		if got := ModelMatches(pair[0], pair[1]); got != want {
+			t.Errorf("ModelMatches(%q, %q) = %t", pair[0], pair[1], got)
 		}
 	}
 }

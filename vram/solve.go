@@ -69,6 +69,7 @@ type WithoutGPUs struct {
 
 // Solve finds the best choice for a demand. The order of the pools does not matter.
 func Solve(demand Demand, pools []Pool, policy Policy) Result {
+	demand.Request = demand.Request.among(pools)
 	s := solver{
 		Demand: demand, vendors: demand.Request.vendors(pools, policy), replicas: int64(max(demand.Replicas, 1)),
 		defaultsWithoutGPUs: demand.defaultsForCPUWork(pools),
@@ -84,6 +85,10 @@ func Solve(demand Demand, pools []Pool, policy Policy) Result {
 	var result Result
 	if len(options) == 0 {
 		result.Refusal = s.refuse(trials)
+		if result.Refusal.Reason == VendorNotFound && demand.Request.namesNoKnownModel(pools, policy.Catalogue) {
+			// The vendor is only the default one, and the user has not asked for it.
+			result.Refusal = s.refuseModels(trials)
+		}
 		result.Choice = s.provisionalChoice(trials, policy.Catalogue)
 	} else {
 		result.Choice = s.choice(options[0], trials)

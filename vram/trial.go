@@ -9,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
 // maxDevicesPerClaim is the most devices that Kubernetes allocates to one DRA ResourceClaim.
@@ -71,13 +73,18 @@ func (s solver) matchDevice(t *trial) *Refusal {
 		return lost
 	}
 	switch {
-	case !request.acceptsModel(device.Model):
+	case !request.accepts(device):
 		return refusal(ModelNotFound, "model %s is not among those asked for", device.Model)
 	case device.Kind != request.Kind:
 		return refusal(KindNotFound, "has %s, not %s", devices(device.Kind), devices(request.Kind))
 	}
 	t.closeness = size
-	if size < max(request.MinBytes, 1) {
+	if size == 0 && request.TotalBytes+request.MinBytes > 0 {
+		return refusal(DeviceTooSmall,
+			"The size of the %s of %s is unknown. Ask for a count alone, or have an admin set the node label %s.",
+			devices(device.Kind), t.Flavor, keys.StatedVRAM)
+	}
+	if size < request.MinBytes {
 		return refusal(DeviceTooSmall, "minVramPerGpu is %s; %s has %s of %s.",
 			formatSize(request.MinBytes), t.Flavor, devices(device.Kind), device.size())
 	}

@@ -21,7 +21,7 @@ func (r Request) vendors(pools []Pool, policy Policy) []kaiwo.Vendor {
 	makers := policy.Catalogue.vendorsOf(r.Models)
 	if len(makers) == 0 {
 		for _, pool := range pools {
-			if r.acceptsModel(pool.Device.Model) {
+			if r.accepts(pool.Device) {
 				makers = append(makers, pool.Device.Vendor)
 			}
 		}
@@ -30,6 +30,12 @@ func (r Request) vendors(pools []Pool, policy Policy) []kaiwo.Vendor {
 		return []kaiwo.Vendor{policy.DefaultVendor}
 	}
 	return []kaiwo.Vendor{slices.Min(makers)}
+}
+
+// namesNoKnownModel says whether the request leaves its vendor to models of which neither the catalogue nor the pools know any.
+func (r Request) namesNoKnownModel(pools []Pool, catalogue Catalogue) bool {
+	return r.Vendor == "" && len(r.Vendors) == 0 && len(r.Models) > 0 && len(catalogue.vendorsOf(r.Models)) == 0 &&
+		!slices.ContainsFunc(pools, func(pool Pool) bool { return r.accepts(pool.Device) })
 }
 
 // lacksImageFor says whether the work has images by vendor, and none for this one.

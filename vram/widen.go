@@ -17,6 +17,7 @@ func Widen(demand Demand, choice kaiwo.Choice, pools []Pool, oversized bool) kai
 	if demand.Request.TotalBytes == 0 || sizes < 0 {
 		return choice
 	}
+	demand.Request = demand.Request.among(pools)
 	if oversized {
 		demand.Request.Count = choice.Count
 	}

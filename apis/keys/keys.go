@@ -24,6 +24,8 @@ const (
 	None = "none"
 	// Mixed is the value of a label in which a node's device types differ.
 	Mixed = "mixed"
+	// Unknown is the value of NodeVRAM if nothing gives the devices' size.
+	Unknown = "unknown"
 )
 
 // Labels with which an admin states what no vendor's label says of a node's devices.

@@ -53,6 +53,18 @@ var bounds = map[string]int64{
 	"models.intel[].deviceIds[]": 63,
 	"models.intel[].vramGiB":     maxVRAMGiB,
 	"models.intel[].driver":      63,
+
+	"models.nvidia":                 256,
+	"models.nvidia[].name":          253,
+	"models.nvidia[].products":      64,
+	"models.nvidia[].products[]":    253,
+	"models.nvidia[].deviceIds":     64,
+	"models.nvidia[].deviceIds[]":   63,
+	"models.nvidia[].vramGiB":       maxVRAMGiB,
+	"models.nvidia[].mig":           64,
+	"models.nvidia[].mig[].profile": 63,
+	"models.nvidia[].mig[].perGpu":  64,
+	"models.nvidia[].mig[].vramGiB": maxVRAMGiB,
 }
 
 // requireBounds records each part of a value that is over its bound. The key is the value's path in bounds, and field its name in

@@ -88,6 +88,16 @@ func schemaRules(vendors []kaiwo.Vendor) map[string]schema {
 		"models.intel[].deviceIds[]": id,
 		"models.intel[].vramGiB":     {"minimum": 0, "maximum": maxVRAMGiB - 1},
 		"models.intel[].driver":      oneOf("i915", "xe"),
+
+		"models.nvidia[]":               {"required": []string{"name", "vramGiB"}},
+		"models.nvidia[].name":          model,
+		"models.nvidia[].products[]":    {"pattern": productName.String()},
+		"models.nvidia[].deviceIds[]":   id,
+		"models.nvidia[].vramGiB":       {"minimum": 1, "maximum": maxVRAMGiB - 1},
+		"models.nvidia[].mig[]":         {"required": []string{"profile", "perGpu"}},
+		"models.nvidia[].mig[].profile": {"pattern": migProfile.String()},
+		"models.nvidia[].mig[].perGpu":  {"minimum": 1},
+		"models.nvidia[].mig[].vramGiB": {"minimum": 0},
 	}
 }
 

@@ -26,7 +26,8 @@ dcm: {namespaces: [amd]}
 nvidia: {namespaces: [nvidia]}
 models:
   amd: [{name: mi400, deviceIds: ["75c0"], vramGiB: 432, computeUnits: 256, partitions: {CPX: 8}}]
-  intel: [{name: flex, deviceIds: ["56c0"], vramGiB: 16, driver: xe}]`
+  intel: [{name: flex, deviceIds: ["56c0"], vramGiB: 16, driver: xe}]
+  nvidia: [{name: z900, products: [NVIDIA Z900], deviceIds: ["7777"], vramGiB: 64, mig: [{profile: 1g.16gb, perGpu: 4, vramGiB: 15}]}]`
 
 // probes returns values of every type, on both sides of each rule. They are all tried in every field.
 func probes(bound int64) []any {
@@ -40,7 +41,7 @@ func probes(bound int64) []any {
 		"example.com/a", "Example.com/a", "example.com/", "a/b/c", "kubernetes.io/hostname", "kaiwo.silogen.ai/other",
 		"kaiwo.silogen.ai/node.type", "kaiwo.silogen.ai/topology.rack", "kaiwo.silogen.ai/topology.racks", "my.kaiwo.silogen.ai/node.type",
 		"a=b", "a = b, !c", "a==", "a!=b", "a>1", "a>b", "a in (b, c),d notin ()", "a in", "a in b", "a=b=c", "=b", "a,", "!a=b",
-		"a=b,!kaiwo.silogen.ai/node.type", "kaiwo.silogen.ai/topology.block=a",
+		"a=b,!kaiwo.silogen.ai/node.type", "kaiwo.silogen.ai/topology.block=a", "1g.16gb+me.all", "1g.16gb.me", "8g.16gb",
 	} {
 		all = append(all, text)
 	}

@@ -111,8 +111,33 @@ type Topology struct {
 
 // Models holds catalogue entries by vendor. They win over the built-in ones.
 type Models struct {
-	AMD   []AMDModel   `json:"amd,omitempty"`
-	Intel []IntelModel `json:"intel,omitempty"`
+	AMD    []AMDModel    `json:"amd,omitempty"`
+	Intel  []IntelModel  `json:"intel,omitempty"`
+	NVIDIA []NVIDIAModel `json:"nvidia,omitempty"`
+}
+
+// NVIDIAModel describes an NVIDIA GPU, for re-partitioning it and for nodes whose labels give no size.
+type NVIDIAModel struct {
+	// Name is the value of the model label, such as h200-nvl.
+	Name string `json:"name"`
+	// Products are its names as the label nvidia.com/gpu.product gives them. One that comes down to Name need not be listed.
+	Products []string `json:"products,omitempty"`
+	// DeviceIDs are its PCI device ids, which a MIG config's device-filter names.
+	DeviceIDs []string `json:"deviceIds,omitempty"`
+	// VRAMGiB is the memory of one GPU. A node's own label wins over it.
+	VRAMGiB int64 `json:"vramGiB"`
+	// MIG lists all its MIG profiles, as `nvidia-smi mig -lgip` does.
+	MIG []MIGProfile `json:"mig,omitempty"`
+}
+
+// MIGProfile is one way to slice an NVIDIA GPU.
+type MIGProfile struct {
+	// Profile is its name, such as 1g.18gb or 1g.18gb+me.
+	Profile string `json:"profile"`
+	// PerGPU is how many such slices one GPU holds.
+	PerGPU int64 `json:"perGpu"`
+	// VRAMGiB is the memory of one slice, if that is less than its name says.
+	VRAMGiB int64 `json:"vramGiB,omitempty"`
 }
 
 // IntelModel describes an Intel GPU. Kaiwo needs such an entry because no node label gives an Intel GPU's memory.

@@ -82,6 +82,13 @@ func TestParseNamesTheFieldAndTheFix(t *testing.T) {
 		"models: {amd: [{name: MI400}]}":                         `models.amd[0].name is "MI400"`,
 		"models: {amd: [{deviceIds: [7448]}]}":                   "deviceIds must be text, in quotes",
 		"models: {amd: [{partitions: {CPX: 8}}]}":                "models.amd[0].computeUnits is 0",
+
+		"models: {nvidia: [{name: z900}]}":                "models.nvidia[0].vramGiB is 0",
+		"models: {nvidia: [{deviceIds: ['0x233B']}]}":     "four lower-case hex digits",
+		"models: {nvidia: [{mig: [{profile: 1g}]}]}":      `models.nvidia[0].mig[0].profile is "1g": use a name such as`,
+		"models: {nvidia: [{mig: [{profile: 1g.18gb}]}]}": "models.nvidia[0].mig[0].perGpu is 0",
+		"models: {nvidia: [{mig: [{instances: 7}]}]}":     "use one of profile, perGpu, vramGiB",
+		"models: {nvidia: [{product: NVIDIA-H200-NVL}]}":  "use one of name, products, deviceIds",
 	} {
 		if _, err := settings.Parse([]byte(file), vendors); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Parse(%q) = %v, want %q in it", file, err, want)

@@ -23,6 +23,9 @@ var (
 	modelName = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
 	deviceID  = regexp.MustCompile(`^[0-9a-f]{4}$`)
 	imageName = regexp.MustCompile(`^\S+$`)
+
+	productName = regexp.MustCompile(`^[A-Za-z0-9][-A-Za-z0-9_. ]*$`)
+	migProfile  = regexp.MustCompile(`^[1-7]g\.[1-9][0-9]{0,3}gb([-+][a-z]+(\.[a-z]+)*)?$`)
 )
 
 const (
@@ -107,6 +110,9 @@ func (s Settings) validate(vendors []kaiwo.Vendor) []error {
 			"give the memory of one GPU in GiB, or 0 for an integrated one")
 		p.require(model.Driver == "i915" || model.Driver == "xe", path+"driver", model.Driver, "use i915 or xe")
 	}
+	for i, model := range s.Models.NVIDIA {
+		model.validate(&p, fmt.Sprintf("models.nvidia[%d].", i))
+	}
 	return p
 }
 
@@ -132,9 +138,17 @@ func (p *problems) requireNamespaces(path string, names []string, brand, example
 
 // requireNameAndIDs checks the name and the PCI device ids of a GPU model.
 func (p *problems) requireNameAndIDs(path, name string, ids []string, idLabel string) {
+	p.requireName(path, name)
+	p.require(len(ids) > 0, path+"deviceIds", "", "list the values of the node label "+idLabel)
+	p.requireIDs(path, ids)
+}
+
+func (p *problems) requireName(path, name string) {
 	p.require(modelName.MatchString(name) && len(name) <= validation.LabelValueMaxLength, path+"name", name,
 		"use up to 63 lower-case letters and digits, joined by '-', such as mi300x")
-	p.require(len(ids) > 0, path+"deviceIds", "", "list the values of the node label "+idLabel)
+}
+
+func (p *problems) requireIDs(path string, ids []string) {
 	for i, id := range ids {
 		p.require(deviceID.MatchString(id), fmt.Sprintf("%sdeviceIds[%d]", path, i), id,
 			`use four lower-case hex digits without 0x, such as "74a1"`)
@@ -151,6 +165,22 @@ func (m AMDModel) validate(p *problems, path string) {
 		p.require(slices.Contains([]ComputeMode{DPX, TPX, QPX, CPX}, mode), path+"partitions", mode, "use the keys DPX, TPX, QPX and CPX")
 		count := m.Partitions[mode]
 		p.require(count >= 2 && count <= 64, path+"partitions."+string(mode), count, "give the partitions per GPU, from 2 to 64")
+	}
+}
+
+func (m NVIDIAModel) validate(p *problems, path string) {
+	p.requireName(path, m.Name)
+	p.requireIDs(path, m.DeviceIDs)
+	p.require(m.VRAMGiB > 0 && m.VRAMGiB < maxVRAMGiB, path+"vramGiB", m.VRAMGiB, "give the memory of one GPU in GiB, such as 141")
+	for i, product := range m.Products {
+		p.require(productName.MatchString(product), fmt.Sprintf("%sproducts[%d]", path, i), product,
+			"copy the node label nvidia.com/gpu.product, such as NVIDIA-H200-NVL")
+	}
+	for i, slice := range m.MIG {
+		at := fmt.Sprintf("%smig[%d].", path, i)
+		p.require(migProfile.MatchString(slice.Profile), at+"profile", slice.Profile, "use a name such as 1g.18gb or 1g.18gb+me")
+		p.require(slice.PerGPU > 0, at+"perGpu", slice.PerGPU, "give how many such slices one GPU holds, such as 7")
+		p.require(slice.VRAMGiB >= 0, at+"vramGiB", slice.VRAMGiB, "give the memory of one slice in GiB, or leave it out")
 	}
 }
 
@@ -215,6 +245,10 @@ func explainUnknown(err error) error {
 		parent = reflect.TypeFor[AMDModel]()
 	case strings.HasPrefix(path, "models.intel["):
 		parent = reflect.TypeFor[IntelModel]()
+	case strings.HasPrefix(path, "models.nvidia[") && strings.Contains(path, ".mig["):
+		parent = reflect.TypeFor[MIGProfile]()
+	case strings.HasPrefix(path, "models.nvidia["):
+		parent = reflect.TypeFor[NVIDIAModel]()
 	case strings.HasPrefix(path, "models."):
 		parent = reflect.TypeFor[Models]()
 	}

@@ -46,12 +46,18 @@ func New(s settings.Settings) *Inspector {
 
 // Catalogue lists what the inspector knows, for reading requests.
 func (in *Inspector) Catalogue() vram.Catalogue {
-	catalogue := vram.Catalogue{Resources: map[kaiwo.Vendor]corev1.ResourceName{}, Models: map[string]kaiwo.Vendor{}}
+	catalogue := vram.Catalogue{
+		Resources: map[kaiwo.Vendor]corev1.ResourceName{}, Models: map[string]kaiwo.Vendor{},
+		Products: map[string]vram.NamedProduct{}, Aliases: map[string]string{},
+	}
 	for _, v := range vendors {
 		catalogue.Resources[v.name] = v.resource
 		catalogue.Brands = append(catalogue.Brands, v.brands...)
 		for _, model := range v.models(in.added) {
 			catalogue.Models[model] = v.name
+		}
+		if v.describeProducts != nil {
+			v.describeProducts(in.added, &catalogue)
 		}
 	}
 	return catalogue
@@ -99,7 +105,9 @@ func (in *Inspector) readHost(node *corev1.Node) (Shape, nodeInfo, error) {
 	if !plausible(shape.CPU) || !plausible(shape.Memory) {
 		err = errors.New("the node reports no plausible CPU or memory capacity; check that its kubelet is running")
 	}
-	return shape, nodeInfo{labels: node.Labels, stated: stated, added: in.added}, err
+	return shape, nodeInfo{
+		labels: node.Labels, annotations: node.Annotations, capacity: node.Status.Capacity, stated: stated, added: in.added,
+	}, err
 }
 
 // plausible reports whether a CPU or memory capacity can be real. It has an upper bound because a Quantity far beyond
@@ -108,14 +116,15 @@ func plausible(capacity resource.Quantity) bool {
 	return capacity.Sign() > 0 && capacity.AsApproximateFloat64() < 1<<53
 }
 
-// checkModelAndSize returns an error, which asks the admin to state it, if a device's model or size could not be found out.
+// checkModelAndSize returns an error, which asks the admin to state it, if a device's model or a partition's size could not be found
+// out. Other devices do without a size, but a partition's says what part of a GPU it counts as.
 func checkModelAndSize(devices []Devices) error {
 	for _, d := range devices {
 		switch {
 		case len(validation.IsDNS1123Label(d.Model)) > 0:
 			return fmt.Errorf("no label says which model the node's %s are; start the vendor's labeller on it, or set the labels %s and %s",
 				d.Resource, keys.StatedModel, keys.StatedVRAM)
-		case d.GiB <= 0:
+		case d.GiB <= 0 && d.Kind == kaiwo.Partitioned:
 			return fmt.Errorf("no label gives the size of the node's %s devices, nor does the catalogue; set the label %s, such as 24Gi",
 				d.Model, keys.StatedVRAM)
 		}

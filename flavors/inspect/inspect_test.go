@@ -227,7 +227,7 @@ func TestDamagedNodeGivesASoundShapeOrAnError(t *testing.T) {
 		fleet.NVIDIAGPU, "nvidia.com/gpu.shared", "nvidia.com/mig-1g.10gb", fleet.I915, fleet.Xe,
 	})
 	var bases []fleet.Builder
-	for _, all := range []cases{readable, readableNVIDIA, readableIntel} {
+	for _, all := range []cases{readable, readableNVIDIA, readableInClouds, readableIntel} {
 		for _, name := range slices.Sorted(maps.Keys(all)) {
 			bases = append(bases, all[name].node)
 		}
@@ -247,7 +247,7 @@ func TestDamagedNodeGivesASoundShapeOrAnError(t *testing.T) {
 			t.Fatalf("%q names no fix", err)
 		}
 		for _, d := range shape.Devices {
-			if min(d.GiB, d.PerGPU, d.Count) <= 0 || d.Vendor == kaiwo.AMD && d.Count%d.PerGPU != 0 ||
+			if d.GiB < 0 || min(d.PerGPU, d.Count) <= 0 || d.Vendor == kaiwo.AMD && d.Count%d.PerGPU != 0 ||
 				len(validation.IsDNS1123Label(d.Model)) > 0 {
 				t.Fatalf("unsound shape %s", summary(shape))
 			}

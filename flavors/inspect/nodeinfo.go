@@ -18,7 +18,8 @@ import (
 
 // nodeInfo is everything from which a vendor's read function works out a node's devices.
 type nodeInfo struct {
-	labels map[string]string
+	labels, annotations map[string]string
+	capacity            corev1.ResourceList
 	// offers are the node's GPU resources of that one vendor.
 	offers []offer
 	stated statedHardware

@@ -30,9 +30,10 @@ var nvidia = register(vendor{
 	name: kaiwo.NVIDIA, resource: nvidiaGPU,
 	ambiguous: []corev1.ResourceName{nvidiaGPU},
 	brands:    nvidiaBrands,
-	models: func(settings.Models) []string {
-		return namesOf(nvidiaCards, func(card NVIDIACard) string { return card.Model })
+	models: func(added settings.Models) []string {
+		return namesOf(nvidiaEntriesWith(added), func(e nvidiaEntry) string { return e.model })
 	},
+	describeProducts: func(added settings.Models, catalogue *vram.Catalogue) { nvidiaEntriesWith(added).describe(catalogue) },
 	// Not every nvidia.com resource is a GPU: network cards use the domain too.
 	isGPU: func(name corev1.ResourceName) bool {
 		return name == nvidiaGPU || name == nvidiaGPU+sharedSuffix || strings.HasPrefix(string(name), migPrefix)
@@ -44,7 +45,7 @@ var nvidia = register(vendor{
 	},
 	isPresenceLabel: func(key, value string) bool {
 		switch key {
-		case nvidiaGPU + ".product", nvidiaGPU + ".count", nvidiaGPU + ".memory", gkeAccelerator:
+		case nvidiaGPU + ".product", nvidiaGPU + ".count", nvidiaGPU + ".memory", gkeAccelerator, coreWeavePrefix + "model":
 			return true
 		case nvidiaGPU + ".present",
 			"feature.node.kubernetes.io/pci-10de.present",
@@ -61,12 +62,17 @@ var nvidia = register(vendor{
 var (
 	nvidiaBrands = []string{"nvidia", "tesla", "geforce", "grid", "pro"}
 	// vgpuProfile matches the product name of a vGPU, which ends in its memory and its class, as in GRID-V100DX-8Q.
-	vgpuProfile = regexp.MustCompile(`^(.+?)(D|DX|X|XM|L)?(-\d)?-\d+[ABCQ]$`)
+	vgpuProfile = regexp.MustCompile(`^(.+?)(D|DX|X|XL|XM|L)?(-\d)?-\d+[ABCQ]$`)
 )
 
-// readNVIDIA works out a node's NVIDIA devices from the labels of GPU Feature Discovery, or from a cloud's labels if
-// those are missing.
+// readNVIDIA works out a node's NVIDIA devices.
 func readNVIDIA(e nodeInfo) ([]Devices, error) {
+	devices, problem := readNVIDIALabels(e)
+	return withHAMi(e, devices, problem)
+}
+
+// readNVIDIALabels reads the labels of GPU Feature Discovery, or a cloud's labels if those are missing.
+func readNVIDIALabels(e nodeInfo) ([]Devices, error) {
 	labels := gfdLabels(e.labels)
 	product := labels.of(nvidiaGPU, "product")
 	switch {
@@ -76,7 +82,7 @@ func readNVIDIA(e nodeInfo) ([]Devices, error) {
 		return nil, unusable("the node's MIG layout is invalid under the single strategy, which needs one profile on every GPU; " +
 			"apply a config such as all-disabled or all-1g.10gb, or use the mixed strategy")
 	case len(e.offers) == 0:
-		return nil, offersNone("NVIDIA")
+		return nil, cmp.Or(e.offersOthers("NVIDIA"), offersNone("NVIDIA"))
 	case product == "":
 		return readCloudNVIDIA(e)
 	case labels.allInMIG() && labels[nvidiaPrefix+"mig.strategy"] != "mixed":
@@ -92,10 +98,10 @@ func readNVIDIADRADevice(p publishedDevice, e nodeInfo) (d vram.Device, integrat
 	d = vram.Device{Vendor: kaiwo.NVIDIA, Kind: kaiwo.Whole, GiB: cmp.Or(p.gib(), e.stated.gib), PerGPU: 1}
 	switch p.text("type") {
 	case "gpu":
-		card := nvidiaCardOf(p.text("productName"), 1024*p.gib())
+		card := nvidiaEntriesWith(e.added).byProduct(p.text("productName"), 1024*p.gib())
 		d.Class, d.Model, d.GiB = nvidiaDriver, card.Model, cmp.Or(d.GiB, gibOf(card.MiB))
 	case "mig":
-		card := nvidiaCardOf(p.text("productName"), 0)
+		card := nvidiaEntriesWith(e.added).byProduct(p.text("productName"), 0)
 		slice := card.Slice(p.text("profile"))
 		d.Class, d.Model, d.GiB = migClass, card.Model, cmp.Or(d.GiB, gibOf(slice.MiB))
 		d.Kind, d.PerGPU, d.Isolated = kaiwo.Partitioned, slice.PerGPU, true
@@ -109,6 +115,12 @@ type gfdLabels map[string]string
 // of returns one label of a resource, such as nvidia.com/gpu.memory.
 func (l gfdLabels) of(resource, fact string) string {
 	return l[resource+"."+fact]
+}
+
+// expected reports whether the GPU Operator runs GPU Feature Discovery on the node, so that its labels are only late.
+func (l gfdLabels) expected() bool {
+	deploy := l.of(nvidiaGPU, "deploy.gpu-feature-discovery")
+	return deploy != "" && deploy != "false"
 }
 
 // allInMIG reports whether every GPU of the node is in MIG mode, which the labels show as zero replicas of nvidia.com/gpu.
@@ -135,11 +147,11 @@ func (l gfdLabels) read(e nodeInfo) ([]Devices, error) {
 	if !l.allInMIG() {
 		names = append(names, nvidiaGPU)
 	}
-	offers := e.activeOffers()
+	offers, card := e.activeOffers(), l.card(nvidiaEntriesWith(e.added))
 	all := make([]Devices, len(names))
 	agree := len(offers) == len(names)
 	for i, name := range names {
-		d := l.devices(name, e.stated)
+		d := l.devices(name, card, e.stated)
 		at := slices.IndexFunc(offers, func(o offer) bool { return strings.TrimSuffix(string(o.resource), sharedSuffix) == name })
 		if at >= 0 {
 			replicas := max(positive(l.of(name, "replicas")), 1)
@@ -156,23 +168,46 @@ func (l gfdLabels) read(e nodeInfo) ([]Devices, error) {
 		all[i], agree = d, agree && at >= 0
 	}
 	if !agree {
-		labelled := namesOf(all, func(d Devices) string { return fmt.Sprintf("%d %s", d.Count, d.Resource) })
-		return nil, inconsistent(cmp.Or(strings.Join(labelled, " and "), "no device"), offers,
-			"restart NVIDIA's feature discovery and device plugin on it, and keep one model in a node")
+		labelled := namesOf(all, func(d Devices) string {
+			if d.Kind != kaiwo.Shared {
+				d.Resource = corev1.ResourceName(strings.TrimSuffix(string(d.Resource), sharedSuffix))
+			}
+			return fmt.Sprintf("%d %s", d.Count, d.Resource)
+		})
+		return nil, inconsistent(cmp.Or(strings.Join(labelled, " and "), "no device"), offers, mismatchAdvice(all, offers))
 	}
 	return all, nil
 }
 
+// mismatchAdvice says how to bring the labels in line with what is on offer. If the device plugin shares GPUs and feature discovery
+// lacks its config, no restart helps.
+func mismatchAdvice(labelled []Devices, offers []offer) string {
+	const restart = "restart NVIDIA's feature discovery and device plugin on it"
+	const configure = "give feature discovery the device plugin's sharing config"
+	for _, o := range offers {
+		i := slices.IndexFunc(labelled, func(d Devices) bool { return d.Resource == o.resource })
+		switch {
+		case i < 0 || labelled[i].Kind == kaiwo.Shared:
+		case strings.HasSuffix(string(o.resource), sharedSuffix):
+			return "the plugin shares GPUs and the labels do not say so: " + configure
+		case o.capacity > labelled[i].Count && o.capacity%labelled[i].Count == 0:
+			return "if the plugin shares GPUs, " + configure + ", and otherwise " + restart
+		}
+	}
+	return restart + ", and keep one model in a node"
+}
+
 // devices returns the devices that the labels of one resource name describe.
-func (l gfdLabels) devices(name string, stated statedHardware) Devices {
-	card, mib := l.card(), positive(l.of(name, "memory"))
+func (l gfdLabels) devices(name string, card NVIDIACard, stated statedHardware) Devices {
+	mib := positive(l.of(name, "memory"))
 	d := Devices{
 		Count:  positive(l.of(name, "count")),
 		Device: vram.Device{Vendor: kaiwo.NVIDIA, Model: card.Model, Kind: kaiwo.Whole, Resource: corev1.ResourceName(name), PerGPU: 1},
 	}
 	_, profile := l.product()
 	if own, sliced := strings.CutPrefix(name, migPrefix); sliced {
-		profile = own
+		// Under the mixed strategy, the plain labels still describe the card.
+		profile, card.MiB = own, cmp.Or(card.MiB, positive(l.of(nvidiaGPU, "memory")))
 	}
 	switch {
 	case profile != "":
@@ -213,17 +248,17 @@ func (l gfdLabels) isVGPU() bool {
 }
 
 // card looks up the physical card behind the node's devices.
-func (l gfdLabels) card() NVIDIACard {
+func (l gfdLabels) card(catalogue nvidiaEntries) NVIDIACard {
 	product, profile := l.product()
 	if match := vgpuProfile.FindStringSubmatch(product); match != nil && l.isVGPU() {
 		// D stands for the card with double the memory, so pick the model's largest size, and otherwise its smallest.
 		if strings.HasPrefix(match[2], "D") {
-			return nvidiaCardOf(match[1], math.MaxInt32)
+			return catalogue.byModel(match[1], math.MaxInt32)
 		}
-		return nvidiaCardOf(match[1], 1)
+		return catalogue.byModel(match[1], 1)
 	}
 	if profile != "" {
-		return nvidiaCardOf(product, 0)
+		return catalogue.byProduct(product, 0)
 	}
-	return nvidiaCardOf(product, positive(l.of(nvidiaGPU, "memory")))
+	return catalogue.byProduct(product, positive(l.of(nvidiaGPU, "memory")))
 }

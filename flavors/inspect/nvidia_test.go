@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 )
@@ -72,8 +73,27 @@ var readableNVIDIA = cases{
 	"a vGPU with all of a card": {guest("NVIDIA-A10-24Q", 24512), "1 nvidia.com/gpu: a10 whole 24Gi 1/1"},
 	"a vGPU with half":          {guest("GRID-V100-8C", 8192), "1 nvidia.com/gpu: v100 partitioned 8Gi 1/2"},
 	"a vGPU of the larger card": {guest("GRID-V100DX-16Q", 16384), "1 nvidia.com/gpu: v100 partitioned 16Gi 1/2"},
-	"a vGPU of an unknown card": {guest("NVIDIA-A16-16Q", 16384), "1 nvidia.com/gpu: a16 partitioned 16Gi 1/1"},
-	"a vGPU stated to be whole": {stating(guest("NVIDIA-A16-16Q", 16384), "kind=whole"), "1 nvidia.com/gpu: a16 whole 16Gi 1/1"},
+	"a vGPU of an unknown card": {guest("NVIDIA-Z16-16Q", 16384), "1 nvidia.com/gpu: z16 partitioned 16Gi 1/1"},
+	"a vGPU stated to be whole": {stating(guest("NVIDIA-Z16-16Q", 16384), "kind=whole"), "1 nvidia.com/gpu: z16 whole 16Gi 1/1"},
+	"a vGPU with all of an A16": {guest("NVIDIA-A16-16C", 16384), "1 nvidia.com/gpu: a16 whole 16Gi 1/1"},
+	"a vGPU with two letters":   {guest("NVIDIA-H100XL-47C", 48128), "1 nvidia.com/gpu: h100 partitioned 47Gi 1/2"},
+	"a vGPU of an RTX PRO": {
+		guest("NVIDIA-RTX-Pro-6000-Blackwell-DC-96C", 98304), "1 nvidia.com/gpu: rtx-6000-blackwell whole 96Gi 1/1",
+	},
+
+	"a B300":          {fleet.NVIDIA("n", "NVIDIA-B300-SXM6-AC", 275040, 8), "8 nvidia.com/gpu: b300 whole 269Gi 1/1"},
+	"no size at all":  {fleet.NVIDIA("n", "NVIDIA-GB10", 0, 1), "1 nvidia.com/gpu: gb10 whole 0Gi 1/1"},
+	"an H100 of 94GB": {fleet.NVIDIA("n", "NVIDIA-H100-MIG-1g.24gb", 22144, 4), "4 nvidia.com/gpu: h100 partitioned 22Gi 1/4 isolated"},
+	"four slices to a Workstation Edition": {
+		fleet.NVIDIA("n", "NVIDIA-RTX-PRO-6000-Blackwell-Workstation-Edition-MIG-1g.24gb", 23680, 4),
+		"4 nvidia.com/gpu: rtx-6000-blackwell-workstation-edition partitioned 24Gi 1/4 isolated",
+	},
+	"slices of an unknown card, by its memory": {
+		fleet.NVIDIA("n", "NVIDIA-Z900", 49152, 1).
+			Labels(gfd, "gpu.replicas=0 mig.strategy=mixed mig-1g.24gb.count=2 mig-1g.24gb.memory=23680").
+			Resource(fleet.NVIDIAGPU, "0").Resource(gfd+"mig-1g.24gb", "2"),
+		"2 nvidia.com/mig-1g.24gb: z900 partitioned 24Gi 1/2 isolated",
+	},
 	"GKE, with a size": {
 		gke.WithoutLabels("partition").Label("cloud.google.com/gke-accelerator", "nvidia-h100-mega-80gb"),
 		"7 nvidia.com/gpu: h100 whole 80Gi 1/1",
@@ -104,21 +124,19 @@ var readableNVIDIA = cases{
 func TestNVIDIA(t *testing.T) {
 	expectShapes(t, readableNVIDIA)
 	expectProblems(t, cases{
-		"an invalid layout":        {fleet.H200Invalid("n"), "MIG layout is invalid"},
-		"MIG without a strategy":   {h100.WithoutLabels("mig.strategy").Label(gfd+"gpu.replicas", "0"), "CUDA cannot use"},
-		"for virtual machines":     {h100.Label(gfd+"gpu.workload.config", "vm-passthrough"), "virtual machines"},
-		"no plugin":                {cpu.Label(gfd+"gpu.present", "true"), "device plugin"},
-		"no labels yet":            {cpu.Resource(fleet.NVIDIAGPU, "8"), "no label says which model"},
-		"slices without labels":    {cpu.Resource(gfd+"mig-1g.10gb", "7"), "start NVIDIA's GPU Feature Discovery"},
-		"stale labels":             {h100.Resource(fleet.NVIDIAGPU, "56"), "describe 8 nvidia.com/gpu, but it offers 56"},
-		"stale labels, renamed":    {h100.Resource(fleet.NVIDIAGPU, "0").Resource(gfd+"gpu.shared", "8"), "inconsistent"},
-		"a stale plugin":           {fleet.A100Single("n").Resource(fleet.NVIDIAGPU, "8"), "inconsistent"},
-		"a plugin that hides none": {fleet.T4TimeSliced("n").Resource(fleet.NVIDIAGPU, "4"), "inconsistent"},
-		"half of a mixed node":     {h100Mixed.Resource(gfd+"mig-2g.20gb", "0"), "inconsistent"},
-		"a model of two sizes": {
-			cpu.Label("karpenter.azure.com/sku-gpu-name", "A100").Resource(fleet.NVIDIAGPU, "1"), "stated.gpu.vram",
-		},
-		"split behind Karpenter": {karpenter.Resource(fleet.NVIDIAGPU, "4"), "stated.gpu.kind"},
+		"an invalid layout":              {fleet.H200Invalid("n"), "MIG layout is invalid"},
+		"MIG without a strategy":         {h100.WithoutLabels("mig.strategy").Label(gfd+"gpu.replicas", "0"), "CUDA cannot use"},
+		"for virtual machines":           {h100.Label(gfd+"gpu.workload.config", "vm-passthrough"), "virtual machines"},
+		"no plugin":                      {cpu.Label(gfd+"gpu.present", "true"), "device plugin"},
+		"no labels yet":                  {cpu.Resource(fleet.NVIDIAGPU, "8"), "no label says which model"},
+		"slices without labels":          {cpu.Resource(gfd+"mig-1g.10gb", "7"), "start NVIDIA's GPU Feature Discovery"},
+		"stale labels":                   {h100.Resource(fleet.NVIDIAGPU, "56"), "describe 8 nvidia.com/gpu, but it offers 56"},
+		"stale labels, renamed":          {h100.Resource(fleet.NVIDIAGPU, "0").Resource(gfd+"gpu.shared", "8"), "inconsistent"},
+		"a stale plugin":                 {fleet.A100Single("n").Resource(fleet.NVIDIAGPU, "8"), "inconsistent"},
+		"a plugin that hides none":       {fleet.T4TimeSliced("n").Resource(fleet.NVIDIAGPU, "4"), "inconsistent"},
+		"half of a mixed node":           {h100Mixed.Resource(gfd+"mig-2g.20gb", "0"), "inconsistent"},
+		"a product too long for a label": {fleet.A100Single("n").WithoutLabels("gpu.product"), "over 63 characters; use the mixed"},
+		"split behind Karpenter":         {karpenter.Resource(fleet.NVIDIAGPU, "4"), "stated.gpu.kind"},
 	})
 }
 
@@ -134,5 +152,31 @@ func TestNVIDIAGPUsOutlastTheLayout(t *testing.T) {
 		if got := fmt.Sprint(gpus, " ", card.Model); err != nil || got != tc.want {
 			t.Errorf("%s: got %s, %v; want %s", name, got, err, tc.want)
 		}
+	}
+}
+
+func TestSettingsAddNVIDIACards(t *testing.T) {
+	s, err := settings.Parse([]byte(`
+models:
+  nvidia:
+    - {name: z900, products: [NVIDIA-Z900-XY], vramGiB: 64, mig: [{profile: 1g.16gb, perGpu: 4, vramGiB: 14}]}
+    - {name: b200, vramGiB: 180, mig: [{profile: 1g.23gb, perGpu: 7, vramGiB: 22}]}
+    - {name: gb10, vramGiB: 120}`), inspect.Vendors())
+	if err != nil {
+		t.Fatal(err)
+	}
+	inspector := inspect.New(s)
+	for want, node := range map[string]fleet.Builder{
+		"8 nvidia.com/gpu: z900 partitioned 15Gi 1/4 isolated": fleet.NVIDIA("n", "NVIDIA-Z900-XY-MIG-1g.16gb", 15000, 8),
+		"8 nvidia.com/gpu: z900 partitioned 14Gi 1/4 isolated": onGKE(offering("8"), "accelerator=nvidia-z900 gpu-partition-size=1g.16gb"),
+		"7 nvidia.com/gpu: b200 partitioned 22Gi 1/7 isolated": onGKE(offering("7"), "accelerator=nvidia-b200 gpu-partition-size=1g.23gb"),
+		"1 nvidia.com/gpu: gb10 whole 120Gi 1/1":               fleet.NVIDIA("n", "NVIDIA-GB10", 0, 1),
+	} {
+		if shape, err := inspector.Node(node.Node()); summary(shape) != want {
+			t.Errorf("got %q, %v; want %q", summary(shape), err, want)
+		}
+	}
+	if model, _ := inspector.Catalogue().Model("nvidia z900 xy"); model != "z900" {
+		t.Errorf("the product's name gives the model %q", model)
 	}
 }

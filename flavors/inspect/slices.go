@@ -105,13 +105,13 @@ func (in *Inspector) DRANode(node *corev1.Node, all Slices) (shape Shape, health
 				return Shape{}, 0, passedThrough(strings.ToUpper(string(device.Vendor)))
 			}
 			device.Resource = QuotaName(device.Class)
-			if at := slices.IndexFunc(shape.Devices, func(d Devices) bool { return d.Device == device }); at >= 0 {
-				shape.Devices[at].Count++
-			} else {
-				shape.Devices = append(shape.Devices, Devices{device, 1})
+			claimed, err := p.asClaimed(device)
+			if err != nil {
+				return Shape{}, 0, err
 			}
+			shape.Devices = withMore(shape.Devices, claimed)
 			if p.healthy() {
-				healthy++
+				healthy += claimed.Count
 			}
 		}
 	}
@@ -131,6 +131,16 @@ func (in *Inspector) DRANode(node *corev1.Node, all Slices) (shape Shape, health
 		return Shape{}, 0, err
 	}
 	return shape, healthy, nil
+}
+
+// withMore adds devices to those of their type.
+func withMore(all []Devices, more Devices) []Devices {
+	at := slices.IndexFunc(all, func(d Devices) bool { return d.Device == more.Device })
+	if at < 0 {
+		return append(all, more)
+	}
+	all[at].Count += more.Count
+	return all
 }
 
 // hasDiscrete reports whether the driver also publishes a discrete GPU on the node. An integrated GPU cannot be ignored

@@ -9,6 +9,7 @@ import (
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
 // vendor is all that Kaiwo knows of one maker of GPUs. To add a vendor, add a file that calls register.
@@ -22,13 +23,15 @@ type vendor struct {
 	brands []string
 	// models lists the vendor's models as values of the model label, including those that the settings add.
 	models func(added settings.Models) []string
+	// describeProducts, if set, adds the names that do not give their model by vram.ModelName alone, or that say more than it.
+	describeProducts func(added settings.Models, catalogue *vram.Catalogue)
 	// isGPU reports whether a resource is one of the vendor's GPUs.
 	isGPU func(corev1.ResourceName) bool
 	// withholds, if set, reports whether a resource reaches GPUs in some other way, and so must get no quota.
 	isWithheld func(corev1.ResourceName) bool
 	// isPresenceLabel reports whether a node label says that one of the vendor's GPUs is present.
 	isPresenceLabel func(key, value string) bool
-	// read works out the vendor's devices on a node. It may leave a model or a size zero, for the admin to state. It
+	// read works out the vendor's devices on a node. It may leave a model or a size zero if that is unknown. It
 	// returns neither devices nor an error if the node has only GPUs that are not for workloads, such as integrated
 	// ones.
 	read func(nodeInfo) ([]Devices, error)

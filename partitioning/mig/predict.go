@@ -2,6 +2,7 @@ package mig
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -76,7 +77,7 @@ func sliceSize(node *corev1.Node, c cards, profile string) int64 {
 	return slice.MiB
 }
 
-// predict returns the devices that the node will have, or nil if they cannot be counted.
+// predict returns the devices that the node will have, or nil if their number or size is unknown.
 // It builds the changed Node and has the inspector read that, so that the two cannot disagree later.
 func (d *migDriver) predict(node *corev1.Node, o prediction, strategy string) []inspect.Devices {
 	if !o.counted {
@@ -96,5 +97,8 @@ func (d *migDriver) predict(node *corev1.Node, o prediction, strategy string) []
 	}
 	changed.Status.Allocatable = changed.Status.Capacity
 	shape, _ := d.inspector.Node(changed) // One that it cannot read has no devices.
+	if slices.ContainsFunc(shape.Devices, func(d inspect.Devices) bool { return d.GiB == 0 }) {
+		return nil
+	}
 	return shape.Devices
 }

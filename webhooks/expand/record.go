@@ -113,6 +113,10 @@ func tooLongForALabel(value string) bool {
 
 // Answers says whether the record was made for this request.
 func (r Record) Answers(request vram.Request) bool {
+	// Older releases recorded no products, and an upgrade must not roll their pods.
+	if len(r.Request.Products) == 0 {
+		request.Products = nil
+	}
 	return equality.Semantic.DeepEqual(r.Request, request)
 }
 

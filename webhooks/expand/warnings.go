@@ -118,7 +118,7 @@ func unknownModels(request vram.Request, cluster Cluster) string {
 	}
 	known := slices.AppendSeq(cluster.Models(), maps.Keys(cluster.Catalogue().Models))
 	unknown := slices.DeleteFunc(slices.Clone(request.Models), func(wanted string) bool {
-		return slices.ContainsFunc(known, func(model string) bool { return strings.Contains("-"+model+"-", "-"+wanted+"-") })
+		return slices.ContainsFunc(known, func(model string) bool { return vram.ModelMatches(wanted, model) })
 	})
 	if len(unknown) == 0 || len(unknown) == len(request.Models) {
 		return ""

@@ -6,13 +6,13 @@ import (
 	"maps"
 	"math/big"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
 // claim is one model of one team's guarantee, while it is being served.
@@ -33,11 +33,6 @@ type pool struct {
 	inspect.Devices
 
 	flavor string
-}
-
-// isModel says whether a device's model is the wanted one or a variant of it, as in a request: h100 is h100-nvl too, and l4 is not l40s.
-func isModel(wanted, model string) bool {
-	return strings.Contains("-"+model+"-", "-"+wanted+"-") || strings.ReplaceAll(wanted, "-", "") == model
 }
 
 // serveGuarantees gives each team its GPUs, with the other resources in proportion.
@@ -98,7 +93,7 @@ func claimsOf(teams []Team, supplies []Supply) []*claim {
 			c := &claim{Team: &teams[i], model: model, lacks: big.NewRat(team.GPUs[model], 1), got: map[pool]int64{}}
 			for _, s := range supplies {
 				for _, devices := range s.Devices {
-					if isModel(model, devices.Model) && team.Share.Covers(s.Flavor) {
+					if vram.ModelMatches(model, devices.Model) && team.Share.Covers(s.Flavor) {
 						c.pools = append(c.pools, pool{devices, s.Flavor})
 					}
 				}
@@ -175,7 +170,7 @@ func KeepWhole(model, queue string, supplies []Supply, teams []Team) (gpus int64
 			continue
 		}
 		for wanted, guaranteed := range team.GPUs {
-			if isModel(wanted, model) {
+			if vram.ModelMatches(wanted, model) {
 				gpus += guaranteed
 			}
 		}

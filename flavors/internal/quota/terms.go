@@ -15,7 +15,6 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
-	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
 // maxModels bounds the models in one guarantee.
@@ -139,7 +138,7 @@ func parsePart(annotation, text, whole string) (Fraction, error) {
 var (
 	modelAndCount = regexp.MustCompile(`^([^:=]{1,100})[:=][\s\p{Zs}"']*(\d{1,7})[\s\p{Zs}"']*$`)
 	resourceName  = regexp.MustCompile(`(?i)^["'\s]*(cpus?|gpus?|memory|pods|ephemeral-storage|[a-z0-9.-]+\.[a-z]+/\S+)["'\s]*$`)
-	brands        = inspect.New(settings.Default()).Catalogue().Brands
+	catalogue     = inspect.New(settings.Default()).Catalogue()
 )
 
 // parseGPUs reads the value of the annotation keys.QuotaGPUs. It also takes JSON, and YAML with one model to a line.
@@ -154,7 +153,7 @@ func parseGPUs(text string) (map[string]int64, error) {
 		if match == nil {
 			return nil, fmt.Errorf("the annotation %s has %.40q; %s", keys.QuotaGPUs, item, fix)
 		}
-		model, size := vram.ModelName(match[1], brands)
+		model, size := catalogue.Model(match[1])
 		_, repeated := gpus[model]
 		switch {
 		case resourceName.MatchString(match[1]):

@@ -210,12 +210,12 @@ func TestTheMIGConfigsAreReadFromWhereTheManagerReadsThem(t *testing.T) {
 	})
 }
 
-func TestASlicesSizeIsPredictedByItsNameUntilTheNodeShowsIt(t *testing.T) {
+func TestASlicesSizeIsPredictedByTheCatalogueUntilTheNodeShowsIt(t *testing.T) {
 	Run(t, func(c *Cluster) {
-		node := c.AddNVIDIANode(fleet.H100("gpu").Labels("nvidia.com/gpu.", "product=NVIDIA-H200 memory=143771"))
-		sevenths := NVIDIALayout("all-1g.18gb", "")
-		c.Expect(c.Resolve(mig.Manager, node, sevenths).Devices).To(ConsistOf(HaveField("GiB", int64(18))))
+		node := c.AddNVIDIANode(fleet.H100("gpu").Labels("nvidia.com/gpu.", "product=NVIDIA-B200 memory=183359"))
+		sevenths := NVIDIALayout("all-1g.23gb", "")
+		c.Expect(c.Resolve(mig.Manager, node, sevenths).Devices).To(ConsistOf(HaveField("GiB", int64(21))))
 		c.Apply(sevenths, node)
-		c.Expect(c.Devices(node)).To(And(ConsistOf(HaveField("GiB", int64(17))), Equal(c.Resolve(mig.Manager, node, sevenths).Devices)))
+		c.Expect(c.Devices(node)).To(And(ConsistOf(HaveField("GiB", int64(22))), Equal(c.Resolve(mig.Manager, node, sevenths).Devices)))
 	})
 }

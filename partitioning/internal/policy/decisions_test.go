@@ -139,7 +139,7 @@ func TestAnNVIDIANodeIsSlicedAndJoinedAlsoWhereASliceIsSmallerThanItsName(t *tes
 		f.start()
 		f.Expect(f.Get(node)).To(Serve(fleet.NVIDIAGPU, 56))
 		f.Expect(f.Get(f.policy)).To(HaveField("Status.Prospects", ConsistOf(HaveField("Layouts", ContainElement(
-			HaveField("Devices", ConsistOf(HaveField("VRAMGiB", int64(17)))),
+			HaveField("Devices", ConsistOf(HaveField("VRAMGiB", int64(16)))),
 		)))))
 		f.Delete(small)
 		f.submitFor(fleet.NVIDIAGPU, "large", 1, 8, false)

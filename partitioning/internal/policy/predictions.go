@@ -116,17 +116,17 @@ func (p *pass) askDriver(ctx context.Context, node *corev1.Node, spec infra.Prof
 }
 
 // withRealSizes replaces predicted MIG slices by those of an existing flavor that differs only in their size.
-// A prediction goes by the name of the slice, such as 1g.18gb, and the real one may be somewhat smaller.
+// A prediction goes by the catalogue or by the name of the slice, and drivers differ from both a little.
 func (in *inputs) withRealSizes(predicted []inspect.Devices) []inspect.Devices {
-	const minPercentOfName = 85
+	const minPercent = 85
 	if !slices.ContainsFunc(predicted, func(d inspect.Devices) bool { return d.Isolated }) {
 		return predicted
 	}
 	for _, flavor := range slices.Sorted(maps.Keys(in.flavorDevices)) {
 		if slices.EqualFunc(predicted, in.flavorDevices[flavor], func(guess, actual inspect.Devices) bool {
-			named := guess.GiB
+			smaller, larger := min(guess.GiB, actual.GiB), max(guess.GiB, actual.GiB)
 			guess.GiB = actual.GiB
-			return guess == actual && actual.GiB <= named && 100*actual.GiB >= minPercentOfName*named
+			return guess == actual && 100*smaller >= minPercent*larger
 		}) {
 			return in.flavorDevices[flavor]
 		}

@@ -25,8 +25,9 @@ var cards = map[string]card{
 	"NVIDIA-H100-80GB-HBM3": {"0x233010DE", map[string]struct{ mib, most int64 }{
 		"1g.10gb": {9984, 7}, "1g.10gb+me": {9984, 1}, "2g.20gb": {20096, 3}, "3g.40gb": {40320, 2},
 	}},
-	// This size is made up, to be below its name's as the real ones are.
-	"NVIDIA-H200": {"0x233510DE", map[string]struct{ mib, most int64 }{"1g.18gb": {16896, 7}}},
+	"NVIDIA-H200": {"0x233510DE", map[string]struct{ mib, most int64 }{"1g.18gb": {16384, 7}}},
+	// Drivers give this slice from 20.5 to 22 GiB. This is the most, where Kaiwo's catalogue has the least.
+	"NVIDIA-B200": {"0x290110DE", map[string]struct{ mib, most int64 }{"1g.23gb": {22528, 7}}},
 }
 
 // hardware is the true state of a node's GPUs, as the kernel driver sees it. The Node's labels and resources may lag behind it.

@@ -9,6 +9,7 @@ mig-configs:
     - {device-filter: ["0x20B010DE", "0x20F110DE"], devices: all, mig-enabled: true, mig-devices: {1g.10gb: 4}}
   all-1g.10gb.me: [{devices: all, mig-enabled: true, mig-devices: {1g.10gb+me: 1}}]
   all-1g.18gb: [{devices: all, mig-enabled: true, mig-devices: {1g.18gb: 7}}]
+  all-1g.23gb: [{devices: all, mig-enabled: true, mig-devices: {1g.23gb: 7}}]
   all-2g.20gb: [{devices: all, mig-enabled: true, mig-devices: {2g.20gb: 3}}]
   all-3g.40gb: [{devices: all, mig-enabled: true, mig-devices: {3g.40gb: 2}}]
   all-balanced:

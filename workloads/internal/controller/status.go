@@ -202,7 +202,7 @@ func describe(choice *kaiwo.Choice) string {
 		return "no GPUs"
 	}
 	flavors := cmp.Or(choice.Flavor, strings.Join(choice.Flavors, " or "))
-	return fmt.Sprintf("%d × %s of %s on %s", choice.Count, choice.Resource, choice.VRAMPerGPU, flavors)
+	return fmt.Sprintf("%d × %s of %s on %s", choice.Count, choice.Resource, cmp.Or(choice.VRAMPerGPU, "unknown size"), flavors)
 }
 
 // printable makes a message safe for a terminal, and cuts it to a number of bytes. Line breaks stay, since it may quote a log.

@@ -125,5 +125,9 @@ func quotaOf(queue *kueue.ClusterQueue, flavor string) corev1.ResourceList {
 }
 
 func deviceOf(d vram.Device) device {
-	return device{Vendor: d.Vendor, Model: d.Model, Resource: d.Resource, Kind: d.Kind, VRAMPerGPU: strconv.FormatInt(d.GiB, 10) + "Gi"}
+	size := keys.Unknown
+	if d.GiB > 0 {
+		size = strconv.FormatInt(d.GiB, 10) + "Gi"
+	}
+	return device{Vendor: d.Vendor, Model: d.Model, Resource: d.Resource, Kind: d.Kind, VRAMPerGPU: size}
 }

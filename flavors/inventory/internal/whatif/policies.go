@@ -187,17 +187,18 @@ func (p *Possible) allowForGuesses(choice *kaiwo.Choice, request vram.Request) {
 			}
 			sizes := slices.IndexFunc(choice.Affinity, func(r corev1.NodeSelectorRequirement) bool { return r.Key == keys.NodeVRAM })
 			if pool.Device.Isolated && sizes >= 0 {
-				values := slices.Concat(choice.Affinity[sizes].Values, smallerSlices(pool.Device.GiB, request))
+				values := slices.Concat(choice.Affinity[sizes].Values, nearbySizes(pool.Device.GiB, request))
 				choice.Affinity[sizes] = vram.In(keys.NodeVRAM, values...)
 			}
 		}
 	}
 }
 
-// smallerSlices lists the sizes that a MIG slice of a nominal size may really have, down to 85% of it, which still serve a request.
-func smallerSlices(nominalGiB int64, request vram.Request) []string {
+// nearbySizes lists the other sizes that a predicted MIG slice may really have, which still serve a request. Drivers differ in them, and
+// the smaller of the two is at least 85% of the larger.
+func nearbySizes(predictedGiB int64, request vram.Request) []string {
 	var sizes []string
-	for gib := nominalGiB - 1; 100*gib >= 85*nominalGiB && gib<<30 >= max(request.TotalBytes, request.MinBytes); gib-- {
+	for gib := 100 * predictedGiB / 85; 100*gib >= 85*predictedGiB && gib<<30 >= max(request.TotalBytes, request.MinBytes, 1); gib-- {
 		sizes = append(sizes, fmt.Sprintf("%dGi", gib))
 	}
 	return sizes
