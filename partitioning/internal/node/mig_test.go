@@ -113,14 +113,19 @@ func TestItFailsWhenSomeoneSelectsAnotherMIGConfig(t *testing.T) {
 	})
 }
 
+// labelModes are the two ways in which GPU Feature Discovery publishes its labels.
+var labelModes = map[string]nvidia.Options{"where old labels stay": {}, "where labels go with their pod": {LabelsInFile: true}}
+
 func TestAPluginThatAFailureLeftPausedComesBackEvenIfNothingIsToChange(t *testing.T) {
-	Run(t, func(c *Cluster) {
-		node := addH100(c)
+	RunEach(t, labelModes, func(c *Cluster, options nvidia.Options) {
+		c.InstallNVIDIA(options)
+		node := c.AddNVIDIANode(fleet.H100("gpu"))
 		plan := c.Apply(halves, node)
 		c.SetFaults(node, nvidia.Busy)
 		c.Reapply(plan, NVIDIALayout("all-2g.20gb", ""))
 		c.Expect(c.NodePartitioning(node)).To(BePhase(infra.NodeFailed, "left NVIDIA's pods paused"))
-		c.Expect(c.Get(node)).To(And(BeHeld(), Offer(fleet.NVIDIAGPU, 0), HaveField("Labels", Not(HaveKey("nvidia.com/gpu.product")))))
+		c.Expect(c.Get(node)).To(And(BeHeld(), Offer(fleet.NVIDIAGPU, 0)))
+		c.Expect(metav1.HasLabel(node.ObjectMeta, "nvidia.com/gpu.product")).To(Equal(!options.LabelsInFile))
 
 		c.Reapply(plan, halves)
 		c.Expect(c.Get(node)).To(Serve(fleet.NVIDIAGPU, 16))
@@ -129,7 +134,8 @@ func TestAPluginThatAFailureLeftPausedComesBackEvenIfNothingIsToChange(t *testin
 }
 
 func TestTheSingleStrategyGoesThroughALayoutWhoseLabelsHideTheNumberOfGPUs(t *testing.T) {
-	Run(t, func(c *Cluster) {
+	RunEach(t, labelModes, func(c *Cluster, options nvidia.Options) {
+		c.InstallNVIDIA(options)
 		node := c.AddNVIDIANode(fleet.H100("gpu"))
 		whole := node.Labels[keys.NodePool]
 		expectChange(c, mig.Manager, node, Named("all-1g.10gb"), offers{fleet.NVIDIAGPU: 56})

@@ -7,10 +7,12 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/types"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/agents"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/nvidia"
@@ -55,10 +57,17 @@ func AwaitNVIDIA(ctx context.Context, node *corev1.Node) {
 	GinkgoHelper()
 	Eventually(ctx, func(g Gomega) {
 		g.Expect(Latest(ctx, node)()).To(HaveField("Labels", HaveKey("nvidia.com/mps.capable")))
-		want := 2
-		if node.Labels[nvidia.DeployManager] != "" {
+		var sets appsv1.DaemonSetList
+		g.Expect(K8s.List(ctx, &sets, client.InNamespace(nvidia.Namespace))).To(Succeed())
+		want := 0
+		for _, set := range sets.Items {
+			if !driver.Selects(&set.Spec.Template.Spec, node) {
+				continue
+			}
 			want++
-			g.Expect(node.Labels).To(HaveKeyWithValue(nvidia.StateLabel, "success"))
+			if set.Name == nvidia.Manager {
+				g.Expect(node.Labels).To(HaveKeyWithValue(nvidia.StateLabel, "success"))
+			}
 		}
 		var pods corev1.PodList
 		g.Expect(K8s.List(ctx, &pods, client.InNamespace(nvidia.Namespace), client.MatchingFields{"spec.nodeName": node.Name})).

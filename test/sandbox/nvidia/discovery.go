@@ -17,10 +17,10 @@ var discoveryLabel = regexp.MustCompile(
 	`^nvidia\.com/(gpu\.(product|memory|count|replicas|sharing-strategy)$|mig-|mig\.(strategy|capable)$|mps\.capable$)`)
 
 // discovery returns the container of GPU Feature Discovery, which labels the Node with the GPUs as they were when it
-// started, and removes its labels when it stops.
+// started. Its labels outlast it, unless it hands them to Node Feature Discovery in a file, which it removes when it stops.
 func (m *machine) discovery(ctx context.Context, pod *corev1.Pod) agents.Container {
 	v, configured := m.readPluginView(ctx, pod)
-	if !configured {
+	if !configured || v.sliced() && v.method == mps {
 		return agents.Container{}
 	}
 	write := func(ctx context.Context, fresh map[string]any) {
@@ -35,20 +35,21 @@ func (m *machine) discovery(ctx context.Context, pod *corev1.Pod) agents.Contain
 			return m.Live.Patch(ctx, node, agents.MetadataPatch("labels", labels))
 		})
 	}
-	return agents.Container{
-		Play: func(ctx context.Context) {
-			if agents.Pause(ctx, m.Delay(agents.PublishDelayAnnotation)) {
-				write(ctx, v.labels())
-			}
-		},
-		Stopped: func(ctx context.Context) { write(ctx, nil) },
+	c := agents.Container{Play: func(ctx context.Context) {
+		if agents.Pause(ctx, m.Delay(agents.PublishDelayAnnotation)) {
+			write(ctx, v.labels())
+		}
+	}}
+	if envOf(pod, nodeFeatureAPI) == "false" {
+		c.Stopped = func(ctx context.Context) { write(ctx, nil) }
 	}
+	return c
 }
 
 // labels returns the labels that GPU Feature Discovery writes for these GPUs.
 func (v pluginView) labels() map[string]any {
 	labels := map[string]any{
-		prefix + "mig.capable": strconv.FormatBool(v.pciID != ""), prefix + "mps.capable": strconv.FormatBool(v.method == "mps"),
+		prefix + "mig.capable": strconv.FormatBool(v.pciID != 0), mpsLabel: strconv.FormatBool(v.method == mps),
 	}
 	describe := func(resource, product string, mib, count, replicas int64) {
 		method := "none"

@@ -31,6 +31,8 @@ type Record struct {
 type machine struct {
 	*agents.Host
 
+	names names
+
 	// Only the goroutine of Sync uses these: the running MIG manager, if any, and the last value of SharingLabel.
 	manager *manager
 	sharing string
@@ -44,12 +46,12 @@ type machine struct {
 }
 
 // adopt returns the simulation of a node, or nil if it is not an NVIDIA GPU node.
-func adopt(host *agents.Host) agents.Machine[Record] {
+func (n names) adopt(host *agents.Host) agents.Machine[Record] {
 	gpus, known := readHardware(host.Latest())
-	if !known || host.Latest().Labels[DeployPlugin] == "" {
+	if !known || host.Latest().Labels[n.nodeLabel] == "" {
 		return nil
 	}
-	return &machine{Host: host, gpus: gpus}
+	return &machine{Host: host, names: n, gpus: gpus}
 }
 
 func (m *machine) hardware() (gpus hardware) {
@@ -90,13 +92,17 @@ func (m *machine) Sync(ctx context.Context, pods map[string]*corev1.Pod) error {
 	if chosen := node.Labels[SharingLabel]; chosen != m.sharing {
 		// The sidecars of the device plugin and of feature discovery swap the config file, and restart them.
 		m.sharing = chosen
-		m.Stop(ctx, Plugin)
-		m.Stop(ctx, Discovery)
+		m.Stop(ctx, m.names.plugin)
+		m.Stop(ctx, m.names.discovery)
 	}
 	err := errors.Join(
 		m.SyncContainer(ctx, Manager, pods[Manager], m.migManager),
-		m.SyncContainer(ctx, Plugin, pods[Plugin], func(pod *corev1.Pod) agents.Container { return m.devicePlugin(ctx, pod) }),
-		m.SyncContainer(ctx, Discovery, pods[Discovery], func(pod *corev1.Pod) agents.Container { return m.discovery(ctx, pod) }),
+		m.SyncContainer(ctx, m.names.plugin, pods[m.names.plugin], func(pod *corev1.Pod) agents.Container {
+			return m.devicePlugin(ctx, pod, pods[m.names.mpsDaemon] != nil)
+		}),
+		m.SyncContainer(ctx, m.names.discovery, pods[m.names.discovery], func(pod *corev1.Pod) agents.Container {
+			return m.discovery(ctx, pod)
+		}),
 	)
 	if m.manager != nil {
 		m.manager.follow(node.Labels[ConfigLabel])

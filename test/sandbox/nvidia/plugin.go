@@ -17,6 +17,8 @@ const (
 
 	single = "single"
 	mixed  = "mixed"
+
+	mps = "mps"
 )
 
 func isGPU(name corev1.ResourceName) bool {
@@ -48,6 +50,19 @@ type sharing struct {
 	}
 }
 
+// valid says whether the section is absent, or shares some resources and each at least twice.
+func (s *sharing) valid() bool {
+	if s == nil {
+		return true
+	}
+	for _, shared := range s.Resources {
+		if shared.Name == "" || shared.Replicas < 2 {
+			return false
+		}
+	}
+	return len(s.Resources) > 0
+}
+
 // readPluginView returns what a starting pod sees. It returns false if the sharing config that the node selects is
 // missing or malformed.
 func (m *machine) readPluginView(ctx context.Context, pod *corev1.Pod) (pluginView, bool) {
@@ -65,18 +80,25 @@ func (m *machine) readPluginView(ctx context.Context, pod *corev1.Pod) (pluginVi
 		name = envOf(pod, "DEFAULT_CONFIG")
 	}
 	text, found := m.file(ctx, pod.Spec.Volumes[0].ConfigMap.Name, name)
+	valid := found && v.configure(text)
+	return v, valid
+}
+
+// configure takes the way of sharing from a config of the device plugin, and says whether the plugin accepts that config.
+func (v *pluginView) configure(text string) bool {
 	var config struct {
 		Sharing struct{ TimeSlicing, MPS *sharing }
 	}
-	if !found || yaml.Unmarshal([]byte(text), &config) != nil {
-		return v, false
+	if yaml.Unmarshal([]byte(text), &config) != nil {
+		return false
 	}
-	if s := config.Sharing; s.MPS != nil {
-		v.method, v.sharing = "mps", *s.MPS
+	s := config.Sharing
+	if s.MPS != nil {
+		v.method, v.sharing = mps, *s.MPS
 	} else if s.TimeSlicing != nil {
 		v.method, v.sharing = "time-slicing", *s.TimeSlicing
 	}
-	return v, true
+	return s.MPS.valid() && s.TimeSlicing.valid()
 }
 
 // sliced reports whether any GPU is in MIG mode.
@@ -91,7 +113,7 @@ func (v pluginView) invalid() bool {
 // replicas returns the number of shares that each device of the resource is offered as.
 func (v pluginView) replicas(resource string) int64 {
 	for _, shared := range v.sharing.Resources {
-		if shared.Name == resource {
+		if shared.Name == resource || prefix+shared.Name == resource {
 			return shared.Replicas
 		}
 	}
@@ -109,11 +131,16 @@ func (v pluginView) resourceOf(profile string) string {
 // profileInName returns a MIG profile as resource names and labels spell it, such as 1g.10gb.me for 1g.10gb+me.
 func profileInName(profile string) string { return strings.ReplaceAll(profile, "+", ".") }
 
-// devicePlugin returns the container of NVIDIA's device plugin, which offers the GPUs as they were when it started. It
-// cannot start with an invalid layout, or with MPS on MIG slices.
-func (m *machine) devicePlugin(ctx context.Context, pod *corev1.Pod) agents.Container {
+// pluginExits reports whether the device plugin cannot run: with an invalid layout, or with MPS on slices or under the mixed strategy.
+func (v pluginView) pluginExits() bool {
+	return v.invalid() || v.method == mps && (v.sliced() || v.strategy == mixed)
+}
+
+// devicePlugin returns the container of NVIDIA's device plugin, which offers the GPUs as they were when it started. With MPS it
+// starts only beside the control daemon.
+func (m *machine) devicePlugin(ctx context.Context, pod *corev1.Pod, besideMPSDaemon bool) agents.Container {
 	v, configured := m.readPluginView(ctx, pod)
-	if !configured || v.invalid() || v.sliced() && v.method == "mps" || m.Has(PluginNeverStarts) {
+	if !configured || v.pluginExits() || v.method == mps && !besideMPSDaemon || m.Has(PluginNeverStarts) {
 		return agents.Container{}
 	}
 	devices := map[string]int64{plainGPU: int64(len(v.gpus))}
