@@ -8,9 +8,8 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 
+	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
@@ -43,27 +42,6 @@ type entry struct {
 	Instances map[string]uint8 `json:"mig-devices"`
 }
 
-// deviceFilter limits an entry to some kinds of card. Each id has the PCI device id in its upper 16 bits, and the vendor's in the lower.
-type deviceFilter []uint64
-
-func (f *deviceFilter) UnmarshalJSON(data []byte) error {
-	var items []json.RawMessage
-	if json.Unmarshal(data, &items) != nil {
-		items = []json.RawMessage{data}
-	}
-	for _, item := range items {
-		// Without quotes, YAML has made a number of it.
-		if text := strings.Trim(string(item), `"`); text != "" {
-			id, err := strconv.ParseUint(text, 0, 32)
-			if err != nil {
-				return fmt.Errorf(`device-filter has %s; write PCI ids such as "0x233010DE"`, item)
-			}
-			*f = append(*f, id)
-		}
-	}
-	return nil
-}
-
 // deviceList is the GPUs that an entry is for: all, or those with these indexes.
 type deviceList struct {
 	all     bool
@@ -72,55 +50,88 @@ type deviceList struct {
 
 func (l *deviceList) UnmarshalJSON(data []byte) error {
 	l.all = string(data) == `"all"`
-	if !l.all && (json.Unmarshal(data, &l.indexes) != nil || slices.ContainsFunc(l.indexes, func(i int64) bool { return i < 0 })) {
+	if !l.all && json.Unmarshal(data, &l.indexes) != nil {
 		return fmt.Errorf("devices is %s; write all, or a list such as [0, 1]", data)
 	}
 	return nil
 }
 
-// profileName matches a MIG profile such as 1g.10gb or 1c.3g.40gb+me. It captures the compute slices of a sub-divided instance,
-// the instance's profile, its slices, its GB, and any suffix.
-var profileName = regexp.MustCompile(`^(\dc\.)?(([1-8])g\.([1-9]\d{0,3})gb)([-+][a-z.,+-]*[a-z])?$`)
+// wellFormedProfile matches the names that the manager takes for a MIG profile while it reads the file, whether or not a card has them.
+var wellFormedProfile = regexp.MustCompile(`^(\d+c\.)?\d+g\.\d+gb([-+][A-Za-z][A-Za-z0-9.]*(,[A-Za-z][A-Za-z0-9.]*)*)?$`)
 
 // parseMIGConfigs reads the manager's file. It checks every config, since the manager refuses the whole file if one is malformed.
 func parseMIGConfigs(text string) (migConfigs, error) {
 	var configs migConfigs
-	if err := decode(text, &configs); err != nil {
+	if err := decode(text, func(data []byte) error {
+		unknown, err := strictjson.UnmarshalStrict(data, &configs, strictjson.DisallowUnknownFields)
+		if err == nil && len(unknown) > 0 {
+			return fmt.Errorf("it has the %w; correct or remove that", unknown[0])
+		}
+		return err
+	}); err != nil {
 		return configs, err
 	}
-	if configs.Version != "v1" {
+	switch {
+	case configs.Version != "v1":
 		return configs, errors.New("it must have version: v1")
+	case len(configs.ByName) == 0:
+		return configs, errors.New("it has no mig-configs")
 	}
 	for _, name := range slices.Sorted(maps.Keys(configs.ByName)) {
+		if len(configs.ByName[name]) == 0 {
+			return configs, fmt.Errorf("%s has no entries; add one, or remove it", shorten(name))
+		}
 		for _, e := range configs.ByName[name] {
-			switch {
-			case e.Enabled == nil || !e.Devices.all && e.Devices.indexes == nil:
-				return configs, fmt.Errorf("an entry of %s lacks devices or mig-enabled", shorten(name))
-			case !*e.Enabled && len(e.Instances) > 0:
-				return configs, fmt.Errorf("an entry of %s has mig-devices, and mig-enabled: false", shorten(name))
+			if problem := e.problem(); problem != "" {
+				return configs, fmt.Errorf("an entry of %s %s", shorten(name), problem)
 			}
 		}
 	}
 	return configs, nil
 }
 
-// decode reads YAML, and cuts an error down to the part that helps an admin.
-func decode(text string, into any) error {
+// problem says why the manager would refuse the entry, or returns "".
+func (e entry) problem() string {
+	switch {
+	case e.Enabled == nil || !e.Devices.all && e.Devices.indexes == nil:
+		return "lacks devices or mig-enabled"
+	case !*e.Enabled && len(e.Instances) > 0:
+		return "has mig-devices, and mig-enabled: false"
+	case *e.Enabled && e.Instances == nil:
+		return "has mig-enabled: true, and no mig-devices"
+	case len(e.Instances) > 0 && slices.Max(slices.Collect(maps.Values(e.Instances))) == 0:
+		return "has only counts of 0; write mig-devices: {} for no instances"
+	}
+	for _, profile := range slices.Sorted(maps.Keys(e.Instances)) {
+		if !wellFormedProfile.MatchString(profile) {
+			return fmt.Sprintf("has %.100q, which is no MIG profile such as 1g.10gb", profile)
+		}
+	}
+	return ""
+}
+
+// decode turns YAML into JSON for unmarshal to read, as NVIDIA's agents do. So a number stays one, even where text is wanted.
+func decode(text string, unmarshal func([]byte) error) error {
 	if len(text) > maxFileBytes {
 		return fmt.Errorf("it is over the limit of %d MiB", maxFileBytes>>20)
 	}
 	if err := limits.CheckYAML([]byte(text)); err != nil {
 		return err
 	}
-	err := yaml.Unmarshal([]byte(text), into)
+	data, err := yaml.YAMLToJSON([]byte(text))
 	if err == nil {
-		return nil
+		err = unmarshal(data)
 	}
+	if err != nil {
+		return explain(err)
+	}
+	return nil
+}
+
+// explain cuts a decoder's error down to the part that helps an admin.
+func explain(err error) error {
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("%s cannot be this %.64s", cmp.Or(mismatch.Field, "the file"), mismatch.Value)
-	}
-	for errors.Unwrap(err) != nil {
-		err = errors.Unwrap(err)
 	}
 	return errors.New(shorten(err.Error()))
 }

@@ -21,8 +21,18 @@ func TestMalformedFilesAreExplained(t *testing.T) {
 		{asMIG(fileOf("{devices: all}")), "an entry of wanted lacks devices or mig-enabled"},
 		{asMIG(fileOf("{mig-enabled: false}")), "lacks devices"},
 		{asMIG(fileOf(off("some"))), "write all, or a list"},
-		{asMIG(fileOf(off("[-1]"))), "write all, or a list"},
-		{asMIG(fileOf(filtered("H100", off("all")))), "write PCI ids"},
+		{asMIG(fileOf(filtered("0x233010DE", off("all")))), "write PCI ids in quotes"},
+		{asMIG(fileOf(filtered(`["0x233010DE", 0x233110DE]`, off("all")))), "write PCI ids in quotes"},
+		{asMIG(fileOf("{devices: all, mig-enabled: false, comment: whole}")), "unknown field"},
+		{asMIG(fileOf("{devices: all, MIG-enabled: false}")), "unknown field"},
+		{asMIG("{version: v1, owner: ops}"), `unknown field "owner"`},
+		{asMIG("{version: v1, mig-configs: {}}"), "no mig-configs"},
+		{asMIG(fileOf("")), "wanted has no entries"},
+		{asMIG(fileOf("{devices: all, mig-enabled: true}")), "and no mig-devices"},
+		{asMIG(fileOf("{devices: all, mig-enabled: true, mig-devices: null}")), "and no mig-devices"},
+		{asMIG(fileOf(on("all", "1g.10gb: 0, 2g.20gb: 0"))), "only counts of 0"},
+		{asMIG(fileOf(on("all", "1g.10GB: 1"))), "no MIG profile"},
+		{asMIG(fileOf(on("all", "1g.10gb.me: 1"))), "no MIG profile"},
 		{asMIG(fileOf(on("all", "1g.10gb: -1"))), "mig-devices cannot be this number"},
 		{asMIG(fileOf("{devices: all, mig-enabled: false, mig-devices: {1g.10gb: 1}}")), "and mig-enabled: false"},
 		{asMIG(aliases), "aliases"},
@@ -32,12 +42,49 @@ func TestMalformedFilesAreExplained(t *testing.T) {
 		{asMIG(fileOf(off(strings.Repeat("x", 100_000)))), "devices is"},
 		{asPlugin("version: v2"), "version: v1"},
 		{asPlugin("sharing: {timeSlicing: {resources: [{name: gpu, replicas: 1}]}}"), "at least 2"},
-		{asPlugin("sharing: {mps: {resources: [{name: gpu, replicas: 49}]}}"), "at most 48"},
-		{asPlugin("sharing: {mps: {resources: [{}]}, timeSlicing: {resources: [{}]}}"), "keep one"},
+		{asPlugin("sharing: {mps: {resources: [{name: gpu, replicas: 2}, {name: nvidia.com/gpu, replicas: 4}]}}"), "both 2 and 4 replicas"},
+		{asPlugin("sharing: {mps: {resources: [{name: gpu, replicas: 2, rename: Half GPU}]}}"), "is no resource's name"},
+		{asPlugin("sharing: {mps: {resources: [{name: " + strings.Repeat("g", 53) + ", replicas: 2}]}}"), "give it one such as"},
+		{asPlugin("sharing: {timeSlicing: {resource: [{name: gpu, replicas: 2}]}}"), "timeSlicing has no resources"},
+		{asPlugin("sharing: {timeSlicing: {Resources: [{name: gpu, replicas: 2}]}}"), "timeSlicing has no resources"},
+		{asPlugin("sharing: {timeSlicing: null}"), "timeSlicing has no resources"},
+		{asPlugin("sharing: {mps: {}}"), "mps has no resources"},
+		{asPlugin("sharing: {mps: {resources: [{name: gpu, replicas: 2}]}, timeSlicing: {}}"), "timeSlicing has no resources"},
+		{asPlugin("sharing: {mps: {resources: [{replicas: 2}]}}"), "give it one such as nvidia.com/gpu"},
+		{asPlugin("sharing: {mps: {resources: [{name: gpu, replicas: '2'}]}}"), "replicas cannot be this string"},
+		{asPlugin("sharing: {mps: {failRequestsGreaterThanOne: never}}"), "failRequestsGreaterThanOne cannot be"},
+		{asPlugin("sharing: {mps: {resources: [{name: gpu, replicas: 2, devices: first}]}}"), "write all, or leave that out"},
+		{asPlugin("flags: {migStrategy: Mixed}"), "write none, single or mixed"},
+		{asPlugin("flags: {failOnInitError: 'true'}"), "FailOnInitError cannot be this string"},
+		{asPlugin("flags: {plugin: {deviceListStrategy: [envvar, cdi]}}"), `deviceListStrategy is "cdi"`},
+		{asPlugin("flags: {plugin: {deviceIDStrategy: UUID}}"), "write uuid or index"},
+		{asPlugin("flags: {gfd: {sleepInterval: 1 minute}}"), "write a duration"},
+		{asPlugin("flags: {mpsRoot: [/run]}"), "MPSRoot cannot be this array"},
+		{asPlugin("sharing: {mps: {resources: [{name: gpu, replicas: 2, rename: null}]}}"), "is no resource's name"},
+		{asPlugin("imex: {channelIDs: [1]}"), "[] or [0]"},
+		{asPlugin("resources: {gpus: [{name: a100}]}"), "needs a pattern"},
 	} {
 		if tc.err == nil || !strings.Contains(tc.err.Error(), tc.want) || len(tc.err.Error()) > 2*maxQuotedBytes {
 			t.Errorf("got %.300v, want a short error with %q in it", tc.err, tc.want)
 		}
+	}
+}
+
+func TestAPluginConfigMayHaveEverySectionAndUnknownKeys(t *testing.T) {
+	config, err := parsePluginConfig(`
+version: v1
+owner: ops
+flags:
+  migStrategy: single
+  failOnInitError: true
+  nvidiaDriverRoot: /
+  plugin: {passDeviceSpecs: false, deviceListStrategy: envvar, deviceIDStrategy: uuid}
+  gfd: {oneshot: false, sleepInterval: 60s}
+imex: {channelIDs: [0]}
+resources: {gpus: [{pattern: "*A100*", name: a100}]}
+sharing: {mps: null, timeSlicing: {resources: [{name: gpu, rename: gpu-half, replicas: 2}, {name: gpu, replicas: 2}]}}`)
+	if err != nil || config.strategy != single || config.method != timeSlicing || config.replicas[plainGPU] != 2 {
+		t.Errorf("got %+v, %v", config, err)
 	}
 }
 
@@ -64,7 +111,7 @@ func FuzzMIGConfigs(f *testing.F) {
 	for _, seed := range []string{byCard, off("all"), off("all") + "," + on("[0, 1]", "1g.10gb: 2, 3g.40gb: 1"), on("all", "")} {
 		f.Add(fileOf(seed))
 	}
-	c, _ := cardsOn(h100.Node())
+	c, _ := clientless.cardsOn(h100.Node())
 	f.Fuzz(func(t *testing.T, text string) {
 		defer budget.Limit(t, len(text))()
 		configs, err := parseMIGConfigs(text)
@@ -92,7 +139,7 @@ func FuzzPluginConfig(f *testing.F) {
 		f.Add(seed)
 	}
 	node := h100.Node()
-	c, _ := cardsOn(node)
+	c, _ := clientless.cardsOn(node)
 	f.Fuzz(func(t *testing.T, text string) {
 		defer budget.Limit(t, len(text))()
 		config, err := parsePluginConfig(text)

@@ -3,13 +3,16 @@ package mig
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/configmap"
@@ -18,30 +21,52 @@ import (
 const (
 	configKey     = "config.yaml"
 	staticConfigs = "default-mig-parted-config"
+	// pluginConfigsFolder is where the device plugin and GPU Feature Discovery mount the ConfigMap that they share.
+	pluginConfigsFolder = "/available-configs"
 )
 
-// daemonSets are those of NVIDIA that select a node: the MIG manager, the device plugin and GPU Feature Discovery. Any may be nil.
+// daemonSets are those of NVIDIA that select a node: the MIG manager, the device plugin, GPU Feature Discovery, the one that runs the
+// kernel driver, and the MPS control daemon. Any may be nil.
 type daemonSets struct {
-	manager, plugin, discovery *appsv1.DaemonSet
+	manager, plugin, discovery, kernelDriver, mpsDaemon *appsv1.DaemonSet
 }
 
-// daemonSetsOn finds NVIDIA's DaemonSets for a node, paused ones included, by the names that the GPU Operator and the plugin's chart use.
+// program describes one of NVIDIA's agents by its executable and its image. The GPU Operator starts some through a script, so the
+// container's name counts too: that is the executable's under every install, with or without -ctr.
+func program(executable, image string) driver.Program {
+	return driver.Program{
+		Commands: []string{executable},
+		Image:    regexp.MustCompile(`(^|/)` + image + `([:@]|$)`),
+		Named: func(set *appsv1.DaemonSet) bool {
+			return slices.ContainsFunc(set.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
+				return strings.TrimSuffix(c.Name, "-ctr") == executable
+			})
+		},
+	}
+}
+
+// programs are in the order of the fields of daemonSets.
+var programs = []driver.Program{
+	program("nvidia-mig-manager", "k8s-mig-manager"),
+	program("nvidia-device-plugin", "nvidia/k8s-device-plugin"),
+	program("gpu-feature-discovery", "gpu-feature-discovery"),
+	program("nvidia-driver", "nvidia/driver"),
+	// It shares the plugin's image, and never is what that starts by default.
+	{Commands: []string{"mps-control-daemon"}},
+}
+
+// daemonSetsOn finds NVIDIA's DaemonSets for a node, with those that are paused or that come only with MPS.
 func (d *migDriver) daemonSetsOn(ctx context.Context, node *corev1.Node) (daemonSets, error) {
-	var s daemonSets
 	running := node.DeepCopy()
 	unpause(running)
-	found, err := driver.DaemonSetsOn(ctx, d.cached, d.namespaces, running)
-	for _, set := range found {
-		switch {
-		case strings.Contains(set.Name, "mig-manager"):
-			s.manager = set
-		case strings.HasSuffix(set.Name, "gpu-feature-discovery"):
-			s.discovery = set
-		case strings.Contains(set.Name, "nvidia-device-plugin") && !strings.HasSuffix(set.Name, "mps-control-daemon"):
-			s.plugin = set
-		}
-	}
-	return s, err
+	metav1.SetMetaDataLabel(&running.ObjectMeta, mpsLabel, "true")
+	sets, err := driver.DaemonSetsOn(ctx, d.cached, d.namespaces, running)
+	// HAMi's plugin has the same executable as NVIDIA's, and heeds none of its labels.
+	sets = slices.DeleteFunc(sets, func(set *appsv1.DaemonSet) bool {
+		return set.Spec.Template.Labels["app.kubernetes.io/component"] == "hami-device-plugin"
+	})
+	found := driver.Find(sets, programs...)
+	return daemonSets{found[0], found[1], found[2], found[3], found[4]}, err
 }
 
 func (d *migDriver) notInstalled(reason, what string) error {
@@ -73,6 +98,38 @@ func (s daemonSets) mayReboot() bool {
 	variable := envVar(s.manager, "WITH_REBOOT")
 	on, _ := strconv.ParseBool(variable.Value) // The manager does not start with anything else.
 	return on || variable.ValueFrom != nil
+}
+
+// stopsKubelet says whether the MIG manager stops the host's services, the kubelet among them, to switch the MIG mode. Under the GPU
+// Operator it does so by default if the driver is installed on the host.
+func (s daemonSets) stopsKubelet(node *corev1.Node) bool {
+	if node.Labels[deployPrefix+"driver"] == "pre-installed" {
+		return true
+	}
+	if stops, err := strconv.ParseBool(envVar(s.manager, "WITH_SHUTDOWN_HOST_GPU_CLIENTS").Value); err == nil {
+		return stops
+	}
+	return s.kernelDriver == nil
+}
+
+// outlastsPause says whether the device plugin stays on the node when the MIG manager pauses it, as that of the plugin's own chart does.
+func (s daemonSets) outlastsPause(node *corev1.Node) bool {
+	paused := node.DeepCopy()
+	metav1.SetMetaDataLabel(&paused.ObjectMeta, deployPrefix+"device-plugin", pausedValue)
+	return driver.Selects(&s.plugin.Spec.Template.Spec, paused)
+}
+
+// managerWarnings returns what may go wrong in a run of the MIG manager because of how NVIDIA's agents are installed.
+func (s daemonSets) managerWarnings(node *corev1.Node, maySwitchMode bool) (warnings []string) {
+	if maySwitchMode && s.stopsKubelet(node) {
+		warnings = append(warnings, "NVIDIA's driver is installed on the host, so the MIG manager stops the kubelet while it "+
+			"switches MIG on or off. The node's other pods go on running, but it may turn NotReady.")
+	}
+	if s.outlastsPause(node) {
+		warnings = append(warnings, fmt.Sprintf("The MIG manager cannot pause DaemonSet %s, and may fail while that has the GPUs open. "+
+			"Give it the node selector %sdevice-plugin=true.", driver.NameOf(s.plugin), deployPrefix))
+	}
+	return warnings
 }
 
 func envVar(set *appsv1.DaemonSet, name string) corev1.EnvVar {
@@ -124,7 +181,7 @@ func (d *migDriver) pluginConfigsOf(ctx context.Context, plugin *appsv1.DaemonSe
 		source:      "DaemonSet " + driver.NameOf(plugin),
 		defaultName: envVar(plugin, "DEFAULT_CONFIG").Value, fallbacks: envVar(plugin, "FALLBACK_STRATEGIES").Value,
 	}
-	name := mountedAt(plugin, "/available-configs")
+	name := mountedAt(plugin, pluginConfigsFolder)
 	if name == "" {
 		return configs, nil
 	}

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
-	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
 // whole takes the place of a MIG profile's name for a GPU with MIG off.
@@ -25,6 +24,8 @@ type layout struct {
 	groups []infra.GPUGroup
 	// empty is set if a GPU has MIG on and no instances.
 	empty bool
+	// doubts say what could not be checked of the config, each as the end of a sentence about it.
+	doubts []string
 }
 
 func (l layout) hasWhole() bool {
@@ -44,23 +45,29 @@ func labelSpelling(profile string) string { return strings.ReplaceAll(profile, "
 // layoutOf returns the layout that a config gives these cards. Each GPU gets the last entry that names it, as the manager goes in order.
 func (configs migConfigs) layoutOf(name string, c cards) (layout, error) {
 	l := layout{devices: map[string]int64{}}
-	entries, err := c.applicable(configs.ByName[name])
+	entries, guessed, err := c.applicable(configs.ByName[name])
 	if err != nil {
 		return l, err
+	}
+	if guessed && !configs.fromHardware {
+		l.doubts = append(l.doubts,
+			fmt.Sprintf("has a device-filter that may not match this %s, whose exact PCI id no label gives", c.Product))
 	}
 	if len(entries) == 0 {
 		return l, fmt.Errorf("has no entry whose device-filter matches the %s", c.Product)
 	}
 	for _, e := range entries {
-		switch beyond := slices.IndexFunc(e.Devices.indexes, func(i int64) bool { return i >= c.Count }); {
+		switch beyond := slices.IndexFunc(e.Devices.indexes, func(i int64) bool { return i < 0 || i >= c.Count }); {
 		case beyond >= 0 && c.Count == 0:
 			return l, errors.New("names GPUs by index, and the node's labels do not say how many it has; apply all-disabled first")
 		case beyond >= 0:
 			return l, fmt.Errorf("names GPU %d, and the node has 0 to %d", e.Devices.indexes[beyond], c.Count-1)
 		}
-		if err := c.checkFits(e.Instances, configs.fromHardware); err != nil {
+		doubts, err := c.checkFits(e.Instances, configs.fromHardware)
+		if err != nil {
 			return l, err
 		}
+		l.doubts = append(l.doubts, doubts...)
 	}
 	slices.Reverse(entries)
 	for gpu := range max(c.Count, 1) {
@@ -95,37 +102,6 @@ func (l *layout) add(e entry, gpus int64) {
 	} else {
 		l.groups = append(l.groups, group)
 	}
-}
-
-// checkFits returns an error if the instances do not fit on one GPU, which the manager would notice only after changing the MIG mode.
-// A config that was generated from the hardware is trusted, since NVIDIA's driver knows its cards better than our catalogue does.
-func (c cards) checkFits(instances map[string]uint8, fromHardware bool) error {
-	known := c.catalogued.Slices
-	var compute, memory int64
-	for _, profile := range slices.Sorted(maps.Keys(instances)) {
-		parts, count := profileName.FindStringSubmatch(profile), int64(instances[profile])
-		if parts == nil {
-			return fmt.Errorf("has %q, which is no MIG profile such as 1g.10gb", profile)
-		}
-		i := slices.IndexFunc(known, func(slice inspect.MIGSlice) bool { return slice.Profile == parts[2] })
-		switch {
-		case len(known) == 0 || fromHardware || parts[1] != "":
-			continue
-		case i < 0:
-			return fmt.Errorf("asks for %s, which the %s does not have; its smallest slice is %s", profile, c.Product, known[0].Profile)
-		case count > known[i].PerGPU:
-			return fmt.Errorf("asks for %d of %s on a GPU, and the %s holds %d", count, profile, c.Product, known[i].PerGPU)
-		}
-		compute, memory = compute+count*number(parts[3]), memory+count*number(parts[4])
-	}
-	if compute == 0 {
-		return nil
-	}
-	// The sizes in the names are rounded up, so two halves may exceed the whole by a little.
-	if all := profileName.FindStringSubmatch(known[len(known)-1].Profile); compute > number(all[3]) || 100*memory > 105*number(all[4]) {
-		return fmt.Errorf("asks for %dg.%dgb in all on a GPU, and the %s has %s", compute, memory, c.Product, all[0])
-	}
-	return nil
 }
 
 // presentLayout reads a node's layout from its labels, and says whether they show one.

@@ -27,7 +27,12 @@ const (
 	strategyLabel = prefix + "mig.strategy"
 	sharingLabel  = prefix + "device-plugin.config"
 	productLabel  = plainGPU + ".product"
+	mpsLabel      = prefix + "mps.capable"
 	upgradeLabel  = prefix + "gpu-driver-upgrade-state"
+
+	// deployPrefix starts the labels that bring the GPU Operator's DaemonSets to a node. The MIG manager sets some to pausedValue.
+	deployPrefix = plainGPU + ".deploy."
+	pausedValue  = "paused-for-mig-change"
 
 	stateSuccess = "success"
 	stateFailed  = "failed"
@@ -42,7 +47,7 @@ var Manager = driver.Manager{
 	Name: "mig", Vendor: kaiwo.NVIDIA, Reaches: reaches, Holder: holder,
 	Reads: func(spec infra.ProfileSpec) bool { return spec.NVIDIA != nil || spec.ProfileName != "" },
 	LayoutLabels: []string{
-		configLabel, sharingLabel, slicePrefix, prefix + "mps.capable", productLabel,
+		configLabel, sharingLabel, slicePrefix, mpsLabel, productLabel,
 		plainGPU + ".count", plainGPU + ".memory", plainGPU + ".replicas", plainGPU + ".sharing-strategy", plainGPU + ".slices",
 	},
 	New: func(cached client.Client, live client.Reader, s settings.Settings) driver.Driver {
@@ -89,7 +94,7 @@ func isRetry(node *corev1.Node) bool {
 func pausedLabels(node *corev1.Node) []string {
 	var paused []string
 	for key, value := range node.Labels {
-		if strings.HasPrefix(key, plainGPU+".deploy.") && value == "paused-for-mig-change" {
+		if strings.HasPrefix(key, deployPrefix) && value == pausedValue {
 			paused = append(paused, key)
 		}
 	}

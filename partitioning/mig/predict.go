@@ -8,12 +8,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 )
 
-// single and mixed are the device plugin's MIG strategies. sharedSuffix ends the name of a shared resource that it renames.
+// noMIG, single and mixed are the device plugin's MIG strategies. sharedSuffix ends the name of a shared resource that it renames.
 const (
+	noMIG        = "none"
 	single       = "single"
 	mixed        = "mixed"
 	sharedSuffix = ".shared"
@@ -62,6 +65,20 @@ func predictOffer(node *corev1.Node, c cards, l layout, strategy string, config 
 		}
 	}
 	return o
+}
+
+// checkLabelsFit returns an obstacle if the product label would be too long for Kubernetes. GPU Feature Discovery does not shorten it,
+// and without it the node can be neither verified nor read.
+func (o prediction) checkLabelsFit(config pluginConfig) error {
+	product := o.labels[productLabel]
+	if _, shared := o.labels[plainGPU+".sharing-strategy"]; shared && !config.rename {
+		product += "-SHARED"
+	}
+	if len(product) <= validation.LabelValueMaxLength {
+		return nil
+	}
+	return driver.Fail.Because("InvalidProfile", "GPU Feature Discovery would name the product %s, and a label holds only %d characters. "+
+		"Use the mixed MIG strategy, or for sharing set renameByDefault.", product, validation.LabelValueMaxLength)
 }
 
 // sliceSize returns the MiB of a MIG slice. It prefers the size of such a slice that the node has now to the catalogue.

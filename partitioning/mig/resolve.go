@@ -41,7 +41,7 @@ func (d *migDriver) Resolve(ctx context.Context, node *corev1.Node, spec infra.P
 
 // readSetup makes all of Resolve's calls to the cluster. It returns an obstacle if the node or NVIDIA's DaemonSets are not ready.
 func (d *migDriver) readSetup(ctx context.Context, node *corev1.Node, spec infra.ProfileSpec) (s nodeSetup, w wantedConfigs, err error) {
-	s.cards, err = cardsOn(node)
+	s.cards, err = d.cardsOn(node)
 	if errors.Is(err, inspect.ErrNoNVIDIAGPUs) {
 		return s, w, driver.Skip.Because("NoNVIDIAGPUs", "The node has no NVIDIA GPUs.")
 	}
@@ -135,6 +135,9 @@ func (d *migDriver) resolve(node *corev1.Node, s nodeSetup, w wantedConfigs) (r 
 		return r, err
 	}
 	o := predictOffer(node, s.cards, wanted, strategy, config)
+	if err := cmp.Or(d.checkSharing(node, s.daemonSets, strategy, config), o.checkLabelsFit(config)); err != nil {
+		return r, err
+	}
 	r.Target = infra.Target{
 		Manager: driver.NameOf(s.plugin), Profile: w.migConfig, Layout: wanted.groups,
 		Agents: []string{driver.NameOf(s.plugin), driver.NameOf(s.discovery)},
@@ -146,10 +149,15 @@ func (d *migDriver) resolve(node *corev1.Node, s nodeSetup, w wantedConfigs) (r 
 	if w.migConfig != "" {
 		present, known := presentLayout(node)
 		r.Manager = driver.NameOf(s.manager)
-		r.MayReboot = s.mayReboot() && (!known || isRetry(node) || !keepsMode(present, wanted))
+		maySwitchMode := !known || isRetry(node) || !keepsMode(present, wanted)
+		r.MayReboot = s.mayReboot() && maySwitchMode
+		r.Warnings = s.managerWarnings(node, maySwitchMode)
 	}
 	r.Devices = d.predict(node, o, strategy)
 	r.Present = d.presentProfile(node, s, w)
+	for _, doubt := range slices.Compact(slices.Sorted(slices.Values(wanted.doubts))) {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("The MIG config %s %s. That shows only after the drain.", w.migConfig, doubt))
+	}
 	if config.method != "" && !o.shared {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("The device plugin's config shares %s, which the node will not have.",
 			strings.Join(slices.Sorted(maps.Keys(config.replicas)), " and ")))
@@ -186,10 +194,13 @@ func (d *migDriver) presentProfile(node *corev1.Node, s nodeSetup, w wantedConfi
 }
 
 // strategy returns the MIG strategy that the device plugin will use. Its environment variable wins over its config,
-// and the node's label shows the strategy in force.
+// and the node's label shows the strategy in force, which goes with the config in force if that sets it.
 func (s nodeSetup) strategy(node *corev1.Node, config pluginConfig) string {
 	if variable := envVar(s.plugin, "MIG_STRATEGY"); variable.Name != "" {
 		return cmp.Or(node.Labels[strategyLabel], variable.Value)
+	}
+	if old, err := s.plugins.read(s.plugins.inForce(node)); err == nil && old.strategy != "" {
+		return cmp.Or(config.strategy, noMIG)
 	}
 	return cmp.Or(config.strategy, node.Labels[strategyLabel])
 }

@@ -38,17 +38,28 @@ var plugins = pluginConfigs{texts: map[string]string{
 	"sliced": "sharing: {timeSlicing: {resources: [{name: gpu, replicas: 3}]}}",
 	"mps":    "sharing: {mps: {renameByDefault: true, resources: [{name: nvidia.com/gpu, replicas: 4}]}}",
 	"mps-4":  "sharing: {mps: {renameByDefault: true, resources: [{name: nvidia.com/gpu, replicas: 4}]}}",
+	"mps-17": "sharing: {mps: {resources: [{name: gpu, replicas: 17}]}}",
+	"mps-49": "sharing: {mps: {resources: [{name: gpu, replicas: 49}]}}",
+	"both": "sharing: {mps: {resources: [{name: gpu, replicas: 2, devices: [0, '1:0']}]}, " +
+		"timeSlicing: {resources: [{name: gpu, replicas: 9}]}}",
 }}
 
 // outcome gives a resolution in words. Without entries the MIG layout stays.
 func outcome(t *testing.T, builder fleet.Builder, entries, pluginConfig string) string {
 	t.Helper()
+	return outcomeWith(t, clientless, builder, entries, pluginConfig)
+}
+
+func outcomeWith(t *testing.T, d *migDriver, builder fleet.Builder, entries, pluginConfig string) string {
+	t.Helper()
 	node, w := builder.Node(), wantedConfigs{pluginConfig: pluginConfig}
 	rebooting := &appsv1.DaemonSet{}
 	rebooting.Spec.Template.Spec.Containers = []corev1.Container{{Env: []corev1.EnvVar{{Name: "WITH_REBOOT", Value: "true"}}}}
-	s := nodeSetup{daemonSets: daemonSets{rebooting, &appsv1.DaemonSet{}, &appsv1.DaemonSet{}}, plugins: plugins}
+	other := &appsv1.DaemonSet{}
+	other.Spec.Template.Spec.NodeSelector = map[string]string{deployPrefix + "device-plugin": "true"}
+	s := nodeSetup{daemonSets: daemonSets{rebooting, other, other, other, other}, plugins: plugins}
 	var err error
-	if s.cards, err = cardsOn(node); err != nil {
+	if s.cards, err = d.cardsOn(node); err != nil {
 		t.Fatal(err)
 	}
 	if entries != "" {
@@ -57,7 +68,7 @@ func outcome(t *testing.T, builder fleet.Builder, entries, pluginConfig string) 
 			t.Fatal(err)
 		}
 	}
-	r, err := clientless.resolve(node, s, w)
+	r, err := d.resolve(node, s, w)
 	if err != nil {
 		return err.Error()
 	}
@@ -77,8 +88,16 @@ var (
 	h100      = fleet.H100("n")
 	h100Mixed = h100.Label(strategyLabel, mixed)
 	unheardOf = h100.Label(productLabel, "NVIDIA-Z900")
-	byCard    = filtered(`["0x233010DE"]`, on("all", "1g.10gb: 7")) + "," + filtered(`0x20B010DE`, on("all", "1g.10gb: 4"))
+	b200      = card("NVIDIA-B200", 183359)
+	rtxPro    = card("NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition", 97887)
+	maxQ      = card("NVIDIA-RTX-PRO-6000-Blackwell-Max-Q-Workstation-Edition", 97887)
+	byCard    = filtered(`["0x233010DE"]`, on("all", "1g.10gb: 7")) + "," + filtered(`"0x20B010DE"`, on("all", "1g.10gb: 4"))
 )
+
+// card returns a node with 8 whole GPUs that can be sliced.
+func card(product string, mib int64) fleet.Builder {
+	return h100.Label(productLabel, product).Label(plainGPU+".memory", decimal(mib))
+}
 
 func TestPrediction(t *testing.T) {
 	for name, tc := range map[string]struct {
@@ -99,7 +118,40 @@ func TestPrediction(t *testing.T) {
 		"the config's own strategy": {h100, on("all", "3g.40gb: 2"), "mixed", "16 partitioned mig-3g.40gb 40Gi, reboot"},
 		"an invalid layout":         {fleet.H200Invalid("n"), off("all"), "", "unknown, reboot"},
 		"a card of no catalogue": {
-			unheardOf, byCard + "," + filtered(`"0x777710DE"`, on("all", "1g.9gb: 2")), "", "16 partitioned gpu 9Gi, reboot",
+			unheardOf, byCard + "," + filtered(`"0x777710DE"`, on("all", "1g.9gb: 2")), "", "16 partitioned gpu 9Gi, reboot, warned",
+		},
+		"a filter of another card's subsystem": {
+			h100, byCard + "," + filtered(`"0x20B210DE:0x146310DE"`, off("all")), "", "56 partitioned gpu 10Gi, reboot",
+		},
+		"a filter of this card's subsystem": {
+			h100, filtered(`"0x233010DE:0x16C110DE"`, on("all", "1g.10gb: 7")), "", "56 partitioned gpu 10Gi, reboot, warned",
+		},
+		"a filter that is no id": {
+			h100, byCard + "," + filtered("H100", off("all")), "", "56 partitioned gpu 10Gi, reboot",
+		},
+		"one of a card's two ids": {
+			b200, filtered(`"0x290110DE"`, on("all", "1g.23gb: 7")), "", "56 partitioned gpu 21Gi, reboot, warned",
+		},
+		"both of them": {
+			b200, filtered(`["0x290110DE", "0x290910DE"]`, on("all", "1g.23gb: 7")), "", "56 partitioned gpu 21Gi, reboot",
+		},
+		"a name of some drivers": {
+			card("NVIDIA-GB200", 189471), on("all", "1g.24gb: 7"), "", "56 partitioned gpu 20Gi, reboot, warned",
+		},
+		"graphics": {rtxPro, on("all", "1g.24gb+gfx: 4"), "", "32 partitioned gpu 24Gi, reboot"},
+		"a long name under mixed": {
+			maxQ.Label(strategyLabel, mixed), on("all", "2g.48gb: 2"), "", "16 partitioned mig-2g.48gb 48Gi, reboot",
+		},
+		"a driver on the host": {
+			h100.Label(plainGPU+".deploy.driver", "pre-installed"), byCard, "", "56 partitioned gpu 10Gi, reboot, warned",
+		},
+		"there, with MIG still on": {
+			fleet.A100Single("n").Label(plainGPU+".deploy.driver", "pre-installed"), byCard, "", "32 partitioned gpu 10Gi",
+		},
+		"a size that none gives": {fleet.NVIDIA("n", "NVIDIA-GB10", 0, 1), "", "sliced", "unknown"},
+		"both ways of sharing":   {fleet.L40S("n"), "", "both", "4 shared gpu 23Gi"},
+		"MPS in place of the config that set mixed": {
+			h100Mixed.Label(sharingLabel, "mixed"), "", "mps", "32 shared gpu.shared 20Gi",
 		},
 		"time-sliced slices":         {fleet.A100Single("n"), "", "sliced", "168 shared gpu 5Gi"},
 		"MPS":                        {fleet.L40S("n"), "", "mps", "8 shared gpu.shared 12Gi"},
@@ -120,22 +172,44 @@ func TestRefusals(t *testing.T) {
 		node                  fleet.Builder
 		entries, pluginConfig string
 	}{
-		"matches the NVIDIA-H100-PCIe":  {h100.Label(productLabel, "NVIDIA-H100-PCIe"), byCard, ""},
-		"does not know the PCI id":      {unheardOf, filtered(`"0x777710DE"`, off("all")) + "," + filtered(`"0x888810DE"`, off("all")), ""},
-		"names GPU 8":                   {h100, off("[8]"), ""},
-		"says nothing of GPU 1":         {h100, off("[0]"), ""},
-		"apply all-disabled first":      {fleet.H200Invalid("n"), off("[0]"), ""},
-		"no MIG profile":                {h100, on("all", "big: 1"), ""},
-		"holds 2":                       {h100, on("all", "3g.40gb: 3"), ""},
-		"asks for 7g.90gb in all":       {h100Mixed, on("all", "3g.40gb: 2, 1g.10gb: 1"), ""},
-		"asks for 8g.80gb in all":       {h100Mixed, on("all", "2g.20gb: 3, 1g.10gb: 2"), ""},
-		"sub-divides":                   {h100Mixed, on("all", "1c.3g.40gb: 6"), ""},
-		"makes no instances":            {h100Mixed, on("all", "1g.10gb: 0"), ""},
-		"strategy none":                 {h100.WithoutLabels(strategyLabel), byCard, ""},
-		"present layout has MIG on":     {fleet.H100Mixed("n"), "", "mps"},
-		"MPS does not work":             {h100.Label(sharingLabel, "mps"), byCard, ""},
-		"no valid MIG layout":           {fleet.H200Invalid("n"), "", "plain"},
-		"left the device plugin paused": {h100.Label(plainGPU+".deploy.device-plugin", "paused-for-mig-change"), "", "plain"},
+		"matches the NVIDIA-H100-PCIe": {h100.Label(productLabel, "NVIDIA-H100-PCIe"), byCard, ""},
+		"does not know the PCI id": {
+			unheardOf, filtered(`"0x777710DE"`, off("all")) + "," + filtered(`"0x888810DE"`, off("all")), "",
+		},
+		"names GPU 8":                     {h100, off("[8]"), ""},
+		"says nothing of GPU 1":           {h100, off("[0]"), ""},
+		"apply all-disabled first":        {fleet.H200Invalid("n"), off("[0]"), ""},
+		"no MIG profile":                  {h100, on("all", "9g.10gb: 1"), ""},
+		"holds 2":                         {h100, on("all", "3g.40gb: 3"), ""},
+		"asks for 7g.90gb in all":         {h100Mixed, on("all", "3g.40gb: 2, 1g.10gb: 1"), ""},
+		"asks for 8g.80gb in all":         {h100Mixed, on("all", "2g.20gb: 3, 1g.10gb: 2"), ""},
+		"sub-divides":                     {h100Mixed, on("all", "1c.3g.40gb: 6"), ""},
+		"makes no instances":              {h100Mixed, on("all", ""), ""},
+		"strategy none":                   {h100.WithoutLabels(strategyLabel), byCard, ""},
+		"present layout has MIG on":       {fleet.H100Mixed("n"), "", "mps"},
+		"MPS does not work":               {h100.Label(sharingLabel, "mps"), byCard, ""},
+		"names GPU -1":                    {h100, off("[-1]"), ""},
+		"MPS under the mixed":             {h100Mixed, "", "mps"},
+		"even on whole GPUs":              {fleet.H100Mixed("n"), off("all"), "mps"},
+		"MPS takes at most 48":            {h100, "", "mps-49"},
+		"MPS takes at most 16":            {h100.Labels(plainGPU+".compute.", "major=7 minor=0"), "", "mps-17"},
+		"7 of 1g.10gb+me on a GPU":        {h100, on("all", "1g.10gb+me: 7"), ""},
+		"1g.10gb+gfx, which the":          {h100, on("all", "1g.10gb+gfx: 1"), ""},
+		"7 of 1c.3g.40gb on a GPU":        {h100, on("all", "1c.3g.40gb: 7"), ""},
+		"1g.10gb, which the NVIDIA-H100 ": {card("NVIDIA-H100", 95830), on("all", "1g.10gb: 7"), ""},
+		"NVIDIA-H200-NVL holds 4":         {card("NVIDIA-H200-NVL", 143771), on("all", "1g.35gb: 7"), ""},
+		"matches the NVIDIA-H200-NVL": {
+			card("NVIDIA-H200-NVL", 143771), filtered(`"0x233510DE"`, off("all")) + "," + filtered(`"0x31C210DE"`, off("all")), "",
+		},
+		"well enough to pick one": {
+			h100, filtered(`"0x233010DE:0x16C010DE"`, off("all")) + "," + filtered(`"0x233010DE:0x16C110DE"`, on("all", "1g.10gb: 7")), "",
+		},
+		"Edition-MIG-2g.48gb, and a label holds only 63": {maxQ, on("all", "2g.48gb: 2"), ""},
+		"MIG-1g.24gb.gfx-SHARED, and a label":            {rtxPro, on("all", "1g.24gb+gfx: 4"), "sliced"},
+		"no valid MIG layout":                            {fleet.H200Invalid("n"), "", "plain"},
+		"left the device plugin paused": {
+			h100.Label(plainGPU+".deploy.device-plugin", "paused-for-mig-change"), "", "plain",
+		},
 	} {
 		if got := outcome(t, tc.node, tc.entries, tc.pluginConfig); !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q in it", got, want)

@@ -2,8 +2,6 @@ package mig
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -16,8 +14,6 @@ import (
 const (
 	timeSlicing = "time-slicing"
 	mps         = "mps"
-	// maxMPSReplicas is how many clients an MPS server takes.
-	maxMPSReplicas = 48
 )
 
 // pluginConfigs are the files of the device plugin's ConfigMap, and how it picks one.
@@ -80,51 +76,33 @@ func (c pluginConfigs) read(name string) (pluginConfig, error) {
 	return config, nil
 }
 
-// pluginConfig is what one file says of the devices on offer. The zero value shares nothing.
-type pluginConfig struct {
-	strategy string
-	// method is timeSlicing, mps or empty.
-	method   string
-	rename   bool
-	replicas map[string]int64
+// checkSharing returns an obstacle if the device plugin could not share the node's GPUs as a config says, or GPU Feature Discovery would
+// not label the shares.
+func (d *migDriver) checkSharing(node *corev1.Node, s daemonSets, strategy string, config pluginConfig) error {
+	switch {
+	case config.method != "" && mountedAt(s.plugin, pluginConfigsFolder) != "" && mountedAt(s.discovery, pluginConfigsFolder) == "":
+		return driver.Fail.Because("InvalidConfig", "DaemonSet %s has none of the device plugin's configs, so its labels would not "+
+			"show the sharing. Give it the same ConfigMap.", driver.NameOf(s.discovery))
+	case config.method != mps:
+		return nil
+	case strategy == mixed:
+		return driver.Fail.Because("InvalidProfile", "The device plugin does not start with MPS under the mixed MIG strategy, "+
+			"even on whole GPUs. Share them by time-slicing, or use another strategy.")
+	case config.replicas[plainGPU] > mostMPSClients(node):
+		return driver.Fail.Because("InvalidProfile",
+			"The device plugin's config has %d replicas, and MPS takes at most %d on the node's GPUs.",
+			config.replicas[plainGPU], mostMPSClients(node))
+	case s.mpsDaemon == nil:
+		return d.notInstalled("PluginNotFound", "MPS control daemon")
+	}
+	return driver.CheckTolerates(s.mpsDaemon, node.Spec.Taints...)
 }
 
-func parsePluginConfig(text string) (pluginConfig, error) {
-	type method struct {
-		RenameByDefault bool
-		Resources       []struct {
-			Name     string
-			Replicas int16
-		}
+// mostMPSClients returns the most replicas that the MPS control daemon accepts, which is fewer below compute capability 7.5.
+func mostMPSClients(node *corev1.Node) int64 {
+	major, minor := number(node.Labels[plainGPU+".compute.major"]), number(node.Labels[plainGPU+".compute.minor"])
+	if major > 0 && 10*major+minor < 75 {
+		return 16
 	}
-	var file struct {
-		Version string
-		Flags   struct{ MIGStrategy string }
-		Sharing struct{ TimeSlicing, MPS method }
-	}
-	if err := decode(text, &file); err != nil {
-		return pluginConfig{}, err
-	}
-	config, chosen := pluginConfig{strategy: file.Flags.MIGStrategy, replicas: map[string]int64{}}, file.Sharing.TimeSlicing
-	switch sliced, served := len(chosen.Resources) > 0, len(file.Sharing.MPS.Resources) > 0; {
-	case file.Version != "" && file.Version != "v1":
-		return config, errors.New("it must have version: v1")
-	case sliced && served:
-		return config, errors.New("it has both timeSlicing and mps; keep one")
-	case sliced:
-		config.method = timeSlicing
-	case served:
-		config.method, chosen = mps, file.Sharing.MPS
-	}
-	config.rename = chosen.RenameByDefault
-	for _, shared := range chosen.Resources {
-		switch {
-		case shared.Replicas < 2:
-			return config, fmt.Errorf("%.100q has %d replicas; give it at least 2", shared.Name, shared.Replicas)
-		case config.method == mps && shared.Replicas > maxMPSReplicas:
-			return config, fmt.Errorf("%.100q has %d replicas; MPS takes at most %d", shared.Name, shared.Replicas, maxMPSReplicas)
-		}
-		config.replicas[prefix+strings.TrimPrefix(shared.Name, prefix)] = int64(shared.Replicas)
-	}
-	return config, nil
+	return 48
 }

@@ -5,6 +5,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
@@ -44,9 +45,9 @@ var _ = Describe("NVIDIA partitioning", func() {
 		Expect(simulator.Record(node.Name)).To(And(BeSafelyTriggered(), HaveField("Changes", 2)))
 	})
 
-	It("gives a node several types of device under the mixed strategy", Slow, func(ctx context.Context) {
+	It("gives a node several types of device under the mixed strategy, where labels go with their pod", Slow, func(ctx context.Context) {
 		const small, medium, large = "nvidia.com/mig-1g.10gb", "nvidia.com/mig-2g.20gb", "nvidia.com/mig-3g.40gb"
-		simulator := StartNVIDIA(ctx, nvidia.Options{Strategy: "mixed"})
+		simulator := StartNVIDIA(ctx, nvidia.Options{Strategy: "mixed", LabelsInFile: true})
 		node := NVIDIANode(fleet.H100("gpu"))
 		AddNVIDIANodes(ctx, node)
 		ExpectChange(ctx, mig.Manager, node, NVIDIALayout("all-balanced", ""), Offers{small: 16, medium: 8, large: 8})
@@ -54,6 +55,45 @@ var _ = Describe("NVIDIA partitioning", func() {
 		ExpectChange(ctx, mig.Manager, node, NVIDIALayout("all-disabled", ""), Offers{gpu: 8})
 		AwaitOnlyFlavorOf(ctx, node.Labels[keys.NodePool], gpu, 8)
 		Expect(simulator.Record(node.Name)).To(BeSafelyTriggered())
+	})
+
+	It("shares GPUs under the device plugin's own chart, beside its Node Feature Discovery", Slow, func(ctx context.Context) {
+		simulator := StartNVIDIA(ctx, nvidia.Options{Chart: true, Strategy: "none"})
+		node := NVIDIANode(fleet.L40S("gpu"))
+		AddNVIDIANodes(ctx, node)
+		ExpectChange(ctx, mig.Manager, node, NVIDIALayout("", "time-sliced"), Offers{gpu: 8})
+		ExpectChange(ctx, mig.Manager, node, NVIDIALayout("", "mps"), Offers{gpu + ".shared": 8})
+		Expect(simulator.Record(node.Name)).To(BeSafelyTriggered())
+	})
+
+	It("refuses before the drain what the device plugin and the manager then fail on", func(ctx context.Context) {
+		StartNVIDIA(ctx, nvidia.Options{Strategy: "mixed"})
+		shared, sliced := NVIDIANode(fleet.H100("shared")), NVIDIANode(fleet.H100("sliced"))
+		AddNVIDIANodes(ctx, shared, sliced)
+		configs := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: nvidia.Namespace, Name: nvidia.StaticConfigs}}
+		Edit(ctx, configs, func() {
+			configs.Data[nvidia.ConfigKey] += "  unquoted: [{device-filter: 0x20B010DE, devices: all, mig-enabled: false}]\n"
+		})
+		mostOutOfService := MostOutOfService(ctx)
+		for node, tc := range map[*corev1.Node]struct {
+			profile infra.ProfileSpec
+			refusal string
+		}{
+			shared: {NVIDIALayout("", "mps"), "MPS under the mixed"},
+			sliced: {NVIDIALayout("all-3g.40gb", ""), "write PCI ids in quotes"},
+		} {
+			plan := NewPlan(node.Name, InlineRule(tc.profile, node))
+			Expect(K8s.Create(ctx, plan)).To(Succeed())
+			Eventually(ctx, PartitioningOf(ctx, plan, node)).Should(BePhase(infra.NodeFailed, tc.refusal))
+		}
+		Expect(mostOutOfService()).To(BeZero())
+
+		By("selecting the same configs by hand")
+		Kubectl(ctx, "label", "node", shared.Name, nvidia.SharingLabel+"=mps")
+		Kubectl(ctx, "label", "--overwrite", "node", sliced.Name, nvidia.ConfigLabel+"=all-3g.40gb")
+		Eventually(ctx, Latest(ctx, sliced)).Should(HaveField("Labels", HaveKeyWithValue(nvidia.StateLabel, "failed")))
+		Eventually(ctx, Latest(ctx, shared)).Should(HaveField("Labels", HaveKeyWithValue("nvidia.com/mps.capable", "true")))
+		Consistently(ctx, Latest(ctx, shared), "2s").Should(And(Offer(gpu, 0), Offer(gpu+".shared", 0)))
 	})
 
 	It("re-partitions an AMD node and an NVIDIA node with one plan, one at a time, and both flavors follow", func(ctx context.Context) {

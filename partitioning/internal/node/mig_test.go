@@ -160,7 +160,12 @@ func TestTheMixedStrategyGivesANodeSeveralTypesOfDevice(t *testing.T) {
 }
 
 func TestTimeSlicingAndMPSGoOnAndOffOnANodeWithoutMIG(t *testing.T) {
-	Run(t, func(c *Cluster) {
+	RunEach(t, map[string]nvidia.Options{
+		"under the GPU Operator":         {},
+		"where labels go with their pod": {LabelsInFile: true},
+		"under the plugin's chart":       {Chart: true, Strategy: "none"},
+	}, func(c *Cluster, options nvidia.Options) {
+		c.InstallNVIDIA(options)
 		node := c.AddNVIDIANode(fleet.L40S("gpu"))
 		c.Create(NewPod("service", node, "ReplicaSet", fleet.NVIDIAGPU))
 		expectChange(c, mig.Manager, node, Named("time-sliced"), offers{fleet.NVIDIAGPU: 8})
@@ -223,5 +228,45 @@ func TestASlicesSizeIsPredictedByTheCatalogueUntilTheNodeShowsIt(t *testing.T) {
 		c.Expect(c.Resolve(mig.Manager, node, sevenths).Devices).To(ConsistOf(HaveField("GiB", int64(21))))
 		c.Apply(sevenths, node)
 		c.Expect(c.Devices(node)).To(And(ConsistOf(HaveField("GiB", int64(22))), Equal(c.Resolve(mig.Manager, node, sevenths).Devices)))
+	})
+}
+
+func TestAnH200NVLGetsItsOwnEntriesAndSlicesOfTheSizePredicted(t *testing.T) {
+	const small, medium, large = "nvidia.com/mig-1g.18gb", "nvidia.com/mig-2g.35gb", "nvidia.com/mig-3g.71gb"
+	Run(t, func(c *Cluster) {
+		c.InstallNVIDIA(nvidia.Options{Strategy: "mixed"})
+		node := c.AddNVIDIANode(fleet.H100("gpu").Labels("nvidia.com/gpu.", "product=NVIDIA-H200-NVL memory=143771"))
+		expectChange(c, mig.Manager, node, NVIDIALayout("all-balanced", ""), offers{small: 16, medium: 8, large: 8})
+		expectChange(c, mig.Manager, node, NVIDIALayout("all-1g.35gb", ""), offers{"nvidia.com/mig-1g.35gb": 32})
+		c.Expect(c.NodePartitioning(node).Status.Warnings).To(BeEmpty())
+	})
+}
+
+func TestOldLabelsDoNotConfirmALayoutWithAsManyDevices(t *testing.T) {
+	Run(t, func(c *Cluster) {
+		node := c.AddNVIDIANode(fleet.H100("gpu"))
+		plan := c.Apply(halves, node)
+		c.Annotate(node, agents.PublishDelayAnnotation, "2m")
+		c.Reapply(plan, NVIDIALayout("two-1g.10gb", ""))
+		c.Expect(c.Get(node)).To(And(BeHeld(), HaveField("Labels", ContainElement(HaveSuffix("-MIG-3g.40gb")))))
+		c.Wait(3 * time.Minute)
+		c.Expect(c.Get(node)).To(And(Serve(fleet.NVIDIAGPU, 16), HaveField("Labels", HaveKeyWithValue(keys.NodeVRAM, "10Gi"))))
+	})
+}
+
+func TestANodeWhoseKubeletTheManagerStopsIsWarnedOfAndComesBack(t *testing.T) {
+	Run(t, func(c *Cluster) {
+		node := c.AddNVIDIANode(fleet.H100("gpu").Label("nvidia.com/gpu.deploy.driver", "pre-installed"))
+		c.Annotate(node, agents.AttemptDelayAnnotation, "2m")
+		c.Apply(halves, node)
+		c.Expect(c.NodePartitioning(node)).
+			To(And(BePhase(infra.NodeApplying), HaveField("Status.Warnings", ContainElement(ContainSubstring("stops the kubelet")))))
+		ready := node.Status.Conditions
+		c.Edit(node, func() { node.Status.Conditions = fleet.H100("gpu").NotReady().Node().Status.Conditions })
+		c.Wait(time.Minute)
+		c.Edit(node, func() { node.Status.Conditions = ready })
+		c.Wait(2 * time.Minute)
+		c.Expect(c.Get(node)).To(Serve(fleet.NVIDIAGPU, 16))
+		c.Expect(c.NVIDIA.Record(node.Name)).To(HaveField("Changes", 1))
 	})
 }

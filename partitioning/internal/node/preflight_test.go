@@ -100,9 +100,11 @@ func TestPreflightLeavesAnNVIDIANodeUntouched(t *testing.T) {
 	waits := func(reason string, texts ...string) OmegaMatcher { return ends(infra.NodePending, reason, texts...) }
 	h100, sliced := fleet.H100("n"), NVIDIALayout("all-1g.10gb", "")
 	guest := h100.Labels("nvidia.com/", "vgpu.present=true vgpu.host-driver-version=550.54")
-	strategyNone := func(c *Cluster) *corev1.Node {
-		c.InstallNVIDIA(nvidia.Options{Strategy: "none"})
-		return c.AddNVIDIANode(h100)
+	under := func(options nvidia.Options) func(*Cluster) *corev1.Node {
+		return func(c *Cluster) *corev1.Node {
+			c.InstallNVIDIA(options)
+			return c.AddNVIDIANode(h100)
+		}
 	}
 	otherNamespace := func(c *Cluster) *corev1.Node {
 		c.ChangeSettings(func(s *settings.Settings) { s.NVIDIA.Namespaces = []string{"elsewhere"} })
@@ -122,7 +124,7 @@ func TestPreflightLeavesAnNVIDIANodeUntouched(t *testing.T) {
 		"some GPUs left whole":   {on(h100), NVIDIALayout("first-two-3g.40gb", ""), fails("InvalidProfile", "leaves some GPUs whole")},
 		"no instances":           {on(h100), NVIDIALayout("all-enabled", ""), fails("InvalidProfile", "makes no instances")},
 		"MPS on MIG":             {on(h100), NVIDIALayout("all-1g.10gb", "mps"), fails("InvalidProfile", "MPS does not work on MIG")},
-		"the strategy none":      {strategyNone, sliced, fails("InvalidProfile", "strategy none")},
+		"the strategy none":      {under(nvidia.Options{Strategy: "none"}), sliced, fails("InvalidProfile", "strategy none")},
 		"a node of GKE":          {withoutAgents(fleet.GKEA100("n")), sliced, fails("NoManager", "node pool")},
 		"a profile for AMD":      {on(h100), split, ends(infra.NodeSkipped, "NoAMDGPUs")},
 		"an AMD node":            {withoutAgents(fleet.MI300X("n")), sliced, ends(infra.NodeSkipped, "NoNVIDIAGPUs")},
@@ -130,6 +132,12 @@ func TestPreflightLeavesAnNVIDIANodeUntouched(t *testing.T) {
 		"the layout that it has": {on(h100), NVIDIALayout("all-disabled", "unshared"), ends(infra.NodeSucceeded, "AlreadyApplied")},
 		"no manager": {
 			on(h100.WithoutLabels(nvidia.ConfigLabel)), sliced, waits("ManagerNotReady", "No DaemonSet of NVIDIA's MIG"),
+		},
+		"MPS under the mixed strategy": {
+			under(nvidia.Options{Strategy: "mixed"}), NVIDIALayout("", "mps"), fails("InvalidProfile", "even on whole GPUs"),
+		},
+		"MIG under the plugin's chart": {
+			under(nvidia.Options{Chart: true}), sliced, waits("ManagerNotReady", "No DaemonSet of NVIDIA's MIG"),
 		},
 		"a manager that is down": {on(h100, nvidia.ManagerNeverStarts), sliced, waits("ManagerNotReady", "has no ready pod")},
 		"a manager that is busy": {
