@@ -67,6 +67,19 @@ var _ = Describe("Nodes with Dynamic Resource Allocation", DependsOnKueue, func(
 		Expect(Kubectl(ctx, "get", "workloads", "-o", "jsonpath={..clusterQueue}")).To(Equal("kaiwo kaiwo-dra"))
 	})
 
+	It("offer a GPU that several claims can share as that many shares, and never as whole", Slow, func(ctx context.Context) {
+		const share = "image: busybox, gpuResources: {vendor: nvidia, count: 1, shared: true}"
+		UseOwnSandbox(ctx, sandbox.Options{SharedDRADevices: true})
+		AddDRANodes(ctx, fleet.PublishedH100Shares("a", 2))
+		whole := SubmitJob(ctx, "whole", "image: busybox, gpuResources: {vendor: nvidia, count: 1}")
+		Eventually(ctx, Latest(ctx, whole)).Should(BeIn(kaiwo.StateError, "KindNotFound"))
+
+		RunJob(ctx, "first", share)
+		RunJob(ctx, "second", share)
+		Expect(AllocatedNodes(ctx)).To(ConsistOf("a", "a"))
+		Eventually(ctx, Latest(ctx, SubmitJob(ctx, "third", share))).Should(BeIn(kaiwo.StatePending, "QuotaInUse"))
+	})
+
 	It("keep a job off a flavor that has the quota for it, but only on smaller nodes", func(ctx context.Context) {
 		AddDRANodes(ctx, fleet.PublishedB60s("a", 2), fleet.PublishedB60s("b", 2), fleet.PublishedB60s("large", 4))
 		RunJob(ctx, "train", "gpuResources: {count: 4, vendor: intel}")

@@ -66,3 +66,19 @@ func PublishedMI300Xs(node string, count int) Slice {
 func PublishedMIG(node string, count int) Slice {
 	return Published(node, "gpu.nvidia.com").With(count, "4864Mi", "type=mig, productName=NVIDIA A100-PCIE-40GB, profile=1g.5gb")
 }
+
+// PublishedH100Shares is one H100 that so many claims can share, as NVIDIA's driver publishes it with ConsumableShares. A claim
+// takes one share and no memory unless it asks for more.
+func PublishedH100Shares(node string, shares int64) Slice {
+	s := Published(node, "gpu.nvidia.com").With(1, "0", "type=gpu, productName=NVIDIA H100 80GB HBM3")
+	consumable := func(all resource.Quantity, each string) resourcev1.DeviceCapacity {
+		least := new(resource.MustParse(each))
+		policy := resourcev1.CapacityRequestPolicy{Default: least, ValidRange: &resourcev1.CapacityRequestPolicyRange{Min: least}}
+		return resourcev1.DeviceCapacity{Value: all, RequestPolicy: &policy}
+	}
+	s.Spec.Devices[0].AllowMultipleAllocations = new(true)
+	s.Spec.Devices[0].Capacity = map[resourcev1.QualifiedName]resourcev1.DeviceCapacity{
+		"memory": consumable(resource.MustParse("80Gi"), "0"), "shares": consumable(*resource.NewQuantity(shares, resource.DecimalSI), "1"),
+	}
+	return s
+}

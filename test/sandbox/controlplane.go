@@ -92,7 +92,7 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 }
 
 func (o Options) featureGates() string {
-	return fmt.Sprintf("--feature-gates=DynamicResourceAllocation=%t", !o.WithoutDRA)
+	return fmt.Sprintf("--feature-gates=DynamicResourceAllocation=%t,DRAConsumableCapacity=%t", !o.WithoutDRA, o.SharedDRADevices)
 }
 
 func (s *Sandbox) createCredentials(host string) error {

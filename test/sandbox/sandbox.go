@@ -29,6 +29,8 @@ type Options struct {
 	WithoutControllers bool
 	// WithoutDRA leaves out the API of Dynamic Resource Allocation, as before Kubernetes 1.34.
 	WithoutDRA bool
+	// SharedDRADevices lets several claims share a device, which is off by default in Kubernetes 1.34.
+	SharedDRADevices bool
 	// HelmNamespace, if set, has Kaiwo installed there from the chart, as the release kaiwo, and not by kustomize.
 	HelmNamespace string
 	// HelmValues is YAML for that release. The operator first starts with the settings that the chart makes of it.

@@ -24,6 +24,7 @@ func AddDRANodes(ctx context.Context, published ...fleet.Slice) {
 	GinkgoHelper()
 	for class, selector := range map[string]string{
 		"gpu.intel.com": `device.driver == "gpu.intel.com"`, "gpu.amd.com": `device.driver == "gpu.amd.com"`,
+		"gpu.nvidia.com": `device.driver == "gpu.nvidia.com" && device.attributes["gpu.nvidia.com"].type == "gpu"`,
 		"mig.nvidia.com": `device.driver == "gpu.nvidia.com" && device.attributes["gpu.nvidia.com"].type == "mig"`,
 	} {
 		Expect(client.IgnoreAlreadyExists(K8s.Create(ctx, &resourcev1.DeviceClass{
@@ -35,7 +36,10 @@ func AddDRANodes(ctx context.Context, published ...fleet.Slice) {
 	}
 	want := ClaimableQuota(ctx)
 	for _, slice := range published {
-		want += int64(len(slice.Spec.Devices))
+		for _, device := range slice.Spec.Devices {
+			shares := device.Capacity["shares"].Value
+			want += max(shares.Value(), 1)
+		}
 		Expect(K8s.Create(ctx, &slice.ResourceSlice)).To(Succeed())
 		node := fleet.CPU(*slice.Spec.NodeName).Node()
 		Expect(K8s.Create(ctx, node)).To(Succeed())
