@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/internal/kmm"
 )
 
 // nodeMetadata holds the labels, annotations and taint that Kaiwo keeps on a node. The planner works with this instead
@@ -64,7 +65,9 @@ func (p *planner) metadataFor(m *member) nodeMetadata {
 	wanted.rack = level(keys.TopologyRack, p.settings.Topology.RackLabel)
 	wanted.tainted = hasTaint(m.node.Spec.Taints, keys.TaintGPU)
 	if before.Has(keys.TaintGPU) || !wanted.tainted {
-		wanted.tainted = p.settings.TaintGPUNodes && m.group != nil && m.group.hasGPUs()
+		wanted.tainted = p.settings.TaintGPUNodes && m.group != nil && m.group.hasGPUs() &&
+			// A new taint could cost the node its driver. One that is there already has proved harmless.
+			(wanted.tainted || !kmm.TaintMayUnload(m.node))
 		if wanted.tainted {
 			after[keys.TaintGPU] = "true"
 		}

@@ -70,6 +70,11 @@ func TestGPUsSaysWhyNodesCannotBeRead(t *testing.T) {
 		HaveKeyWithValue("problem", ContainSubstring("labeller")), HaveKeyWithValue("flavor", ""), HaveKeyWithValue("devices", []any{})))))
 }
 
+func TestGPUsNotesACPUNodeWithSignsOfGPUs(t *testing.T) {
+	result := execute(documents(t, fleet.CPU("odd").Label("nvidia.com/gpu.present", "true").Node()), "gpus", "--nodes", "-")
+	NewWithT(t).Expect(result.Stdout).To(And(ContainSubstring("no GPUs"), ContainSubstring("Note on odd:\n  it counts as a CPU node")))
+}
+
 func TestLaterOfTwoNodesWithOneNameCounts(t *testing.T) {
 	g := NewWithT(t)
 	result := execute(documents(t, fleet.MI300X("a").Node(), fleet.MI210("a").Node()), "gpus", "--nodes", "-")

@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
@@ -19,7 +21,7 @@ var amd = register(vendor{
 	name: kaiwo.AMD, resource: "amd.com/gpu",
 	brands: []string{"amd", "instinct", "radeon", "pro"},
 	models: func(added settings.Models) []string {
-		return namesOf(amdModels(added), func(model settings.AMDModel) string { return model.Name })
+		return namesOf(amdCards(added), func(card amdCard) string { return card.Name })
 	},
 	ambiguous: []corev1.ResourceName{"amd.com/gpu"},
 	isGPU: func(name corev1.ResourceName) bool {
@@ -28,7 +30,7 @@ var amd = register(vendor{
 	},
 	isPresenceLabel: func(key, value string) bool {
 		switch key {
-		case "feature.node.kubernetes.io/amd-gpu", "feature.node.kubernetes.io/amd-vgpu", "amd.com/gpu":
+		case amdHostLabel, amdGuestLabel, "amd.com/gpu":
 			return value == "true"
 		}
 		return strings.HasPrefix(key, amdPrefix) || strings.HasPrefix(key, amdBetaPrefix)
@@ -53,26 +55,31 @@ type amdNode struct {
 	model  settings.AMDModel
 	// gpus is the number of GPUs before partitioning, or 0 if no label says.
 	gpus int64
+	// shared is set if the admin has stated that the device plugin shares the devices.
+	shared bool
 }
 
 // readAMD works out a node's AMD devices from the node labeller's labels and the device plugin's resources. It returns
 // an error if the two disagree, as they do for a while after a re-partition.
 func readAMD(e nodeInfo) ([]Devices, error) {
-	labels, offers := amdLabels(e.labels), e.offers
+	labels, offers, catalogue := amdLabelsOf(e.labels), e.offers, e.amdCards()
 	if strings.HasSuffix(labels.plain("mode"), "passthrough") ||
 		slices.ContainsFunc(offers, func(o offer) bool { return isPassthrough(o.resource) }) {
 		return nil, passedThrough("AMD")
 	}
+	if e.stated.model == "" && labels.onlyIntegrated(catalogue) {
+		return nil, nil
+	}
 	if len(offers) == 0 {
 		return nil, offersNone("AMD")
 	}
-	model, gpus, err := labels.model(amdModels(e.added))
+	model, gpus, err := labels.model(catalogue)
 	if err != nil && e.stated.model != "" && len(labels.values("device-id")) <= 1 {
 		return e.asStated(kaiwo.AMD)
 	} else if err != nil {
 		return nil, err
 	}
-	n := amdNode{labels: labels, model: model, gpus: gpus}
+	n := amdNode{labels: labels, model: model, gpus: gpus, shared: e.stated.kind == kaiwo.Shared}
 	if sizes := labels.values("vram"); len(sizes) > 1 {
 		return n.readMixed(offers, sizes)
 	}
@@ -98,6 +105,17 @@ func (n amdNode) readUniform(o offer) (Devices, error) {
 		return Devices{}, err
 	}
 	count := cmp.Or(n.gpus, divideUp(o.capacity, perGPU)) * perGPU
+	if shares := o.capacity / count; shares > 1 && o.capacity%count == 0 {
+		if n.shared {
+			d := n.devices(o, gib, perGPU*shares, o.capacity)
+			d.Kind, d.Unreserved = kaiwo.Shared, true
+			return d, nil
+		}
+		if !n.canSplit(shares * perGPU) {
+			return Devices{}, inconsistent(n.describe(count, perGPU), []offer{o}, fmt.Sprintf("no mode gives that many, so its device plugin "+
+				"seems to share each %d ways; turn that off, or set the label %s=shared", shares, keys.StatedKind))
+		}
+	}
 	// A few missing devices are a hardware fault, and are tolerated. But a partitioned node that offers no more devices
 	// than it has GPUs has a device plugin that has not seen the split.
 	if o.capacity > count || perGPU > 1 && o.capacity <= n.gpus ||
@@ -142,6 +160,11 @@ func (n amdNode) partitionsIn(mode settings.ComputeMode) int64 {
 		return 1
 	}
 	return n.model.Partitions[mode]
+}
+
+// canSplit reports whether any compute mode gives this many devices per GPU.
+func (n amdNode) canSplit(perGPU int64) bool {
+	return slices.Contains(slices.Collect(maps.Values(n.model.Partitions)), perGPU)
 }
 
 // agrees reports whether a compute mode is consistent with the number of devices per GPU. No mode is consistent with

@@ -3,7 +3,6 @@ package inspect
 import (
 	"cmp"
 	"strconv"
-	"strings"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -11,18 +10,16 @@ import (
 
 const amdDriver = "gpu.amd.com"
 
-// readAMDDRADevice describes one device that AMD's DRA driver publishes. It never reports an integrated GPU.
+// readAMDDRADevice describes one device that AMD's DRA driver publishes, and reports whether it is an integrated GPU that
+// nothing names.
 func readAMDDRADevice(p publishedDevice, e nodeInfo) (d vram.Device, integrated bool) {
 	// Turn the attributes into the node labeller's labels, to look the model up in the same way. Older drivers put the
 	// card's number where the device id should be, so the product name is the fallback.
-	labels, catalogue := amdLabels{amdPrefix + "product-name": p.text("productName")}, amdModels(e.added)
+	labels := amdLabels{amdPrefix + "product-name": p.text("productName")}
 	if p.text("type") == "amdgpu" {
 		labels[amdPrefix+"cu-count"] = strconv.FormatInt(p.capacity("computeUnits"), 10)
 	}
-	model, known := labels.modelByID(catalogue, strings.TrimPrefix(strings.ToLower(p.text("deviceID")), "0x"))
-	if !known {
-		model = labels.modelByName(catalogue)
-	}
+	model := labels.identify(e.amdCards(), p.text("deviceID"))
 	d = vram.Device{
 		Vendor: kaiwo.AMD, Class: amdDriver, Model: cmp.Or(model.Name, e.stated.model), Kind: kaiwo.Whole,
 		GiB: cmp.Or(p.gib(), e.stated.gib), PerGPU: 1,
@@ -35,5 +32,5 @@ func readAMDDRADevice(p publishedDevice, e nodeInfo) (d vram.Device, integrated 
 	} else {
 		d.GiB = cmp.Or(d.GiB, model.VRAMGiB)
 	}
-	return d, false
+	return d, d.Model == "" && isAMDIntegrated(plainID(p.text("deviceID")))
 }

@@ -7,14 +7,22 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 )
 
 const (
 	amdPrefix     = "amd.com/gpu."
 	amdBetaPrefix = "beta.amd.com/gpu."
+
+	// Node Feature Discovery writes these for physical and for virtual functions.
+	amdHostLabel  = "feature.node.kubernetes.io/amd-gpu"
+	amdGuestLabel = "feature.node.kubernetes.io/amd-vgpu"
 )
 
 var (
@@ -83,8 +91,39 @@ func (l amdLabels) productTokens() []string {
 	return slices.DeleteFunc(tokens, func(token string) bool { return slices.Contains(brandWords, token) })
 }
 
+// amdLabelsOf returns a node's labels. On a cloud's machine without AMD's labeller, it returns those that the labeller would write.
+func amdLabelsOf(labels map[string]string) amdLabels {
+	own := amdLabels(labels)
+	machine, known := amdInstanceTypes[strings.ToLower(labels[corev1.LabelInstanceTypeStable])]
+	if !known || len(own.values("device-id")) > 0 || own.plain("product-name") != "" || labels[keys.StatedModel] != "" {
+		return own
+	}
+	card, _ := own.cardByID(amdCatalogue, machine.deviceID)
+	implied := amdLabels{
+		amdPrefix + "device-id":                         machine.deviceID,
+		amdBetaPrefix + "device-id." + machine.deviceID: strconv.FormatInt(machine.gpus, 10),
+		amdPrefix + "cu-count":                          strconv.FormatInt(card.ComputeUnits, 10),
+	}
+	maps.Copy(implied, own)
+	return implied
+}
+
+// plainID returns a PCI device id as the catalogues spell it.
+func plainID(id string) string {
+	return strings.TrimPrefix(strings.ToLower(id), "0x")
+}
+
+// onlyIntegrated reports whether all of the node's GPUs are the graphics of its processor, of a kind that nothing names. A named one,
+// such as a Radeon 8060S, may well be there for work.
+func (l amdLabels) onlyIntegrated(catalogue []amdCard) bool {
+	ids := l.values("device-id")
+	return len(ids) > 0 && !slices.ContainsFunc(ids, func(id string) bool {
+		return !isAMDIntegrated(plainID(id)) || l.identify(catalogue, id).Name != ""
+	})
+}
+
 // model returns the model of the node's GPUs and their number, which is 0 if no label says. A node with two models is an error.
-func (l amdLabels) model(catalogue []settings.AMDModel) (model settings.AMDModel, gpus int64, err error) {
+func (l amdLabels) model(catalogue []amdCard) (model settings.AMDModel, gpus int64, err error) {
 	ids := l.values("device-id")
 	if len(ids) == 0 {
 		if model = l.modelByName(catalogue); model.Name == "" {
@@ -93,15 +132,15 @@ func (l amdLabels) model(catalogue []settings.AMDModel) (model settings.AMDModel
 		return model, 0, err
 	}
 	for _, id := range ids {
-		next, known := l.modelByID(catalogue, strings.TrimPrefix(strings.ToLower(id), "0x"))
-		if !known {
-			next = l.modelByName(catalogue)
-		}
-		if next.Name == "" {
+		next := l.identify(catalogue, id)
+		switch {
+		case next.Name == "" && isAMDIntegrated(plainID(id)):
+			return model, 0, fmt.Errorf("the node has the integrated GPU %s beside others, and a pod could get it in their place; "+
+				"turn it off in the firmware", id)
+		case next.Name == "":
 			return model, 0, fmt.Errorf("the AMD device id %s is not in the catalogue and no product name says what it is; "+
 				"add it to the setting models.amd", id)
-		}
-		if model.Name != "" && model.Name != next.Name {
+		case model.Name != "" && model.Name != next.Name:
 			return model, 0, fmt.Errorf("the node has both %s and %s GPUs, which a pod cannot ask for separately; "+
 				"keep one model in a node", model.Name, next.Name)
 		}
@@ -111,34 +150,51 @@ func (l amdLabels) model(catalogue []settings.AMDModel) (model settings.AMDModel
 	return model, gpus, nil
 }
 
-// modelByID looks a PCI device id up in the catalogue. Where models share an id, the compute units or the product name decide.
-func (l amdLabels) modelByID(catalogue []settings.AMDModel, id string) (best settings.AMDModel, known bool) {
-	computeUnits := positive(l.plain("cu-count"))
-	for _, model := range catalogue {
-		if !slices.Contains(model.DeviceIDs, id) {
+// identify returns the model of a device with this PCI id. The model has no name if neither the id nor the product name is of any help.
+func (l amdLabels) identify(catalogue []amdCard, id string) settings.AMDModel {
+	card, known := l.cardByID(catalogue, plainID(id))
+	if known && !card.nameWins {
+		return card.AMDModel
+	}
+	if named := l.modelByName(catalogue); named.Name != "" {
+		return named
+	}
+	return card.AMDModel
+}
+
+// cardByID looks a PCI device id up in the catalogue. Where cards share an id, the compute units or the product name decide.
+func (l amdLabels) cardByID(catalogue []amdCard, id string) (best amdCard, known bool) {
+	computeUnits, candidates := positive(l.plain("cu-count")), 0
+	for _, card := range catalogue {
+		if !slices.Contains(card.DeviceIDs, id) {
 			continue
 		}
 		// An entry that gives no compute units matches any number of them.
-		if model.ComputeUnits == 0 || model.ComputeUnits == computeUnits {
-			return model, true
+		if card.ComputeUnits == 0 || card.ComputeUnits == computeUnits {
+			return card, true
 		}
-		if !known || computeUnits == 0 && slices.Equal(l.productTokens(), []string{model.Name}) {
-			best, known = model, true
+		if candidates++; candidates == 1 || computeUnits == 0 && slices.Equal(l.productTokens(), []string{card.Name}) {
+			best = card
 		}
 	}
-	return best, known
+	// These cards cannot be split, so other compute units mean another product.
+	if best.nameWins && (computeUnits > 0 || candidates > 1) {
+		return amdCard{}, false
+	}
+	return best, candidates > 0
 }
 
 // modelByName looks the product name up in the catalogue. It is only a fallback, because product names are unreliable:
 // an MI325X calls itself MI325. For a product that the catalogue lacks, it returns a model with only a name.
-func (l amdLabels) modelByName(catalogue []settings.AMDModel) settings.AMDModel {
+func (l amdLabels) modelByName(catalogue []amdCard) settings.AMDModel {
 	tokens := l.productTokens()
+	name := strings.Join(tokens, "-")
 	for _, suffix := range []string{"", "x"} {
-		for _, model := range catalogue {
-			if slices.ContainsFunc(tokens, func(token string) bool { return token+suffix == model.Name }) {
-				return model
+		for _, card := range catalogue {
+			if card.Name == name || !card.nameWins && slices.ContainsFunc(tokens, func(token string) bool { return token+suffix == card.Name }) {
+				return card.AMDModel
 			}
 		}
 	}
-	return settings.AMDModel{Name: strings.Join(tokens, "-")}
+	return settings.AMDModel{Name: name}
 }

@@ -75,7 +75,7 @@ func (in *Inspector) Node(node *corev1.Node) (Shape, error) {
 		e.offers = v.offered(node)
 		if len(e.offers) == 0 {
 			absent = append(absent, v)
-		} else if devices, problem := v.read(e); len(devices) > 0 || problem != nil {
+		} else if devices, problem := v.readOn(node, e); len(devices) > 0 || problem != nil {
 			found, shape.Devices, err = append(found, v), devices, problem
 		}
 	}
@@ -88,7 +88,7 @@ func (in *Inspector) Node(node *corev1.Node) (Shape, error) {
 	for _, v := range absent {
 		if len(found) == 0 && err == nil && v.hasSignsOn(node) {
 			e.offers = nil
-			_, err = v.read(e)
+			_, err = v.readOn(node, e)
 		}
 	}
 	if err = cmp.Or(err, checkModelAndSize(shape.Devices)); err != nil {

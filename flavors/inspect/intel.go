@@ -2,6 +2,8 @@ package inspect
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -42,27 +44,6 @@ var _ = register(vendor{
 
 var intelBrands = []string{"intel", "data", "center", "gpu", "arc", "pro"}
 
-// intelCatalogue holds the Intel models that Kaiwo knows without any setting. Sizes are rounded up, such as 14248 MiB
-// to 14 GiB for a Flex 170. A Flex 140 card has two of the GPUs listed here.
-var intelCatalogue = []settings.IntelModel{
-	{Name: "flex140", DeviceIDs: []string{"56c1"}, VRAMGiB: 5, Driver: i915},
-	{Name: "flex170", DeviceIDs: []string{"56c0"}, VRAMGiB: 14, Driver: i915},
-	{Name: "max1100", DeviceIDs: []string{"0bda", "0bd9", "0bdb"}, VRAMGiB: 48, Driver: i915},
-	{Name: "max1550", DeviceIDs: []string{"0bd5", "0bd0", "0b69"}, VRAMGiB: 128, Driver: i915},
-	{Name: "a770", DeviceIDs: []string{"56a0"}, VRAMGiB: 16, Driver: i915},
-	{Name: "b570", DeviceIDs: []string{"e20c"}, VRAMGiB: 10, Driver: xe},
-	{Name: "b580", DeviceIDs: []string{"e20b"}, VRAMGiB: 12, Driver: xe},
-	{Name: "b50", DeviceIDs: []string{"e212"}, VRAMGiB: 16, Driver: xe},
-	{Name: "b60", DeviceIDs: []string{"e211"}, VRAMGiB: 24, Driver: xe},
-}
-
-// integratedFamilies recognises integrated GPUs, and gives their kernel driver. The key is the first half of the PCI
-// device id, which a generation of processors shares.
-var integratedFamilies = map[string]string{
-	"19": i915, "59": i915, "3e": i915, "9b": i915, "8a": i915, "9a": i915, "4c": i915, "46": i915,
-	"a7": i915, "7d": i915, "64": xe, "b0": xe,
-}
-
 // intelIDLabel matches Node Feature Discovery's labels for Intel GPUs. Its first two groups are the PCI class and the device id.
 var intelIDLabel = regexp.MustCompile(`^gpu\.intel\.com/device-id\.(03[08]0)-([0-9a-f]{4})\.(present|count)$`)
 
@@ -78,6 +59,8 @@ type intelChip struct {
 	class string
 	// functions counts GPUs and their SR-IOV functions alike. It is 0 if no label says.
 	functions int64
+	// atMost bounds functions where the labels count several models together. It is 0 otherwise.
+	atMost int64
 }
 
 // readIntel works out a node's Intel devices. It ignores integrated GPUs, so a node that has only those counts as a CPU node.
@@ -89,6 +72,10 @@ func readIntel(e nodeInfo) ([]Devices, error) {
 		return nil, nil
 	case len(e.offers) == 0:
 		return nil, offersNone("Intel")
+	case len(chips) == 0 && e.stated.model == "" && mayBeIntelIntegrated(e):
+		return nil, doubtError{errors.New("no label says which model the node's Intel GPUs are, so they may be integrated; " +
+			"if they are not, apply Intel's rules for Node Feature Discovery, or set the labels " +
+			keys.StatedModel + " and " + keys.StatedVRAM)}
 	case len(chips) == 0:
 		return e.asStated(kaiwo.Intel)
 	}
@@ -104,12 +91,22 @@ func readIntel(e nodeInfo) ([]Devices, error) {
 		if err := checkOneIntelModel(candidates, o, e.stated); err != nil {
 			return nil, err
 		}
+		if candidates[0].Name == "" && e.stated.model == "" {
+			return nil, fmt.Errorf("the Intel device id %s is not in the catalogue; add it to the setting models.intel, "+
+				"or set the labels %s and %s", candidates[0].DeviceIDs[0], keys.StatedModel, keys.StatedVRAM)
+		}
 		all = append(all, candidates[0].devices(o, e.stated))
 	}
 	if len(all) == 0 {
 		return nil, offersNone("Intel")
 	}
 	return all, nil
+}
+
+// mayBeIntelIntegrated reports whether GPUs that no label identifies are likely to be integrated: Node Feature Discovery has seen them
+// and named no card, or they are on the driver of most integrated GPUs.
+func mayBeIntelIntegrated(e nodeInfo) bool {
+	return e.labels["intel.feature.node.kubernetes.io/gpu"] == "true" || len(e.offers) == 1 && e.offers[0].resource == intelPrefix+i915
 }
 
 // checkOneIntelModel returns an error if a resource may stand for more than one model. The labels list a chip even if
@@ -168,8 +165,21 @@ func intelChipsOf(e nodeInfo) []intelChip {
 	}
 	if len(discrete) == 1 {
 		discrete[0].functions = cmp.Or(positive(e.labels[intelPrefix+"device.count"]), max(inClass[discrete[0].class], 0))
+	} else {
+		boundFunctions(discrete, inClass)
 	}
 	return append(discrete, integrated...)
+}
+
+// boundFunctions works out how many functions each of several models can have: its class's, less one for each other model in that class.
+func boundFunctions(chips []intelChip, inClass map[string]int64) {
+	models := map[string]int64{}
+	for _, chip := range chips {
+		models[chip.class]++
+	}
+	for i, chip := range chips {
+		chips[i].atMost = max(0, inClass[chip.class]-models[chip.class]+1)
+	}
 }
 
 // devices describes the devices that a resource offers of this chip. No label says whether they are whole, partitioned
@@ -181,6 +191,8 @@ func (c intelChip) devices(o offer, stated statedHardware) Devices {
 	switch {
 	case c.functions > 0 && parents < 0:
 		kind, perGPU = kaiwo.Shared, divideUp(o.capacity, c.functions)
+	case c.atMost > 0 && o.capacity > c.atMost:
+		kind, perGPU = kaiwo.Shared, divideUp(o.capacity, c.atMost)
 	case parents > 0 && o.capacity >= 2*parents:
 		kind, perGPU = kaiwo.Partitioned, divideUp(o.capacity, parents)
 	}
@@ -202,7 +214,7 @@ func (c intelChip) devices(o offer, stated statedHardware) Devices {
 // readIntelDRADevice describes one device that Intel's DRA driver publishes, and reports whether it is an integrated GPU.
 func readIntelDRADevice(p publishedDevice, e nodeInfo) (d vram.Device, integrated bool) {
 	catalogue := slices.Concat(e.added.Intel, intelCatalogue)
-	chip := intelChipOf(strings.TrimPrefix(strings.ToLower(p.text("pciId")), "0x"), catalogue)
+	chip := intelChipOf(plainID(p.text("pciId")), catalogue)
 	if named, _ := vram.ModelName(p.text("model"), intelBrands); chip.Name == "" && named != "unknown" {
 		chip.Name = strings.ReplaceAll(named, "-", "")
 		if i := slices.IndexFunc(catalogue, func(model settings.IntelModel) bool { return model.Name == chip.Name }); i >= 0 {

@@ -32,8 +32,20 @@ var readableIntel = cases{
 	"an integrated GPU hidden": {a770.Resource(fleet.I915, "1"), "1 gpu.intel.com/i915: a770 whole 16Gi 1/1"},
 	"the smaller variant":      {stating(a770, "vram=8Gi").Resource(fleet.I915, "1"), "1 gpu.intel.com/i915: a770 whole 8Gi 1/1"},
 	"an id that is not catalogued": {
-		stating(cpu, "model=B70 vram=32G").Label(nfd+"0300-e223.count", "2").Resource(fleet.Xe, "2"),
-		"2 gpu.intel.com/xe: b70 whole 32Gi 1/1",
+		stating(cpu, "model=B99 vram=32G").Label(nfd+"0300-e2ff.count", "2").Resource(fleet.Xe, "2"),
+		"2 gpu.intel.com/xe: b99 whole 32Gi 1/1",
+	},
+	"B65":      {cpu.Label(nfd+"0300-e222.count", "4").Resource(fleet.Xe, "4"), "4 gpu.intel.com/xe: b65 whole 32Gi 1/1"},
+	"B70":      {cpu.Label(nfd+"0300-e223.count", "1").Resource(fleet.Xe, "1"), "1 gpu.intel.com/xe: b70 whole 32Gi 1/1"},
+	"A750":     {cpu.Label(nfd+"0300-56a1.count", "3").Resource(fleet.I915, "3"), "3 gpu.intel.com/i915: a750 whole 8Gi 1/1"},
+	"Max 1450": {cpu.Label(nfd+"0380-0bd6.count", "8").Resource(fleet.I915, "8"), "8 gpu.intel.com/i915: max1450 whole 128Gi 1/1"},
+	"two models, shared": {
+		cpu.Labels(nfd, "0300-56a0.count=2 0300-e211.present=true").Resource(fleet.I915, "5").Resource(fleet.Xe, "5"),
+		"5 gpu.intel.com/i915: a770 shared 16Gi 1/5 unreserved; 5 gpu.intel.com/xe: b60 shared 24Gi 1/5 unreserved",
+	},
+	"two models, counted together": {
+		cpu.Labels(nfd, "0300-56a0.count=5 0300-e211.present=true").Resource(fleet.I915, "3").Resource(fleet.Xe, "2"),
+		"3 gpu.intel.com/i915: a770 whole 16Gi 1/1; 2 gpu.intel.com/xe: b60 whole 24Gi 1/1",
 	},
 	"a model on each driver": {
 		cpu.Labels(nfd, "0380-56c0.present=true 0300-e211.present=true").Resource(fleet.I915, "2").Resource(fleet.Xe, "1"),
@@ -45,7 +57,7 @@ func TestIntel(t *testing.T) {
 	expectShapes(t, readableIntel)
 	expectProblems(t, cases{
 		"no labels":                  {cpu.Resource(fleet.Xe, "1"), "no label says which model"},
-		"an unknown id":              {cpu.Label(nfd+"0300-e223.present", "true").Resource(fleet.Xe, "1"), "stated.gpu.model"},
+		"an unknown id":              {cpu.Label(nfd+"0300-e2ff.present", "true").Resource(fleet.Xe, "1"), "e2ff is not in the catalogue; add"},
 		"only for monitoring":        {fleet.Flex170("n", 2, 0), "offers none"},
 		"only the integrated GPU":    {fleet.B60("n").Resource(fleet.Xe, "0"), "offers none"},
 		"an integrated GPU mixed in": {a770.Resource(fleet.I915, "2"), "either of two GPUs, 56a0 and 4626; hide one"},
@@ -56,11 +68,11 @@ func TestIntel(t *testing.T) {
 func TestSettingsAddIntelModels(t *testing.T) {
 	s := settings.Default()
 	s.Models.Intel = []settings.IntelModel{
-		{Name: "b70", DeviceIDs: []string{"e223"}, VRAMGiB: 32, Driver: "xe"},
+		{Name: "b99", DeviceIDs: []string{"e2ff"}, VRAMGiB: 32, Driver: "xe"},
 		{Name: "new", DeviceIDs: []string{"d740"}, Driver: "i915"},
 	}
-	node := cpu.Labels(nfd, "0300-d740.count=3 0300-e223.present=true").Resource(fleet.I915, "1").Resource(fleet.Xe, "2").Node()
-	if shape, err := inspect.New(s).Node(node); summary(shape) != "2 gpu.intel.com/xe: b70 whole 32Gi 1/1" {
+	node := cpu.Labels(nfd, "0300-d740.count=3 0300-e2ff.present=true").Resource(fleet.I915, "1").Resource(fleet.Xe, "2").Node()
+	if shape, err := inspect.New(s).Node(node); summary(shape) != "2 gpu.intel.com/xe: b99 whole 32Gi 1/1" {
 		t.Errorf("got %q, %v", summary(shape), err)
 	}
 }

@@ -30,7 +30,7 @@ func passedThrough(brand string) error {
 
 // offersNone returns the error for a node that has GPUs but advertises no resource for them.
 func offersNone(brand string) error {
-	return fmt.Errorf("the node has %s GPUs but offers none; check that %[1]s's device plugin runs on it", brand)
+	return doubtError{fmt.Errorf("the node has %s GPUs but offers none; check that %[1]s's device plugin runs on it", brand)}
 }
 
 // offersOthers returns an error if a plugin that Kaiwo does not know offers the node's GPUs, which shows in the names of its resources.

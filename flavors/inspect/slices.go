@@ -79,7 +79,7 @@ func (in *Inspector) UsesDRA(node *corev1.Node, all Slices) bool {
 		if e.offers = v.offered(node); len(e.offers) == 0 {
 			return false
 		}
-		devices, problem := v.read(e)
+		devices, problem := v.readOn(node, e)
 		return len(devices) > 0 || problem != nil
 	})
 }
@@ -93,11 +93,12 @@ func (in *Inspector) DRANode(node *corev1.Node, all Slices) (shape Shape, health
 	if err != nil {
 		return Shape{}, 0, err
 	}
+	parents := parentsIn(all[node.Name], e)
 	for _, slice := range all[node.Name] {
 		for i := range slice.Spec.Devices {
 			p := publishedDevice{&slice.Spec.Devices[i], slice.Spec.Driver}
 			device, integrated := vendorOfDriver(p.driver).dra.read(p, e)
-			if device.Class == "" || integrated && !hasDiscrete(all[node.Name], p.driver, e) {
+			if device.Class == "" || parents.Has(p.Device) || integrated && !hasDiscrete(all[node.Name], p.driver, e) {
 				continue
 			}
 			if p.text("type") == "vfio" {

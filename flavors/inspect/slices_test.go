@@ -16,6 +16,7 @@ import (
 func TestDRANode(t *testing.T) {
 	intel, nvidia, amd := fleet.Published("n", "gpu.intel.com"), fleet.Published("n", "gpu.nvidia.com"), fleet.Published("n", "gpu.amd.com")
 	const a100, b60s = "type=gpu, productName=NVIDIA A100-PCIE-40GB", "2 gpu.intel.com/dra: b60 whole 24Gi 1/1, 2 healthy"
+	const flexAt = "pciId=0x56c0, resource.kubernetes.io/pciBusID=0000:"
 	overlapping := fleet.PublishedMIG("n", 7).With(1, "40Gi", a100)
 	overlapping.Spec.Devices[0].ConsumesCounters = []resourcev1.DeviceCounterConsumption{{CounterSet: "gpu-0"}}
 	tainted := fleet.PublishedMI300Xs("n", 8)
@@ -45,7 +46,22 @@ func TestDRANode(t *testing.T) {
 			slices: []fleet.Slice{amd.With(1, "0", "gpu.amd.com/type=amdgpu, deviceID=4711, productName=AMD_Instinct_MI325_OAM")},
 			want:   "1 gpu.amd.com/dra: mi325x whole 256Gi 1/1, 1 healthy",
 		},
-		"SR-IOV": {
+		"SR-IOV on a host": {
+			slices: []fleet.Slice{intel.With(1, "24480Mi", "type=gpu, pciId=0xe211").With(3, "8000Mi", "type=vf, pciId=0xe211")},
+			want:   "3 gpu.intel.com/dra: b60 partitioned 8Gi 1/3, 3 healthy",
+		},
+		"with addresses and no types": {
+			slices: []fleet.Slice{intel.With(1, "14248Mi", flexAt+"4d:00.0").With(2, "7000Mi", flexAt+"4d:00.1")},
+			want:   "2 gpu.intel.com/dra: flex170 partitioned 7Gi 1/2, 2 healthy",
+		},
+		"beside a GPU that is not split": {
+			slices: []fleet.Slice{
+				intel.With(1, "14248Mi", flexAt+"4d:00.0").With(2, "7000Mi", flexAt+"4d:00.1").With(1, "14248Mi", flexAt+"9a:00.0"),
+			},
+			want: "(1 whole flex170 of 14Gi, 2 partitioned flex170 of 7Gi)",
+		},
+		"AMD's integrated GPU alone": {slices: []fleet.Slice{amd.With(1, "512Mi", "type=amdgpu, deviceID=0x164e")}, want: "no GPUs, 0"},
+		"SR-IOV in a guest": {
 			slices: []fleet.Slice{intel.With(4, "3500Mi", "type=vf, pciId=0x56c0")},
 			want:   "4 gpu.intel.com/dra: flex170 partitioned 4Gi 1/4, 4 healthy",
 		},

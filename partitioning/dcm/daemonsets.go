@@ -2,6 +2,7 @@ package dcm
 
 import (
 	"context"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -83,6 +84,22 @@ func (s daemonSets) check(node *corev1.Node, namespaces []string) error {
 		}
 	}
 	return driver.CheckTolerates(s.manager, append(others, taint)...)
+}
+
+// warnings lists what may go wrong with the agents in a change.
+func (s daemonSets) warnings() []string {
+	var found []string
+	for _, agent := range s.agents() {
+		if _, leaves := driver.Untolerated(&agent.Spec.Template.Spec, taint); !leaves {
+			found = append(found, fmt.Sprintf("DaemonSet %s tolerates the taint %s and may keep the GPUs busy. "+
+				"Kaiwo restarts its pod afterwards.", driver.NameOf(agent), taint.Key))
+		}
+	}
+	if s.labeller == nil {
+		found = append(found, "No DaemonSet of AMD's node labeller selects the node in the namespaces of the setting dcm.namespaces. "+
+			"Verification fails unless something renews the node's labels.")
+	}
+	return found
 }
 
 var mixedStrategy = regexp.MustCompile(`resource_naming_strategy[= ]+"?mixed`)

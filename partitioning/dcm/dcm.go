@@ -86,8 +86,12 @@ func (d *Driver) Resolve(ctx context.Context, node *corev1.Node, spec infra.Prof
 	} else if err != nil {
 		return r, driver.Wait.Because("NodeUnreadable", "The node's GPUs cannot be read: %v.", err)
 	}
+	// A guest is refused whether or not DCM runs on it, unless there is nothing to change.
+	guest := inspect.AMDGuest(node)
 	s, err := d.readyDaemonSets(ctx, node)
-	if err != nil {
+	if _, waits := errors.AsType[*driver.Obstacle](err); waits && guest {
+		return r, refuseGuest()
+	} else if err != nil {
 		return r, err
 	}
 	configMap, parsed, err := d.configMapOf(ctx, s.manager)
@@ -109,7 +113,22 @@ func (d *Driver) Resolve(ctx context.Context, node *corev1.Node, spec infra.Prof
 			"Set its resource_naming_strategy to mixed.", r.Profile)
 	}
 
-	r.Warnings = warningsAbout(wanted, r.Layout, model)
+	documented := d.inspector.AMDLayouts(model.Name)
+	if err := checkModes(r.Layout, model, documented); err != nil {
+		return r, driver.Fail.Because("InvalidProfile", "The profile %s %v.", r.Profile, err)
+	}
+	r.Applied, r.Present, r.Doubt = d.hasLayout(node, parsed, r.Target), d.presentProfile(node, parsed), d.doubtAbout(node, parsed)
+	if guest && !r.Applied {
+		return r, refuseGuest()
+	}
+	// A node that has the layout is not cordoned, so its driver is in no danger.
+	if !r.Applied {
+		if r.Warnings, err = d.checkDriverStays(ctx, s, node); err != nil {
+			return r, err
+		}
+	}
+
+	r.Warnings = slices.Concat(r.Warnings, warningsAbout(wanted, r.Layout, model, documented), s.warnings())
 	expected, given := spec.ExpectedResources[plainGPU]
 	if given && r.SkippedGPUs == 0 && !s.namesByMode() && !countMatches(expected.Value(), deviceCount(r.Layout)) {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("expectedResources has %s %s, but %s are %d devices, "+
@@ -117,14 +136,15 @@ func (d *Driver) Resolve(ctx context.Context, node *corev1.Node, spec infra.Prof
 	}
 	for _, agent := range s.agents() {
 		r.Agents = append(r.Agents, driver.NameOf(agent))
-		if _, leaves := driver.Untolerated(&agent.Spec.Template.Spec, taint); !leaves {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("DaemonSet %s tolerates the taint %s and may keep the GPUs busy. "+
-				"Kaiwo restarts its pod afterwards.", driver.NameOf(agent), taint.Key))
-		}
 	}
 	r.Devices = d.predict(node, model, r.Target, s.namesByMode())
-	r.Applied, r.Present, r.Doubt = d.hasLayout(node, parsed, r.Target), d.presentProfile(node, parsed), d.doubtAbout(node, parsed)
 	return r, nil
+}
+
+// refuseGuest returns the obstacle for a virtual machine, in which AMD's tools can read a GPU's modes but not set them.
+func refuseGuest() error {
+	return driver.Fail.Because("VirtualGPUs",
+		"The node is a virtual machine whose GPUs are virtual functions, which only its host can partition. Leave it out of the rule.")
 }
 
 // wantedProfile returns the DCM profile that a spec asks for, and its name. If the spec names one, it must be in DCM's ConfigMap.
@@ -150,6 +170,9 @@ func wantedProfile(spec infra.ProfileSpec, gpus int64, configMap *corev1.ConfigM
 // readyDaemonSets finds AMD's DaemonSets for a node, and returns an obstacle unless they can do their part of a change.
 func (d *Driver) readyDaemonSets(ctx context.Context, node *corev1.Node) (daemonSets, error) {
 	s, err := d.daemonSetsOn(ctx, node)
+	if err == nil && s.manager == nil {
+		err = d.checkDriverLoaded(ctx, node)
+	}
 	if err == nil {
 		err = s.check(node, d.namespaces)
 	}

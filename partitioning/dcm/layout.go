@@ -74,19 +74,29 @@ func countsOf(p profile, gpus int64) ([]int64, error) {
 	return counts, nil
 }
 
-// warningsAbout lists what AMD's documents do not promise about a layout. These stop nothing, since the firmware may accept it anyway.
-func warningsAbout(p profile, layout []infra.GPUGroup, model settings.AMDModel) []string {
-	usual := []string{"SPX/NPS1", "DPX/NPS1", "QPX/NPS1", "CPX/NPS1"}
-	switch {
-	case strings.HasPrefix(model.Name, "mi35"):
-		usual = append(usual, "DPX/NPS2", "QPX/NPS2", "CPX/NPS2")
-	case model.Name != "mi300a":
-		usual = append(usual, "DPX/NPS2", "CPX/NPS4")
+// checkModes returns an error if the model does not pair a group's compute mode with its memory mode. documented has the pairs that
+// it takes, or is nil if AMD has not listed them.
+func checkModes(layout []infra.GPUGroup, model settings.AMDModel, documented []string) error {
+	for _, group := range layout {
+		// Each memory partition needs a device of its own. The last character of a mode is their number.
+		switch memories := int64(group.Mode[len(group.Mode)-1] - '0'); {
+		case documented != nil && !slices.Contains(documented, group.Mode):
+			return fmt.Errorf("asks for %s, and an %s takes only %s; if its firmware takes more, describe it in the setting models.amd",
+				group.Mode, model.Name, strings.Join(documented, ", "))
+		case memories > group.DevicesPerGPU:
+			return fmt.Errorf("asks for %s, which would split an %s into %d memories for %d devices; choose a lower NPS",
+				group.Mode, model.Name, memories, group.DevicesPerGPU)
+		}
 	}
+	return nil
+}
+
+// warningsAbout lists what AMD's documents do not promise about a layout. These stop nothing, since the firmware may accept it anyway.
+func warningsAbout(p profile, layout []infra.GPUGroup, model settings.AMDModel, documented []string) []string {
 	var found []string
 	for _, group := range layout {
-		if !slices.Contains(usual, group.Mode) {
-			found = append(found, fmt.Sprintf("AMD does not document %s for an %s; its firmware may refuse it.", group.Mode, model.Name))
+		if documented == nil && !strings.HasSuffix(group.Mode, "/NPS1") {
+			found = append(found, fmt.Sprintf("Kaiwo does not know whether an %s takes %s; its firmware may refuse it.", model.Name, group.Mode))
 		}
 	}
 	if len(layout) > 1 {

@@ -14,6 +14,19 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
 )
 
+var _ = Describe("Partitioning with AMD's device plugin from its Helm chart", func() {
+	It("finds the plugin and the labeller, and splits a node", func(ctx context.Context) {
+		StartAMD(ctx, amd.Options{Chart: true})
+		node := AMDNode(fleet.MI300X("gpu"))
+		AddAMDNodes(ctx, node)
+
+		plan := NewPlan("halves", InlineRule(AMDLayout("DPX", "NPS2")))
+		Expect(K8s.Create(ctx, plan)).To(Succeed())
+		AwaitCompleted(ctx, plan)
+		Expect(Latest(ctx, node)()).To(Offer(fleet.GPU, 16))
+	})
+})
+
 var _ = Describe("Partitioning and DCM's ConfigMap", func() {
 	It("adds a described layout once, to the ConfigMap that DCM mounts, and keeps every other byte", func(ctx context.Context) {
 		simulator := StartAMD(ctx, amd.Options{})

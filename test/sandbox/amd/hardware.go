@@ -16,17 +16,27 @@ var whole = mode{"SPX", "NPS1"}
 // name returns the mode as resources and labels spell it, such as cpx_nps4.
 func (m mode) name() string { return strings.ToLower(m.compute + "_" + m.memory) }
 
-var upToEightWays = map[string]int64{"SPX": 1, "DPX": 2, "QPX": 4, "CPX": 8}
-
-// partitionsByDeviceID gives the devices that a GPU becomes in each compute mode. Other models cannot be split.
-var partitionsByDeviceID = map[string]map[string]int64{
-	"74a0": {"SPX": 1, "CPX": 6},
-	"74a2": {"SPX": 1, "DPX": 2, "CPX": 4},
-	"74a1": upToEightWays, "74a9": upToEightWays, "74a5": upToEightWays, "75a0": upToEightWays, "75a3": upToEightWays,
+// model is how one model of GPU can be partitioned.
+type model struct {
+	// partitions gives the devices that a GPU becomes in each compute mode.
+	partitions map[string]int64
+	// memoryModes lists the memory modes other than NPS1 that work with each compute mode.
+	memoryModes map[string][]string
 }
 
-// memoryModes lists the memory modes that work with each compute mode.
-var memoryModes = map[string][]string{"SPX": {"NPS1"}, "DPX": {"NPS1", "NPS2"}, "QPX": {"NPS1", "NPS4"}, "CPX": {"NPS1", "NPS4"}}
+var (
+	upToEightWays = map[string]int64{"SPX": 1, "DPX": 2, "QPX": 4, "CPX": 8}
+
+	mi300x = model{upToEightWays, map[string][]string{"DPX": {"NPS2"}, "QPX": {"NPS4"}, "CPX": {"NPS4"}}}
+	mi350x = model{upToEightWays, map[string][]string{"DPX": {"NPS2"}, "QPX": {"NPS2"}, "CPX": {"NPS2"}}}
+)
+
+// modelsByDeviceID has the GPUs that can be split. Virtual functions are not among them: only their host can change their modes.
+var modelsByDeviceID = map[string]model{
+	"74a0": {partitions: map[string]int64{"SPX": 1, "CPX": 6}},
+	"74a2": {map[string]int64{"SPX": 1, "DPX": 2, "CPX": 4}, mi300x.memoryModes},
+	"74a1": mi300x, "74a9": mi300x, "74a5": mi300x, "75a0": mi350x, "75a3": mi350x,
+}
 
 // hardware is the true state of a node's GPUs, as the kernel driver sees it. The Node's labels and resources may lag behind it.
 type hardware struct {
@@ -57,7 +67,7 @@ func readHardware(node *corev1.Node) (hardware, bool) {
 	}
 	perGPU := (devices + gpus - 1) / gpus
 	present := whole
-	for compute, partitions := range partitionsByDeviceID[id] {
+	for compute, partitions := range modelsByDeviceID[id].partitions {
 		if partitions == perGPU {
 			present.compute = compute
 		}
@@ -72,15 +82,16 @@ func isGPU(name corev1.ResourceName) bool {
 	return name == singleResource || strings.HasPrefix(string(name), resourcePrefix) && strings.Contains(string(name), "_nps")
 }
 
-func (h hardware) partitionable() bool { return partitionsByDeviceID[h.deviceID] != nil }
+func (h hardware) partitionable() bool { return modelsByDeviceID[h.deviceID].partitions != nil }
 
 func (h hardware) supports(m mode) bool {
-	return partitionsByDeviceID[h.deviceID][m.compute] > 0 && slices.Contains(memoryModes[m.compute], m.memory)
+	gpu := modelsByDeviceID[h.deviceID]
+	return gpu.partitions[m.compute] > 0 && (m.memory == whole.memory || slices.Contains(gpu.memoryModes[m.compute], m.memory))
 }
 
 // partitions returns the number of devices that one GPU becomes in the mode.
 func (h hardware) partitions(m mode) int64 {
-	return max(1, partitionsByDeviceID[h.deviceID][m.compute])
+	return max(1, modelsByDeviceID[h.deviceID].partitions[m.compute])
 }
 
 // uniform reports whether all GPUs are in the same mode.

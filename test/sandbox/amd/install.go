@@ -31,6 +31,12 @@ const (
 	Taint = "amd-dcm"
 )
 
+// These are the names that the device plugin's Helm chart uses, whatever its release is called.
+const (
+	ChartPlugin   = "amd-gpu-device-plugin-daemonset"
+	ChartLabeller = "amd-gpu-labeller-daemonset"
+)
+
 const (
 	configVolume      = "config-manager-config-volume"
 	mixedNamingFlag   = "-resource_naming_strategy=mixed"
@@ -49,6 +55,16 @@ type Options struct {
 	PartitionLabel bool
 	// PluginToleratesTaint lets the device plugin outlive a change of layout, which it then fails to notice.
 	PluginToleratesTaint bool
+	// Chart installs the device plugin and the labeller as the plugin's Helm chart does, in place of the GPU Operator.
+	Chart bool
+	// KMM has Kernel Module Management load the driver, as on OpenShift. DCM and the device plugin then run only beside DriverLabel.
+	KMM bool
+}
+
+// installation is what a simulated node must know of the install: the names of two DaemonSets, and whether KMM loads its driver.
+type installation struct {
+	plugin, labeller string
+	kmm              bool
 }
 
 // Simulator runs simulations of AMD's containers on every node that has NodeLabel.
@@ -57,9 +73,13 @@ type Simulator = agents.Simulator[Record]
 // Start installs AMD's DaemonSets and simulates their containers until Stop. The context bounds only the start.
 func Start(ctx context.Context, config *rest.Config, options Options) (*Simulator, error) {
 	profiles := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: ConfigMap}, Data: map[string]string{ConfigKey: defaultConfig}}
+	manager, plugin, labeller := dcmDaemonSet(), pluginDaemonSet(options), labellerDaemonSet(options)
+	if options.KMM {
+		manager.Spec.Template.Spec.NodeSelector[DriverLabel], plugin.Spec.Template.Spec.NodeSelector[DriverLabel] = "", ""
+	}
+	installed := installation{plugin: plugin.Name, labeller: labeller.Name, kmm: options.KMM}
 	return agents.Start(ctx, config, agents.Stack[Record]{
-		Namespace: Namespace, Adopt: adopt,
-		Objects: []client.Object{profiles, dcmDaemonSet(), pluginDaemonSet(options), labellerDaemonSet(options)},
+		Namespace: Namespace, Adopt: installed.adopt, Objects: []client.Object{profiles, manager, plugin, labeller},
 	})
 }
 
@@ -78,7 +98,12 @@ func pluginDaemonSet(options Options) *appsv1.DaemonSet {
 	if options.MixedNaming {
 		naming = mixedNamingFlag
 	}
-	set := daemonSet(Plugin, corev1.Container{Name: "device-plugin", Image: "rocm/k8s-device-plugin", Args: []string{naming}})
+	container := corev1.Container{Name: "device-plugin", Image: "rocm/k8s-device-plugin", Args: []string{naming}}
+	set := daemonSet(Plugin, container)
+	if options.Chart {
+		container.Name = "amd-gpu-dp-cntr"
+		set = agents.DaemonSet(ChartPlugin, NodeLabel, map[string]string{"name": "amd-gpu-dp-ds"}, container)
+	}
 	if options.PluginToleratesTaint {
 		set.Spec.Template.Spec.Tolerations = []corev1.Toleration{
 			{Key: Taint, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute},
@@ -92,9 +117,12 @@ func labellerDaemonSet(options Options) *appsv1.DaemonSet {
 	if options.PartitionLabel {
 		args = append(args, partitionLabelArg)
 	}
-	return daemonSet(Labeller, corev1.Container{
-		Name: "node-labeller-container", Image: "rocm/k8s-device-plugin:labeller-latest", Args: args,
-	})
+	container := corev1.Container{Name: "node-labeller-container", Image: "rocm/k8s-device-plugin:labeller-latest", Args: args}
+	if options.Chart {
+		container.Name, container.Command = "amd-gpu-lr-cntr", []string{"./k8s-node-labeller"}
+		return agents.DaemonSet(ChartLabeller, NodeLabel, map[string]string{"name": "amdgpu-lr-ds"}, container)
+	}
+	return daemonSet(Labeller, container)
 }
 
 func daemonSet(name string, container corev1.Container) *appsv1.DaemonSet {

@@ -28,6 +28,8 @@ type Record struct {
 type machine struct {
 	*agents.Host
 
+	installed installation
+
 	// dcm is the running DCM container, or nil. Only the goroutine of Sync uses it.
 	dcm *dcm
 
@@ -39,12 +41,12 @@ type machine struct {
 }
 
 // adopt returns the simulation of a node, or nil if it is not an AMD GPU node.
-func adopt(host *agents.Host) agents.Machine[Record] {
+func (i installation) adopt(host *agents.Host) agents.Machine[Record] {
 	gpus, known := readHardware(host.Latest())
 	if !known || host.Latest().Labels[NodeLabel] != "true" {
 		return nil
 	}
-	return &machine{Host: host, gpus: gpus}
+	return &machine{Host: host, installed: i, gpus: gpus}
 }
 
 func (m *machine) hardware() (gpus hardware) {
@@ -76,9 +78,10 @@ func (m *machine) Sync(ctx context.Context, pods map[string]*corev1.Pod) error {
 	}
 	m.deliverTriggers(ctx)
 	err := errors.Join(
+		m.syncDriver(ctx),
 		m.SyncContainer(ctx, DCM, pods[DCM], m.configManager),
-		m.SyncContainer(ctx, Plugin, pods[Plugin], m.devicePlugin),
-		m.SyncContainer(ctx, Labeller, pods[Labeller], m.labeller),
+		m.SyncContainer(ctx, m.installed.plugin, pods[m.installed.plugin], m.devicePlugin),
+		m.SyncContainer(ctx, m.installed.labeller, pods[m.installed.labeller], m.labeller),
 	)
 	if err != nil || m.dcm == nil {
 		return err

@@ -83,6 +83,6 @@ func (p profile) assign(present []mode, generation Generation) ([]mode, error) {
 
 // knownTo reports whether that generation of DCM accepts the mode's names.
 func (m mode) knownTo(generation Generation) bool {
-	return memoryModes[m.compute] != nil &&
+	return upToEightWays[m.compute] > 0 &&
 		(slices.Contains([]string{"NPS1", "NPS2", "NPS4"}, m.memory) || m.memory == "NPS8" && generation == GenerationC)
 }

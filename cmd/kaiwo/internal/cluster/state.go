@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 )
 
@@ -46,6 +49,17 @@ func (s *State) DefaultQueue() *kueue.ClusterQueue {
 // DRAQueue returns the ClusterQueue of the DRA flavors, or nil if the cluster has never had one.
 func (s *State) DRAQueue() *kueue.ClusterQueue {
 	return s.queue(flavors.DRAQueue(s.Settings))
+}
+
+// NoteOn says why a CPU node may be more than that, or returns "".
+func (s *State) NoteOn(node *corev1.Node) string {
+	if node.Labels[keys.NodeType] != keys.TypeCPUOnly {
+		return ""
+	}
+	if overlooked := inspect.New(s.Settings).Overlooked(node); overlooked != "" {
+		return "it counts as a CPU node, though " + overlooked
+	}
+	return ""
 }
 
 func (s *State) queue(name string) *kueue.ClusterQueue {

@@ -87,6 +87,7 @@ func (t Target) dra(ctx context.Context) []finding {
 		counting = failed.findingf("Kueue does not count DRA devices. Add the settings below to its configuration, and restart it.")
 	}
 	counting.Settings = kueueSettings(release, classes)
+	findings = append(findings, t.claimableParents(existing.Items)...)
 	return slices.Concat(findings, config.mischarged(release, existing.Items, resources), []finding{counting})
 }
 

@@ -29,6 +29,7 @@ func (t Target) nodes(context.Context) []finding {
 		if problem := t.State.Problems[node.Name]; problem != "" && !excluded(node.Labels) {
 			findings = append(findings, warning.findingf("Node %s: %s.", node.Name, problem))
 		}
+		findings = append(findings, t.nodeCaveats(&node)...)
 	}
 	if len(unlabelled) > 0 {
 		findings = append(findings, warning.findingf(

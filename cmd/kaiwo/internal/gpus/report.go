@@ -28,6 +28,8 @@ type node struct {
 	Flavor  string        `json:"flavor"`
 	Problem string        `json:"problem"`
 	Devices []nodeDevices `json:"devices"`
+	// Note names the signs of GPUs on a node that counts as a CPU node.
+	Note string `json:"note,omitempty"`
 }
 
 type device struct {
@@ -76,6 +78,7 @@ func nodesOf(state *cluster.State) []node {
 	nodes := []node{}
 	for _, n := range state.Nodes {
 		entry := node{Name: n.Name, Flavor: n.Labels[keys.NodePool], Problem: state.Problems[n.Name], Devices: []nodeDevices{}}
+		entry.Note = state.NoteOn(&n)
 		for _, devices := range shapes[entry.Flavor].Devices {
 			allocatable := vram.AmountOf(devices.Resource, flavors.Allocatable(&n, devices.Resource))
 			entry.Devices = append(entry.Devices, nodeDevices{deviceOf(devices.Device), allocatable})

@@ -36,30 +36,36 @@ func (r Report) String() string {
 	return table.Format(poolColumns, rows) + tainted.String() + r.problems()
 }
 
-// problems lists the nodes that have a problem. It groups those with the same one, since a missing labeller affects a whole fleet.
+// problems lists the nodes that have a problem, and then those that have a note.
 func (r Report) problems() string {
+	return r.grouped("Problem", func(n node) string { return n.Problem }) + r.grouped("Note", func(n node) string { return n.Note })
+}
+
+// grouped lists what is said of nodes. It groups those with the same text, since a missing labeller affects a whole fleet.
+func (r Report) grouped(title string, textOf func(node) string) string {
 	const shown = 10
-	var problems []string
+	var texts []string
 	affected := map[string][]string{}
 	for _, n := range r.Nodes {
-		if n.Problem == "" {
+		text := textOf(n)
+		if text == "" {
 			continue
 		}
-		if affected[n.Problem] == nil {
-			problems = append(problems, n.Problem)
+		if affected[text] == nil {
+			texts = append(texts, text)
 		}
-		affected[n.Problem] = append(affected[n.Problem], n.Name)
+		affected[text] = append(affected[text], n.Name)
 	}
-	var text strings.Builder
-	for _, problem := range problems {
-		names := affected[problem]
+	var list strings.Builder
+	for _, text := range texts {
+		names := affected[text]
 		heading := strings.Join(names[:min(len(names), shown)], ", ")
 		if len(names) > shown {
 			heading += fmt.Sprintf(" and %d more", len(names)-shown)
 		}
-		text.WriteString("\n" + table.Wrap("", "Problem on "+heading+":") + table.Wrap("  ", problem))
+		list.WriteString("\n" + table.Wrap("", title+" on "+heading+":") + table.Wrap("  ", text))
 	}
-	return text.String()
+	return list.String()
 }
 
 func number(n int64) string {
