@@ -284,11 +284,20 @@ linters:
           deny: *pure
         partitioning-helpers:
           list-mode: lax
-          files: ["**/partitioning/internal/{configmap,report,state,watches}/*.go", "!$test"]
+          files: ["**/partitioning/internal/{configmap,report,state}/*.go", "!$test"]
           allow:
             - *apis
             - *flavors
             - &driver github.com/kaiwo-scheduling/kaiwo/partitioning/driver$
+          deny: [*ours]
+        partitioning-watches:
+          list-mode: lax
+          files: ["**/partitioning/internal/watches/*.go", "!$test"]
+          allow:
+            - *apis
+            - *flavors
+            - *driver
+            - &state github.com/kaiwo-scheduling/kaiwo/partitioning/internal/state$
           deny: [*ours]
         drivers:
           list-mode: lax
@@ -324,7 +333,7 @@ linters:
             - &managers github.com/kaiwo-scheduling/kaiwo/partitioning/internal/managers$
             - &report github.com/kaiwo-scheduling/kaiwo/partitioning/internal/report$
             - &selection github.com/kaiwo-scheduling/kaiwo/partitioning/internal/selection$
-            - &state github.com/kaiwo-scheduling/kaiwo/partitioning/internal/state$
+            - *state
             - &watches github.com/kaiwo-scheduling/kaiwo/partitioning/internal/watches$
           deny: [*ours]
         partitioning-controllers:

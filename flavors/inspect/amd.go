@@ -112,8 +112,9 @@ func (n amdNode) readUniform(o offer) (Devices, error) {
 			return d, nil
 		}
 		if !n.canSplit(shares * perGPU) {
-			return Devices{}, inconsistent(n.describe(count, perGPU), []offer{o}, fmt.Sprintf("no mode gives that many, so its device plugin "+
-				"seems to share each %d ways; turn that off, or set the label %s=shared", shares, keys.StatedKind))
+			return Devices{}, inconsistent(n.describe(count, perGPU), []offer{o}, fmt.Sprintf(
+				"no mode gives that many, so its device plugin seems to share each %d ways; turn that off, or set the label %s=shared",
+				shares, keys.StatedKind))
 		}
 	}
 	// A few missing devices are a hardware fault, and are tolerated. But a partitioned node that offers no more devices

@@ -20,17 +20,17 @@ func radeon(id, computeUnits, vram string) fleet.Builder {
 var onAzure = cpu.Label(corev1.LabelInstanceTypeStable, "Standard_ND96isr_MI300X_v5").Resource(fleet.GPU, "8")
 
 func TestAMDCards(t *testing.T) {
-	r9700 := radeon("7551", "64", "32G")
+	r9700, w7800, inProcessor := radeon("7551", "64", "32G"), radeon("7449", "70", "45G"), radeon("1586", "40", "96G")
 	named := func(b fleet.Builder, product string) fleet.Builder { return b.Label(plain+"product-name", product) }
 	expectShapes(t, cases{
 		"by its id":                  {r9700, "2 amd.com/gpu: ai-r9700 whole 32Gi 1/1"},
 		"the same by its name":       {named(r9700, "AMD_Radeon_AI_PRO_R9700"), "2 amd.com/gpu: ai-r9700 whole 32Gi 1/1"},
 		"by its compute units":       {radeon("7551", "48", "32G"), "2 amd.com/gpu: ai-r9600d whole 32Gi 1/1"},
 		"a variant keeps its name":   {named(r9700, "AMD_Radeon_AI_PRO_R9700S"), "2 amd.com/gpu: ai-r9700s whole 32Gi 1/1"},
-		"so does one with its size":  {named(radeon("7449", "70", "45G"), "AMD_Radeon_Pro_W7800_48GB"), "2 amd.com/gpu: w7800-48gb whole 45Gi 1/1"},
+		"so does one with its size":  {named(w7800, "AMD_Radeon_Pro_W7800_48GB"), "2 amd.com/gpu: w7800-48gb whole 45Gi 1/1"},
 		"a stated model is kept":     {stating(r9700, "model=mine vram=30Gi"), "2 amd.com/gpu: mine whole 30Gi 1/1"},
 		"a size from the catalogue":  {radeon("744c", "84", "20G").WithoutLabels("vram"), "2 amd.com/gpu: rx-7900-xt whole 20Gi 1/1"},
-		"a processor's, with a name": {named(radeon("1586", "40", "96G"), "AMD_Radeon_8060S_Graphics"), "2 amd.com/gpu: 8060s whole 96Gi 1/1"},
+		"a processor's, with a name": {named(inProcessor, "AMD_Radeon_8060S_Graphics"), "2 amd.com/gpu: 8060s whole 96Gi 1/1"},
 		"by the instance type":       {onAzure, wholeMI300X},
 		"stated to be shared": {
 			stating(r9700, "kind=shared").Resource(fleet.GPU, "10"), "10 amd.com/gpu: ai-r9700 shared 32Gi 1/5 unreserved",

@@ -44,7 +44,8 @@ func (in *Inspector) AMDLayouts(model string) []string {
 // AMDGuest reports whether a node's AMD GPUs are virtual functions, which a host has given to it.
 func AMDGuest(node *corev1.Node) bool {
 	ids := amdLabelsOf(node.Labels).values("device-id")
-	if len(ids) > 0 && slices.ContainsFunc(amdCatalogue, func(card amdCard) bool { return slices.Contains(card.guestIDs, plainID(ids[0])) }) {
+	isItsGuest := func(card amdCard) bool { return slices.Contains(card.guestIDs, plainID(ids[0])) }
+	if len(ids) > 0 && slices.ContainsFunc(amdCatalogue, isItsGuest) {
 		return true
 	}
 	// A host that has made virtual functions has both labels.

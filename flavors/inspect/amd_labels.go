@@ -191,7 +191,8 @@ func (l amdLabels) modelByName(catalogue []amdCard) settings.AMDModel {
 	name := strings.Join(tokens, "-")
 	for _, suffix := range []string{"", "x"} {
 		for _, card := range catalogue {
-			if card.Name == name || !card.nameWins && slices.ContainsFunc(tokens, func(token string) bool { return token+suffix == card.Name }) {
+			namesIt := func(token string) bool { return token+suffix == card.Name }
+			if card.Name == name || !card.nameWins && slices.ContainsFunc(tokens, namesIt) {
 				return card.AMDModel
 			}
 		}

@@ -41,7 +41,8 @@ func TestIntegratedGraphicsDoNotHideAnotherVendorsGPUs(t *testing.T) {
 	expectShapes(t, cases{
 		"Intel's": {mi300x.Resource(fleet.I915, "1"), wholeMI300X},
 		"AMD's": {
-			fleet.Flex170("n", 2, 2).Label(plain+"device-id", "164e").Resource(fleet.GPU, "1"), "2 gpu.intel.com/i915: flex170 whole 14Gi 1/1",
+			fleet.Flex170("n", 2, 2).Label(plain+"device-id", "164e").Resource(fleet.GPU, "1"),
+			"2 gpu.intel.com/i915: flex170 whole 14Gi 1/1",
 		},
 	})
 }

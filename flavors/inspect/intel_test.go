@@ -56,8 +56,10 @@ var readableIntel = cases{
 func TestIntel(t *testing.T) {
 	expectShapes(t, readableIntel)
 	expectProblems(t, cases{
-		"no labels":                  {cpu.Resource(fleet.Xe, "1"), "no label says which model"},
-		"an unknown id":              {cpu.Label(nfd+"0300-e2ff.present", "true").Resource(fleet.Xe, "1"), "e2ff is not in the catalogue; add"},
+		"no labels": {cpu.Resource(fleet.Xe, "1"), "no label says which model"},
+		"an unknown id": {
+			cpu.Label(nfd+"0300-e2ff.present", "true").Resource(fleet.Xe, "1"), "e2ff is not in the catalogue; add",
+		},
 		"only for monitoring":        {fleet.Flex170("n", 2, 0), "offers none"},
 		"only the integrated GPU":    {fleet.B60("n").Resource(fleet.Xe, "0"), "offers none"},
 		"an integrated GPU mixed in": {a770.Resource(fleet.I915, "2"), "either of two GPUs, 56a0 and 4626; hide one"},

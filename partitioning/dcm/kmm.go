@@ -41,7 +41,8 @@ func (d *Driver) checkDriverStays(ctx context.Context, s daemonSets, node *corev
 			return nil, err
 		case risk == "":
 		case kmm.HeedsTaints(node):
-			obstacle := driver.Wait.Because("DriverWouldUnload", "KMM would unload AMD's driver during the change, and DCM would stop. %s", risk)
+			obstacle := driver.Wait.Because("DriverWouldUnload",
+				"KMM would unload AMD's driver during the change, and DCM would stop. %s", risk)
 			obstacle.Recheck = moduleRecheck
 			return nil, obstacle
 		default:
@@ -92,8 +93,9 @@ func (d *Driver) checkDriverLoaded(ctx context.Context, node *corev1.Node) error
 			loaded := *node
 			loaded.Labels = labels.Merge(node.Labels, labels.Set{awaited[0]: pod.NodeSelector[awaited[0]]})
 			if driver.Selects(pod, &loaded) {
-				return driver.Wait.Because("ManagerNotReady", "DCM waits for the node label %s, which KMM sets once it has loaded AMD's driver. "+
-					"KMM takes it away while the node has a cordon or a taint that is not in spec.driver.tolerations of the DeviceConfig.",
+				return driver.Wait.Because("ManagerNotReady",
+					"DCM waits for the node label %s, which KMM sets once it has loaded AMD's driver. "+
+						"KMM takes it away while the node has a cordon or a taint that is not in spec.driver.tolerations of the DeviceConfig.",
 					awaited[0])
 			}
 		}

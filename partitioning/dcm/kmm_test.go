@@ -19,8 +19,9 @@ func TestTheDriverStaysIfItsModuleToleratesTheChange(t *testing.T) {
 	for tolerations, want := range map[string]OmegaMatcher{
 		forDCM + "," + forCordon: Succeed(),
 		`{"operator": "Exists"}`: Succeed(),
-		forDCM:                   MatchError(ContainSubstring("Add {key: node.kubernetes.io/unschedulable, operator: Exists} to spec.driver")),
-		forCordon:                MatchError(ContainSubstring("amd/gpus.v2 does not tolerate the taint amd-dcm")),
+		forDCM: MatchError(
+			ContainSubstring("Add {key: node.kubernetes.io/unschedulable, operator: Exists} to spec.driver")),
+		forCordon: MatchError(ContainSubstring("amd/gpus.v2 does not tolerate the taint amd-dcm")),
 	} {
 		g, module := NewWithT(t), &unstructured.Unstructured{}
 		g.Expect(module.UnmarshalJSON([]byte(`{"apiVersion": "kmm.sigs.x-k8s.io/v1beta1", "kind": "Module",

@@ -96,7 +96,8 @@ func warningsAbout(p profile, layout []infra.GPUGroup, model settings.AMDModel, 
 	var found []string
 	for _, group := range layout {
 		if documented == nil && !strings.HasSuffix(group.Mode, "/NPS1") {
-			found = append(found, fmt.Sprintf("Kaiwo does not know whether an %s takes %s; its firmware may refuse it.", model.Name, group.Mode))
+			found = append(found,
+				fmt.Sprintf("Kaiwo does not know whether an %s takes %s; its firmware may refuse it.", model.Name, group.Mode))
 		}
 	}
 	if len(layout) > 1 {

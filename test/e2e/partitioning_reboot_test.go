@@ -111,7 +111,8 @@ var _ = It("A rollout over the only two nodes, with both limits at 2, always lea
 	kueue := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: "kueue"}, Spec: appsv1.DeploymentSpec{
 		Selector: &metav1.LabelSelector{MatchLabels: labels},
 		Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "kueue", Image: "kueue"}}},
+			ObjectMeta: metav1.ObjectMeta{Labels: labels},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "kueue", Image: "kueue"}}},
 		},
 	}}
 	Expect(K8s.Create(ctx, kueue)).To(Succeed())

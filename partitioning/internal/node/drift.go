@@ -90,7 +90,8 @@ func (p *pass) doubtBeforeTrusting(ctx context.Context, cause string) error {
 
 // inDoubt returns the obstacle of a NodePartitioning that waits for a recheck.
 func inDoubt(v *state.Verified) *driver.Obstacle {
-	return driver.Yield.Because(state.ReasonInDoubt, "The node takes no new work until its layout is verified, because %s.", v.Recheck.Cause)
+	return driver.Yield.Because(state.ReasonInDoubt,
+		"The node takes no new work until its layout is verified, because %s.", v.Recheck.Cause)
 }
 
 // reportDrift shows, on a NodePartitioning that has succeeded, whether its node still has the layout.

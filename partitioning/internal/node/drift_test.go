@@ -123,7 +123,8 @@ func TestANodeKeepsItsFlavorWhileTheRolloutsControllerIsDown(t *testing.T) {
 		c.Stop(func() {
 			reboot(c, node, agentsFirst)
 			c.Settle()
-			c.Expect(c.Get(node)).To(And(Offer(fleet.GPU, 8), HaveField("Labels", HaveKeyWithValue(keys.NodePool, ContainSubstring("64x24gi")))))
+			c.Expect(c.Get(node)).To(And(Offer(fleet.GPU, 8),
+				HaveField("Labels", HaveKeyWithValue(keys.NodePool, ContainSubstring("64x24gi")))))
 		})
 		c.Wait(time.Minute)
 		c.Expect(c.Get(node)).To(Serve(fleet.GPU, 64))
@@ -138,9 +139,11 @@ func TestANodeThatStaysWholeIsOfferedAsThatAndReported(t *testing.T) {
 		c.Wait(4 * time.Minute)
 		c.Expect(c.Get(node)).To(HaveField("Spec.Unschedulable", true))
 		c.Wait(3 * time.Minute)
-		c.Expect(c.Get(node)).To(And(Serve(fleet.GPU, 8), HaveField("Labels", HaveKeyWithValue(keys.NodePool, ContainSubstring("8x192gi")))))
+		c.Expect(c.Get(node)).To(And(Serve(fleet.GPU, 8),
+			HaveField("Labels", HaveKeyWithValue(keys.NodePool, ContainSubstring("8x192gi")))))
 		c.Expect(c.Get(plan)).To(And(
-			BePhase(infra.PlanDegraded, "left their profile", node.Name), HaveSummary(infra.Summary{TotalNodes: 1, Succeeded: 1, Drifted: 1})))
+			BePhase(infra.PlanDegraded, "left their profile", node.Name),
+			HaveSummary(infra.Summary{TotalNodes: 1, Succeeded: 1, Drifted: 1})))
 		c.Expect(c.NodePartitioning(node)).To(HaveCondition(infra.ConditionDrifted, "Drifted", "8 amd.com/gpu of 192Gi", "removed"))
 
 		// DCM would have gone on retrying, and split the GPUs under work that takes them for whole.

@@ -141,7 +141,8 @@ func (t Target) partitioning(ctx context.Context) []finding {
 					"Node %s is still held for the deleted plan %s. Apply a new plan to it, or remove any amd-dcm taint and uncordon it.",
 					node.Name, holder))
 		} else if holder == "" && node.Annotations[keys.Frozen] != "" {
-			findings = append(findings, warning.findingf("Node %s takes no new work until its layout is verified; see its events.", node.Name))
+			findings = append(findings,
+				warning.findingf("Node %s takes no new work until its layout is verified; see its events.", node.Name))
 		}
 	}
 	return append(findings, t.driftedNodes(ctx)...)

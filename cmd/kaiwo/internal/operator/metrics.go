@@ -24,9 +24,10 @@ var (
 	}, []string{"webhook"})
 	unreadableNodes = prometheus.NewDesc("kaiwo_unreadable_nodes", "Nodes whose GPUs cannot be read.", nil, nil)
 	degradedNodes   = prometheus.NewDesc("kaiwo_degraded_nodes", "Nodes that have lost GPUs, CPUs or memory.", nil, nil)
-	driftedNodes    = prometheus.NewDesc("kaiwo_drifted_nodes", "Nodes that have lost the layout that a plan or policy gave them.", nil, nil)
-	policyPhases    = prometheus.NewDesc("kaiwo_partition_policies", "PartitioningPolicies by phase.", []string{"phase"}, nil)
-	partitionNodes  = prometheus.NewDesc("kaiwo_partition_nodes", "NodePartitionings by phase, dry runs aside.", []string{"phase"}, nil)
+	driftedNodes    = prometheus.NewDesc("kaiwo_drifted_nodes",
+		"Nodes that have lost the layout that a plan or policy gave them.", nil, nil)
+	policyPhases   = prometheus.NewDesc("kaiwo_partition_policies", "PartitioningPolicies by phase.", []string{"phase"}, nil)
+	partitionNodes = prometheus.NewDesc("kaiwo_partition_nodes", "NodePartitionings by phase, dry runs aside.", []string{"phase"}, nil)
 )
 
 // timed makes a webhook of a handler, and records how long each admission takes.
