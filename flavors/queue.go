@@ -54,7 +54,10 @@ func (q *queueIndex) read(queue *kueue.ClusterQueue) {
 	q.reserved = reservedFlavors(queue)
 	for _, entry := range entries(queue) {
 		q.listed.Insert(string(entry.Name))
-		if slices.ContainsFunc(entry.Resources, func(r kueue.ResourceQuota) bool { return !r.NominalQuota.IsZero() }) {
+		fromNodes := func(r kueue.ResourceQuota) bool {
+			return !r.NominalQuota.IsZero() && r.NominalQuota.CmpInt64(noLimit) != 0
+		}
+		if slices.ContainsFunc(entry.Resources, fromNodes) {
 			q.withQuota.Insert(string(entry.Name))
 		}
 	}

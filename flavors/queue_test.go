@@ -72,6 +72,15 @@ func TestRetirementAndDeletion(t *testing.T) {
 	}
 }
 
+func TestAFlavorRetiresAlthoughATransformedResourceHasNoLimit(t *testing.T) {
+	s := settings.Default()
+	s.Kueue.TransformedResources = []string{"example.com/credits"}
+	c, _ := Preview(s, clusterOf(fleet.MI300X("a")))
+	c.Nodes = nil
+	c, _ = Preview(s, c)
+	expect(t, "flavors", len(c.Flavors), 0)
+}
+
 func TestPastKueuesLimits(t *testing.T) {
 	var builders []fleet.Builder
 	for i := range 70 {
