@@ -135,9 +135,9 @@ func TestNodeChanges(t *testing.T) {
 	}
 }
 
-func TestCPUNodeThatShowsAGPULosesItsLabels(t *testing.T) {
+func TestCPUNodeThatOffersAnUnknownGPULosesItsLabels(t *testing.T) {
 	c := settled(clusterOf(fleet.CPU("a")))
-	next := fleet.CPU("a").Label("feature.node.kubernetes.io/amd-gpu", "true")
+	next := fleet.CPU("a").Resource(fleet.GPU, "8")
 	becomes(&c.Nodes[0], next)
 	c = settled(c)
 	expect(t, "labels", c.Nodes[0].Labels, next.Node().Labels)

@@ -23,7 +23,8 @@ var amd = register(vendor{
 	models: func(added settings.Models) []string {
 		return namesOf(amdCards(added), func(card amdCard) string { return card.Name })
 	},
-	ambiguous: []corev1.ResourceName{"amd.com/gpu"},
+	describeProducts: describeAMDProducts,
+	ambiguous:        []corev1.ResourceName{"amd.com/gpu"},
 	isGPU: func(name corev1.ResourceName) bool {
 		rest, ok := strings.CutPrefix(string(name), "amd.com/")
 		return ok && (rest == "gpu" || isPassthrough(name) || layoutName.MatchString(rest))

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
 // amdCard is all that Kaiwo knows of one AMD product. Its DeviceIDs are PCI device ids, of physical and virtual functions alike.
@@ -106,6 +107,18 @@ func (c amdCard) twoToACard() amdCard {
 func (c amdCard) unlessNamed() amdCard {
 	c.nameWins = true
 	return c
+}
+
+// describeAMDProducts adds the names that have a brand or a size in their middle or at their end, which vram.ModelName would misread.
+func describeAMDProducts(added settings.Models, catalogue *vram.Catalogue) {
+	for _, card := range amdCards(added) {
+		product := vram.NamedProduct{Product: vram.Product{Model: card.Name}}
+		if rest, isAIPro := strings.CutPrefix(card.Name, "ai-"); isAIPro {
+			catalogue.Products[vram.NameKey("ai pro "+rest, nil)] = product
+		} else if strings.HasSuffix(card.Name, "gb") {
+			catalogue.Products[vram.NameKey(card.Name, nil)] = product
+		}
+	}
 }
 
 // amdCards returns the models from the settings followed by the built-in ones, so that the settings win.

@@ -85,11 +85,14 @@ func everyProduct() map[string]fleet.Builder {
 		nodes[product] = nvidiaNode(product, mib)
 	}
 	for model, vendor := range inspect.New(settings.Default()).Catalogue().Models {
-		switch name := strings.ToUpper(model); {
+		switch name := strings.ToUpper(strings.ReplaceAll(model, "-", " ")); {
 		case vendor == kaiwo.AMD && strings.HasPrefix(model, "mi"):
 			nodes["AMD Instinct "+name+" OAM"] = amdNode("AMD Instinct " + name + " OAM")
-		case vendor == kaiwo.AMD && strings.HasPrefix(model, "r"):
-			nodes["AMD Radeon AI PRO "+name] = amdNode("AMD Radeon AI PRO " + name)
+		case vendor == kaiwo.AMD && strings.HasPrefix(model, "ai-"):
+			product := "AMD Radeon AI PRO" + strings.TrimPrefix(name, "AI")
+			nodes[product] = amdNode(product)
+		case vendor == kaiwo.AMD && strings.HasPrefix(model, "rx-"):
+			nodes["AMD Radeon "+name] = amdNode("AMD Radeon " + name)
 		case vendor == kaiwo.AMD:
 			nodes["AMD Radeon PRO "+name] = amdNode("AMD Radeon PRO " + name)
 		case vendor == kaiwo.Intel:

@@ -127,7 +127,7 @@ func TestNVIDIA(t *testing.T) {
 		"an invalid layout":              {fleet.H200Invalid("n"), "MIG layout is invalid"},
 		"MIG without a strategy":         {h100.WithoutLabels("mig.strategy").Label(gfd+"gpu.replicas", "0"), "CUDA cannot use"},
 		"for virtual machines":           {h100.Label(gfd+"gpu.workload.config", "vm-passthrough"), "virtual machines"},
-		"no plugin":                      {cpu.Label(gfd+"gpu.present", "true"), "device plugin"},
+		"no plugin":                      {cpu.Label(gfd+"gpu.present", "true").Resource("nvidia.com/gpu", "0"), "device plugin"},
 		"no labels yet":                  {cpu.Resource(fleet.NVIDIAGPU, "8"), "no label says which model"},
 		"slices without labels":          {cpu.Resource(gfd+"mig-1g.10gb", "7"), "start NVIDIA's GPU Feature Discovery"},
 		"stale labels":                   {h100.Resource(fleet.NVIDIAGPU, "56"), "describe 8 nvidia.com/gpu, but it offers 56"},

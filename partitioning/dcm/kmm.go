@@ -95,7 +95,8 @@ func (d *Driver) checkDriverLoaded(ctx context.Context, node *corev1.Node) error
 			if driver.Selects(pod, &loaded) {
 				return driver.Wait.Because("ManagerNotReady",
 					"DCM waits for the node label %s, which KMM sets once it has loaded AMD's driver. "+
-						"KMM takes it away while the node has a cordon or a taint that is not in spec.driver.tolerations of the DeviceConfig.",
+						"KMM takes it away while the node has a cordon or a taint that is not in "+
+						"spec.driver.tolerations of the DeviceConfig.",
 					awaited[0])
 			}
 		}

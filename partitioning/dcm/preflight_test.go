@@ -6,6 +6,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	. "github.com/kaiwo-scheduling/kaiwo/partitioning/internal/clustertest"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox/amd"
@@ -51,7 +52,12 @@ func TestANodeIsNotDrainedForAChangeThatCannotWork(t *testing.T) {
 		before := node.DeepCopy()
 		c.Apply(tc.profile, node)
 		c.Expect(c.NodePartitioning(node)).To(And(BePhase(tc.phase), HaveReason(tc.reason, tc.text)))
-		c.Expect(c.Get(node)).To(Equal(before))
+		c.Get(node)
+		if tc.phase == infra.NodeSucceeded {
+			c.Expect(node.Annotations).To(HaveKey(keys.Verified))
+			before.Annotations, before.ResourceVersion = node.Annotations, node.ResourceVersion
+		}
+		c.Expect(node).To(Equal(before))
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/big"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -75,7 +76,7 @@ func (c *claim) shortfall(supplies []Supply) string {
 	models := sets.New[string]()
 	for _, s := range supplies {
 		for _, devices := range s.Devices {
-			if isModel(c.model, devices.Model) {
+			if vram.ModelMatches(c.model, devices.Model) {
 				return fmt.Sprintf("the queue lists no flavor with %s GPUs; name one, such as %s, in the annotation %s",
 					c.model, s.Flavor, keys.QuotaFlavors)
 			}
