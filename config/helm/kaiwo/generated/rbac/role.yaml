@@ -193,6 +193,12 @@ rules:
   verbs:
   - update
 - apiGroups:
+  - kmm.sigs.x-k8s.io
+  resources:
+  - modules
+  verbs:
+  - get
+- apiGroups:
   - kueue.x-k8s.io
   resources:
   - clusterqueues
