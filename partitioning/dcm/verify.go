@@ -75,7 +75,17 @@ func (d *Driver) Drift(node *corev1.Node, target infra.Target) string {
 	case named != "" && target.Profile != "" && named != target.Profile:
 		return fmt.Sprintf("its label %s is %s, not %s", profileLabel, named, target.Profile)
 	}
-	return d.layoutMismatch(node, target)
+	return d.layoutMismatch(node, d.withoutLostGPUs(node, target))
+}
+
+// withoutLostGPUs cuts a layout of one mode down to the GPUs that the node still has. A lost GPU is a fault of the hardware, which
+// another change would not mend.
+func (d *Driver) withoutLostGPUs(node *corev1.Node, target infra.Target) infra.Target {
+	if _, gpus, err := d.inspector.AMDGPUs(node); err == nil && len(target.Layout) == 1 && gpus > 0 {
+		target.Layout = slices.Clone(target.Layout)
+		target.Layout[0].GPUs = min(target.Layout[0].GPUs, gpus)
+	}
+	return target
 }
 
 // layoutMismatch says how the node's hardware differs from a layout. It returns "" if they match, or if the node cannot be read.

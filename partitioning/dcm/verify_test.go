@@ -61,6 +61,7 @@ func TestDrift(t *testing.T) {
 		"none":                {done, toCPX, ""},
 		"63":                  {fleet.MI300XCPXOneShort("n"), toCPX, ""},
 		"mixed":               {fleet.MI300XMixed("n"), toMixed, ""},
+		"a lost GPU":          {labelled(fleet.MI300XCPX("n").GPUs(7), "cpx", stateSuccess), toCPX, ""},
 		"a sick GPU":          {done.Allocatable(fleet.GPU, "56"), toCPX, ""},
 		"the plugin is away":  {done.Resource(fleet.GPU, "0"), toCPX, ""},
 		"no profile label":    {labelled(splitNode, "", stateFailure), toCPX, ""},

@@ -62,7 +62,7 @@ type Driver interface {
 	Shortfall(node *corev1.Node, target infra.Target) string
 	// Hint gives likely causes of wrong allocatable resources, as sentences that each start with a space.
 	Hint(node *corev1.Node, target infra.Target) string
-	// Drift says how the node is known to differ from the layout, or returns "".
+	// Drift says how the node is known to differ from the layout, or returns "". GPUs that it has lost are no drift.
 	Drift(node *corev1.Node, target infra.Target) string
 }
 

@@ -17,5 +17,5 @@ func (*migDriver) Unsettled(_ context.Context, node *corev1.Node, target infra.T
 	case state == stateFailed || node.Labels[configLabel] == "" || selectorMismatch(node, target) != "":
 		return "", nil
 	}
-	return labelMismatch(node, target, sliceLabelEndings), nil
+	return labelMismatch(node, withoutLostGPUs(node, target), sliceLabelEndings), nil
 }

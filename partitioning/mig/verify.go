@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -76,7 +77,21 @@ func (*migDriver) Drift(node *corev1.Node, target infra.Target) string {
 		// Without this case, a cloud provider's labels could pass for a confirmation.
 		return "GPU Feature Discovery has yet to label it"
 	}
-	return cmp.Or(selectorMismatch(node, target), labelMismatch(node, target, allLabelEndings))
+	return cmp.Or(selectorMismatch(node, target), labelMismatch(node, withoutLostGPUs(node, target), allLabelEndings))
+}
+
+// withoutLostGPUs lowers a target's counts to the node's, where up to half of the devices are missing. That is a fault of the hardware,
+// which another change would not mend.
+func withoutLostGPUs(node *corev1.Node, target infra.Target) infra.Target {
+	target.NVIDIA = target.NVIDIA.DeepCopy()
+	for key, text := range target.NVIDIA.Labels {
+		want, _ := strconv.Atoi(text) // Anything but a number counts as zero.
+		have, _ := strconv.Atoi(node.Labels[key])
+		if strings.HasSuffix(key, ".count") && have < want && 2*have >= want {
+			target.NVIDIA.Labels[key] = node.Labels[key]
+		}
+	}
+	return target
 }
 
 // selectorMismatch says how the labels that select the MIG config and the sharing config differ from the target, or returns "".

@@ -27,6 +27,7 @@ func TestVerification(t *testing.T) {
 		"an old name is on":  {done.Resource(plainGPU+sharedSuffix, "8"), "56 nvidia.com/gpu", ""},
 		"discovery restarts": {done.WithoutLabels(plainGPU + "."), "", ""},
 		"shared":             {done.Label(plainGPU+".replicas", "2"), "", "its label nvidia.com/gpu.replicas is 2, not 1"},
+		"a GPU is lost":      {done.Label(plainGPU+".count", "49").Resource(plainGPU, "49"), "56 nvidia.com/gpu", ""},
 		"another count":      {done.Label(plainGPU+".count", "8"), "", "its label nvidia.com/gpu.count is 8, not 56"},
 		"relabelled":         {done.Label(configLabel, allDisabled), "", "its label nvidia.com/mig.config is all-disabled, not all-1g.5gb"},
 		"the manager failed": {done.Label(stateLabel, stateFailed), "", "the MIG manager's state is failed"},

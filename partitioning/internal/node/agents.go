@@ -52,3 +52,18 @@ func (c *Controller) daemonSetIsGone(ctx context.Context, daemonSet string) bool
 	namespace, name, _ := strings.Cut(daemonSet, "/")
 	return apierrors.IsNotFound(c.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &appsv1.DaemonSet{}))
 }
+
+// checkPodsWouldReturn returns an obstacle if a taint would keep the new pod of one of some DaemonSets off a node.
+func (c *Controller) checkPodsWouldReturn(ctx context.Context, node *corev1.Node, daemonSets []string) error {
+	for _, daemonSet := range daemonSets {
+		var set appsv1.DaemonSet
+		namespace, name, _ := strings.Cut(daemonSet, "/")
+		if c.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &set) != nil {
+			continue
+		}
+		if err := driver.CheckTolerates(&set, node.Spec.Taints...); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -27,10 +27,10 @@ func (p *pass) recordVerified(node *corev1.Node) {
 	v.Annotate(node)
 }
 
-// devicesOf returns the devices that a node shows, or nil if it cannot be read.
+// devicesOf returns the devices that a node shows, or nil if it cannot be read or offers none of them.
 func (c *Controller) devicesOf(node *corev1.Node) []infra.Devices {
 	shape, err := c.Resolver.Inspector.Node(node)
-	if err != nil || len(shape.Devices) == 0 {
+	if err != nil || len(shape.Devices) == 0 || describeDevices(node) == "" {
 		return nil
 	}
 	return inspect.ToAPI(shape.Devices)
@@ -86,6 +86,22 @@ func (p *pass) doubtBeforeTrusting(ctx context.Context, cause string) error {
 		return err
 	}
 	return inDoubt(v)
+}
+
+// doubtWhileWaiting starts a recheck of a node that waits for a slot, if its manager may have changed the GPUs unseen. A node that has
+// been verified before is watched for that anyway.
+func (p *pass) doubtWhileWaiting(ctx context.Context) error {
+	if _, held := state.HoldOn(p.node); held || p.np.Status.Target == nil || state.VerifiedOn(p.node) != nil {
+		return nil
+	}
+	v := &state.Verified{Target: *p.np.Status.Target, Timeout: p.np.Spec.Timeouts.Verify, BootID: state.BootID(p.node)}
+	r := &recheck{Controller: p.Controller, node: p.node, record: v}
+	cause, err := r.unsettled(ctx)
+	if cause == "" {
+		return err
+	}
+	v.Recheck = &state.Recheck{Cause: cause}
+	return r.save(ctx)
 }
 
 // inDoubt returns the obstacle of a NodePartitioning that waits for a recheck.

@@ -290,6 +290,43 @@ func TestANodeWhosePluginStaysAwayIsReportedAndCanBeGivenBack(t *testing.T) {
 		c.Edit(node, func() { node.Spec.Unschedulable = false })
 		c.Wait(time.Minute)
 		c.Expect(c.Get(node)).To(BeInService())
+		c.Expect(c.Get(plan)).To(BePhase(infra.PlanDegraded), "it offers no GPUs yet")
+	})
+}
+
+func TestAgentsThatATaintWouldKeepAwayAreNotRestarted(t *testing.T) {
+	Run(t, func(c *Cluster) {
+		node, plan := splitNode(c, infra.Verify)
+		c.Edit(node, func() { node.Spec.Taints = []corev1.Taint{{Key: "dedicated", Effect: corev1.TaintEffectNoSchedule}} })
+		// A real reboot keeps the pods.
+		c.Edit(node, func() { node.Status.NodeInfo.BootID = "another" })
+		c.Wait(6 * time.Minute)
+		c.Expect(c.Get(node)).To(And(Offer(fleet.GPU, 64), HaveField("Spec.Unschedulable", true)))
+		c.Expect(c.NodePartitioning(node)).To(HaveCondition(infra.ConditionDrifted, "Unverified", "does not tolerate the taint dedicated"))
+
+		c.Edit(node, func() { node.Spec.Taints = nil })
+		c.Wait(time.Minute)
+		c.Expect(c.Get(node)).To(Serve(fleet.GPU, 64))
+		c.Expect(c.Get(plan)).To(BePhase(infra.PlanCompleted))
+	})
+}
+
+func TestANodeThatWaitsForItsTurnIsDoubtedMeanwhile(t *testing.T) {
+	RunEach(t, map[string]bool{"split before": true, "split while it waits": false}, func(c *Cluster, before bool) {
+		node := c.AddAMDNode(fleet.MI300X("gpu"))
+		plan := NewPlan("split", split)
+		plan.Spec.Paused = true
+		if before {
+			c.Label(node, amd.ProfileLabel, "cpx_nps4_all")
+		}
+		c.Start(plan)
+		if !before {
+			c.Label(node, amd.ProfileLabel, "cpx_nps4_all")
+		}
+		c.Wait(time.Second)
+		c.Expect(c.Get(node)).To(HaveField("Spec.Unschedulable", true))
+		c.Wait(time.Minute)
+		c.Expect(c.Get(node)).To(Serve(fleet.GPU, 64))
 	})
 }
 

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -30,7 +31,7 @@ func (p *pass) preflight(ctx context.Context) error {
 	// A node that still waits for a slot stops here, so that a long line of such nodes costs the API server nothing.
 	noSlot := p.checkSlot(ctx, fromCache)
 	if noSlot != nil && p.wasWaitingForSlot() {
-		return noSlot
+		return cmp.Or(p.doubtWhileWaiting(ctx), noSlot)
 	}
 
 	resolution, err := p.Resolver.Resolve(ctx, p.node, wanted)
@@ -52,7 +53,7 @@ func (p *pass) preflight(ctx context.Context) error {
 	case seemsApplied && v.Rechecking() && !alreadyHeld && !v.Overdue(p.Clock.Now()):
 		return inDoubt(v)
 	case noSlot != nil:
-		return noSlot
+		return cmp.Or(p.doubtWhileWaiting(ctx), noSlot)
 	case resolution.Doubt != "" && (seemsApplied || resolution.Unstaged) && !alreadyHeld && !v.Rechecking():
 		return p.doubtBeforeTrusting(ctx, resolution.Doubt)
 	}

@@ -217,6 +217,12 @@ func (r *recheck) mayDoWithout(waited error, pods []corev1.Pod) bool {
 
 // awaitReplaced deletes the doomed pods, and returns an obstacle until each DaemonSet that still exists has another that is ready.
 func (r *recheck) awaitReplaced(ctx context.Context, pods []corev1.Pod, daemonSets ...string) error {
+	doomed := func(pod corev1.Pod) bool { return slices.Contains(r.record.Recheck.Doomed, pod.UID) }
+	if slices.ContainsFunc(pods, doomed) {
+		if obstacle, barred := errors.AsType[*driver.Obstacle](r.checkPodsWouldReturn(ctx, r.node, daemonSets)); barred {
+			return recheckIn(publishTime, reasonAgentsNotReady, "%s", obstacle.Message)
+		}
+	}
 	missing, err := r.replacePods(ctx, pods, r.record.Recheck.Doomed, daemonSets)
 	missing = slices.DeleteFunc(missing, func(name string) bool { return r.daemonSetIsGone(ctx, name) })
 	if err != nil || len(missing) == 0 {
@@ -270,7 +276,7 @@ func (r *recheck) conclude(ctx context.Context) error {
 	v, now := r.record, r.Clock.Now().UTC()
 	v.Devices, v.Drift = r.devicesOf(r.node), r.Resolver.DriverOf(&v.Target).Drift(r.node, v.Target)
 	if v.Devices == nil {
-		v.Drift = cmp.Or(v.Drift, "its GPUs cannot be read")
+		v.Drift = cmp.Or(v.Drift, "it offers no GPUs that can be read")
 	}
 	if v.Recheck.Disarmed != "" {
 		v.Drift = cmp.Or(v.Drift, v.Recheck.Disarmed) + ", so Kaiwo has removed its manager's label"
@@ -306,7 +312,7 @@ func (r *recheck) giveBack(ctx context.Context) error {
 		if obstacle, stopped := errors.AsType[*driver.Obstacle](r.checkFlavor(ctx, r.node, shape)); stopped {
 			return recheckIn(recheckInterval, obstacle.Reason, "%s", obstacle.Message)
 		}
-	} else if err == nil && len(shape.Devices) > 0 {
+	} else if r.devicesOf(r.node) != nil {
 		// The devices have changed once more.
 		v.Recheck.StartOver()
 		return cmp.Or[error](r.save(ctx), recheckIn(recheckInterval, "Verifying", "Its devices have changed again."))
