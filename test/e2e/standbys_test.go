@@ -44,7 +44,9 @@ var _ = Describe("Waiting for every pool that fits", DependsOnKueue, func() {
 	}
 	awaitStandbys := func(ctx context.Context, count int) {
 		GinkgoHelper()
-		Eventually(ctx, standbys).Should(And(HaveLen(count), WithTransform(UntriedKinds, BeEmpty())))
+		Eventually(ctx, standbys).Should(HaveLen(count))
+		// A standby may be like another job's child, and is then not tried either.
+		Eventually(ctx, workloads).Should(WithTransform(UntriedKinds, Not(ContainElement(ContainSubstring("-standby-")))))
 	}
 
 	// Kueue orders by the second of creation.
