@@ -109,6 +109,7 @@ linters:
             - *vram
             - *inspect
             - &podspec github.com/kaiwo-scheduling/kaiwo/flavors/podspec$
+            - &kmm github.com/kaiwo-scheduling/kaiwo/flavors/kmm$
           deny: [*ours]
         records:
           list-mode: lax
@@ -307,6 +308,7 @@ linters:
             - *vram
             - *inspect
             - *driver
+            - *kmm
             - &configmap github.com/kaiwo-scheduling/kaiwo/partitioning/internal/configmap$
           deny: [*ours]
         managers:

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
-	"github.com/kaiwo-scheduling/kaiwo/internal/kmm"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/kmm"
 )
 
 // nodeMetadata holds the labels, annotations and taint that Kaiwo keeps on a node. The planner works with this instead

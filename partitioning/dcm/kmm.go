@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kaiwo-scheduling/kaiwo/internal/kmm"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/kmm"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 )
 

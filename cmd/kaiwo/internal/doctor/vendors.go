@@ -10,7 +10,7 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
-	"github.com/kaiwo-scheduling/kaiwo/internal/kmm"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/kmm"
 )
 
 // nodeCaveats finds where Kaiwo treats a node otherwise than an admin may expect: as a CPU node, or without the taint for GPU nodes.
