@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
@@ -46,9 +47,15 @@ func (m *member) loss() string {
 	}
 	own, whole := m.shape, m.group.shape
 	var lacking []string
+	advice := fmt.Sprintf("mend it, or remove its label %s to give it a flavor for what it has", keys.NodePool)
 	for i, d := range own.Devices {
-		if d.Count < whole.Devices[i].Count {
-			lacking = append(lacking, fmt.Sprintf("%d of %d %s", d.Count, whole.Devices[i].Count, d.Resource))
+		working := m.working(d)
+		if working < whole.Devices[i].Count {
+			lacking = append(lacking, fmt.Sprintf("%d of %d %s", working, whole.Devices[i].Count, d.Resource))
+		}
+		if working < d.Count {
+			// The node's shape still counts these devices, so without its label it would only join the same flavor again.
+			advice = "look for missing or unhealthy GPUs in the log of its device plugin or DRA driver"
 		}
 	}
 	if !withinOnePercent(own.CPU, whole.CPU) {
@@ -60,6 +67,19 @@ func (m *member) loss() string {
 	if len(lacking) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("it has only %s, so its flavor has less quota; mend it, or remove its label %s to give it a flavor for what it has",
-		strings.Join(lacking, " and "), keys.NodePool)
+	return fmt.Sprintf("it has only %s, so its flavor has less quota; %s", strings.Join(lacking, " and "), advice)
+}
+
+// working returns how many of a node's devices of one type are not known to be lost. None are while nothing is allocatable, as when
+// the device plugin restarts. Nor is AMD's 64th partition if it never showed, which is usual on a healthy node.
+func (m *member) working(d inspect.Devices) int64 {
+	allocatable, capacity := m.allocatable(d.Resource), m.node.Status.Capacity[d.Resource]
+	if m.claimable != nil {
+		capacity = allocatable
+	}
+	usuallyShort := d.Vendor == kaiwo.AMD && d.Kind == kaiwo.Partitioned && d.Count == 64 && capacity.CmpInt64(63) == 0
+	if allocatable.Sign() <= 0 || allocatable.CmpInt64(d.Count) >= 0 || usuallyShort && allocatable.Equal(capacity) {
+		return d.Count
+	}
+	return allocatable.Value()
 }

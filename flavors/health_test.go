@@ -47,6 +47,43 @@ func TestANodeThatLosesHardwareKeepsItsFlavorAndIsReported(t *testing.T) {
 	}
 }
 
+func TestGPUsThatTheLabelsCountButTheNodeDoesNotOfferAreReported(t *testing.T) {
+	h100, sliced, cpx := fleet.H100("a"), fleet.A100Single("a"), fleet.MI300XCPX("a")
+	for name, tc := range map[string]struct {
+		whole, now fleet.Builder
+		lost       string
+	}{
+		"off the bus":              {h100, h100.Resource(fleet.NVIDIAGPU, "7"), "7 of 8 nvidia.com/gpu"},
+		"unhealthy slices":         {sliced, sliced.Allocatable(fleet.NVIDIAGPU, "49"), "49 of 56 nvidia.com/gpu"},
+		"one unhealthy slice":      {sliced, sliced.Allocatable(fleet.NVIDIAGPU, "55"), "55 of 56 nvidia.com/gpu"},
+		"unhealthy partitions":     {cpx, cpx.Allocatable(fleet.GPU, "62"), "62 of 64 amd.com/gpu"},
+		"a plugin that restarts":   {h100, h100.Allocatable(fleet.NVIDIAGPU, "0"), ""},
+		"the usual 63 partitions":  {cpx, cpx.Resource(fleet.GPU, "63"), ""},
+		"one of 64 that was there": {cpx, cpx.Allocatable(fleet.GPU, "63"), "63 of 64 amd.com/gpu"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := settled(clusterOf(tc.whole))
+			before := flavorsOfNodes(c)
+			becomes(&c.Nodes[0], tc.now)
+			c, problems := Preview(settings.Default(), c)
+			expect(t, "flavors", flavorsOfNodes(c), before)
+			expect(t, "the annotation", c.Nodes[0].Annotations[keys.Degraded], problems["a"])
+			if got := problems["a"]; (got == "") != (tc.lost == "") || !strings.Contains(got, tc.lost) || strings.Contains(got, keys.NodePool) {
+				t.Errorf("got %q, want %q and no advice to remove a label, which would not help", got, tc.lost)
+			}
+			expect(t, "no more writes", newPlanner(settings.Default()).nextWrites(c).empty(), true)
+
+			held := settled(clusterOf(tc.whole))
+			becomes(&held.Nodes[0], tc.now)
+			annotate(&held.Nodes[0].ObjectMeta, keys.Frozen, "plan")
+			expect(t, "the annotation while it is re-partitioned", settled(held).Nodes[0].Annotations[keys.Degraded], "")
+
+			c.Nodes[0].Status = tc.whole.Node().Status
+			expect(t, "the annotation once mended", settled(c).Nodes[0].Annotations[keys.Degraded], "")
+		})
+	}
+}
+
 func TestANodeJoinsNoFlavorWithDevicesThatWereNotVerified(t *testing.T) {
 	c := settled(clusterOf(fleet.MI300XCPX("a")))
 	becomes(&c.Nodes[0], fleet.MI300X("a"))

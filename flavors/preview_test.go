@@ -113,7 +113,7 @@ func TestNodeChanges(t *testing.T) {
 	}{
 		"cordoned":              {b.Cordoned(), wholeFlavor, "8", false},
 		"not ready":             {b.NotReady(), wholeFlavor, "8", false},
-		"a sick GPU":            {b.Allocatable(fleet.GPU, "7"), wholeFlavor, "15", false},
+		"a sick GPU":            {b.Allocatable(fleet.GPU, "7"), wholeFlavor, "15", true},
 		"a little less memory":  {b.Memory("1530Gi"), wholeFlavor, "16", false},
 		"the plugin is away":    {b.Resource(fleet.GPU, "0"), wholeFlavor, "8", true},
 		"the labels vanish":     {b.Unlabelled(), wholeFlavor, "16", true},
@@ -130,7 +130,7 @@ func TestNodeChanges(t *testing.T) {
 			expect(t, "flavors", flavorsOfNodes(c), []string{wholeFlavor, tc.flavor})
 			expect(t, "quota", slices.Contains(quotas(c, fleet.GPU), wholeFlavor+"="+tc.quota), true)
 			expect(t, "has a problem", problems["b"] != "", tc.hasProblem)
-			expect(t, "annotation", c.Nodes[1].Annotations[keys.Problem], problems["b"])
+			expect(t, "annotation", c.Nodes[1].Annotations[keys.Problem]+c.Nodes[1].Annotations[keys.Degraded], problems["b"])
 		})
 	}
 }

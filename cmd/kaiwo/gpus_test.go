@@ -31,17 +31,23 @@ mi300x-24x24gi-5x192gi-128c-1536gi  mi300x  whole        192Gi      1     5     
 mi210-4x64gi-128c-1536gi            mi210   whole         64Gi      1     3       3      4
 mi300x-8x192gi-128c-1536gi          mi300x  whole        192Gi      2     5       8     16
 
+Problem on sick:
+  it has only 3 of 4 amd.com/gpu, so its flavor has less quota; look for missing or unhealthy GPUs
+  in the log of its device plugin or DRA driver
+
 Problem on spare-1, spare-2:
   the setting excludeNodes leaves the node out
 `}))
 }
 
 func TestGPUsJSON(t *testing.T) {
+	const sickProblem = "it has only 3 of 4 amd.com/gpu, so its flavor has less quota; " +
+		"look for missing or unhealthy GPUs in the log of its device plugin or DRA driver"
 	nodes := documents(t, fleet.MI210Sick("sick").Node(), fleet.CPU("cpu").Node())
 	NewWithT(t).Expect(execute(nodes, "gpus", "--nodes", "-", "-o", "json").Stdout).To(MatchJSON(`{
 	"nodes": [
 		{"name": "cpu", "flavor": "cpu-64c-256gi", "problem": "", "devices": []},
-		{"name": "sick", "flavor": "mi210-4x64gi-128c-1536gi", "problem": "", "devices": [
+		{"name": "sick", "flavor": "mi210-4x64gi-128c-1536gi", "problem": "` + sickProblem + `", "devices": [
 			{"vendor": "amd", "model": "mi210", "resource": "amd.com/gpu", "kind": "whole", "vramPerGpu": "64Gi", "allocatable": 3}]}],
 	"flavors": [
 		{"name": "cpu-64c-256gi", "nodes": 1, "pools": [],
