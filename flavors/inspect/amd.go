@@ -55,9 +55,8 @@ type amdNode struct {
 	labels amdLabels
 	model  settings.AMDModel
 	// gpus is the number of GPUs before partitioning, or 0 if no label says.
-	gpus int64
-	// shared is set if the admin has stated that the device plugin shares the devices.
-	shared bool
+	gpus   int64
+	stated statedHardware
 }
 
 // readAMD works out a node's AMD devices from the node labeller's labels and the device plugin's resources. It returns
@@ -76,11 +75,11 @@ func readAMD(e nodeInfo) ([]Devices, error) {
 	}
 	model, gpus, err := labels.model(catalogue)
 	if err != nil && e.stated.model != "" && len(labels.values("device-id")) <= 1 {
-		return e.asStated(kaiwo.AMD)
+		return readStatedAMD(e, labels)
 	} else if err != nil {
 		return nil, err
 	}
-	n := amdNode{labels: labels, model: model, gpus: gpus, shared: e.stated.kind == kaiwo.Shared}
+	n := amdNode{labels: labels, model: model, gpus: gpus, stated: e.stated}
 	if sizes := labels.values("vram"); len(sizes) > 1 {
 		return n.readMixed(offers, sizes)
 	}
@@ -95,6 +94,25 @@ func readAMD(e nodeInfo) ([]Devices, error) {
 	return []Devices{devices}, nil
 }
 
+// readStatedAMD reads a node whose model only the admin has named. The labels may still give the size and number of its GPUs.
+func readStatedAMD(e nodeInfo, labels amdLabels) ([]Devices, error) {
+	// Old labellers give the whole GPU's memory for a partition, and without the model that cannot be told.
+	if gib, err := parseVRAM(labels.plain("vram")); err == nil && e.stated.kind != kaiwo.Partitioned {
+		e.stated.gib = cmp.Or(e.stated.gib, gib)
+	}
+	devices, err := e.asStated(kaiwo.AMD)
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range labels.values("device-id") {
+		if d, gpus := devices[0], labels.count("device-id", id); d.Kind == kaiwo.Whole && gpus > 0 && d.Count > gpus {
+			return nil, unusable("the node offers %d %s and its labels count only %d, so they are not whole GPUs; "+
+				"set the label %s to shared or partitioned", d.Count, d.Resource, gpus, keys.StatedKind)
+		}
+	}
+	return devices, nil
+}
+
 // readUniform reads a node whose GPUs are all in one compute mode.
 func (n amdNode) readUniform(o offer) (Devices, error) {
 	perGPU, err := n.perGPU(o)
@@ -107,7 +125,7 @@ func (n amdNode) readUniform(o offer) (Devices, error) {
 	}
 	count := cmp.Or(n.gpus, divideUp(o.capacity, perGPU)) * perGPU
 	if shares := o.capacity / count; shares > 1 && o.capacity%count == 0 {
-		if n.shared {
+		if n.stated.kind == kaiwo.Shared {
 			d := n.devices(o, gib, perGPU*shares, o.capacity)
 			d.Kind, d.Unreserved = kaiwo.Shared, true
 			return d, nil
@@ -124,7 +142,24 @@ func (n amdNode) readUniform(o offer) (Devices, error) {
 		!n.agrees(o.amdMode(), perGPU) || !n.agrees(n.labels.mode(), perGPU) {
 		return Devices{}, amdInconsistent(n.describe(count, perGPU), o)
 	}
-	return n.devices(o, gib, perGPU, count), nil
+	d := n.devices(o, gib, perGPU, count)
+	if perGPU == 1 && n.stated.kind == kaiwo.Partitioned && !n.labelledWhole(o) {
+		// The catalogue's size is the card's, so only a label can give that of its part.
+		if n.labels.plain("vram") == "" {
+			d.GiB = n.stated.gib
+		}
+		d.Kind, d.PerGPU = kaiwo.Partitioned, partsOf(n.model.VRAMGiB, d.GiB)
+	}
+	return d, nil
+}
+
+// labelledWhole reports whether the labeller or the device plugin says that devices which no compute mode has split are whole GPUs.
+// Otherwise they may be the parts that a host has given to a guest.
+func (n amdNode) labelledWhole(o offer) bool {
+	if gib, err := parseVRAM(n.labels.plain("vram")); err == nil {
+		return n.holdsWholeGPU(gib)
+	}
+	return cmp.Or(n.labels.mode(), o.amdMode()) != "" || len(n.model.Partitions) > 0 && n.labels.plain("cu-count") != ""
 }
 
 // perGPU returns the number of devices into which each GPU is split. It tries the most reliable source first: compute
@@ -186,7 +221,13 @@ func (n amdNode) holdsWholeGPU(gib int64) bool { return 4*gib > 3*n.model.VRAMGi
 func (n amdNode) size(perGPU int64) (int64, error) {
 	sizes := n.labels.values("vram")
 	if len(sizes) == 0 {
-		if n.model.VRAMGiB == 0 || n.model.Name == mi300a && perGPU > 1 {
+		// What was stated may be from before a re-partition: a partition's size is not a whole GPU's, and none exceeds an even split.
+		switch {
+		case n.stated.gib > 0 && perGPU == 1 && (n.stated.kind != kaiwo.Partitioned || n.model.VRAMGiB == 0):
+			return n.stated.gib, nil
+		case n.stated.gib > 0 && perGPU > 1 && n.model.VRAMGiB > 0:
+			return min(n.stated.gib, divideUp(n.model.VRAMGiB, perGPU)), nil
+		case n.model.VRAMGiB == 0 || n.model.Name == mi300a && perGPU > 1:
 			return 0, fmt.Errorf("the node has no label %svram, and the catalogue has no size for its %s devices; "+
 				"have AMD's node labeller write vram", amdPrefix, n.model.Name)
 		}

@@ -25,7 +25,7 @@ func (in *Inspector) AMDGPUs(node *corev1.Node) (settings.AMDModel, int64, error
 	}
 	shape, err := in.Node(node)
 	for _, devices := range shape.Devices {
-		gpus += devices.Count / devices.PerGPU
+		gpus += divideUp(devices.Count, devices.PerGPU)
 	}
 	return model, gpus, err
 }

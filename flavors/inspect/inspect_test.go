@@ -245,8 +245,10 @@ func TestDamagedNodeGivesASoundShapeOrAnError(t *testing.T) {
 		if err != nil && !strings.Contains(err.Error(), "; ") {
 			t.Fatalf("%q names no fix", err)
 		}
+		// A guest that is stated to have partitions need not have all those of a GPU.
+		hasEveryPart := node.Node().Labels[keys.StatedKind] != string(kaiwo.Partitioned)
 		for _, d := range shape.Devices {
-			if d.GiB < 0 || min(d.PerGPU, d.Count) <= 0 || d.Vendor == kaiwo.AMD && d.Count%d.PerGPU != 0 ||
+			if d.GiB < 0 || min(d.PerGPU, d.Count) <= 0 || d.Vendor == kaiwo.AMD && hasEveryPart && d.Count%d.PerGPU != 0 ||
 				len(validation.IsDNS1123Label(d.Model)) > 0 {
 				t.Fatalf("unsound shape %s", summary(shape))
 			}

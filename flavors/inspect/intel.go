@@ -21,6 +21,9 @@ const (
 	intelDriver = "gpu.intel.com"
 	intelPrefix = intelDriver + "/"
 	i915, xe    = "i915", "xe"
+
+	// mostUncountedGPUs is how many devices pass for whole GPUs where no label counts those. Few machines hold more.
+	mostUncountedGPUs = 8
 )
 
 // This registers Intel's GPUs, as its device plugin, Node Feature Discovery and its DRA driver present them.
@@ -94,6 +97,10 @@ func readIntel(e nodeInfo) ([]Devices, error) {
 		if candidates[0].Name == "" && e.stated.model == "" {
 			return nil, fmt.Errorf("the Intel device id %s is not in the catalogue; add it to the setting models.intel, "+
 				"or set the labels %s and %s", candidates[0].DeviceIDs[0], keys.StatedModel, keys.StatedVRAM)
+		}
+		if chip := candidates[0]; chip.functions == 0 && chip.atMost == 0 && o.capacity > mostUncountedGPUs && e.stated.kind == "" {
+			return nil, fmt.Errorf("no label counts the node's Intel GPUs, and its %d %s may be shares of fewer; "+
+				"apply Intel's rules for Node Feature Discovery, or set the label %s", o.capacity, o.resource, keys.StatedKind)
 		}
 		all = append(all, candidates[0].devices(o, e.stated))
 	}
