@@ -46,6 +46,9 @@ var (
 	// Kaiwo's labels records them.
 	packaging  = regexp.MustCompile(`^(oam|pcie|sxm\d?|hbm\de?)$`)
 	sizeInName = regexp.MustCompile(`^(\d{1,4})gb$`)
+	// afterModel matches the packaging and the size that may follow a model, run together. Its group is the gigabytes, which have two
+	// digits or more so that sxm216gb is an SXM2 of 16 and sxm40gb is no SXM4.
+	afterModel = regexp.MustCompile(`^(?:oam|pcie|sxm[2-6]?)?(?:([1-9]\d\d?)gb?)?(?:oam|pcie|sxm[2-6]?|hbm[23]e?)*$`)
 	// ending matches the words that AMD and Intel put after a model, with or without spaces.
 	ending     = regexp.MustCompile(`(-?(graphics|oam|mcm|vf|hf))+$`)
 	trademarks = strings.NewReplacer("(r)", " ", "(tm)", " ")
@@ -92,12 +95,13 @@ func (c Catalogue) Model(name string) (model string, bytes int64) {
 	return named.Model, named.Bytes
 }
 
-// read works out what a name stands for. It is exact if it is a product's name, and not just a model's: it has a brand, or is one
-// that a driver gives.
+// read works out what a name stands for. It is exact if it is a product's name, and not just a model's: it has a brand, is one
+// that a driver gives, or says SXM, which rules out a variant such as NVL.
 func (c Catalogue) read(name string) (named NamedProduct, exact bool) {
 	name = trademarks.Replace(strings.ToLower(name))
 	key := NameKey(name, c.Brands)
 	branded := key != NameKey(name, nil)
+	exact = branded || strings.Contains(key, "sxm")
 	if product, found := c.Products[key]; found {
 		return product, branded || key != joined(product.Model)
 	}
@@ -116,7 +120,28 @@ func (c Catalogue) read(name string) (named NamedProduct, exact bool) {
 		}
 	}
 	named.Model = cmp.Or(c.Aliases[key], named.Model)
-	return named, branded
+	if c.Models[named.Model] == "" {
+		if model, bytes := c.cutModel(key); model != "" {
+			named.Model, named.Bytes = model, cmp.Or(bytes, named.Bytes)
+		}
+	}
+	return named, exact
+}
+
+// cutModel reads a key that runs a known model together with its packaging or size, such as a10080gb. It takes the longest model that
+// fits, and returns "" if none does.
+func (c Catalogue) cutModel(key string) (model string, bytes int64) {
+	for known := range c.Models {
+		rest, starts := strings.CutPrefix(key, joined(known))
+		if !starts || cmp.Or(cmp.Compare(len(joined(known)), len(joined(model))), cmp.Compare(model, known)) < 0 {
+			continue
+		}
+		if match := afterModel.FindStringSubmatch(rest); match != nil {
+			gigabytes, _ := strconv.ParseInt(match[1], 10, 64) // No size gives zero.
+			model, bytes = known, gigabytes*1e9
+		}
+	}
+	return model, bytes
 }
 
 func joined(model string) string { return strings.ReplaceAll(model, "-", "") }

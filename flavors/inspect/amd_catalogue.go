@@ -14,6 +14,8 @@ type amdCard struct {
 
 	// guestIDs are those of its ids that a virtual machine sees.
 	guestIDs []string
+	// otherNames are those of its product names that do not give its model, without their brands.
+	otherNames []string
 	// layouts are the pairs of compute and memory mode that it takes. They are nil if AMD has published no full list.
 	layouts []string
 	// nameWins is set for a card that is named after its product-name label, since AMD gives variants the same id. The entry serves
@@ -43,15 +45,17 @@ var amdCatalogue = []amdCard{
 	amdGPU(mi300a, "74a0", 128, 228).splitting(partitions{settings.TPX: 3, settings.CPX: 6}, nil),
 	amdGPU("mi300x", "74a1 74a9", 192, 304).inGuests("74b5 74bd").splitting(eightWays, mi300Layouts),
 	amdGPU("mi308x", "74a2 74a8", 192, 80).inGuests("74b6 74bc").splitting(partitions{settings.DPX: 2, settings.CPX: 4}, nil),
-	amdGPU("mi325x", "74a5", 256, 304).inGuests("74b9").splitting(eightWays, mi300Layouts),
+	amdGPU("mi325x", "74a5", 256, 304).inGuests("74b9").splitting(eightWays, mi300Layouts).alsoCalled("MI325 OAM"),
 	amdGPU("mi350p", "75a8", 144, 128).inGuests("75b8").splitting(partitions{settings.CPX: 4}, nil),
-	amdGPU("mi350x", "75a0", 288, 256).inGuests("75b0").splitting(eightWays, mi350Layouts),
-	amdGPU("mi355x", "75a3", 288, 256).inGuests("75b3").splitting(eightWays, mi350Layouts),
-	amdGPU("v710", "7460", 28, 54).inGuests("7461"),
-	amdGPU("w7900", "7448 744a 744b", 48, 96),
+	amdGPU("mi350x", "75a0", 288, 256).inGuests("75b0").splitting(eightWays, mi350Layouts).alsoCalled("MI350 OAM"),
+	amdGPU("mi355x", "75a3", 288, 256).inGuests("75b3").splitting(eightWays, mi350Layouts).alsoCalled("MI355 OAM"),
+	amdGPU("v710", "7460", 28, 54).inGuests("7461").alsoCalled("V710 MxGPU"),
+	amdGPU("w7900", "7448 744a 744b", 48, 96).alsoCalled("W7900 Dual Slot", "W7900D"),
 
 	amdGPU("mi100", "738c", 32, 120).unlessNamed(),
 	amdGPU("ai-r9700", "7551", 32, 64).unlessNamed(),
+	// Only its name tells this from an R9700, whose id and compute units it has.
+	amdGPU("ai-r9700s", "", 32, 64).unlessNamed(),
 	amdGPU("ai-r9600d", "7551", 32, 48).unlessNamed(),
 	amdGPU("w7800", "745e", 32, 70).unlessNamed(),
 	amdGPU("w7800-48gb", "7449", 48, 70).unlessNamed(),
@@ -99,6 +103,11 @@ func (c amdCard) splitting(into partitions, layouts []string) amdCard {
 	return c
 }
 
+func (c amdCard) alsoCalled(names ...string) amdCard {
+	c.otherNames = names
+	return c
+}
+
 func (c amdCard) twoToACard() amdCard {
 	c.GPUsPerCard = 2
 	return c
@@ -109,10 +118,14 @@ func (c amdCard) unlessNamed() amdCard {
 	return c
 }
 
-// describeAMDProducts adds the names that have a brand or a size in their middle or at their end, which vram.ModelName would misread.
+// describeAMDProducts adds the names that vram.ModelName would misread: a card's other names, and those with a brand or a size in their
+// middle or at their end.
 func describeAMDProducts(added settings.Models, catalogue *vram.Catalogue) {
 	for _, card := range amdCards(added) {
 		product := vram.NamedProduct{Product: vram.Product{Model: card.Name}}
+		for _, name := range card.otherNames {
+			catalogue.Products[vram.NameKey(name, nil)] = product
+		}
 		if rest, isAIPro := strings.CutPrefix(card.Name, "ai-"); isAIPro {
 			catalogue.Products[vram.NameKey("ai pro "+rest, nil)] = product
 		} else if strings.HasSuffix(card.Name, "gb") {

@@ -81,6 +81,17 @@ func everyProduct() map[string]fleet.Builder {
 	for _, product := range []string{"NVIDIA GeForce RTX 3090", "NVIDIA GeForce RTX 3090 Ti", "NVIDIA RTX 5000 Ada Generation"} {
 		nodes[product] = nvidiaNode(product, 24576)
 	}
+	for product, id := range map[string]string{
+		"AMD Instinct MI325 OAM": "74a5", "AMD Instinct MI355 OAM": "75a3", "AMD Instinct MI350 OAM": "75a0",
+		"AMD Radeon PRO V710 MxGPU": "7461", "AMD Radeon PRO W7900 Dual Slot": "744a", "AMD Radeon PRO W7900D": "744b",
+	} {
+		nodes[product] = amdNode(product).Label(plain+"device-id", id)
+	}
+	for product, mib := range map[string]int64{
+		"Tesla V100-SXM2-16GB": 16384, "Tesla V100S-PCIE-32GB": 32768, "Tesla P100-PCIE-16GB": 16384, "Tesla P100-PCIE-12GB": 12193,
+	} {
+		nodes[product] = nvidiaNode(product, mib)
+	}
 	for product, mib := range inspect.NVIDIAProducts() {
 		nodes[product] = nvidiaNode(product, mib)
 	}
@@ -142,7 +153,26 @@ func TestOnlyPackagingMakesTwoProductsOneDevice(t *testing.T) {
 			alike[own.Device.Model]++
 		}
 	}
-	NewWithT(t).Expect(alike).To(Equal(map[string]int{"v100": 2, "a100": 4, "a800": 2, "h100": 2, "h800": 2, "gh200": 2}))
+	NewWithT(t).Expect(alike).To(Equal(map[string]int{
+		"p100": 2, "v100": 4, "a100": 4, "a800": 2, "h100": 2, "h800": 2, "gh200": 2,
+		"mi325x": 2, "mi350x": 2, "mi355x": 2, "v710": 2, "w7900": 3,
+	}))
+}
+
+func TestAModelWithItsPackagingOrSizeMeansTheSameHoweverItIsTyped(t *testing.T) {
+	s := newShowroom(t, everyProduct())
+	a100 := []string{"NVIDIA A100 80GB PCIe", "NVIDIA A100-SXM4-80GB"}
+	h100 := []string{"NVIDIA H100", "NVIDIA H100 80GB HBM3", "NVIDIA H100 PCIe"}
+	rapid.Check(t, func(t *rapid.T) {
+		for name, want := range map[string][]string{
+			"A100 80GB": a100, "A100-80G": a100, "A100 SXM 80GB": a100, "H100 SXM": h100, "H100 SXM5 80GB": h100,
+			"MI300X 192GB": {"AMD Instinct MI300X OAM"}, "A10 24GB": {"NVIDIA A10"}, "GH200 144G": {"NVIDIA GH200 144G HBM3e"},
+		} {
+			if name = typed(t, name); !slices.Equal(s.reach(name), want) {
+				t.Fatalf("%q reaches %q, and should reach %q", name, s.reach(name), want)
+			}
+		}
+	})
 }
 
 func TestShorterNames(t *testing.T) {

@@ -19,13 +19,15 @@ type nvidiaEntry struct {
 }
 
 // nvidiaCatalogue holds the NVIDIA products that Kaiwo knows without any setting. Names and ids are from the README of NVIDIA's open
-// kernel modules. Only cards with MIG need ids.
+// kernel modules, or for older cards as nvidia-smi prints them. Only cards with MIG need ids.
 var nvidiaCatalogue = nvidiaEntries{
 	plainCard("k80", 11441, "Tesla K80"),
 	plainCard("p4", 7680, "Tesla P4"),
-	plainCard("p100", 16384),
-	plainCard("v100", 16384),
+	plainCard("p100", 16384, "Tesla P100-SXM2-16GB", "Tesla P100-PCIE-16GB"),
+	{model: "p100", mib: 12193, products: []string{"Tesla P100-PCIE-12GB"}, rare: true},
+	plainCard("v100", 16384, "Tesla V100-SXM2-16GB", "Tesla V100-PCIE-16GB"),
 	plainCard("v100", 32768, "Tesla V100-SXM2-32GB", "Tesla V100-PCIE-32GB"),
+	plainCard("v100s", 32768, "Tesla V100S-PCIE-32GB"),
 	plainCard("t4", 15360, "Tesla T4"),
 	plainCard("t4g", 15360, "NVIDIA T4G"),
 	plainCard("a2", 15356, "NVIDIA A2"),
