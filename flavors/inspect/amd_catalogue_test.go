@@ -32,13 +32,16 @@ func TestAMDCards(t *testing.T) {
 		"a size from the catalogue":  {radeon("744c", "84", "20G").WithoutLabels("vram"), "2 amd.com/gpu: rx-7900-xt whole 20Gi 1/1"},
 		"a processor's, with a name": {named(inProcessor, "AMD_Radeon_8060S_Graphics"), "2 amd.com/gpu: 8060s whole 96Gi 1/1"},
 		"by the instance type":       {onAzure, wholeMI300X},
+		"a processor that names its graphics": {
+			named(inProcessor, "AMD_Ryzen_AI_Max_395_w_Radeon_8060S"), "2 amd.com/gpu: ryzen-ai-max-395-w-8060s whole 96Gi 1/1",
+		},
 		"stated to be shared": {
 			stating(r9700, "kind=shared").Resource(fleet.GPU, "10"), "10 amd.com/gpu: ai-r9700 shared 32Gi 1/5 unreserved",
 		},
 	})
 	expectProblems(t, cases{
-		"another product with the id": {radeon("7551", "20", "8G"), "7551 is not in the catalogue"},
-		"nothing tells two apart":     {r9700.WithoutLabels("cu-count"), "7551 is not in the catalogue"},
+		"another product with the id": {radeon("7551", "20", "8G"), "7551 may be ai-r9700 or ai-r9600d, or a card that the catalogue lacks"},
+		"nothing tells two apart":     {r9700.WithoutLabels("cu-count"), "have AMD's node labeller write cu-count"},
 		"shares":                      {r9700.Resource(fleet.GPU, "10"), "seems to share each 5 ways"},
 		"shares in a cloud":           {onAzure.Resource(fleet.GPU, "80"), "seems to share each 10 ways"},
 		"what a mode could give":      {mi300x.Resource(fleet.GPU, "32"), "restart AMD's node labeller"},

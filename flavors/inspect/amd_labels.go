@@ -30,6 +30,10 @@ var (
 	layoutName = regexp.MustCompile(`^([sdtqc]px)_nps\d$`)
 	nameToken  = regexp.MustCompile(`[a-z0-9]+`)
 	brandWords = []string{"amd", "instinct", "radeon", "pro", "graphics", "oam", "mcm", "vf", "hf"}
+
+	// A processor's graphics may go by the processor's name, which has theirs in it only if they have one.
+	processorName = regexp.MustCompile(`ryzen|processor`)
+	radeonName    = regexp.MustCompile(`radeon.*\d`)
 )
 
 // amdLabels are a node's labels, read as AMD's node labeller writes them. For a property such as vram, it writes the
@@ -113,12 +117,15 @@ func plainID(id string) string {
 	return strings.TrimPrefix(strings.ToLower(id), "0x")
 }
 
-// onlyIntegrated reports whether all of the node's GPUs are the graphics of its processor, of a kind that nothing names. A named one,
-// such as a Radeon 8060S, may well be there for work.
+// onlyIntegrated reports whether all of the node's GPUs are the graphics of its processor, and not there for work. They may well be if
+// the catalogue has them, or if they have memory and a name of their own, such as Radeon 8060S.
 func (l amdLabels) onlyIntegrated(catalogue []amdCard) bool {
 	ids := l.values("device-id")
+	product := strings.ToLower(l.plain("product-name"))
+	onlyForDisplay := l.plain("vram") == "0G" || processorName.MatchString(product) && !radeonName.MatchString(product)
 	return len(ids) > 0 && !slices.ContainsFunc(ids, func(id string) bool {
-		return !isAMDIntegrated(plainID(id)) || l.identify(catalogue, id).Name != ""
+		model := l.identify(catalogue, id)
+		return !isAMDIntegrated(plainID(id)) || model.VRAMGiB > 0 || model.Name != "" && !onlyForDisplay
 	})
 }
 
@@ -138,8 +145,7 @@ func (l amdLabels) model(catalogue []amdCard) (model settings.AMDModel, gpus int
 			return model, 0, fmt.Errorf("the node has the integrated GPU %s beside others, and a pod could get it in their place; "+
 				"turn it off in the firmware", id)
 		case next.Name == "":
-			return model, 0, fmt.Errorf("the AMD device id %s is not in the catalogue and no product name says what it is; "+
-				"add it to the setting models.amd", id)
+			return model, 0, unidentifiedAMD(catalogue, id)
 		case model.Name != "" && model.Name != next.Name:
 			return model, 0, fmt.Errorf("the node has both %s and %s GPUs, which a pod cannot ask for separately; "+
 				"keep one model in a node", model.Name, next.Name)
@@ -148,6 +154,23 @@ func (l amdLabels) model(catalogue []amdCard) (model settings.AMDModel, gpus int
 		gpus += l.count("device-id", id)
 	}
 	return model, gpus, nil
+}
+
+// unidentifiedAMD returns the error for a PCI device id that gives no model.
+func unidentifiedAMD(catalogue []amdCard, id string) error {
+	var models []string
+	for _, card := range catalogue {
+		if slices.Contains(card.DeviceIDs, plainID(id)) {
+			models = append(models, card.Name)
+		}
+	}
+	if len(models) == 0 {
+		return fmt.Errorf("the AMD device id %s is not in the catalogue and no product name says what it is; "+
+			"add it to the setting models.amd", id)
+	}
+	return fmt.Errorf("the AMD device id %s may be %s, or a card that the catalogue lacks, and no label says which; "+
+		"have AMD's node labeller write cu-count, set the label %s, or add the card to the setting models.amd",
+		id, strings.Join(models, " or "), keys.StatedModel)
 }
 
 // identify returns the model of a device with this PCI id. The model has no name if neither the id nor the product name is of any help.

@@ -50,7 +50,7 @@ func (v *vendor) mayOverlook(err error, node *corev1.Node) bool {
 func (in *Inspector) Overlooked(node *corev1.Node) string {
 	_, e, err := in.readHost(node)
 	for _, v := range vendors {
-		if err != nil || !v.hasSignsOn(node) {
+		if _, byInstanceType := e.instance(v.name); err != nil || !byInstanceType && !v.hasSignsOn(node) {
 			continue
 		}
 		e.offers = v.offered(node)

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
@@ -15,6 +17,14 @@ var (
 	unknownIntel = cpu.Label("intel.feature.node.kubernetes.io/gpu", "true").Resource(fleet.Xe, "1")
 )
 
+func raphael(product, vram string) fleet.Builder {
+	return radeon("164e", "2", vram).Label(plain+"product-name", product)
+}
+
+func intelGraphics(id string) fleet.Builder {
+	return cpu.Label(nfd+"0300-"+id+".count", "1").Resource(fleet.I915, "1")
+}
+
 func TestIntegratedGraphicsAndLeftoverLabelsMakeACPUNode(t *testing.T) {
 	inspector := inspect.New(settings.Default())
 	// What each case wants is the note about the node. Graphics that are known to be integrated get none.
@@ -22,6 +32,16 @@ func TestIntegratedGraphicsAndLeftoverLabelsMakeACPUNode(t *testing.T) {
 		"nothing":                    {cpu, ""},
 		"AMD's graphics":             {radeon("15e7", "7", "1G"), ""},
 		"without their plugin":       {radeon("9874", "8", "1G").Resource(fleet.GPU, "0"), ""},
+		"named, without memory":      {raphael("AMD_Radeon_610M", "0G"), ""},
+		"named after the processor":  {raphael("AMD_Ryzen_9_7950X_16-Core_Processor", "1G"), ""},
+		"and after its graphics":     {raphael("AMD_Ryzen_9_7945HX_with_Radeon_Graphics", "1G"), ""},
+		"Jasper Lake":                {intelGraphics("4e61"), ""},
+		"Elkhart Lake":               {intelGraphics("4571"), ""},
+		"Gemini Lake":                {intelGraphics("3185"), ""},
+		"Haswell":                    {intelGraphics("0412"), ""},
+		"Arrow Lake":                 {intelGraphics("b640"), ""},
+		"NVIDIA's instance type":     {cpu.Label(corev1.LabelInstanceTypeStable, "p5.48xlarge"), "NVIDIA's device plugin"},
+		"AMD's instance type":        {cpu.Label(corev1.LabelInstanceTypeStable, "Standard_ND96isr_MI300X_v5"), "AMD's device plugin"},
 		"Intel's, not identified":    {unknownIntel, "they may be integrated"},
 		"without feature discovery":  {cpu.Resource(fleet.I915, "10"), "they may be integrated"},
 		"AMD's labels":               {leftByAMD, "check that AMD's device plugin runs"},

@@ -27,6 +27,8 @@ var intelCatalogue = []settings.IntelModel{
 // integratedFamilies recognises integrated GPUs, and gives their kernel driver. The key is the first half of the PCI
 // device id, which a generation of processors shares.
 var integratedFamilies = map[string]string{
+	"04": i915, "0a": i915, "0c": i915, "0d": i915, "0f": i915, "16": i915, "22": i915, "1a": i915,
+	"5a": i915, "31": i915, "87": i915, "45": i915, "4e": i915, "b6": i915,
 	"19": i915, "59": i915, "3e": i915, "9b": i915, "8a": i915, "9a": i915, "4c": i915, "46": i915,
 	"a7": i915, "7d": i915, "64": xe, "b0": xe,
 }
