@@ -215,15 +215,34 @@ func (s *flavorSet) restore(members []*member) {
 // groupFor returns the flavor for a node: its current one unless the node has gained or changed hardware, else the oldest that
 // matches, else a new one. A flavor of its own would make a broken node look healthy, and take it from the gangs that need it.
 func (s *flavorSet) groupFor(m *member) *group {
-	if g := s.byName[m.labelledFlavor()]; g != nil && isPartOf(m.shape, g.shape) {
-		return g
+	shape := m.shape
+	if g := s.byName[m.labelledFlavor()]; g != nil {
+		if isPartOf(shape, g.shape) {
+			return g
+		}
+		shape = withLostHardware(shape, g.shape)
 	}
 	for _, g := range s.oldestFirst {
-		if matches(m.shape, g.shape) {
+		if matches(shape, g.shape) && isPartOf(m.shape, g.shape) {
 			return g
 		}
 	}
-	return s.create(freeName(baseName(m.shape), s.taken.Has), m.shape)
+	return s.create(freeName(baseName(shape), s.taken.Has), shape)
+}
+
+// withLostHardware returns the shape that a re-partitioned node would have with the CPUs and memory that it has lost since it joined its
+// former flavor. A node with another model of GPU is another machine, and has lost nothing.
+func withLostHardware(node, former inspect.Shape) inspect.Shape {
+	if len(node.Devices) == 0 || len(former.Devices) == 0 || node.Devices[0].Model != former.Devices[0].Model {
+		return node
+	}
+	asBefore := node
+	asBefore.Devices = former.Devices
+	if !isPartOf(asBefore, former) || matches(asBefore, former) {
+		return node
+	}
+	node.CPU, node.Memory = former.CPU, former.Memory
+	return node
 }
 
 // mayKeep reports whether a GPU node that cannot be read just now may stay in this flavor. It may not if it has more
