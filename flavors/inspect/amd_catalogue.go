@@ -54,8 +54,8 @@ var amdCatalogue = []amdCard{
 
 	amdGPU("mi100", "738c", 32, 120).unlessNamed(),
 	amdGPU("ai-r9700", "7551", 32, 64).unlessNamed(),
-	// Only its name tells this from an R9700, whose id and compute units it has.
-	amdGPU("ai-r9700s", "", 32, 64).unlessNamed(),
+	// This one is known only by its name.
+	amdGPU("ai-r9700s", "", 32, 0).unlessNamed(),
 	amdGPU("ai-r9600d", "7551", 32, 48).unlessNamed(),
 	amdGPU("w7800", "745e", 32, 70).unlessNamed(),
 	amdGPU("w7800-48gb", "7449", 48, 70).unlessNamed(),
