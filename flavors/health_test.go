@@ -68,7 +68,8 @@ func TestGPUsThatTheLabelsCountButTheNodeDoesNotOfferAreReported(t *testing.T) {
 			c, problems := Preview(settings.Default(), c)
 			expect(t, "flavors", flavorsOfNodes(c), before)
 			expect(t, "the annotation", c.Nodes[0].Annotations[keys.Degraded], problems["a"])
-			if got := problems["a"]; (got == "") != (tc.lost == "") || !strings.Contains(got, tc.lost) || strings.Contains(got, keys.NodePool) {
+			got := problems["a"]
+			if (got == "") != (tc.lost == "") || !strings.Contains(got, tc.lost) || strings.Contains(got, keys.NodePool) {
 				t.Errorf("got %q, want %q and no advice to remove a label, which would not help", got, tc.lost)
 			}
 			expect(t, "no more writes", newPlanner(settings.Default()).nextWrites(c).empty(), true)
