@@ -110,7 +110,7 @@ var _ = Describe("Accounting", func() {
 		waiter := SubmitJob(ctx, "waiter", "gpus: 4")
 		Eventually(ctx, valuesOf).WithArguments("max by (model) (kaiwo_waiting_gpus) > 0", "model").
 			Should(Equal(map[string]float64{"mi300a": 4}))
-		Eventually(ctx, prometheus.Alerts).Should(And(HaveLen(6), HaveEach(HaveField("Health", "ok")), ContainElements(
+		Eventually(ctx, prometheus.Alerts).Should(And(HaveLen(8), HaveEach(HaveField("Health", "ok")), ContainElements(
 			sandbox.Alert{Name: "KaiwoNodesAreUnreadable", Health: "ok", State: "pending"},
 			sandbox.Alert{Name: "KaiwoHasNoLeader", Health: "ok", State: "inactive"},
 		)))
