@@ -37,6 +37,8 @@ const (
 	rounds = 3
 	// cyclesToSettle is enough for Kueue to try each of a line's Workloads in each flavor.
 	cyclesToSettle = 20
+	// attemptsBeforeEndingLoops is how often that many cycles pass before a queue counts as held up for good.
+	attemptsBeforeEndingLoops = 7
 )
 
 // comparison runs the steps, and counts what they covered.
@@ -119,11 +121,20 @@ func (c comparison) openQueues(round int) {
 func (c comparison) compare(before inventory.Objects, starts map[string]bool, whenAdmitted, whenNot string) {
 	var after inventory.Objects
 	// Kueue may try a Workload again while it goes through a line, which takes more cycles, and the more the busier the machine is.
-	for range 15 {
+	for attempt := range 15 {
 		c.awaitCycles(cyclesToSettle)
 		after.Workloads = c.workloads()
-		if !slices.ContainsFunc(after.Workloads, func(w kueue.Workload) bool { return starts[w.Name] && w.Status.Admission == nil }) {
+		late := sets.New[kueue.LocalQueueName]()
+		for _, w := range after.Workloads {
+			if starts[w.Name] && w.Status.Admission == nil {
+				late.Insert(w.Spec.QueueName)
+			}
+		}
+		if late.Len() == 0 {
 			break
+		}
+		if attempt == attemptsBeforeEndingLoops {
+			c.endLoops(before.Queues, late, starts)
 		}
 	}
 	for _, w := range after.Workloads {
@@ -136,6 +147,24 @@ func (c comparison) compare(before inventory.Objects, starts map[string]bool, wh
 			c.counts[whenAdmitted]++
 		default:
 			c.counts[whenNot]++
+		}
+	}
+}
+
+// endLoops deletes, from the BestEffortFIFO queues in which work is late, the Workloads with several pod sets that are not to start.
+//
+// If Kueue tries such a Workload again after an admission, its pod sets can get out of step in their flavors. Kueue then goes round them
+// for ever, and tries nothing behind it. No model can say when a retry comes, but what is behind must start once the way is clear.
+func (c comparison) endLoops(queues []kueue.ClusterQueue, late sets.Set[kueue.LocalQueueName], starts map[string]bool) {
+	for _, queue := range queues {
+		if queue.Spec.QueueingStrategy == kueue.StrictFIFO {
+			late.Delete(kueue.LocalQueueName(queue.Name))
+		}
+	}
+	for _, w := range c.workloads() {
+		if late.Has(w.Spec.QueueName) && len(w.Spec.PodSets) > 1 && w.Status.Admission == nil && !starts[w.Name] {
+			c.t.Logf("deleting %s, which may be holding up its queue", w.Name)
+			c.must(c.api.Delete(c.ctx, &w))
 		}
 	}
 }
