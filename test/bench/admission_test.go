@@ -1,74 +1,70 @@
 package bench
 
 import (
-	"encoding/json"
-	"slices"
+	"fmt"
+	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
-	. "github.com/onsi/gomega"
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/test/internal/paired"
 )
 
-const (
-	mutatingWebhooks   = "kaiwo-mutating-webhook-configuration"
-	validatingWebhooks = "kaiwo-validating-webhook-configuration"
-	gpuRequest         = "totalVram: 230Gi"
-)
+const gpuRequest = "totalVram: 230Gi"
 
-// compareJobs creates annotated Jobs in bursts, through Kaiwo and through the stand-in of the baseline namespace.
-func (c cluster) compareJobs(b *testing.B, baseline string, clients, burst, rounds int) {
+// sameRequest is what every Job of a sweep asks for.
+func sameRequest(int64) string { return gpuRequest }
+
+// ownRequest gives each Job a size of its own, which takes the same GPUs as gpuRequest.
+func ownRequest(job int64) string { return fmt.Sprintf("totalVram: %dKi", 230<<20+job) }
+
+// compareJobs creates annotated Jobs through Kaiwo and through the stand-in. Several clients create four each in a turn.
+func (c cluster) compareJobs(b *testing.B, clients int, request func(job int64) string) {
 	b.Helper()
-	through := func(namespace string) func() []time.Duration {
+	plan, burst := paired.Plan{Turns: 20, MinRounds: 40, MaxRounds: 200, MaxTime: 2 * time.Minute}, 1
+	if clients > 1 {
+		plan.Turns, burst = 1, 4*clients
+	}
+	var jobs atomic.Int64
+	through := func(namespace string) paired.Side {
 		return func() []time.Duration {
-			return c.timeCreates(clients, burst, func() client.Object { return annotatedJob(namespace) })
+			return c.timeCreates(clients, burst, func() client.Object {
+				job := jobs.Add(1)
+				return annotatedJob(namespace, request(job), job)
+			})
 		}
 	}
-	compare(b, rounds, through(kaiwoNamespace), through(baseline))
+	timings := plan.Run(through(kaiwoNamespace), through(standInNamespace))
+	reportLatency(b, timings[0], timings[1])
 }
 
-// comparePods creates plain Pods with Kaiwo's webhooks installed and removed, and returns how many it made.
-func (c cluster) comparePods(b *testing.B) int {
+// comparePods creates plain Pods past Kaiwo's webhook, the cheapest one and none.
+func (c cluster) comparePods(b *testing.B, nextPod func(namespace string) *corev1.Pod) {
 	b.Helper()
-	const burst, rounds = 50, 40
-	configuration := &admissionv1.MutatingWebhookConfiguration{}
-	c.must(c.api.Get(c.ctx, client.ObjectKey{Name: mutatingWebhooks}, configuration))
-	install := func(webhooks []admissionv1.MutatingWebhook) {
-		patch, err := json.Marshal(map[string]any{"webhooks": webhooks})
-		c.must(err)
-		c.must(c.api.Patch(c.ctx, configuration.DeepCopy(), client.RawPatch(types.MergePatchType, patch)))
-		// This also has the API server compile the conditions before the timing starts.
-		c.Eventually(func() (bool, error) {
-			probe := plainPod("")
-			probe.OwnerReferences, probe.Annotations[keys.GPUResources], probe.Labels[keys.KueueQueue] = nil, gpuRequest, defaultQueue
-			probe.Namespace = kaiwoNamespace
-			err := c.api.Create(c.ctx, probe, client.DryRunAll)
-			return probe.Annotations[keys.GPUChoice] != "", err
-		}).Should(Equal(webhooks != nil))
-		time.Sleep(100 * time.Millisecond) // The change wakes the operator's certificate manager.
-	}
-	with := func(webhooks []admissionv1.MutatingWebhook) func() []time.Duration {
+	past := func(namespace string) paired.Side {
 		return func() []time.Duration {
-			install(webhooks)
-			return c.timeCreates(1, burst, func() client.Object { return plainPod("") })
+			return c.timeCreates(1, 1, func() client.Object { return nextPod(namespace) })
 		}
 	}
-	compare(b, rounds, with(configuration.Webhooks), with(nil))
-	install(configuration.Webhooks)
-	return 2 * burst * rounds
+	plan := paired.Plan{Turns: 20, MinRounds: 60, MaxRounds: 200, MaxTime: 2 * time.Minute}
+	timings := plan.Run(past(kaiwoNamespace), past(cheapestNamespace), past(unwatchedNamespace))
+	kaiwo, cheapest, none := timings[0], timings[1], timings[2]
+	b.Run("kaiwo-beside-none", func(b *testing.B) { reportLatency(b, kaiwo, none) })
+	b.Run("cheapest-beside-none", func(b *testing.B) { reportLatency(b, cheapest, none) })
+	b.Run("kaiwo-beside-cheapest", func(b *testing.B) { reportLatency(b, kaiwo, cheapest) })
 }
 
 func (c cluster) timeCreates(clients, count int, build func() client.Object) []time.Duration {
 	took := make([]time.Duration, count)
 	c.inParallel(clients, count, func(i int) error {
-		object, started := build(), time.Now()
+		object := build()
+		started := time.Now()
 		err := c.api.Create(c.ctx, object)
 		took[i] = time.Since(started)
 		return err
@@ -76,38 +72,33 @@ func (c cluster) timeCreates(clients, count int, build func() client.Object) []t
 	return took
 }
 
-// compare times Kaiwo and a baseline over several rounds, and reports their ratios. The two take turns at going first, so that a
-// change in the machine's load falls on both.
-func compare(b *testing.B, rounds int, kaiwo, baseline func() []time.Duration) {
+// reportLatency reports the ratio of the medians with its interval, and each side's percentiles.
+func reportLatency(b *testing.B, subject, baseline paired.Timings) {
 	b.Helper()
-	var ours, theirs []time.Duration
-	for round := range rounds {
-		if round%2 == 0 {
-			ours, theirs = append(ours, kaiwo()...), append(theirs, baseline()...)
-		} else {
-			theirs, ours = append(theirs, baseline()...), append(ours, kaiwo()...)
-		}
-	}
-	slices.Sort(ours)
-	slices.Sort(theirs)
-	figures := map[string]float64{}
+	figures := ratioFigures(subject, baseline)
 	for name, percent := range map[string]int{"p50": 50, "p99": 99} {
-		at := len(ours) * percent / 100
-		figures[name+"-kaiwo-ms"], figures[name+"-baseline-ms"] = 1000*ours[at].Seconds(), 1000*theirs[at].Seconds()
-		figures[name+"-ratio"] = ours[at].Seconds() / theirs[at].Seconds()
+		figures[name+"-ms"] = 1000 * subject.Percentile(percent).Seconds()
+		figures[name+"-baseline-ms"] = 1000 * baseline.Percentile(percent).Seconds()
 	}
 	report(b, figures)
 }
 
-func annotatedJob(namespace string) *batchv1.Job {
+func ratioFigures(subject, baseline paired.Timings) map[string]float64 {
+	ratio := subject.Over(baseline)
+	return map[string]float64{"ratio": ratio.Value, "ratio-low": ratio.Low, "ratio-high": ratio.High, "rounds": float64(len(subject))}
+}
+
+func annotatedJob(namespace, request string, seed int64) *batchv1.Job {
 	return &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: namespace, GenerateName: "train-",
-			Labels: map[string]string{keys.KueueQueue: defaultQueue}, Annotations: map[string]string{keys.GPUResources: gpuRequest},
+			Labels: map[string]string{keys.KueueQueue: defaultQueue}, Annotations: map[string]string{keys.GPUResources: request},
 		},
 		Spec: batchv1.JobSpec{Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
 			RestartPolicy: corev1.RestartPolicyNever,
-			Containers:    []corev1.Container{{Name: "train", Image: "rocm/pytorch", Command: []string{"torchrun", "train.py"}}},
+			Containers: []corev1.Container{{
+				Name: "train", Image: "rocm/pytorch", Command: []string{"torchrun", "train.py", "--seed", strconv.FormatInt(seed, 10)},
+			}},
 		}}},
 	}
 }

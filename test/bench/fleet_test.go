@@ -90,7 +90,7 @@ func fullSize(node *corev1.Node) *corev1.Node {
 }
 
 // plainPod is a replica of somebody's web service.
-func plainPod(node string) *corev1.Pod {
+func plainPod(namespace, node string) *corev1.Pod {
 	requests := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("128Mi")}
 	container := corev1.Container{
 		Name: "web", Image: "registry.example.com/team/web:v1.2.3", Ports: []corev1.ContainerPort{{ContainerPort: 8080}},
@@ -101,7 +101,7 @@ func plainPod(node string) *corev1.Pod {
 	}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: metav1.NamespaceDefault, GenerateName: "web-7d9f8b6c5-",
+			Namespace: namespace, GenerateName: "web-7d9f8b6c5-",
 			Labels:      map[string]string{"app.kubernetes.io/name": "web", "pod-template-hash": "7d9f8b6c5"},
 			Annotations: map[string]string{"prometheus.io/scrape": "true"},
 			OwnerReferences: []metav1.OwnerReference{

@@ -1,10 +1,12 @@
 package bench
 
 import (
+	"sync/atomic"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -26,9 +28,9 @@ func BenchmarkLarge(b *testing.B) {
 	})
 
 	c, nodes := startCluster(b, sandbox.Options{WithoutControllers: true}), generatedFleet(size)
-	c.addNamespace(kaiwoNamespace)
-	c.addNamespace(standInNamespace)
-	c.addNamespace(conditionalNamespace)
+	for _, namespace := range []string{kaiwoNamespace, standInNamespace, cheapestNamespace, unwatchedNamespace} {
+		c.addNamespace(namespace)
+	}
 	c.must(c.StopOperator(c.ctx))
 	c.addNodes(nodes)
 	took, peak := c.coldStart(nodes), c.peakMiB()
@@ -48,19 +50,22 @@ func BenchmarkLarge(b *testing.B) {
 			HaveField("Status", BeEquivalentTo("True")), HaveField("ObservedGeneration", queue.Generation))))
 	}).Should(Succeed())
 	c.must(c.RemoveKueue(c.ctx))
+	c.installBaselines(b)
 
-	var plainPods int
-	b.Run("plain-pod", func(b *testing.B) { plainPods = c.in(b).comparePods(b) })
 	b.Run("annotated-job", func(b *testing.B) {
-		c.in(b).installStandIn(b)
-		for _, baseline := range []string{standInNamespace, conditionalNamespace} {
-			b.Run(baseline+"/1-client", func(b *testing.B) { c.in(b).compareJobs(b, baseline, 1, 1, 1000) })
-			b.Run(baseline+"/32-clients", func(b *testing.B) { c.in(b).compareJobs(b, baseline, 32, 128, 16) })
-		}
+		b.Run("same-request/1-client", func(b *testing.B) { c.in(b).compareJobs(b, 1, sameRequest) })
+		b.Run("same-request/32-clients", func(b *testing.B) { c.in(b).compareJobs(b, 32, sameRequest) })
+		b.Run("own-request/1-client", func(b *testing.B) { c.in(b).compareJobs(b, 1, ownRequest) })
+		b.Run("own-request/32-clients", func(b *testing.B) { c.in(b).compareJobs(b, 32, ownRequest) })
 	})
+	var pods atomic.Int64
+	nextPod := func(namespace string) *corev1.Pod { return plainPod(namespace, nodes[pods.Add(1)%size].Name) }
+	b.Run("plain-pod", func(b *testing.B) { c.in(b).comparePods(b, nextPod) })
 	b.Run("20000-pods", func(b *testing.B) {
 		c := c.in(b)
-		c.inParallel(writers, size*podsPerNode-plainPods, func(i int) error { return c.api.Create(c.ctx, plainPod(nodes[i%size].Name)) })
+		c.inParallel(writers, size*podsPerNode-int(pods.Load()), func(int) error {
+			return c.api.Create(c.ctx, nextPod(unwatchedNamespace))
+		})
 		running, before := c.peakMiB(), len(c.writes())
 		c.must(c.StopOperator(c.ctx))
 		c.must(c.StartOperator(c.ctx, ""))

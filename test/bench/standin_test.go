@@ -25,12 +25,19 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/webhooks"
 )
 
-// A Job's namespace says which webhook gets it.
 const (
-	kaiwoNamespace   = "by-kaiwo"
+	mutatingWebhooks   = "kaiwo-mutating-webhook-configuration"
+	validatingWebhooks = "kaiwo-validating-webhook-configuration"
+)
+
+// An object's namespace says which webhook the API server considers for it, so the sides can take turns request by request.
+const (
+	kaiwoNamespace = "by-kaiwo"
+	// standInNamespace has the stand-in for Jobs, behind Kaiwo's match conditions.
 	standInNamespace = "by-stand-in"
-	// conditionalNamespace has the stand-in behind Kaiwo's match conditions.
-	conditionalNamespace = "by-conditional-stand-in"
+	// cheapestNamespace has a webhook for Pods whose only match condition is the constant false.
+	cheapestNamespace  = "by-cheapest"
+	unwatchedNamespace = "by-nothing"
 )
 
 // standIn is the baseline webhook. It asks the operator once and repeats that answer, so it costs only the round trip.
@@ -77,14 +84,17 @@ func (s *standIn) learn(first *http.Request, body []byte) error {
 	return nil
 }
 
-// installStandIn registers the baseline webhook for the Jobs of two namespaces.
-func (c cluster) installStandIn(b *testing.B) {
+// installBaselines keeps Kaiwo's webhooks for Jobs and Pods to one namespace, and registers the baselines for theirs.
+func (c cluster) installBaselines(b *testing.B) {
 	b.Helper()
 	ours := &admissionv1.MutatingWebhookConfiguration{}
 	c.must(c.api.Get(c.ctx, client.ObjectKey{Name: mutatingWebhooks}, ours))
-	jobs := &ours.Webhooks[slices.IndexFunc(ours.Webhooks, func(w admissionv1.MutatingWebhook) bool {
-		return w.Rules[0].Resources[0] == "jobs"
-	})]
+	hookFor := func(resource string) *admissionv1.MutatingWebhook {
+		return &ours.Webhooks[slices.IndexFunc(ours.Webhooks, func(w admissionv1.MutatingWebhook) bool {
+			return w.Rules[0].Resources[0] == resource
+		})]
+	}
+	jobs, pods := hookFor("jobs"), hookFor("pods")
 
 	roots, service := x509.NewCertPool(), jobs.ClientConfig.Service
 	roots.AppendCertsFromPEM(jobs.ClientConfig.CABundle)
@@ -97,25 +107,23 @@ func (c cluster) installStandIn(b *testing.B) {
 	server := httptest.NewTLSServer(handler)
 	b.Cleanup(server.Close)
 
-	theirs := *jobs
-	theirs.Name, theirs.MatchConditions = "stand-in.example.com", nil
-	theirs.ClientConfig = admissionv1.WebhookClientConfig{
+	theirs, cheapest := *jobs, *pods
+	theirs.Name, theirs.ClientConfig = "stand-in.example.com", admissionv1.WebhookClientConfig{
 		URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
 	}
-	conditional := theirs
-	conditional.Name, conditional.MatchConditions = "conditional.example.com", jobs.MatchConditions
-	for namespace, webhook := range map[string]*admissionv1.MutatingWebhook{
-		kaiwoNamespace: jobs, standInNamespace: &theirs, conditionalNamespace: &conditional,
+	cheapest.Name, cheapest.MatchConditions = "cheapest.example.com", []admissionv1.MatchCondition{{Name: "never", Expression: "false"}}
+	for webhook, namespace := range map[*admissionv1.MutatingWebhook]string{
+		jobs: kaiwoNamespace, pods: kaiwoNamespace, &theirs: standInNamespace, &cheapest: cheapestNamespace,
 	} {
 		webhook.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}}
 	}
 	c.must(c.api.Update(c.ctx, ours))
 	c.must(c.api.Create(c.ctx, &admissionv1.MutatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: "stand-in"}, Webhooks: []admissionv1.MutatingWebhook{theirs, conditional},
+		ObjectMeta: metav1.ObjectMeta{Name: "baselines"}, Webhooks: []admissionv1.MutatingWebhook{theirs, cheapest},
 	}))
 
 	c.Eventually(func(g Gomega) {
-		expanded, patched := annotatedJob(kaiwoNamespace), annotatedJob(standInNamespace)
+		expanded, patched := annotatedJob(kaiwoNamespace, gpuRequest, 0), annotatedJob(standInNamespace, gpuRequest, 0)
 		g.Expect(c.api.Create(c.ctx, expanded, client.DryRunAll)).To(Succeed())
 		g.Expect(c.api.Create(c.ctx, patched, client.DryRunAll)).To(Succeed())
 		g.Expect(handler.answer.Load()).NotTo(BeNil())
