@@ -18,16 +18,11 @@ func Registrations() []admissionv1.MutatingWebhook {
 	webhooks := make([]admissionv1.MutatingWebhook, len(kinds))
 	for i, k := range kinds {
 		operations := []admissionv1.OperationType{admissionv1.Create}
-		conditions := []admissionv1.MatchCondition{
-			{Name: "has-or-had-a-request", Expression: k.hasRequest("object")},
-			{Name: "not-made-from-an-expanded-template", Expression: k.notInherited()},
-		}
+		clauses := []string{k.hasRequest("object"), k.notInherited()}
 		if k.templates[0].path != self {
 			operations = append(operations, admissionv1.Update)
-			conditions[0].Expression += " || oldObject != null && " + k.hasRequest("oldObject")
-			conditions = append(conditions, admissionv1.MatchCondition{
-				Name: "changes-the-request-or-what-was-added", Expression: k.changesExpansion(),
-			})
+			clauses[0] += " || oldObject != null && " + k.hasRequest("oldObject")
+			clauses = append(clauses, k.changesExpansion())
 		}
 		webhooks[i] = admissionv1.MutatingWebhook{
 			Name: k.resource + ".expand.kaiwo.silogen.ai",
@@ -37,7 +32,11 @@ func Registrations() []admissionv1.MutatingWebhook {
 					APIGroups: []string{k.group}, APIVersions: []string{k.version}, Resources: []string{k.resource},
 				},
 			}},
-			MatchConditions: conditions,
+			// The API server evaluates every condition, even after a false one. Within one it stops at the first false clause, which for
+			// most of a cluster's objects is the first.
+			MatchConditions: []admissionv1.MatchCondition{{
+				Name: "has-a-request-to-expand", Expression: "(" + strings.Join(clauses, ") && (") + ")",
+			}},
 		}
 	}
 	return webhooks

@@ -13,11 +13,10 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
-    name: has-or-had-a-request
-  - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || !(object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
-    name: not-made-from-an-expanded-template
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !(object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
+    name: has-a-request-to-expand
   name: pods.expand.kaiwo.silogen.ai
   namespaceSelector:
     matchExpressions:
@@ -44,15 +43,13 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || object.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
       || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
-      || oldObject.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
-    name: has-or-had-a-request
-  - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || !(object.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
-    name: not-made-from-an-expanded-template
-  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
+      || oldObject.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !(object.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
+      && (oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
       holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
       + [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || ([object.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
@@ -66,8 +63,8 @@ webhooks:
       dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
       dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
       dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
-      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-    name: changes-the-request-or-what-was-added
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]))
+    name: has-a-request-to-expand
   name: jobs.expand.kaiwo.silogen.ai
   namespaceSelector:
     matchExpressions:
@@ -95,17 +92,15 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || object.?spec.?jobTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
       || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || oldObject.?spec.?jobTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
-      || oldObject.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
-    name: has-or-had-a-request
-  - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || !(object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
-    name: not-made-from-an-expanded-template
-  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?jobTemplate]
+      || oldObject.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !(object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
+      && (oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?jobTemplate]
       + [object.?spec.?jobTemplate.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       != ([optional.of(dyn(oldObject))] + [oldObject.?spec.?jobTemplate] + [oldObject.?spec.?jobTemplate.?spec.?template]).map(holder,
       holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) || ([object.?spec.?jobTemplate.?spec.?template]).map(t,
@@ -120,8 +115,8 @@ webhooks:
       dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
       dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
       dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
-      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-    name: changes-the-request-or-what-was-added
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]))
+    name: has-a-request-to-expand
   name: cronjobs.expand.kaiwo.silogen.ai
   namespaceSelector:
     matchExpressions:
@@ -149,15 +144,13 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || object.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
       || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
-      || oldObject.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
-    name: has-or-had-a-request
-  - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || !(object.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
-    name: not-made-from-an-expanded-template
-  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
+      || oldObject.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !(object.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
+      && (oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
       holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
       + [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || ([object.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
@@ -171,8 +164,8 @@ webhooks:
       dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
       dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
       dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
-      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-    name: changes-the-request-or-what-was-added
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]))
+    name: has-a-request-to-expand
   name: deployments.expand.kaiwo.silogen.ai
   namespaceSelector:
     matchExpressions:
@@ -200,15 +193,13 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || object.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
       || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
-      || oldObject.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
-    name: has-or-had-a-request
-  - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
-      owner.?controller.orValue(false)) || !(object.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
-    name: not-made-from-an-expanded-template
-  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
+      || oldObject.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !(object.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
+      && (oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
       holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
       + [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       || ([object.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
@@ -222,8 +213,8 @@ webhooks:
       dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
       dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
       dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
-      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-    name: changes-the-request-or-what-was-added
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]))
+    name: has-a-request-to-expand
   name: statefulsets.expand.kaiwo.silogen.ai
   namespaceSelector:
     matchExpressions:
@@ -251,21 +242,19 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || object.?spec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || (object.?spec.?workerGroupSpecs.orValue([]).map(item, item.?template)).exists(t,
       t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())) ||
       oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || oldObject.?spec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || (oldObject.?spec.?workerGroupSpecs.orValue([]).map(item, item.?template)).exists(t,
-      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
-    name: has-or-had-a-request
-  - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))) &&
+      (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false)) || !((object.?spec.?workerGroupSpecs.orValue([]).map(item,
       item.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
-      || object.?spec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
-    name: not-made-from-an-expanded-template
-  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?headGroupSpec.?template]
+      || object.?spec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
+      && (oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?headGroupSpec.?template]
       + object.?spec.?workerGroupSpecs.orValue([]).map(item, item.?template)).map(holder,
       holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
       + [oldObject.?spec.?headGroupSpec.?template] + oldObject.?spec.?workerGroupSpecs.orValue([]).map(item,
@@ -284,8 +273,8 @@ webhooks:
       dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
       o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) || (object.?spec.?workerGroupSpecs.orValue([]).map(item,
       item.?resources) + [object.?spec.?headGroupSpec.?resources]) != (oldObject.?spec.?workerGroupSpecs.orValue([]).map(item,
-      item.?resources) + [oldObject.?spec.?headGroupSpec.?resources])
-    name: changes-the-request-or-what-was-added
+      item.?resources) + [oldObject.?spec.?headGroupSpec.?resources]))
+    name: has-a-request-to-expand
   name: rayclusters.expand.kaiwo.silogen.ai
   namespaceSelector:
     matchExpressions:
@@ -313,21 +302,19 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || (object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item, item.?template)).exists(t,
       t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())) ||
       oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || (oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
-      item.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
-    name: has-or-had-a-request
-  - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      item.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false)) || !((object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
       item.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
-      || object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
-    name: not-made-from-an-expanded-template
-  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?rayClusterSpec.?headGroupSpec.?template]
+      || object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
+      && (oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?rayClusterSpec.?headGroupSpec.?template]
       + object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item, item.?template)).map(holder,
       holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
       + [oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template] + oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
@@ -348,8 +335,8 @@ webhooks:
       o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) || (object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
       item.?resources) + [object.?spec.?rayClusterSpec.?headGroupSpec.?resources])
       != (oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
-      item.?resources) + [oldObject.?spec.?rayClusterSpec.?headGroupSpec.?resources])
-    name: changes-the-request-or-what-was-added
+      item.?resources) + [oldObject.?spec.?rayClusterSpec.?headGroupSpec.?resources]))
+    name: has-a-request-to-expand
   name: rayjobs.expand.kaiwo.silogen.ai
   namespaceSelector:
     matchExpressions:
@@ -377,21 +364,19 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || (object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item, item.?template)).exists(t,
       t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())) ||
       oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || (oldObject.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
-      item.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
-    name: has-or-had-a-request
-  - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      item.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false)) || !((object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
       item.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
-      || object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
-    name: not-made-from-an-expanded-template
-  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?rayClusterConfig.?headGroupSpec.?template]
+      || object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
+      && (oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?rayClusterConfig.?headGroupSpec.?template]
       + object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item, item.?template)).map(holder,
       holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
       + [oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template] + oldObject.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
@@ -412,8 +397,8 @@ webhooks:
       o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) || (object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
       item.?resources) + [object.?spec.?rayClusterConfig.?headGroupSpec.?resources])
       != (oldObject.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
-      item.?resources) + [oldObject.?spec.?rayClusterConfig.?headGroupSpec.?resources])
-    name: changes-the-request-or-what-was-added
+      item.?resources) + [oldObject.?spec.?rayClusterConfig.?headGroupSpec.?resources]))
+    name: has-a-request-to-expand
   name: rayservices.expand.kaiwo.silogen.ai
   namespaceSelector:
     matchExpressions:
@@ -441,20 +426,18 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || (object.?spec.?replicatedJobs.orValue([]).map(item, item.?template)).exists(t,
       t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()) || (object.?spec.?replicatedJobs.orValue([]).map(item,
       item.?template.?spec.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
       || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || (oldObject.?spec.?replicatedJobs.orValue([]).map(item, item.?template)).exists(t,
       t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()) || (oldObject.?spec.?replicatedJobs.orValue([]).map(item,
-      item.?template.?spec.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
-    name: has-or-had-a-request
-  - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      item.?template.?spec.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false)) || !((object.?spec.?replicatedJobs.orValue([]).map(item,
-      item.?template.?spec.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
-    name: not-made-from-an-expanded-template
-  - expression: oldObject == null || ([optional.of(dyn(object))] + object.?spec.?replicatedJobs.orValue([]).map(item,
+      item.?template.?spec.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())))
+      && (oldObject == null || ([optional.of(dyn(object))] + object.?spec.?replicatedJobs.orValue([]).map(item,
       item.?template) + object.?spec.?replicatedJobs.orValue([]).map(item, item.?template.?spec.?template)).map(holder,
       holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
       + oldObject.?spec.?replicatedJobs.orValue([]).map(item, item.?template) + oldObject.?spec.?replicatedJobs.orValue([]).map(item,
@@ -471,8 +454,8 @@ webhooks:
       [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
       dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
       dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
-      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-    name: changes-the-request-or-what-was-added
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]))
+    name: has-a-request-to-expand
   name: jobsets.expand.kaiwo.silogen.ai
   namespaceSelector:
     matchExpressions:
@@ -500,18 +483,16 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
       || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
-      || oldObject.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
-    name: has-or-had-a-request
-  - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      || oldObject.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false)) || !(object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()
-      || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
-    name: not-made-from-an-expanded-template
-  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?leaderWorkerTemplate.?leaderTemplate]
+      || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
+      && (oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?leaderWorkerTemplate.?leaderTemplate]
       + [object.?spec.?leaderWorkerTemplate.?workerTemplate]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       != ([optional.of(dyn(oldObject))] + [oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate]
       + [oldObject.?spec.?leaderWorkerTemplate.?workerTemplate]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
@@ -527,8 +508,8 @@ webhooks:
       [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
       dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
       dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
-      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-    name: changes-the-request-or-what-was-added
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]))
+    name: has-a-request-to-expand
   name: leaderworkersets.expand.kaiwo.silogen.ai
   namespaceSelector:
     matchExpressions:
@@ -556,18 +537,16 @@ webhooks:
       path: /expand
   failurePolicy: Fail
   matchConditions:
-  - expression: (object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || object.?spec.?pytorchReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || object.?spec.?pytorchReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
       || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
       || oldObject.?spec.?pytorchReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
-      || oldObject.?spec.?pytorchReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
-    name: has-or-had-a-request
-  - expression: oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      || oldObject.?spec.?pytorchReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false)) || !(object.?spec.?pytorchReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()
-      || object.?spec.?pytorchReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())
-    name: not-made-from-an-expanded-template
-  - expression: oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?pytorchReplicaSpecs.?Master.?template]
+      || object.?spec.?pytorchReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
+      && (oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?pytorchReplicaSpecs.?Master.?template]
       + [object.?spec.?pytorchReplicaSpecs.?Worker.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
       != ([optional.of(dyn(oldObject))] + [oldObject.?spec.?pytorchReplicaSpecs.?Master.?template]
       + [oldObject.?spec.?pytorchReplicaSpecs.?Worker.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
@@ -583,8 +562,8 @@ webhooks:
       [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
       dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
       dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
-      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))])
-    name: changes-the-request-or-what-was-added
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]))
+    name: has-a-request-to-expand
   name: pytorchjobs.expand.kaiwo.silogen.ai
   namespaceSelector:
     matchExpressions:
