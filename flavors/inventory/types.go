@@ -63,10 +63,17 @@ func TopologyOf(annotations map[string]string) Topology {
 	return Topology{Level: annotations[kueue.PodSetPreferredTopologyAnnotation]}
 }
 
-// Strip is the transform of the operator's cache. It drops what no controller reads, which is most of a Node, a Pod and a Workload.
+// Strip is a transform for a cache. It drops what no controller reads, which is most of a Node, a Pod and a Workload.
 // Those must therefore be patched, and never updated.
 func Strip(object any) (any, error) {
 	records.Strip(object)
+	return object, nil
+}
+
+// StripAndShare is Strip for a cache, whose objects nobody changes. Alike Pods and Nodes then share their requests and capacity in memory.
+func StripAndShare(object any) (any, error) {
+	records.Strip(object)
+	records.Share(object)
 	return object, nil
 }
 

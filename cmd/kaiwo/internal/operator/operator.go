@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -49,8 +51,14 @@ type Options struct {
 	WebhookAddress, ProbeAddress, MetricsAddress, PprofAddress string
 }
 
+// gcPercent lets the heap grow by half between collections. Most of it is the cache, which lasts, and Go's default would double that.
+const gcPercent = 50
+
 // Run waits for Kueue's kinds, and then runs the operator until the context ends.
 func Run(ctx context.Context, config *rest.Config, s settings.Settings, options Options) error {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // The API server's priority and fairness does the limiting.
 	if err := awaitKueue(ctx, config, options.ProbeAddress); errors.Is(err, context.Canceled) {
@@ -107,7 +115,7 @@ func newManager(config *rest.Config, options Options) (ctrl.Manager, error) {
 	maps.Copy(filters, partitioning.CachedEvents())
 	return ctrl.NewManager(config, ctrl.Options{
 		Scheme:                        installation.NewScheme(),
-		Cache:                         cache.Options{DefaultTransform: inventory.Strip, ByObject: filters},
+		Cache:                         cache.Options{DefaultTransform: inventory.StripAndShare, ByObject: filters},
 		Metrics:                       metricsServer(options),
 		HealthProbeBindAddress:        options.ProbeAddress,
 		PprofBindAddress:              options.PprofAddress,

@@ -55,6 +55,7 @@ func OfNode(node *corev1.Node) *Node {
 		}
 	}
 	maps.DeleteFunc(record.Extended, func(name corev1.ResourceName, _ int64) bool { return !strings.Contains(string(name), "/") })
+	record.Allocatable, record.Extended = shared(record.Allocatable), shared(record.Extended)
 	for _, taint := range node.Spec.Taints {
 		switch {
 		case !KeepsPodsOff(&taint):

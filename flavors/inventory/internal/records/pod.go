@@ -42,7 +42,7 @@ func OfPod(pod *corev1.Pod) *Pod {
 	if podspec.Finished(pod) || pod.Spec.NodeName == "" && run == "" {
 		return nil
 	}
-	record := &Pod{Node: pod.Spec.NodeName, Run: run, Requests: requestsOf(&pod.Spec), Terminating: pod.DeletionTimestamp != nil}
+	record := &Pod{Node: pod.Spec.NodeName, Run: run, Requests: shared(requestsOf(&pod.Spec)), Terminating: pod.DeletionTimestamp != nil}
 	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	owner := metav1.GetControllerOfNoCopy(pod)
 	record.Permanent = static || owner != nil && owner.Kind == "DaemonSet"

@@ -40,8 +40,7 @@ func Strip(object any) {
 		o.Status.Addresses, o.Status.RuntimeHandlers = nil, nil
 		o.Status.NodeInfo = corev1.NodeSystemInfo{BootID: o.Status.NodeInfo.BootID}
 		o.Status.Conditions = onlyReady(o.Status.Conditions)
-		capAmounts(o.Status.Capacity)
-		capAmounts(o.Status.Allocatable)
+		o.Status.Capacity, o.Status.Allocatable = capped(o.Status.Capacity), capped(o.Status.Allocatable)
 		o.Labels, o.Annotations = interned(o.Labels), interned(o.Annotations)
 	case *resourcev1.ResourceSlice:
 		if inspect.ClassesOf(o.Spec.Driver) == nil {
@@ -67,13 +66,16 @@ func Strip(object any) {
 	}
 }
 
-// capAmounts lowers what no node can have to vram.Unlimited, since adding up a quantity such as 1e999999999 would take minutes.
-func capAmounts(list corev1.ResourceList) {
+// capped lowers what no node can have to vram.Unlimited, since adding up a quantity such as 1e999999999 would take minutes.
+// It returns a copy, because a cache may strip a node again whose list is shared by then.
+func capped(list corev1.ResourceList) corev1.ResourceList {
+	list = maps.Clone(list)
 	for name, quantity := range list {
 		if vram.AmountOf(name, quantity) == vram.Unlimited {
 			list[name] = vram.Amounts{name: vram.Unlimited}.Quantities()[name]
 		}
 	}
+	return list
 }
 
 func onlyReady(conditions []corev1.NodeCondition) []corev1.NodeCondition {
