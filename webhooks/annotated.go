@@ -43,16 +43,16 @@ func Expand(snapshot *inventory.Snapshot, object, stored *unstructured.Unstructu
 			return Expansion{}, err
 		}
 	}
-	return expandChecked(snapshot, object, stored)
+	return expandChecked(snapshot, answers{}, object, stored)
 }
 
 // expandChecked is Expand for objects that are known to be within the limits.
-func expandChecked(snapshot *inventory.Snapshot, object, stored *unstructured.Unstructured) (Expansion, error) {
+func expandChecked(snapshot *inventory.Snapshot, recent answers, object, stored *unstructured.Unstructured) (Expansion, error) {
 	k, known := kindOf(object.GroupVersionKind())
 	if !known {
 		return Expansion{}, nil
 	}
-	a := annotated{kind: k, snapshot: snapshot, object: object}
+	a := annotated{kind: k, snapshot: snapshot, answers: recent, object: object}
 	if err := a.read(stored); err != nil {
 		return Expansion{}, err
 	}
@@ -78,6 +78,7 @@ type annotated struct {
 	Expansion
 
 	snapshot     *inventory.Snapshot
+	answers      answers
 	object       *unstructured.Unstructured
 	podTemplates []*template
 }
@@ -89,7 +90,7 @@ func (a *annotated) read(stored *unstructured.Unstructured) error {
 		storedTemplates = a.rawTemplates(stored)
 	}
 	for _, s := range a.rawTemplates(a.object) {
-		t, err := readTemplate(s, storedTemplates, a.snapshot.Catalogue())
+		t, err := a.readTemplate(s, storedTemplates)
 		if err != nil {
 			return err
 		}
@@ -147,7 +148,7 @@ func (a *annotated) solve(templates []*template) error {
 	if size := podGroupSize(templates[0]); size > 0 && parts[0].Target.LocalQueue != "" {
 		solution = a.solvePodGroup(parts[0], size)
 	} else {
-		solution = a.snapshot.SolveAll(parts)
+		solution = a.answers.solve(a.snapshot, parts)
 	}
 	a.Result, a.Denied = &solution.Result, slices.Contains(solution.Choices, nil)
 	for i, t := range templates {
@@ -160,7 +161,7 @@ func (a *annotated) solve(templates []*template) error {
 	}
 	a.warnOfWaiting(solution.Result)
 	for i, t := range templates {
-		choice := *solution.Choices[i]
+		choice := *solution.Choices[i].DeepCopy()
 		if solution.Refusal == nil && a.lacksRoomToSurge(parts[i], choice, t.stored != nil) {
 			a.warn("%s", surgeWarning)
 		}

@@ -7,6 +7,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/lru"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -23,6 +24,13 @@ const QueryPath = "/query"
 // Handler is the mutating webhook for annotated objects. It answers from a snapshot alone, with no API call and no side effect.
 type Handler struct {
 	Snapshot func(context.Context) (*inventory.Snapshot, error)
+
+	answers answers
+}
+
+// NewHandler returns a Handler that parses and solves a request once for each snapshot, however many objects make it.
+func NewHandler(snapshot func(context.Context) (*inventory.Snapshot, error)) Handler {
+	return Handler{Snapshot: snapshot, answers: answers{lru.New(keptAnswers)}}
 }
 
 // Handle turns an object's GPU request into container requests and node affinity, and answers with the patch.
@@ -49,7 +57,8 @@ func (h Handler) Handle(ctx context.Context, request admission.Request) admissio
 		return admission.Denied(limits.Refusal(err.Error()))
 	}
 
-	expansion, err := expandChecked(snapshot, object, stored)
+	sent := object.DeepCopy()
+	expansion, err := expandChecked(snapshot, h.answers, object, stored)
 	if err != nil {
 		return admission.Denied(limits.Refusal(err.Error()))
 	}
@@ -61,9 +70,5 @@ func (h Handler) Handle(ctx context.Context, request admission.Request) admissio
 		return admission.Denied(limits.Refusal(fmt.Sprintf("no GPUs fit this request (%s): %s", refusal.Reason, refusal.Message))).
 			WithWarnings(expansion.Warnings...)
 	}
-	expanded, err := object.MarshalJSON()
-	if err != nil {
-		return admission.Errored(http.StatusInternalServerError, err)
-	}
-	return admission.PatchResponseFromRaw(request.Object.Raw, expanded).WithWarnings(expansion.Warnings...)
+	return admission.Patched("", appendPatch(nil, "", sent.Object, object.Object)...).WithWarnings(expansion.Warnings...)
 }

@@ -42,13 +42,21 @@ func mergeMapChange(raw, before, after map[string]any) map[string]any {
 	if raw == nil {
 		raw = map[string]any{}
 	}
-	for key := range sets.KeySet(before).Union(sets.KeySet(after)) {
+	mergeKey := func(key string) {
 		if reflect.DeepEqual(before[key], after[key]) {
-			continue
+			return
 		}
 		raw[key] = mergeChange(raw[key], before[key], after[key])
 		if mapping, isMap := raw[key].(map[string]any); raw[key] == nil || isMap && len(mapping) == 0 {
 			delete(raw, key)
+		}
+	}
+	for key := range after {
+		mergeKey(key)
+	}
+	for key := range before {
+		if _, merged := after[key]; !merged {
+			mergeKey(key)
 		}
 	}
 	return raw
@@ -56,6 +64,9 @@ func mergeMapChange(raw, before, after map[string]any) map[string]any {
 
 // mergeListChange is mergeChange for a list. An item that stayed or only moved keeps its raw form.
 func mergeListChange(raw, before, after []any) []any {
+	if len(before) == 1 && len(after) == 1 {
+		return []any{mergeChange(raw[0], before[0], after[0])} // Nothing can have moved, so the digests are spared.
+	}
 	beforeKeys, afterKeys := keysOf(before), keysOf(after)
 	position := make(map[string]int, len(before))
 	for i, key := range slices.Backward(beforeKeys) {

@@ -34,9 +34,9 @@ type template struct {
 }
 
 // readTemplate decodes a pod template, reads its request, and finds its earlier version among storedTemplates.
-func readTemplate(s rawTemplate, storedTemplates []rawTemplate, catalogue vram.Catalogue) (t *template, err error) {
+func (a *annotated) readTemplate(s rawTemplate, storedTemplates []rawTemplate) (t *template, err error) {
 	t = &template{rawTemplate: s}
-	where, err := t.readRequest(catalogue)
+	where, err := a.readRequest(t)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func readTemplate(s rawTemplate, storedTemplates []rawTemplate, catalogue vram.C
 }
 
 // readRequest parses the request annotation that is nearest to the template, and returns its path for error messages.
-func (t *template) readRequest(catalogue vram.Catalogue) (*field.Path, error) {
+func (a *annotated) readRequest(t *template) (*field.Path, error) {
 	holders := t.chain
 	if t.ray == rayHead {
 		holders = holders[len(holders)-1:]
@@ -71,7 +71,7 @@ func (t *template) readRequest(catalogue vram.Catalogue) (*field.Path, error) {
 			err := field.TypeInvalid(where, value, `must be a string; put the request in quotes, as in '{"count": 2}'`)
 			return nil, limits.Errors(field.ErrorList{err})[0]
 		}
-		request, errs := vram.ParseAnnotation(text, catalogue, where)
+		request, errs := a.answers.parse(a.snapshot, text, where)
 		t.request, t.requested = request, true
 		return where, errs.ToAggregate()
 	}

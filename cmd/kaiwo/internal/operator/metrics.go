@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
@@ -33,10 +34,14 @@ var (
 // timed makes a webhook of a handler, and records how long each admission takes.
 func timed(name string, handler admission.Handler) *admission.Webhook {
 	durations := admissionTime.WithLabelValues(name)
-	return &admission.Webhook{Handler: admission.HandlerFunc(func(ctx context.Context, request admission.Request) admission.Response {
-		defer prometheus.NewTimer(durations).ObserveDuration()
-		return handler.Handle(ctx, request)
-	})}
+	return &admission.Webhook{
+		Handler: admission.HandlerFunc(func(ctx context.Context, request admission.Request) admission.Response {
+			defer prometheus.NewTimer(durations).ObserveDuration()
+			return handler.Handle(ctx, request)
+		}),
+		// The handlers log nothing, and the default would encode a request's fields for the log twice in each admission.
+		LogConstructor: func(base logr.Logger, _ *admission.Request) logr.Logger { return base },
+	}
 }
 
 // These Prometheus collectors count objects in the cache at each scrape, so every replica gives the same figures.

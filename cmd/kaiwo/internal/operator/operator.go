@@ -82,7 +82,7 @@ func Run(ctx context.Context, config *rest.Config, s settings.Settings, options 
 	inv := inventory.New(mgr.GetCache(), mgr.GetRESTMapper(), s)
 	templates := claims.NewKeeper(mgr, s)
 	validator := workloads.Validator{Settings: s, Snapshot: inv.Snapshot}
-	server.Register(webhooks.Path, closingAfter(ctx, timed("expand", webhooks.Handler{Snapshot: inv.Snapshot})))
+	server.Register(webhooks.Path, closingAfter(ctx, timed("expand", webhooks.NewHandler(inv.Snapshot))))
 	server.Register(workloads.ValidationPath, closingAfter(ctx, timed("validate", validator)))
 	guard := queueguard.Handler{Snapshot: inv.Snapshot, Recorder: mgr.GetEventRecorder("kaiwo")}
 	server.Register(queueguard.Path, closingAfter(ctx, timed("guard", guard)))
