@@ -175,13 +175,10 @@ func (p *pass) creationBlockage(ctx context.Context, state childState) (*blockag
 			"The %s's managedBy hands it to %s, which has not started it.", p.childKind(), state.ManagedBy)}, nil
 	}
 	for _, maker := range state.PodMakers {
-		events, err := p.eventsOf(ctx, maker, since.Add(time.Second))
+		events, err := p.refusalsOf(ctx, maker, since.Add(time.Second))
 		if err != nil {
 			return nil, err
 		}
-		events = slices.DeleteFunc(events, func(e seenEvent) bool {
-			return !strings.HasPrefix(e.reason, "FailedCreate") && !strings.HasPrefix(e.reason, "FailedToCreate")
-		})
 		if len(events) > 0 {
 			// Each attempt names another pod, so the oldest message is used, or the status would change with every one.
 			return &blockage{message: p.withAdvice(events[0].message), giveUpAt: firstOf(events).Add(refusedPatience)}, nil

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -42,4 +43,31 @@ func TestAPodWaitsForAsLongAsAPreemptedOneMayTakeToStop(t *testing.T) {
 	f.clock.Step(time.Second)
 	f.pass("job")
 	f.Expect(f.takeEvents()).To(ContainElement(HavePrefix("Warning BackOff")))
+}
+
+func TestChildrenThatLackPodsShareOneReadOfEvents(t *testing.T) {
+	f, names := newFixture(t, fleet.MI300X("node")), []string{"first", "refused", "last"}
+	for _, name := range names {
+		f.submit(name, "gpus: 1")
+		f.admit(name, "node")
+	}
+	f.send("refused", corev1.EventTypeWarning, "FailedCreate", "exceeded quota", time.Second)
+	var reads int
+	f.Live = interceptor.NewClient(f.api, interceptor.Funcs{
+		List: func(ctx context.Context, api client.WithWatch, list client.ObjectList, options ...client.ListOption) error {
+			if _, isEvents := list.(*corev1.EventList); isEvents {
+				reads++
+			}
+			return api.List(ctx, list, options...)
+		},
+	})
+
+	for look := 1; look <= 2; look++ {
+		f.clock.Step(firstLook)
+		for _, name := range names {
+			f.pass(name)
+			f.Expect(strings.Contains(readyOf(&f.job(name).Status).message, "exceeded quota")).To(Equal(name == "refused"), name)
+		}
+		f.Expect(reads).To(Equal(look))
+	}
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -83,6 +84,8 @@ type controller struct {
 	disruptions  byParent[disruption]
 	stuck        byParent[stuckPod]
 	eventsRead   byParent[eventsRead]
+	// refusalsRead has a value of that type for each namespace.
+	refusalsRead *lru.Cache
 	// podPreemptions has Kueue's record of the last preemption of a Deployment's pod.
 	podPreemptions byParent[*metav1.Condition]
 	// standbyRefused has the UID of a child for which the API server takes no standby.
@@ -99,7 +102,10 @@ type controller struct {
 }
 
 func newController(deps Dependencies) *controller {
-	return &controller{Dependencies: deps, waiting: newWaitingList(), ending: endingRuns{since: map[string]time.Time{}}}
+	return &controller{
+		Dependencies: deps, waiting: newWaitingList(), ending: endingRuns{since: map[string]time.Time{}},
+		refusalsRead: lru.New(namespacesRead),
+	}
 }
 
 // pass is one reconcile of one parent. It changes the status in memory, and saves it at the end.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +21,10 @@ const (
 	longestPause = 30 * time.Second
 
 	byInvolvedName = "involvedObject.name"
+	byEventType    = "type"
+
+	// namespacesRead is for how many namespaces the last read of refusals is kept.
+	namespacesRead = 256
 )
 
 // seenEvent is an Event that another component has sent, with the times of its first and its last occurrence.
@@ -57,11 +62,46 @@ func (p *pass) eventsOf(ctx context.Context, name string, since time.Time) ([]se
 		}
 		p.eventsRead.set(p.key, read)
 	}
-	events := slices.DeleteFunc(slices.Clone(read.events), func(e seenEvent) bool { return e.last.Before(since) })
+	return occurredSince(read.events, since), nil
+}
+
+// refusalsRead is the last answer about one namespace: the Events that say that something could not be created, by their object's name.
+type refusalsRead struct {
+	at     time.Time
+	events map[string][]seenEvent
+}
+
+// refusalsOf is eventsOf for the Events that say that an object could not create another.
+//
+// The API server reads all of a namespace's Events whichever are selected, and after a burst hundreds of children lack their pods at once.
+// So those of a namespace share one read.
+func (p *pass) refusalsOf(ctx context.Context, name string, since time.Time) ([]seenEvent, error) {
+	known, _ := p.refusalsRead.Get(p.GetNamespace())
+	read, found := known.(refusalsRead)
+	if !found || p.Clock.Since(read.at) >= firstLook {
+		var list corev1.EventList
+		warnings := client.MatchingFields{byEventType: corev1.EventTypeWarning}
+		if err := p.Live.List(ctx, &list, client.InNamespace(p.GetNamespace()), warnings); err != nil {
+			return nil, fmt.Errorf("listing the events of %s: %w", name, err)
+		}
+		read = refusalsRead{at: p.Clock.Now(), events: map[string][]seenEvent{}}
+		for i := range list.Items {
+			if e := seen(&list.Items[i]); strings.HasPrefix(e.reason, "FailedCreate") || strings.HasPrefix(e.reason, "FailedToCreate") {
+				read.events[e.about.Name] = append(read.events[e.about.Name], e)
+			}
+		}
+		p.refusalsRead.Add(p.GetNamespace(), read)
+	}
+	return occurredSince(read.events[name], since), nil
+}
+
+// occurredSince returns a sorted copy of the events that have occurred since a moment.
+func occurredSince(all []seenEvent, since time.Time) []seenEvent {
+	events := slices.DeleteFunc(slices.Clone(all), func(e seenEvent) bool { return e.last.Before(since) })
 	slices.SortStableFunc(events, func(a, b seenEvent) int {
 		return cmp.Or(a.last.Compare(b.last), cmp.Compare(a.typ, b.typ))
 	})
-	return events, nil
+	return events
 }
 
 // seen reads an Event in either of the two forms that components send.

@@ -88,6 +88,10 @@ func newFixture(t *testing.T, nodes ...fleet.Builder) *fixture {
 		event, _ := object.(*corev1.Event)
 		return []string{event.InvolvedObject.Name}
 	})
+	builder = builder.WithIndex(&corev1.Event{}, byEventType, func(object client.Object) []string {
+		event, _ := object.(*corev1.Event)
+		return []string{event.Type}
+	})
 	builder = builder.WithIndex(&corev1.Pod{}, podsNode, func(object client.Object) []string {
 		pod, _ := object.(*corev1.Pod)
 		return []string{pod.Spec.NodeName}
