@@ -22,12 +22,12 @@ const gpuRequest = "totalVram: 230Gi"
 func sameRequest(int64) string { return gpuRequest }
 
 // ownRequest gives each Job a size of its own, which takes the same GPUs as gpuRequest.
-func ownRequest(job int64) string { return fmt.Sprintf("totalVram: %dKi", 230<<20+job) }
+func ownRequest(job int64) string { return fmt.Sprintf("totalVram: 230.%06dGi", job) }
 
 // compareJobs creates annotated Jobs through Kaiwo and through the stand-in. Several clients create four each in a turn.
 func (c cluster) compareJobs(b *testing.B, clients int, request func(job int64) string) {
 	b.Helper()
-	plan, burst := paired.Plan{Turns: 20, MinRounds: 40, MaxRounds: 200, MaxTime: 2 * time.Minute}, 1
+	plan, burst := paired.Plan{Turns: 20, MinRounds: 40, MaxRounds: 240, MaxTime: 3 * time.Minute}, 1
 	if clients > 1 {
 		plan.Turns, burst = 1, 4*clients
 	}

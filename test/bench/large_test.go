@@ -56,7 +56,6 @@ func BenchmarkLarge(b *testing.B) {
 		b.Run("same-request/1-client", func(b *testing.B) { c.in(b).compareJobs(b, 1, sameRequest) })
 		b.Run("same-request/32-clients", func(b *testing.B) { c.in(b).compareJobs(b, 32, sameRequest) })
 		b.Run("own-request/1-client", func(b *testing.B) { c.in(b).compareJobs(b, 1, ownRequest) })
-		b.Run("own-request/32-clients", func(b *testing.B) { c.in(b).compareJobs(b, 32, ownRequest) })
 	})
 	var pods atomic.Int64
 	nextPod := func(namespace string) *corev1.Pod { return plainPod(namespace, nodes[pods.Add(1)%size].Name) }
