@@ -51,8 +51,8 @@ type Options struct {
 	WebhookAddress, ProbeAddress, MetricsAddress, PprofAddress string
 }
 
-// gcPercent lets the heap grow by half between collections. Most of it is the cache, which lasts, and Go's default would double that.
-const gcPercent = 50
+// gcPercent is how much the heap may grow between collections. Most of it is the cache, which lasts, and Go's default would double that.
+const gcPercent = 25
 
 // Run waits for Kueue's kinds, and then runs the operator until the context ends.
 func Run(ctx context.Context, config *rest.Config, s settings.Settings, options Options) error {
