@@ -59,8 +59,9 @@ func BenchmarkKaiwoJobs(b *testing.B) {
 	timings := plan.Run(throughKaiwo, directly)
 	figures := ratioFigures(timings[0], timings[1])
 	maps.Copy(figures, map[string]float64{
-		"first-1000-s": timings[0][:plan.MinRounds].Total().Seconds(), "first-1000-baseline-s": timings[1][:plan.MinRounds].Total().Seconds(),
-		"peak-MiB": used[many].peakMiB, "memory-growth": used[many].peakMiB / used[few].peakMiB,
+		"first-1000-s":          timings[0][:plan.MinRounds].Total().Seconds(),
+		"first-1000-baseline-s": timings[1][:plan.MinRounds].Total().Seconds(),
+		"peak-MiB":              used[many].peakMiB, "memory-growth": used[many].peakMiB / used[few].peakMiB,
 		"cpu-s":      used[many].cpuSeconds - used[0].cpuSeconds,
 		"cpu-growth": (used[many].cpuSeconds - used[0].cpuSeconds) / (used[few].cpuSeconds - used[0].cpuSeconds),
 	})
