@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -84,8 +85,9 @@ type controller struct {
 	disruptions  byParent[disruption]
 	stuck        byParent[stuckPod]
 	eventsRead   byParent[eventsRead]
-	// refusalsRead has a value of that type for each namespace.
-	refusalsRead *lru.Cache
+	// refusalsRead has a value of that type for each namespace. Passes take turns at it, so that they do not all read at once.
+	refusalsRead    *lru.Cache
+	readingRefusals sync.Mutex
 	// podPreemptions has Kueue's record of the last preemption of a Deployment's pod.
 	podPreemptions byParent[*metav1.Condition]
 	// standbyRefused has the UID of a child for which the API server takes no standby.

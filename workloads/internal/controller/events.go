@@ -25,6 +25,7 @@ const (
 
 	// namespacesRead is for how many namespaces the last read of refusals is kept.
 	namespacesRead = 256
+	eventsPerPage  = 500
 )
 
 // seenEvent is an Event that another component has sent, with the times of its first and its last occurrence.
@@ -76,23 +77,39 @@ type refusalsRead struct {
 // The API server reads all of a namespace's Events whichever are selected, and after a burst hundreds of children lack their pods at once.
 // So those of a namespace share one read.
 func (p *pass) refusalsOf(ctx context.Context, name string, since time.Time) ([]seenEvent, error) {
+	p.readingRefusals.Lock()
+	defer p.readingRefusals.Unlock()
 	known, _ := p.refusalsRead.Get(p.GetNamespace())
 	read, found := known.(refusalsRead)
 	if !found || p.Clock.Since(read.at) >= firstLook {
-		var list corev1.EventList
-		warnings := client.MatchingFields{byEventType: corev1.EventTypeWarning}
-		if err := p.Live.List(ctx, &list, client.InNamespace(p.GetNamespace()), warnings); err != nil {
+		events, err := p.listRefusals(ctx)
+		if err != nil {
 			return nil, fmt.Errorf("listing the events of %s: %w", name, err)
 		}
-		read = refusalsRead{at: p.Clock.Now(), events: map[string][]seenEvent{}}
-		for i := range list.Items {
-			if e := seen(&list.Items[i]); strings.HasPrefix(e.reason, "FailedCreate") || strings.HasPrefix(e.reason, "FailedToCreate") {
-				read.events[e.about.Name] = append(read.events[e.about.Name], e)
-			}
-		}
+		read = refusalsRead{at: p.Clock.Now(), events: events}
 		p.refusalsRead.Add(p.GetNamespace(), read)
 	}
 	return occurredSince(read.events[name], since), nil
+}
+
+// listRefusals reads the namespace's warnings a page at a time, since Kueue sends one for each Workload that waits.
+func (p *pass) listRefusals(ctx context.Context) (map[string][]seenEvent, error) {
+	refusals := map[string][]seenEvent{}
+	for next := ""; ; {
+		var page corev1.EventList
+		if err := p.Live.List(ctx, &page, client.InNamespace(p.GetNamespace()), client.Limit(eventsPerPage), client.Continue(next),
+			client.MatchingFields{byEventType: corev1.EventTypeWarning}); err != nil {
+			return nil, err
+		}
+		for i := range page.Items {
+			if e := seen(&page.Items[i]); strings.HasPrefix(e.reason, "FailedCreate") || strings.HasPrefix(e.reason, "FailedToCreate") {
+				refusals[e.about.Name] = append(refusals[e.about.Name], e)
+			}
+		}
+		if next = page.Continue; next == "" {
+			return refusals, nil
+		}
+	}
 }
 
 // occurredSince returns a sorted copy of the events that have occurred since a moment.
