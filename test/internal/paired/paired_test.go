@@ -33,8 +33,9 @@ func TestTheIntervalHoldsTheTrueRatioNineteenTimesInTwenty(t *testing.T) {
 
 func TestLoadThatFallsOnBothSidesLeavesTheRatio(t *testing.T) {
 	var ours, theirs Timings
-	for _, load := range []time.Duration{1, 9, 2, 30, 1, 4, 7, 1, 12, 3} {
-		ours, theirs = append(ours, []time.Duration{3 * load * time.Second}), append(theirs, []time.Duration{2 * load * time.Second})
+	for _, load := range []int{1, 9, 2, 30, 1, 4, 7, 1, 12, 3} {
+		unit := time.Duration(load) * time.Second
+		ours, theirs = append(ours, []time.Duration{3 * unit}), append(theirs, []time.Duration{2 * unit})
 	}
 	g := NewWithT(t)
 	g.Expect(ours.Over(theirs)).To(Equal(Ratio{Value: 1.5, Low: 1.5, High: 1.5}))
