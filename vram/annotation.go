@@ -92,6 +92,8 @@ func fieldReaders(spec *kaiwo.GPUResources) map[string]fieldReader {
 		"container":     {"a container's name", readJSON(&spec.Container)},
 		"shared":        {"true or false", readUnquoted(&spec.Shared)},
 		"tuning":        {"a name", readJSON(&spec.Tuning)},
+
+		"allowPartitions": {"true or false", readUnquoted(&spec.AllowPartitions)},
 		"models": {"a model or a list of models", func(value json.RawMessage) bool {
 			return readJSON(&spec.Models)(value) || readJSON(&spec.Models)(fmt.Appendf(nil, "[%s]", value))
 		}},
@@ -127,6 +129,7 @@ var likelyFields = map[string]string{
 	"vram": "totalVram", "memory": "totalVram", "gpumemory": "totalVram", "totalram": "totalVram",
 	"minvram": "minVramPerGpu", "vrampergpu": "minVramPerGpu",
 	"model": "models", "gpumodels": "models", "gpuvendor": "vendor", "partition": "partitioned",
+	"allowpartition": "allowPartitions", "allowpartitioned": "allowPartitions", "allowpartitioning": "allowPartitions",
 }
 
 // suggestField returns advice for someone who wrote the unknown key: the field that they probably meant, or else all fields.

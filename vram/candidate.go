@@ -11,6 +11,7 @@ const (
 	noRoom      Reason = "NoRoom"
 	moreWaste   Reason = "MoreWaste"
 	moreDevices Reason = "MoreDevices"
+	wholeGPU    Reason = "WholeGPU"
 	lessRoom    Reason = "LessRoom"
 	laterName   Reason = "LaterName"
 )
@@ -84,6 +85,8 @@ func (s solver) whyOutranked(loser, winner *option, policy Policy) (Reason, stri
 		return moreWaste, "wastes " + formatSize(lost.waste-won.waste) + " more"
 	case lost.count > won.count:
 		return moreDevices, "takes more devices"
+	case lost.Device.Kind != won.Device.Kind:
+		return wholeGPU, "takes a whole GPU, where a partition serves"
 	case !policy.IgnoreRoom && loser.room < winner.room:
 		return lessRoom, "has less room"
 	}

@@ -66,7 +66,7 @@ func (s solver) provisionalChoice(trials []*trial, catalogue Catalogue) *kaiwo.C
 	if s.Request.MinBytes > 0 || slices.ContainsFunc(trials, tooLarge) {
 		return nil
 	}
-	usual := Device{Vendor: s.vendors[0], Resource: catalogue.Resources[s.vendors[0]]}
+	usual := Device{Vendor: s.vendors[0], Kind: s.Request.Kind, Resource: catalogue.Resources[s.vendors[0]]}
 	return s.choiceOf(&trial{Pool: &Pool{Device: usual}, count: int64(s.Request.Count)}, nil)
 }
 
@@ -75,7 +75,7 @@ func (s solver) provisionalChoice(trials []*trial, catalogue Catalogue) *kaiwo.C
 func (s solver) choiceOf(t *trial, all []*trial) *kaiwo.Choice {
 	return &kaiwo.Choice{
 		Vendor:      t.Device.Vendor,
-		Kind:        s.Request.Kind,
+		Kind:        t.Device.Kind,
 		Resource:    t.Device.Resource,
 		DeviceClass: t.Device.Class,
 		Count:       int32(t.count),
@@ -101,8 +101,8 @@ func (s solver) affinity(chosen *trial, all []*trial) []corev1.NodeSelectorRequi
 	}
 	affinity := []corev1.NodeSelectorRequirement{
 		In(keys.NodeVendor, string(chosen.Device.Vendor)),
-		In(keys.NodePartitioned, strconv.FormatBool(s.Request.Kind == kaiwo.Partitioned)),
-		In(keys.NodeShared, strconv.FormatBool(s.Request.Kind == kaiwo.Shared)),
+		In(keys.NodePartitioned, strconv.FormatBool(chosen.Device.Kind == kaiwo.Partitioned)),
+		In(keys.NodeShared, strconv.FormatBool(chosen.Device.Kind == kaiwo.Shared)),
 	}
 	if len(s.Request.Models) > 0 {
 		affinity = append(affinity, In(keys.NodeModel, models...))
@@ -119,6 +119,9 @@ func (s solver) affinity(chosen *trial, all []*trial) []corev1.NodeSelectorRequi
 // Granted returns a choice for a request as it turned out: admitted to a flavor, on one of the devices that its affinity allows.
 func Granted(choice kaiwo.Choice, request Request, flavor string, device Device) kaiwo.Choice {
 	choice.Flavor, choice.Model, choice.VRAMPerGPU = flavor, device.Model, device.size()
+	if request.AllowPartitions {
+		choice.Kind = device.Kind
+	}
 	if request.TotalBytes > 0 {
 		choice.Waste = formatSize(max(0, min(int64(choice.Count), maxCount)*device.bytes()-request.TotalBytes))
 	}

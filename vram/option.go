@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 )
 
 // option is the pools that give the same choice, and so rank together.
@@ -33,6 +35,7 @@ type supply struct {
 
 type choiceKey struct {
 	resource    corev1.ResourceName
+	kind        kaiwo.DeviceKind
 	count, size int64
 	// flavor is set where the choice names one.
 	flavor string
@@ -42,7 +45,7 @@ func (s solver) keyOf(t *trial) choiceKey {
 	if !s.Request.WantsGPUs() {
 		return choiceKey{}
 	}
-	key := choiceKey{resource: t.Device.Resource, count: t.count, flavor: t.MixedFlavor}
+	key := choiceKey{resource: t.Device.Resource, kind: t.Device.Kind, count: t.count, flavor: t.MixedFlavor}
 	if s.OneFlavor {
 		key.flavor = t.Flavor + " " + t.MixedFlavor
 	}

@@ -46,6 +46,9 @@ func drawDemand(t *rapid.T) Demand {
 	case 1:
 		request.AllowedCounts = []int32{1, 2, 4, 8}
 	}
+	if request.Kind == kaiwo.Whole && request.Count <= 1 && rapid.Bool().Draw(t, "allowPartitions") {
+		request.AllowPartitions, request.TotalBytes = true, request.TotalBytes/5
+	}
 	return Demand{
 		Request: request, Replicas: rapid.Int32Range(1, 4).Draw(t, "replicas"), Gang: rapid.Bool().Draw(t, "gang"),
 		Host: Amounts{corev1.ResourceCPU: rapid.Int64Range(0, 130).Draw(t, "cpu") * 1000},
@@ -65,13 +68,21 @@ func bruteForce(d Demand, all []Pool) (best answer, found bool) {
 		for count <= 16 && !holds(d.Request, count, size) {
 			count++
 		}
-		if place(d, all, size, count, false) < int64(d.Replicas) || !holds(d.Request, count, size) {
-			continue
+		kinds := []kaiwo.DeviceKind{d.Request.Kind}
+		if d.Request.AllowPartitions && count == 1 {
+			kinds = append(kinds, kaiwo.Partitioned)
 		}
-		a := answer{place(d, all, size, count, true) >= int64(d.Replicas), count*size*gib - d.Request.TotalBytes, count}
-		if !found || a.Room && !best.Room ||
-			a.Room == best.Room && (a.Waste < best.Waste || a.Waste == best.Waste && a.Count < best.Count) {
-			best, found = a, true
+		for _, kind := range kinds {
+			asked := d
+			asked.Request.Kind = kind
+			if place(asked, all, size, count, false) < int64(d.Replicas) || !holds(d.Request, count, size) {
+				continue
+			}
+			a := answer{place(asked, all, size, count, true) >= int64(d.Replicas), count*size*gib - d.Request.TotalBytes, count}
+			if !found || a.Room && !best.Room ||
+				a.Room == best.Room && (a.Waste < best.Waste || a.Waste == best.Waste && a.Count < best.Count) {
+				best, found = a, true
+			}
 		}
 	}
 	return best, found

@@ -105,6 +105,9 @@ func (s solver) suggestKind(models string, offered []kaiwo.DeviceKind) string {
 	switch {
 	case slices.Contains(offered, kaiwo.Whole):
 		return fmt.Sprintf("No %s node is %s. Leave out %[2]s to get a whole GPU.", models, s.Request.Kind)
+	case s.Request.Kind == kaiwo.Whole && s.Request.Count <= 1 && len(offered) == 1 && first == kaiwo.Partitioned:
+		return fmt.Sprintf("Every %s node is partitioned. Set partitioned: true to get partitions, "+
+			"or allowPartitions: true to get either one partition or whole GPUs.", models)
 	case len(offered) > 1:
 		return fmt.Sprintf("Every %s node is partitioned or shared. Set partitioned: true or shared: true.", models)
 	default:

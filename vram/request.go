@@ -27,6 +27,8 @@ const (
 // two that mean the same are equal however they were typed. The zero value asks for no GPU.
 type Request struct {
 	Kind kaiwo.DeviceKind `json:"kind,omitempty"`
+	// AllowPartitions lets one partition stand in for the whole GPUs that Kind names.
+	AllowPartitions bool `json:"allowPartitions,omitempty"`
 	// Vendor is empty unless the request states it.
 	Vendor kaiwo.Vendor `json:"vendor,omitempty"`
 	// Vendors are those for which the work has an image, in order of name. If there are any, each may serve unless Vendor picks one.
@@ -56,7 +58,9 @@ func NewRequest(spec kaiwo.GPUResources, catalogue Catalogue, path *field.Path) 
 
 // NewRequestAmong is NewRequest for work that has an image for each of some vendors, and so may run on the GPUs of any of them.
 func NewRequestAmong(vendors []kaiwo.Vendor, spec kaiwo.GPUResources, catalogue Catalogue, path *field.Path) (Request, field.ErrorList) {
-	r := Request{Kind: kaiwo.Whole, Vendors: distinct(vendors), Container: strings.TrimSpace(spec.Container)}
+	r := Request{
+		Kind: kaiwo.Whole, AllowPartitions: spec.AllowPartitions, Vendors: distinct(vendors), Container: strings.TrimSpace(spec.Container),
+	}
 	if spec.Shared {
 		r.Kind = kaiwo.Shared
 	} else if spec.Partitioned {
@@ -69,6 +73,7 @@ func NewRequestAmong(vendors []kaiwo.Vendor, spec kaiwo.GPUResources, catalogue 
 		r.readVendor(spec.Vendor, catalogue, path.Child("vendor")),
 		r.readModels(spec.Models, catalogue, path.Child("models")),
 		r.checkShare(spec, path),
+		r.checkAllowPartitions(spec, path.Child("allowPartitions")),
 		r.readTuning(spec, path.Child("tuning")),
 	))
 	if spec.Count != nil && *spec.Count == 0 {
@@ -223,7 +228,7 @@ func (r *Request) readModels(given []string, catalogue Catalogue, path *field.Pa
 	})
 	r.Products = slices.Compact(r.Products)
 
-	if sizes = distinct(sizes); len(sizes) > 1 || len(sizes) == 1 && sizes[0] > 0 && r.Kind != kaiwo.Whole {
+	if sizes = distinct(sizes); len(sizes) > 1 || len(sizes) == 1 && sizes[0] > 0 && (r.Kind != kaiwo.Whole || r.AllowPartitions) {
 		errs = append(errs, field.Invalid(path, given,
 			"have a size in their name that cannot hold for every device; leave it out, as in a100, and use minVramPerGpu"))
 	} else if len(sizes) == 1 {

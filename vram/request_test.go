@@ -83,7 +83,7 @@ func TestMalformedRequestsNameTheFieldAndTheFix(t *testing.T) {
 		`{count:2}`:                             {"request.count:2", "space after the colon"},
 		`gpus: 2`:                               {"request.gpus", "did you mean count?"},
 		`total_vram: 8Gi`:                       {"request.total_vram", "did you mean totalVram?"},
-		`colour: red`:                           {"request.colour", "the fields are allowedCounts, "},
+		`colour: red`:                           {"request.colour", "the fields are allowPartitions, allowedCounts, "},
 		`vendor: acme`:                          {"request.vendor", `"amd", "intel", "nvidia"`},
 		`{shared: true, count: 2}`:              {"request.count", "must be 1 with shared"},
 		`{shared: true, allowedCounts: [2]}`:    {"request.allowedCounts", "must allow 1"},

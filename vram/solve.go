@@ -54,8 +54,15 @@ type Result struct {
 	Shortage *Refusal
 	// Caveat says where the choice gives less than the request suggests.
 	Caveat string
+	// Hint says how another request would waste less.
+	Hint string
 	// Candidates has a row for each pool, the best first.
 	Candidates []Candidate
+}
+
+// Remarks returns the caveat and the hint, as far as there are any, for whoever submits the demand.
+func (r Result) Remarks() []string {
+	return slices.DeleteFunc([]string{r.Caveat, r.Hint}, func(remark string) bool { return remark == "" })
 }
 
 // WithoutGPUs is what each replica of a demand without GPUs gets.
@@ -93,6 +100,7 @@ func Solve(demand Demand, pools []Pool, policy Policy) Result {
 	} else {
 		result.Choice = s.choice(options[0], trials)
 		result.Shortage, result.Caveat = s.shortage(options[0]), s.caveat(options[0])
+		result.Hint = s.hint(options[0], trials)
 	}
 	if !demand.Request.WantsGPUs() && len(options) > 0 {
 		result.WithoutGPUs = WithoutGPUs{Defaults: s.defaultsWithoutGPUs.Quantities(), Flavors: flavorsOf(options[0].trials)}
@@ -148,7 +156,7 @@ func (s solver) tryAll(pools []Pool) []*trial {
 }
 
 // rank orders two options, the better first: one with room for all replicas now, then the least waste, the fewest
-// devices, the most room, and last by name.
+// devices, a partition before a whole GPU, the most room, and last by name.
 func (s solver) rank(a, b *option, policy Policy) int {
 	var byRoom, byMostRoom int
 	if !policy.IgnoreRoom {
@@ -157,7 +165,7 @@ func (s solver) rank(a, b *option, policy Policy) int {
 	}
 	first, second := a.trials[0], b.trials[0]
 	return cmp.Or(byRoom, cmp.Compare(first.waste, second.waste), cmp.Compare(first.count, second.count),
-		byMostRoom, compareTrials(first, second))
+		partitionFirst(first.Device.Kind, second.Device.Kind), byMostRoom, compareTrials(first, second))
 }
 
 // compareTrials orders pools by flavor and device, so that the result does not depend on the order in which they were given.
@@ -183,5 +191,5 @@ func Outranks(a, b Result, policy Policy) bool {
 		return hasRoom
 	}
 	first, second := resource.MustParse(a.Choice.Waste), resource.MustParse(b.Choice.Waste) // Solve wrote them.
-	return cmp.Or(first.Cmp(second), cmp.Compare(a.Choice.Count, b.Choice.Count)) < 0
+	return cmp.Or(first.Cmp(second), cmp.Compare(a.Choice.Count, b.Choice.Count), partitionFirst(a.Choice.Kind, b.Choice.Kind)) < 0
 }

@@ -312,7 +312,8 @@ func TestSolve(t *testing.T) {
 		"only partitions": {
 			request: "count: 1",
 			pools:   pools(big().split(8)),
-			want:    "KindNotFound: Every mi300x node is partitioned. Set partitioned: true to get partitions.",
+			want: "KindNotFound: Every mi300x node is partitioned. Set partitioned: true to get partitions, " +
+				"or allowPartitions: true to get either one partition or whole GPUs.",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

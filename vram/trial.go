@@ -75,7 +75,7 @@ func (s solver) matchDevice(t *trial) *Refusal {
 	switch {
 	case !request.accepts(device):
 		return refusal(ModelNotFound, "model %s is not among those asked for", device.Model)
-	case device.Kind != request.Kind:
+	case !request.TakesKind(device.Kind):
 		return refusal(KindNotFound, "has %s, not %s", devices(device.Kind), devices(request.Kind))
 	}
 	t.closeness = size
@@ -87,6 +87,11 @@ func (s solver) matchDevice(t *trial) *Refusal {
 	if size < request.MinBytes {
 		return refusal(DeviceTooSmall, "minVramPerGpu is %s; %s has %s of %s.",
 			formatSize(request.MinBytes), t.Flavor, devices(device.Kind), device.size())
+	}
+	if request.standsIn(device) {
+		if lost := s.matchOnePartition(t); lost != nil {
+			return lost
+		}
 	}
 	if !device.addsUp() && size < request.TotalBytes {
 		return refusal(DeviceTooSmall, "totalVram is %s; %s has %s of %s, which do not add up, since a process can use only one.",

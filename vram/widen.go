@@ -10,11 +10,15 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
 
-// Widen lets a choice for totalVram, which names one size of device, use every size of which the same count serves the demand. Unless
-// oversized is set it leaves out the sizes of which fewer would do. The choice's size and waste stay those of the pool that won.
+// Widen lets a choice, which names one size and kind of device, use every size and kind of which the same count serves the demand. Unless
+// oversized is set it leaves out the sizes of which fewer would do. The choice's size, kind and waste stay those of the pool that won.
 func Widen(demand Demand, choice kaiwo.Choice, pools []Pool, oversized bool) kaiwo.Choice {
-	sizes := slices.IndexFunc(choice.Affinity, func(r corev1.NodeSelectorRequirement) bool { return r.Key == keys.NodeVRAM })
-	if demand.Request.TotalBytes == 0 || sizes < 0 {
+	indexOf := func(key string) int {
+		return slices.IndexFunc(choice.Affinity, func(r corev1.NodeSelectorRequirement) bool { return r.Key == key })
+	}
+	sizes, kinds := indexOf(keys.NodeVRAM), indexOf(keys.NodePartitioned)
+	bySize, byKind := demand.Request.TotalBytes > 0 && sizes >= 0, demand.Request.AllowPartitions && kinds >= 0
+	if !bySize && !byKind {
 		return choice
 	}
 	demand.Request = demand.Request.among(pools)
@@ -38,6 +42,11 @@ func Widen(demand Demand, choice kaiwo.Choice, pools []Pool, oversized bool) kai
 	}
 	wide := s.choice(serving, trials)
 	choice.Flavors, choice.Defaults, choice.Affinity = wide.Flavors, wide.Defaults, slices.Clone(choice.Affinity)
-	choice.Affinity[sizes] = In(keys.NodeVRAM, collect(serving.trials, func(t *trial) string { return t.Device.size() })...)
+	if bySize {
+		choice.Affinity[sizes] = In(keys.NodeVRAM, collect(serving.trials, func(t *trial) string { return t.Device.size() })...)
+	}
+	if byKind {
+		choice.Affinity[kinds] = In(keys.NodePartitioned, collect(serving.trials, func(t *trial) string { return t.is(kaiwo.Partitioned) })...)
+	}
 	return choice
 }

@@ -195,8 +195,8 @@ func (a *annotated) warnOfWaiting(result vram.Result) {
 	if shortage := result.Shortage; shortage != nil && shortage.Reason == inventory.WaitingForPartitioning {
 		a.warn("%s", shortage.Message)
 	}
-	if result.Caveat != "" {
-		a.warn("%s", result.Caveat)
+	for _, remark := range result.Remarks() {
+		a.warn("%s", remark)
 	}
 }
 

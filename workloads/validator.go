@@ -79,8 +79,8 @@ func (v Validator) Handle(ctx context.Context, request admission.Request) admiss
 	if refusal := solution.Refusal; refusal != nil {
 		warnings = append(warnings,
 			fmt.Sprintf("it will wait, because it cannot run as things stand (%s): %s", refusal.Reason, refusal.Message))
-	} else if solution.Caveat != "" {
-		warnings = append(warnings, solution.Caveat)
+	} else {
+		warnings = append(warnings, solution.Remarks()...)
 	}
 	for i := range warnings {
 		warnings[i] = "kaiwo: " + warnings[i]

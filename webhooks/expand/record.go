@@ -155,6 +155,10 @@ func (r Record) tolerations() []corev1.Toleration {
 	if r.Version < currentVersion {
 		return podspec.Tolerations(r.Vendor, r.Kind, namesFlavor)
 	}
+	if r.Request.AllowPartitions {
+		// Its affinity may admit partitions, although whole GPUs won.
+		return podspec.TolerationsOfAnyEffect(r.Vendor, kaiwo.Partitioned, namesFlavor)
+	}
 	return podspec.TolerationsOfAnyEffect(r.Vendor, r.Kind, namesFlavor)
 }
 

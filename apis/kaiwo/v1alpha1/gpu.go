@@ -52,6 +52,11 @@ type GPUResources struct {
 	// +optional
 	Partitioned bool `json:"partitioned,omitempty"`
 
+	// allowPartitions accepts, beside whole GPUs, one partition that holds totalVram. It cannot stand beside
+	// partitioned, shared or a count above 1.
+	// +optional
+	AllowPartitions bool `json:"allowPartitions,omitempty"`
+
 	// minVramPerGpu is the smallest acceptable device, with a unit.
 	// +optional
 	MinVRAMPerGPU *intstr.IntOrString `json:"minVramPerGpu,omitempty"`
@@ -82,7 +87,7 @@ type Choice struct {
 	// vendor is the maker of the devices, such as amd.
 	Vendor Vendor `json:"vendor"`
 
-	// kind is whole, partitioned or shared.
+	// kind is whole, partitioned or shared. If several kinds would do, it is that of the smallest device until the work is admitted.
 	Kind DeviceKind `json:"kind"`
 
 	// resource is what the container requests, such as amd.com/gpu.

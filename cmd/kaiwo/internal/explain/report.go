@@ -140,9 +140,7 @@ func (s Subject) explanationOf(result vram.Result) *explanation {
 		return e
 	}
 	e.Schedulable, e.Choice = true, result.Choice
-	if result.Caveat != "" {
-		e.Warnings = append(e.Warnings, result.Caveat)
-	}
+	e.Warnings = append(e.Warnings, result.Remarks()...)
 	e.Reason, e.Message = fits, "It gets "+describe(e.Choice)+"."
 	if result.Shortage != nil {
 		e.Reason, e.Message = result.Shortage.Reason, e.Message+" "+result.Shortage.Message

@@ -31,7 +31,13 @@ func (c Cluster) choose(demand vram.Demand, target Target, pools []vram.Pool) vr
 	})
 	demand.OneFlavor = target.Breadth == OneFlavor
 	result := vram.Solve(demand, pools, c.Policy)
-	if result.Refusal != nil || result.Choice == nil || c.Policy.IgnoreRoom {
+	if result.Refusal != nil || result.Choice == nil {
+		return result
+	}
+	if c.Policy.IgnoreRoom {
+		if c.Foreseen && demand.Request.AllowPartitions && target.Breadth <= SameCount {
+			result.Choice = new(vram.Widen(demand, *result.Choice, pools, target.Breadth == EverySize))
+		}
 		return result
 	}
 	queue := c.Model.ByName[target.ClusterQueue]
@@ -41,7 +47,7 @@ func (c Cluster) choose(demand vram.Demand, target Target, pools []vram.Pool) vr
 		result = c.preferOwnQuota(demand, pools, queue, result)
 	}
 	// Where Kueue or the scheduler might take a larger size first, the choice stays narrow for as long as it has room.
-	if target.Breadth <= SameCount && (result.Shortage != nil || queue != nil && risesInSize(pools, *result.Choice)) {
+	if target.Breadth <= SameCount && (result.Shortage != nil || queue != nil && risesInSize(pools, demand.Request, *result.Choice)) {
 		result.Choice = new(vram.Widen(demand, *result.Choice, pools, target.Breadth == EverySize))
 	}
 	return result
@@ -49,11 +55,11 @@ func (c Cluster) choose(demand vram.Demand, target Target, pools []vram.Pool) vr
 
 // risesInSize says whether the pools with a choice's resource, which are in their queue's order, come smallest first and one size
 // to a flavor.
-func risesInSize(pools []vram.Pool, choice kaiwo.Choice) bool {
+func risesInSize(pools []vram.Pool, request vram.Request, choice kaiwo.Choice) bool {
 	var last *vram.Pool
 	for i := range pools {
 		pool := &pools[i]
-		if pool.Device.Resource != choice.Resource || pool.Device.Kind != choice.Kind || pool.Barred != nil || pool.MixedFlavor != "" {
+		if pool.Device.Resource != choice.Resource || !request.TakesKind(pool.Device.Kind) || pool.Barred != nil || pool.MixedFlavor != "" {
 			continue
 		}
 		if last != nil && (pool.Device.GiB < last.Device.GiB || pool.Device.GiB > last.Device.GiB && pool.Flavor == last.Flavor) {

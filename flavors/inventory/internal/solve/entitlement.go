@@ -98,7 +98,7 @@ func (c Cluster) preferAmong(view []vram.Pool, demand vram.Demand, pools []vram.
 		}
 		result.Candidates = append(result.Candidates, row)
 	}
-	result.Choice = preferred.Choice
+	result.Choice, result.Hint = preferred.Choice, usual.Hint
 	return result
 }
 

@@ -56,6 +56,7 @@ func All(solver Solver, sets []PodSet) Solution {
 		sameRequest := func(a, b int) bool { return reflect.DeepEqual(sets[a].Demand.Request, sets[b].Demand.Request) }
 		for _, alike := range groupAlike(sets, sameRequest) {
 			if together, found := shareChoice(solver, sets, alike, choices); found && alike[0] == firstWithGPUs(sets) {
+				together.Hint = solution.Hint
 				solution.Result = together
 			}
 		}

@@ -55,6 +55,9 @@ type Cluster struct {
 	Pools   *pools.Cluster
 	Model   *queueing.Model
 	Policy  vram.Policy
+	// Foreseen is set if the Policy ignores room only because some pools have yet to be made. Work that takes either kind of device then
+	// waits for the GPUs that there are, too.
+	Foreseen bool
 
 	supply queueing.Supply
 	// summaries describe each group of nodes with that supply, as a pod without constraints on nodes sees it.

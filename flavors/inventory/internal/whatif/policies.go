@@ -56,8 +56,10 @@ func NewPossible(s settings.Settings, present solve.Cluster) *Possible {
 	}
 	policy := present.Policy
 	policy.IgnoreRoom = true
+	cluster := solve.NewCluster(b.Set, policy)
+	cluster.Foreseen = !present.Policy.IgnoreRoom
 	hasTerms := func(queue *records.ClusterQueue) bool { return queue.Terms != nil }
-	return &Possible{solve.NewCluster(b.Set, policy), makers, slices.ContainsFunc(slices.Collect(maps.Values(b.Queues)), hasTerms)}
+	return &Possible{cluster, makers, slices.ContainsFunc(slices.Collect(maps.Values(b.Queues)), hasTerms)}
 }
 
 // active says whether a policy changes nodes by itself. It is false for nil.
@@ -130,11 +132,11 @@ func (p *Possible) better(present, possible vram.Result) vram.Result {
 		}
 		return present
 	}
-	made := slices.IndexFunc(possible.Choice.Flavors, func(flavor string) bool { return p.makers[flavor] != nil })
+	made := slices.IndexFunc(possible.Candidates, func(pool vram.Candidate) bool { return pool.Chosen && p.makers[pool.Flavor] != nil })
 	if made < 0 {
 		return present
 	}
-	flavor := possible.Choice.Flavors[made]
+	flavor := possible.Candidates[made].Flavor
 	// Work that the present will serve in its turn gives that up only for less waste, and only if no admin has to act first.
 	if present.Refusal == nil && (!active(p.makers[flavor]) || !vram.Outranks(possible, present, p.cluster.Policy)) {
 		return present
