@@ -43,9 +43,19 @@ func managedMeta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: name, Labels: map[string]string{keys.ManagedBy: keys.Kaiwo}}
 }
 
-// Usable reports whether a node is Ready and uncordoned, and so counts towards quota.
+// Usable reports whether a node is Ready and uncordoned, and so takes new work.
 func Usable(node *corev1.Node) bool {
-	return !node.Spec.Unschedulable && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+	return !node.Spec.Unschedulable && isReady(node)
+}
+
+// countsTowardsQuota is true for a usable node, and for one that a policy is emptying. The work that is left there still holds quota, which
+// would otherwise be missing for the free GPUs of other nodes. Kueue's topology keeps new work off it all the same.
+func countsTowardsQuota(node *corev1.Node) bool {
+	return Usable(node) || metav1.HasAnnotation(node.ObjectMeta, keys.Emptying) && isReady(node)
+}
+
+func isReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})
 }

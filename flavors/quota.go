@@ -152,7 +152,7 @@ func (g *group) extraResources() resourceSet {
 // supply returns the flavor's total quota: the sum of what is allocatable on its usable nodes. GPUs that are not in the flavor's shape
 // get none, because their size is unknown.
 func (g *group) supply() quota.Supply {
-	usable := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool { return !Usable(m.node) })
+	usable := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool { return !countsTowardsQuota(m.node) })
 	total := vram.Amounts{}
 	for name := range g.essentialResources().Union(g.extraResources()).Insert(corev1.ResourceCPU, corev1.ResourceMemory) {
 		total[name] = 0

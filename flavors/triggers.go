@@ -55,7 +55,7 @@ func nodeChanged(before, after *corev1.Node) bool {
 	return !maps.Equal(before.Labels, after.Labels) ||
 		hasTaint(before.Spec.Taints, keys.TaintGPU) != hasTaint(after.Spec.Taints, keys.TaintGPU) ||
 		slices.ContainsFunc(annotationsRead, annotationChanged) ||
-		Usable(before) != Usable(after) || frozen(before) != frozen(after) ||
+		countsTowardsQuota(before) != countsTowardsQuota(after) || frozen(before) != frozen(after) ||
 		!maps.EqualFunc(before.Status.Capacity, after.Status.Capacity, resource.Quantity.Equal) ||
 		!maps.EqualFunc(before.Status.Allocatable, after.Status.Allocatable, resource.Quantity.Equal)
 }

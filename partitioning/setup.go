@@ -23,7 +23,8 @@ import (
 // Setup adds the partitioning controllers to a manager. Pods in ownNamespace are never drained.
 func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, inv *inventory.Inventory, ownNamespace string) error {
 	return controllers.Setup(ctx, mgr, controllers.Options{
-		Settings: s, Snapshot: inv.Snapshot, OwnNamespace: ownNamespace, Recorder: mgr.GetEventRecorder("kaiwo"), Clock: clock.RealClock{},
+		Settings: s, Snapshot: inv.Snapshot, NextSnapshot: inv.Next, OwnNamespace: ownNamespace,
+		Recorder: mgr.GetEventRecorder("kaiwo"), Clock: clock.RealClock{},
 	})
 }
 

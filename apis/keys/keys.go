@@ -136,6 +136,8 @@ const (
 	PolicyPrefix = "policy_"
 	// Hold is an annotation that says whether the node's cordon is Kaiwo's, and how far the re-partitioning has come.
 	Hold = Prefix + "partitioning.hold"
+	// Emptying is an annotation beside that hold, while a policy waits for the node's work to end. The node still counts towards quota.
+	Emptying = Prefix + "partitioning.emptying"
 	// Verified is an annotation that records the devices that a node had when its layout was last verified, and in which boot.
 	Verified = Prefix + "partitioning.verified"
 	// Frozen is an annotation that keeps the node's labels and flavor as they are.

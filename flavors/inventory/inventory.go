@@ -32,6 +32,8 @@ type Inventory struct {
 	clock     clock.Clock
 
 	latest atomic.Pointer[Snapshot]
+	// next is closed and replaced when a snapshot has been published.
+	next atomic.Pointer[chan struct{}]
 	// stale is signalled when a record changes, and changed when a snapshot has been published. Ready is closed after the first.
 	stale, changed, ready chan struct{}
 
@@ -48,11 +50,13 @@ type Inventory struct {
 
 // New returns an inventory that is empty until it is started.
 func New(informers cache.Informers, mapper meta.RESTMapper, s settings.Settings) *Inventory {
-	return &Inventory{
+	inv := &Inventory{
 		informers: informers, mapper: mapper, settings: s, policy: policyOf(s), clock: clock.RealClock{},
 		stale: make(chan struct{}, 1), changed: make(chan struct{}, 1), ready: make(chan struct{}),
 		reservations: reservations{byRun: map[string]reservation{}},
 	}
+	inv.next.Store(new(make(chan struct{})))
+	return inv
 }
 
 // WatchPoliciesAfter puts off reading PartitioningPolicies until a channel is closed, so that the inventory does not depend on their
@@ -84,6 +88,11 @@ func (inv *Inventory) Ready(*http.Request) error {
 // Changed signals, to one receiver, that there is a newer snapshot.
 func (inv *Inventory) Changed() <-chan struct{} {
 	return inv.changed
+}
+
+// Next returns a channel that is closed once there is a newer snapshot. Unlike Changed, it serves any number of receivers.
+func (inv *Inventory) Next() <-chan struct{} {
+	return *inv.next.Load()
 }
 
 // NeedLeaderElection is false, because every replica answers admissions.
@@ -180,6 +189,7 @@ func (inv *Inventory) rebuild() time.Duration {
 
 	inv.publish(newSnapshot(inv.settings, inv.policy, &set))
 	signal(inv.changed)
+	close(*inv.next.Swap(new(make(chan struct{}))))
 	return inv.clock.Since(started)
 }
 

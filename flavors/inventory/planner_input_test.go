@@ -84,6 +84,9 @@ func TestWhichLayoutsPendingWorkCallsFor(t *testing.T) {
 	plain, idleGroup := waits("w", "kaiwo", 1, 1, true), waits("w", "kaiwo", 0, 1, true)
 	idleGroup.Spec.PodSets[0].Template.Spec.NodeSelector = map[string]string{"team": "z"}
 	idleGroup.Spec.PodSets = append(idleGroup.Spec.PodSets, plain.Spec.PodSets...)
+	tooManyCPUs := waits("a-head", "team", 1, 1, false)
+	tooManyCPUs.Spec.PodSets[0].Template.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10")}
+	behindCPUWork := append([]kueue.Workload{tooManyCPUs}, one...)
 	for name, c := range map[string]struct {
 		queues, flavors string
 		work            []kueue.Workload
@@ -96,12 +99,17 @@ func TestWhichLayoutsPendingWorkCallsFor(t *testing.T) {
 			work:     []kueue.Workload{plain},
 			incoming: []inventory.Prospect{{Node: "c", Devices: splitInto(2)}, {Node: "gone", Devices: splitInto(2)}},
 		},
-		"a group without replicas":     {work: []kueue.Workload{idleGroup}, want: "a>2[ns/w]"},
-		"a missing queue":              {work: one},
-		"a stopped one":                {work: one, queues: queue("team", open+" stopPolicy: Hold,", "any", "9"), flavors: anyFlavor},
-		"one for whole GPUs only":      {work: one, queues: queue("team", open, bigFlavor, "9")},
-		"only the nodes of its flavor": {work: one, queues: queue("team", open, "b", "9"), flavors: teamB, want: "b>2[ns/w]"},
-		"whatever it has for CPUs":     {work: one, queues: cpusFirst, flavors: anyFlavor + "," + teamB, want: "b>2[ns/w]"},
+		"a group without replicas":          {work: []kueue.Workload{idleGroup}, want: "a>2[ns/w]"},
+		"a missing queue":                   {work: one},
+		"a stopped one":                     {work: one, queues: queue("team", open+" stopPolicy: Hold,", "any", "9"), flavors: anyFlavor},
+		"one for whole GPUs only":           {work: one, queues: queue("team", open, bigFlavor, "9")},
+		"only the nodes of its flavor":      {work: one, queues: queue("team", open, "b", "9"), flavors: teamB, want: "b>2[ns/w]"},
+		"whatever it has for CPUs":          {work: one, queues: cpusFirst, flavors: anyFlavor + "," + teamB, want: "b>2[ns/w]"},
+		"behind CPU work that cannot start": {work: behindCPUWork, queues: cpusFirst, flavors: anyFlavor + "," + teamB, want: "b>2[ns/w]"},
+		"but not if its queue is strict": {
+			work: behindCPUWork, queues: strings.Replace(cpusFirst, open, open+" queueingStrategy: StrictFIFO,", 1),
+			flavors: anyFlavor + "," + teamB,
+		},
 		"its quota counts once over layouts": {
 			work: append(one, waits("x", "team", 1, 1, true)), queues: queue("team", open, "any", "1"),
 			flavors: anyFlavor, want: "a>2[ns/w]",

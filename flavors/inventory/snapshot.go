@@ -180,6 +180,11 @@ func (s *Snapshot) AnyWaits() bool {
 	return false
 }
 
+// HasDemand says whether a policy has anything to go by: work that waits for GPUs, or running work that allows partitions.
+func (s *Snapshot) HasDemand() bool {
+	return whatif.HasDemand(s.solver.Present)
+}
+
 // Outlook returns the input of a policy's planner. It takes the nodes that are being given new layouts, and the layouts that idle nodes
 // could be given.
 func (s *Snapshot) Outlook(incoming, options []Prospect) Outlook {

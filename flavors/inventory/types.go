@@ -39,6 +39,8 @@ type (
 	Waiting = whatif.Waiting
 	// PodSet is the alike pods of such a Workload.
 	PodSet = whatif.PodSet
+	// Running is alike pods that allow partitions and have started.
+	Running = whatif.Running
 )
 
 // Why a queue takes no work.

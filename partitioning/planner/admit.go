@@ -1,7 +1,9 @@
 package planner
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -12,16 +14,76 @@ type demand struct {
 	queue    string
 	needs    []need
 	replicas int64
+	// domains are where its pods may go.
+	domains  []*domain
+	priority int32
+	// waited is for how long it has been ripe. It is negative for young work.
+	waited time.Duration
+	// admitted is set if it holds its quota already.
+	admitted bool
+	// starved is set if it would not fit the present layouts even if all other work ended.
+	starved bool
+	// alike counts the Workloads that ask for the same devices and have yet to be placed, this one included.
+	alike int64
 }
 
-// admit places all pod sets of a Workload or none, and says which. It changes layouts only if mayChange is set.
-func (s *simulation) admit(workload *inventory.Waiting, mayChange bool) bool {
+// means are what may be done to make room for a demand.
+type means int
+
+const (
+	noChange means = iota
+	changeIdleNodes
+	emptyNodes
+)
+
+// sort is equal for Workloads that would get the same answer.
+type sort struct {
+	key      string
+	replicas int64
+}
+
+// likeness is equal for pod sets whose pods ask for the same devices, whatever else they need.
+type likeness struct {
+	reach string
+	count int32
+}
+
+func likenessOf(set *inventory.PodSet) likeness {
+	return likeness{set.Reach, set.Choice.Count}
+}
+
+// admit places all pod sets of a Workload or none, and says which.
+func (s *simulation) admit(workload *inventory.Waiting) bool {
+	waited, changes := s.ripe.Sub(workload.Since), len(s.changed)
+	var its sort
+	if len(workload.Sets) == 1 && !workload.Admitted {
+		its = sort{workload.Sets[0].Key, workload.Sets[0].Replicas}
+	}
+	if longest, tried := s.turnedAway[its]; tried && its.key != "" && waited <= longest {
+		return false
+	}
 	for i := range workload.Sets {
 		set := &workload.Sets[i]
-		d, domains := demand{workload.Queue, needsOf(set), set.Replicas}, s.domainsFor(set)
-		if !s.placeWithoutChange(d, domains) && (!mayChange || !s.placeWithFewestChanges(d, domains)) {
+		d := demand{
+			queue: workload.Queue, needs: needsOf(set), replicas: set.Replicas, domains: s.domainsFor(set),
+			priority: workload.Priority, waited: waited, admitted: workload.Admitted, alike: s.unplaced[likenessOf(set)],
+		}
+		s.unplaced[likenessOf(set)]--
+		if s.placeWithoutChange(d) {
+			continue
+		}
+		d.starved = !slices.ContainsFunc(d.domains, func(in *domain) bool { return in.holds(set) })
+		if s.placeWithFewestChanges(d, changeIdleNodes) {
+			continue
+		}
+		if !s.placeWithFewestChanges(d, emptyNodes) {
 			s.undoTo(0)
+			s.turnedAway[its] = waited
+			s.markAwaited(&d)
 			return false
+		}
+		if to := s.changed[len(s.changed)-1].layout.flavor; to.awaitedBy == nil {
+			to.awaitedBy = &d
 		}
 	}
 	for _, n := range s.used {
@@ -30,50 +92,56 @@ func (s *simulation) admit(workload *inventory.Waiting, mayChange bool) bool {
 			n.starts = append(n.starts, workload.Name)
 		}
 	}
+	if len(s.changed) > changes {
+		clear(s.turnedAway)
+	}
 	s.commit()
 	return true
 }
 
 // placeWithoutChange puts the pods into the first domain that has room and quota for them as it is.
-func (s *simulation) placeWithoutChange(d demand, domains []*domain) bool {
-	return slices.ContainsFunc(domains, func(in *domain) bool { return s.place(d, in, false) })
+func (s *simulation) placeWithoutChange(d demand) bool {
+	return slices.ContainsFunc(d.domains, func(in *domain) bool { return s.place(d, in, noChange) })
 }
 
-// placeWithFewestChanges tries each domain, and takes the one that needs the fewest changes of layout.
+// placeWithFewestChanges tries each domain, and takes the one that is ready soonest and needs the fewest changes of layout.
 // Of those it takes the one whose last changed node has the most room left for more such pods.
-func (s *simulation) placeWithFewestChanges(d demand, domains []*domain) bool {
+func (s *simulation) placeWithFewestChanges(d demand, by means) bool {
 	var best *domain
+	var soonest time.Duration
 	var fewestChanges int
 	var mostRoom int64
 	steps := len(s.undo)
-	for _, in := range domains {
-		if s.place(d, in, true) {
-			changes, room := len(s.changed), s.changed[len(s.changed)-1].layout.room(d.needs)
-			if best == nil || changes < fewestChanges || changes == fewestChanges && room > mostRoom {
-				best, fewestChanges, mostRoom = in, changes, room
+	for _, in := range d.domains {
+		if s.place(d, in, by) {
+			last := s.changed[len(s.changed)-1]
+			wait, changes, room := last.expectedWait(), len(s.changed), last.layout.room(d.needs)
+			if best == nil || cmp.Or(cmp.Compare(wait, soonest), cmp.Compare(changes, fewestChanges), cmp.Compare(mostRoom, room)) < 0 {
+				best, soonest, fewestChanges, mostRoom = in, wait, changes, room
 			}
 			s.undoTo(steps)
 		}
 	}
-	return best != nil && s.place(d, best, true)
+	return best != nil && s.place(d, best, by)
 }
 
 // place puts all the pods into one domain and takes their quota. If that is not possible it changes nothing, and returns false.
-func (s *simulation) place(d demand, in *domain, mayChange bool) bool {
+func (s *simulation) place(d demand, in *domain, by means) bool {
 	// Quota is the cheaper check. With changes, the flavor could at best gain every node of the domain.
-	if !s.hasQuota(d, in.flavor, 0) && (!mayChange || !s.hasQuota(d, in.flavor, int64(len(in.layouts)))) {
+	if !s.hasQuota(d, in.flavor, 0) && (by == noChange || !s.hasQuota(d, in.flavor, int64(len(in.layouts)))) {
 		return false
 	}
 	steps := len(s.undo)
-	// Idle nodes come last, because a node that gets pods can no longer be changed for another Workload.
-	left := s.fill(d, in, d.replicas, false)
-	left = s.fill(d, in, left, true)
-	if mayChange {
-		left = s.changeNodes(d, in, left)
+	left := s.fill(d, in)
+	if by != noChange {
+		left = s.changeNodes(d, in, left, by)
 	}
 	if left > 0 || !s.hasQuota(d, in.flavor, 0) {
 		s.undoTo(steps)
 		return false
+	}
+	if d.admitted {
+		return true
 	}
 	for _, allowance := range s.allowances(d.queue, in.flavor, 0) {
 		if s.quotaUsed[allowance.Account] == nil {
@@ -84,17 +152,18 @@ func (s *simulation) place(d demand, in *domain, mayChange bool) bool {
 	return true
 }
 
-// fill puts pods on the nodes that have the domain's layout already, either on the changeable ones or on the others.
-// It returns how many pods are left.
-func (s *simulation) fill(d demand, in *domain, left int64, changeable bool) int64 {
-	for _, l := range in.layouts {
+// fill puts pods on the nodes that have the domain's layout already, and returns how many pods are left.
+func (s *simulation) fill(d demand, in *domain) int64 {
+	left := d.replicas
+	for l := range inFillOrder(in.layouts) {
 		if left == 0 {
 			break
 		}
-		if l.node.layout != l || l.node.changeable != changeable || l.room(d.needs) == 0 {
+		// Work that would take an emptying node's last free devices would undo the change that most of it waits for.
+		if l.room(d.needs) == 0 || l.node.Emptying && l.node.changeable && d.gainsBy(l.node) {
 			continue
 		}
-		if changeable {
+		if l.node.changeable {
 			s.choose(l)
 		}
 		left -= s.addPods(l, d.needs, left)
@@ -104,16 +173,18 @@ func (s *simulation) fill(d demand, in *domain, left int64, changeable bool) int
 
 // changeNodes gives changeable nodes the domain's layout until the pods have both room and quota, and returns how many pods are left.
 // A queue's share of a flavor grows with the flavor, so the quota may call for more nodes than the pods do.
-func (s *simulation) changeNodes(d demand, in *domain, left int64) int64 {
+func (s *simulation) changeNodes(d demand, in *domain, left int64, by means) int64 {
 	for _, l := range in.layouts {
+		n := l.node
 		// Another profile with the same devices would add neither room nor quota.
-		if !l.node.changeable || l.flavor == l.node.layout.flavor {
+		if !n.changeable || l.flavor == n.layout.flavor || d.waited < n.DemandFor {
 			continue
 		}
-		if left == 0 && s.hasQuota(d, in.flavor, 0) {
+		if left == 0 && s.hasQuota(d, in.flavor, 0) || n.later() && by != emptyNodes {
 			break
 		}
-		if s.boundsAllow(l) && l.room(d.needs) > 0 && s.guaranteesAllow(l, d.queue) {
+		allowed := l.room(d.needs) > 0 && s.boundsAllow(l) && s.guaranteesAllow(l, d.queue) && s.reserveAllows(n, d)
+		if allowed && (!n.later() || worthEmptying(n, d)) {
 			s.choose(l)
 			left -= s.addPods(l, d.needs, left)
 		}
@@ -123,6 +194,9 @@ func (s *simulation) changeNodes(d demand, in *domain, left int64) int64 {
 
 // hasQuota says whether the queue could admit the pods to a flavor, if that had so many more nodes than it has by now.
 func (s *simulation) hasQuota(d demand, f *flavor, moreNodes int64) bool {
+	if d.admitted {
+		return true
+	}
 	allowances := s.allowances(d.queue, f, moreNodes)
 	for _, allowance := range allowances {
 		used := s.quotaUsed[allowance.Account]

@@ -47,6 +47,17 @@ func (s *simulation) domainsFor(set *inventory.PodSet) []*domain {
 	return domains
 }
 
+// holds says whether the nodes that have the domain's layout now would hold a pod set if they were empty.
+func (in *domain) holds(set *inventory.PodSet) bool {
+	var pods int64
+	for _, l := range in.layouts {
+		if l.Place == l.node.Place {
+			pods += (l.Free[set.Choice.Resource] + l.InUse) / int64(max(set.Choice.Count, 1))
+		}
+	}
+	return pods >= set.Replicas
+}
+
 // need is how much of one resource a pod requests.
 type need struct {
 	name   corev1.ResourceName

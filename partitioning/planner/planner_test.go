@@ -35,7 +35,7 @@ var (
 
 func place(profile int, free int64) *inventory.Place {
 	return &inventory.Place{
-		Flavor: names[profile], Pools: []vram.Pool{{Device: vram.Device{Resource: resources[profile]}}},
+		Flavor: names[profile], Pools: []vram.Pool{{Device: vram.Device{Resource: resources[profile], GiB: 192 * 8 / perNode[profile]}}},
 		Free: vram.Amounts{resources[profile]: free}, WholeGPUs: map[int]int64{whole: perNode[whole]}[profile],
 	}
 }

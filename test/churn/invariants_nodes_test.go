@@ -70,7 +70,7 @@ func (c *churn) keepsLayoutInUse(at moment) error {
 }
 
 // strandedNodes finds nodes that Kaiwo keeps from work. That is right only for a node that failed while it was being partitioned,
-// and whose NodePartitioning says why it waits.
+// or whose work a policy waits out while other work waits, and whose NodePartitioning says so.
 func (c *churn) strandedNodes(now state) (problems []string) {
 	for _, node := range all[*corev1.Node](now) {
 		var marks []string
@@ -92,11 +92,16 @@ func (c *churn) strandedNodes(now state) (problems []string) {
 			ready := meta.FindStatusCondition(p.Status.Conditions, infra.ConditionReady)
 			return p.Spec.NodeName == node.Name && p.Status.Phase != infra.NodeSucceeded && ready != nil && ready.Message != ""
 		})
-		if len(marks) > 0 && (isReady(node) || !explained) {
+		emptiesForWork := isEmptying(node) && used(now, node.Name, fleet.GPU) > 0 && slices.ContainsFunc(all[*kueue.Workload](now), isPending)
+		if len(marks) > 0 && (isReady(node) && !emptiesForWork || !explained) {
 			problems = append(problems, fmt.Sprintf("%s has %s", node.Name, strings.Join(marks, ", ")))
 		}
 	}
 	return problems
+}
+
+func isPending(workload *kueue.Workload) bool {
+	return workload.Status.Admission == nil && !meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadFinished)
 }
 
 // unfinishedPlans finds plans whose node works, and that are not complete.
@@ -121,7 +126,7 @@ func usableByFlavor(now state) map[flavorResource]int64 {
 	sums := map[flavorResource]int64{}
 	for _, node := range all[*corev1.Node](now) {
 		for _, name := range counted {
-			if flavor := node.Labels[keys.NodePool]; flavor != "" && isUsable(node) {
+			if flavor := node.Labels[keys.NodePool]; flavor != "" && (isUsable(node) || isEmptying(node)) {
 				sums[flavorResource{flavor, name}] += amount(node.Status.Allocatable, name)
 			}
 		}

@@ -50,7 +50,7 @@ func isPartitioned(node *corev1.Node) bool { return node.Labels[keys.NodePartiti
 // workloadsThatFit finds pending Workloads that could start as they are, as when something blocks their queue.
 func (c *churn) workloadsThatFit(now state) (problems []string) {
 	for _, workload := range all[*kueue.Workload](now) {
-		if workload.Status.Admission != nil || meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadFinished) {
+		if !isPending(workload) {
 			continue
 		}
 		podSet := workload.Spec.PodSets[0]

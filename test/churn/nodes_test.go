@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	"github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 )
@@ -94,6 +95,11 @@ func isReady(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
 		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
 	})
+}
+
+// isEmptying says whether a policy keeps new work off a node that works.
+func isEmptying(node *corev1.Node) bool {
+	return isReady(node) && node.Annotations[keys.Emptying] != ""
 }
 
 // isUsable says whether a node can take new pods.

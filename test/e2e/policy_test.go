@@ -27,7 +27,7 @@ const (
 
 var _ = Describe("A PartitioningPolicy", func() {
 	It("splits exactly two of four nodes for 100 small jobs, across a restart, and joins both for a gang", Slow, func(ctx context.Context) {
-		policy, _ := StartAMDPolicy(ctx, 4, AsIs)
+		policy, _ := StartAMDPolicy(ctx, 4, func(spec *infra.PolicySpec) { spec.EmptyFor = "0s" })
 		SubmitMany(ctx, 100, smallJob)
 		Eventually(ctx, DecisionsOf).WithArguments(policy).ShouldNot(BeEmpty())
 		Expect(Box.StopOperator(ctx)).To(Succeed())

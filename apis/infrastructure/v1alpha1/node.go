@@ -37,7 +37,8 @@ type NodeSpec struct {
 	// +optional
 	PlanRef Reference `json:"planRef,omitzero"`
 
-	// policyRef names the PartitioningPolicy that created this object. A policy's change is withdrawn if the node has work on it.
+	// policyRef names the PartitioningPolicy that created this object. A policy evicts no work: its change is withdrawn
+	// if the node still has any after drain.waitForCompletion.
 	// +optional
 	PolicyRef *Reference `json:"policyRef,omitempty"`
 

@@ -4,7 +4,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// PartitioningPolicy re-partitions idle nodes so that waiting work can start. It evicts no work.
+// PartitioningPolicy re-partitions nodes so that waiting work can start, and wastes less. It evicts no work.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -44,17 +44,23 @@ type PolicySpec struct {
 	// +kubebuilder:default="30s"
 	DemandFor Duration `json:"demandFor,omitempty"`
 
-	// idleFor is how long a node must have had no work before it is changed.
+	// idleFor is how long a node that falls idle by itself must have had no work before it is changed.
 	// +optional
 	// +kubebuilder:default="2m"
 	IdleFor Duration `json:"idleFor,omitempty"`
+
+	// emptyFor is the longest that new work is kept off a busy node, so that it empties and can be changed.
+	// With 0s only nodes that fall idle by themselves are changed.
+	// +optional
+	// +kubebuilder:default="4h"
+	EmptyFor Duration `json:"emptyFor,omitempty"`
 
 	// cooldown is how long a node is left alone after a change.
 	// +optional
 	// +kubebuilder:default="10m"
 	Cooldown Duration `json:"cooldown,omitempty"`
 
-	// maxParallel is how many nodes are changed at once.
+	// maxParallel is how many nodes are emptied or changed at once.
 	// +optional
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=1
@@ -96,6 +102,11 @@ type PolicyProfile struct {
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	MaxNodes *int32 `json:"maxNodes,omitempty"`
+
+	// minFree is how many devices of the profile are kept free ahead of demand.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	MinFree int32 `json:"minFree,omitempty"`
 }
 
 // PartitioningPolicyList is a list of PartitioningPolicies.

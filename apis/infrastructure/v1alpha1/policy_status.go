@@ -82,10 +82,13 @@ type Change struct {
 	From string `json:"from,omitempty"`
 	// to names the new profile.
 	To string `json:"to"`
-	// reason is Demand, MinNodes, MaxNodes, Retry or Drifted.
+	// reason is Demand, LessWaste, MinFree, MinNodes, MaxNodes, Retry or Drifted.
 	Reason string `json:"reason"`
 	// message names the waiting work, or the bound, that calls for the change.
 	Message string `json:"message"`
+	// emptyFirst is true if the node has work. New work is kept off it until that has ended.
+	// +optional
+	EmptyFirst bool `json:"emptyFirst,omitempty"`
 }
 
 // Outcome is how a decision ended.
@@ -95,7 +98,7 @@ type Outcome string
 const (
 	OutcomeSucceeded Outcome = "Succeeded"
 	OutcomeFailed    Outcome = "Failed"
-	// OutcomeWithdrawn left the node as it was, as when work landed on it.
+	// OutcomeWithdrawn left the node as it was, as when work landed on it or the demand went.
 	OutcomeWithdrawn Outcome = "Withdrawn"
 	// OutcomeDismissed is a failure whose NodePartitioning an admin has deleted.
 	OutcomeDismissed Outcome = "Dismissed"

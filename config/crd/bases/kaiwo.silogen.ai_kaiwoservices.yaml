@@ -283,6 +283,11 @@ spec:
               gpuResources:
                 description: gpuResources says which GPUs each replica needs.
                 properties:
+                  allowPartitions:
+                    description: |-
+                      allowPartitions accepts, beside whole GPUs, one partition that holds totalVram. It cannot stand beside
+                      partitioned, shared or a count above 1.
+                    type: boolean
                   allowedCounts:
                     description: allowedCounts limits the number of devices, such
                       as [1, 2, 4, 8] for tensor parallelism.
@@ -863,7 +868,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   kind:
-                    description: kind is whole, partitioned or shared.
+                    description: kind is whole, partitioned or shared. If several
+                      kinds would do, it is that of the smallest device until the
+                      work is admitted.
                     maxLength: 1572864
                     type: string
                   model:

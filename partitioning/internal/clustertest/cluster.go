@@ -68,6 +68,7 @@ type Cluster struct {
 	events          map[types.UID][]string
 	lastSnapshot    *inventory.Snapshot
 	snapshotVersion int
+	snapshotsRead   int
 }
 
 // skewedClock runs ten years ahead of package time, so that a test fails if a controller reads the time from anywhere else.

@@ -99,7 +99,8 @@ func (c *Cluster) runManager(life context.Context, crash context.CancelFunc) err
 		return err
 	}
 	if err := controllers.Setup(life, mgr, controllers.Options{
-		Settings: c.settings, Snapshot: c.snapshot, OwnNamespace: "kaiwo-system", Recorder: (*recorder)(c), Clock: c.clock,
+		Settings: c.settings, Snapshot: c.snapshot, NextSnapshot: c.nextWrite, OwnNamespace: "kaiwo-system",
+		Recorder: (*recorder)(c), Clock: c.clock,
 	}); err != nil {
 		return err
 	}
@@ -110,6 +111,7 @@ func (c *Cluster) runManager(life context.Context, crash context.CancelFunc) err
 func (c *Cluster) snapshot(context.Context) (*inventory.Snapshot, error) {
 	c.lock.Lock()
 	defer c.lock.Unlock()
+	c.snapshotsRead++
 	if c.snapshotVersion != len(c.store.history) {
 		objects := inventory.Objects{
 			Cluster: c.flavorObjects(), Pods: listOf[corev1.Pod](c.store), Workloads: listOf[kueue.Workload](c.store),
@@ -121,6 +123,19 @@ func (c *Cluster) snapshot(context.Context) (*inventory.Snapshot, error) {
 		c.lastSnapshot, c.snapshotVersion = inventory.NewSnapshot(c.settings, objects), len(c.store.history)
 	}
 	return c.lastSnapshot, nil
+}
+
+func (c *Cluster) nextWrite() <-chan struct{} {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	return c.store.changed
+}
+
+// SnapshotsRead counts how often the controllers have asked for the inventory, which the policies' does once in each pass.
+func (c *Cluster) SnapshotsRead() int {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	return c.snapshotsRead
 }
 
 func strip[T any](objects []T) error {

@@ -228,6 +228,7 @@ func setDefaults(object client.Object) {
 	case *infra.PartitioningPolicy:
 		spec := &o.Spec
 		spec.DemandFor, spec.IdleFor = cmp.Or(spec.DemandFor, "30s"), cmp.Or(spec.IdleFor, "2m")
+		spec.EmptyFor = cmp.Or(spec.EmptyFor, "4h")
 		spec.Cooldown, spec.MaxParallel = cmp.Or(spec.Cooldown, "10m"), max(spec.MaxParallel, 1)
 		timeouts(&spec.Timeouts)
 	}

@@ -25,6 +25,8 @@ type Options struct {
 	Settings settings.Settings
 	// Snapshot returns the latest inventory of devices and pending Workloads.
 	Snapshot func(context.Context) (*inventory.Snapshot, error)
+	// NextSnapshot returns a channel that is closed once there is a newer one.
+	NextSnapshot func() <-chan struct{}
 	// OwnNamespace has Kaiwo's pods, which are never drained.
 	OwnNamespace string
 	Recorder     events.EventRecorder
@@ -43,7 +45,9 @@ func Setup(ctx context.Context, mgr ctrl.Manager, o Options) error {
 	}
 	reporter := report.Reporter{Client: cached, Recorder: o.Recorder, Clock: o.Clock}
 	plans := &plan.Controller{Client: cached, Live: live, Reporter: reporter, Inspector: resolver.Inspector}
-	policies := &policy.Controller{Client: cached, Reporter: reporter, Resolver: resolver, Snapshot: o.Snapshot, Clock: o.Clock}
+	policies := &policy.Controller{
+		Client: cached, Reporter: reporter, Resolver: resolver, Snapshot: o.Snapshot, NextSnapshot: o.NextSnapshot, Clock: o.Clock,
+	}
 	nodes := &node.Controller{
 		Client: cached, Live: live, Reporter: reporter, Resolver: resolver, Clock: o.Clock,
 		Excluded: o.Settings.Excluded(), OwnNamespace: o.OwnNamespace,

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/managers"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/occupancy"
@@ -40,6 +41,9 @@ func (p *pass) drain(ctx context.Context) error {
 	}
 	o, err := p.occupants(ctx)
 	if err != nil {
+		return err
+	}
+	if err := p.patchNode(ctx, p.node, func(node *corev1.Node) { delete(node.Annotations, keys.Emptying) }); err != nil {
 		return err
 	}
 	if err := p.awaitCordonSettled(); err != nil {
@@ -115,7 +119,8 @@ func (p *pass) evicts(pod corev1.Pod) bool {
 	return len(occupancy.Classify([]corev1.Pod{pod}, *p.np.Status.Target, p.OwnNamespace, p.np.Spec.Drain.Force).Services) > 0
 }
 
-// checkIdle withdraws a policy's change from a node that has work, as long as the hardware is untouched.
+// checkIdle withdraws a policy's change from a node that has work, as long as the hardware is untouched. If the node is to empty first, it
+// waits for that instead, until its time is up.
 func (p *pass) checkIdle(ctx context.Context, pods []corev1.Pod) error {
 	if h, _ := state.HoldOn(p.node); p.np.Spec.PolicyRef == nil || h.Touched {
 		return nil
@@ -128,7 +133,21 @@ func (p *pass) checkIdle(ctx context.Context, pods []corev1.Pod) error {
 	if err != nil || user == "" {
 		return err
 	}
-	return driver.Skip.Because("NodeInUse", "%s is on the node, and a policy evicts no work.", user)
+	if !state.EmptiesFirst(p.np) {
+		return driver.Skip.Because("NodeInUse", "%s is on the node, and a policy evicts no work.", user)
+	}
+	if p.np.Status.Phase == infra.NodePending {
+		return nil
+	}
+	grace := p.np.Spec.Drain.WaitForCompletion
+	left := grace.Value() - p.timeInPhase()
+	if left <= 0 {
+		return driver.Skip.Because("NodeInUse", "%s is still on the node after %s, and a policy evicts no work.", user, grace)
+	}
+	obstacle := driver.Wait.Because(state.ReasonEmptying, "New work is kept off the node. Its present work has until %s to end by itself.",
+		p.np.Status.Since.Add(grace.Value()).UTC().Format(time.RFC3339))
+	obstacle.Recheck = left
+	return obstacle
 }
 
 // awaitCordonSettled makes a policy's change wait a moment, so that work that was placed just before the cordon has time to show.

@@ -44,6 +44,7 @@ func release(node *corev1.Node) {
 	delete(node.Labels, keys.Plan)
 	delete(node.Annotations, keys.Hold)
 	delete(node.Annotations, keys.Frozen)
+	delete(node.Annotations, keys.Emptying)
 	delete(node.Annotations, driver.Memo)
 }
 

@@ -15,10 +15,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/managers"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/occupancy"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/state"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/watches"
 )
@@ -35,6 +38,8 @@ const (
 	byNode = "node"
 	// byWaiting has the value "true" for the NodePartitionings that may be waiting for something beyond their own node.
 	byWaiting = "waiting"
+	// byEmptying has the value "true" for those that wait for the work on their node to end.
+	byEmptying = "emptying"
 	// byRollback indexes the NodePartitionings whose rollback has started by the name of their plan.
 	byRollback = "rollback"
 	// byPlan indexes held Nodes by the name of their plan.
@@ -51,6 +56,7 @@ func (c *Controller) Setup(ctx context.Context, mgr ctrl.Manager) error {
 		Watches(&infra.NodePartitioning{}, watches.OnAnyEvent(c.onNodePartitioning)).
 		Watches(&corev1.Node{}, watches.OnAnyEvent(c.onNode), watches.IgnoreHeartbeats()).
 		Watches(&corev1.Pod{}, watches.OnAnyEvent(c.onPod)).
+		Watches(&kueue.Workload{}, watches.OnAnyEvent(c.onWorkload)).
 		Watches(&corev1.Event{}, watches.OnAnyEvent(onManagerResult)).
 		Watches(&infra.PartitioningPlan{}, wakeWaiting).
 		Watches(&policyv1.PodDisruptionBudget{}, wakeWaiting).
@@ -69,8 +75,14 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 			}
 			return ""
 		}),
+		watches.Index(ctx, indexer, kind, byEmptying, func(np *infra.NodePartitioning) string {
+			if state.Emptying(np) {
+				return "true"
+			}
+			return ""
+		}),
 		watches.Index(ctx, indexer, kind, byWaiting, func(np *infra.NodePartitioning) string {
-			if np.Status.Phase == infra.NodePending || np.Status.Phase == infra.NodeDraining || np.Spec.DryRun {
+			if np.Status.Phase == infra.NodePending || np.Status.Phase == infra.NodeDraining && !state.Emptying(np) || np.Spec.DryRun {
 				return "true"
 			}
 			return ""
@@ -109,6 +121,20 @@ func (c *Controller) onPod(ctx context.Context, object client.Object, queue watc
 	unfinished := func(np infra.NodePartitioning) bool { return np.Status.Phase.Active() || state.NotStarted(&np) }
 	if rechecking || slices.ContainsFunc(nps, unfinished) {
 		queue.Add(watches.Request(pod.Spec.NodeName))
+	}
+}
+
+// onWorkload wakes the nodes that are emptying, since the end of a Workload may be the last thing that one waits for.
+func (c *Controller) onWorkload(ctx context.Context, _ client.Object, queue watches.Queue) {
+	emptying, _ := c.listCached(ctx, byEmptying, "true") // It fails only while the manager stops.
+	for _, np := range emptying {
+		var node corev1.Node
+		if c.Client.Get(ctx, client.ObjectKey{Name: np.Spec.NodeName}, &node, client.UnsafeDisableDeepCopy) != nil {
+			continue
+		}
+		if user, _ := occupancy.CachedUser(ctx, c.Client, &node, managers.OfNode(&node)); user == "" {
+			queue.Add(watches.Request(node.Name))
+		}
 	}
 }
 

@@ -79,6 +79,9 @@ func (p *pass) takeSlot(ctx context.Context, mustStage bool) error {
 		removeTaints(node, failedTaint)
 		metav1.SetMetaDataLabel(&node.ObjectMeta, keys.Plan, p.np.Labels[keys.Plan])
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, keys.Frozen, "true")
+		if state.EmptiesFirst(p.np) && !h.Touched {
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, keys.Emptying, "true")
+		}
 	})
 }
 

@@ -1,4 +1,4 @@
-// Package policy is the controller of PartitioningPolicies, which re-partition idle nodes so that pending Workloads can start.
+// Package policy is the controller of PartitioningPolicies, which re-partition nodes so that pending Workloads can start.
 //
 // A pass predicts the devices that each profile would give each node, and asks the planner which nodes to change. It saves those
 // decisions in the policy's status, and only then makes a NodePartitioning for each, so a crash never repeats or loses one.
@@ -35,12 +35,13 @@ import (
 // +kubebuilder:rbac:groups=infrastructure.silogen.ai,resources=partitioningpolicies,verbs=get;list;watch
 // +kubebuilder:rbac:groups=infrastructure.silogen.ai,resources=partitioningpolicies/status;partitioningpolicies/finalizers,verbs=update
 
-// The controller polls the cache, because most of what a policy waits for is the passing of time.
+// A pass runs when something has changed, and when a time that the last one waited for has come.
 const (
-	minInterval = time.Second
-	maxInterval = 30 * time.Second
-	// restFactor times the duration of a pass is the wait before the next, which limits the controller to a twentieth of a core.
+	// restFactor times the duration of a pass is the least wait before the next, which limits the controller to a twentieth of a core.
 	restFactor = 19
+	maxRest    = 30 * time.Second
+	// retryAfter is the wait after a pass that failed.
+	retryAfter = time.Second
 )
 
 // Controller reconciles all policies in one pass, since they share nodes and pending Workloads.
@@ -51,10 +52,16 @@ type Controller struct {
 	Clock    clock.PassiveClock
 	// Snapshot returns the latest inventory of devices and pending Workloads.
 	Snapshot func(context.Context) (*inventory.Snapshot, error)
+	// NextSnapshot returns a channel that is closed once there is a newer one.
+	NextSnapshot func() <-chan struct{}
 
+	// restUntil is when the next pass may start.
+	restUntil   time.Time
 	predictions map[predictionKey]prediction
 	// idleSince is by node name. It is kept only in memory, so after a restart every node has to be idle for idleFor again.
 	idleSince map[string]time.Time
+	// unwantedSince has, by node name, since when no plan has called for the change of a node that is emptying.
+	unwantedSince map[string]time.Time
 	// passedOver has, by name, the nodes that turned out to differ from the rest of their flavor. They are left alone for a while.
 	passedOver map[string]passedOver
 }
@@ -67,7 +74,9 @@ type passedOver struct {
 
 // inputs are what one pass reads, for all policies. The objects share memory with the cache, and must not be changed.
 type inputs struct {
-	now      time.Time
+	now time.Time
+	// wake is the earliest time at which a decision may turn out otherwise, although nothing has changed.
+	wake     time.Time
 	snapshot *inventory.Snapshot
 	// nodes are sorted by name.
 	nodes    []corev1.Node
@@ -81,19 +90,37 @@ type inputs struct {
 	incoming map[string][]inspect.Devices
 }
 
+// wakeAt asks for another pass at a time, unless that is past.
+func (in *inputs) wakeAt(moment time.Time) {
+	if moment.After(in.now) && moment.Before(in.wake) {
+		in.wake = moment
+	}
+}
+
 // Setup adds the controller to a manager.
 func (c *Controller) Setup(mgr ctrl.Manager) error {
-	c.predictions, c.idleSince, c.passedOver = map[predictionKey]prediction{}, map[string]time.Time{}, map[string]passedOver{}
+	c.predictions, c.passedOver = map[predictionKey]prediction{}, map[string]passedOver{}
+	c.idleSince, c.unwantedSince = map[string]time.Time{}, map[string]time.Time{}
 	return builder.ControllerManagedBy(mgr).Named("partitioning-policies").WithOptions(watches.Options(1)).
 		Watches(&infra.PartitioningPolicy{}, watches.OnePass()).
+		Watches(&infra.PartitioningPlan{}, watches.OnePass()).
+		Watches(&infra.PartitioningProfile{}, watches.OnePass()).
+		Watches(&infra.NodePartitioning{}, watches.OnePass()).
+		Watches(&corev1.Node{}, watches.OnePass(), watches.IgnoreHeartbeats()).
+		// The snapshot follows pods, Workloads, flavors and queues, and lags behind them.
+		WatchesRawSource(watches.OnePassAfter(c.NextSnapshot)).
 		Complete(c)
 }
 
 // Reconcile makes one pass over all policies, the oldest first.
 func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+	if left := c.restUntil.Sub(c.Clock.Now()); left > 0 {
+		return reconcile.Result{RequeueAfter: left}, nil
+	}
 	var list infra.PartitioningPolicyList
 	if err := c.Client.List(ctx, &list); err != nil || len(list.Items) == 0 {
 		clear(c.idleSince)
+		clear(c.unwantedSince)
 		return reconcile.Result{}, err
 	}
 	in, err := c.readInputs(ctx)
@@ -107,20 +134,44 @@ func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	for i := range policies {
 		passes[i] = c.newPass(ctx, in, &policies[i])
 	}
-	// Only a valid policy watches its nodes for work, so the idle time of any other node is unknown and starts again.
-	maps.DeleteFunc(c.idleSince, func(node string, _ time.Time) bool {
-		return !slices.ContainsFunc(passes, func(p *pass) bool { return p.invalid == nil && p.memberByName[node] != nil })
-	})
-	maps.DeleteFunc(c.passedOver, func(_ string, node passedOver) bool { return in.now.After(node.until) })
+	c.forgetOtherNodes(in, passes)
+	if err := decide(ctx, passes); err != nil {
+		return reconcile.Result{}, err
+	}
 	for _, p := range passes {
-		if err := p.run(ctx); apierrors.IsConflict(err) {
+		err := p.save(ctx)
+		if err != nil {
+			in.wakeAt(in.now.Add(retryAfter))
+		}
+		if apierrors.IsConflict(err) {
 			// The policy's real status may have decisions that this pass has not counted, so the younger policies wait too.
 			break
 		} else if err != nil {
 			ctrl.LoggerFrom(ctx).Error(err, "Following a policy", "policy", p.policy.Name)
 		}
 	}
-	return reconcile.Result{RequeueAfter: min(max(minInterval, restFactor*c.Clock.Since(in.now)), maxInterval)}, nil
+	for _, cached := range c.predictions {
+		in.wakeAt(cached.expires)
+	}
+	now := c.Clock.Now()
+	c.restUntil = now.Add(min(restFactor*now.Sub(in.now), maxRest))
+	return reconcile.Result{RequeueAfter: max(in.wake.Sub(now), 0) + time.Millisecond}, nil
+}
+
+// forgetOtherNodes drops what is remembered of nodes to which it no longer applies.
+func (c *Controller) forgetOtherNodes(in *inputs, passes []*pass) {
+	// Only a valid policy watches its nodes for work, so the idle time of any other node is unknown and starts again.
+	maps.DeleteFunc(c.idleSince, func(node string, _ time.Time) bool {
+		return !slices.ContainsFunc(passes, func(p *pass) bool { return p.invalid == nil && p.memberByName[node] != nil })
+	})
+	maps.DeleteFunc(c.unwantedSince, func(node string, _ time.Time) bool {
+		isEmptying := func(p *pass) bool { return p.memberByName[node] != nil && p.memberByName[node].emptying != nil }
+		return !slices.ContainsFunc(passes, isEmptying)
+	})
+	maps.DeleteFunc(c.passedOver, func(_ string, node passedOver) bool {
+		in.wakeAt(node.until)
+		return in.now.After(node.until)
+	})
 }
 
 func (c *Controller) readInputs(ctx context.Context) (*inputs, error) {
@@ -144,7 +195,8 @@ func (c *Controller) readInputs(ctx context.Context) (*inputs, error) {
 	slices.SortFunc(nodes.Items, func(a, b corev1.Node) int { return strings.Compare(a.Name, b.Name) })
 	_, owners := selection.Assign(plans.Items, nodes.Items, c.Resolver.Inspector)
 	in := &inputs{
-		now: now, snapshot: snapshot, nodes: nodes.Items, profiles: state.ByName(profiles.Items), nps: nps.Items,
+		now: now, wake: now.Add(predictionLifetime), snapshot: snapshot,
+		nodes: nodes.Items, profiles: state.ByName(profiles.Items), nps: nps.Items,
 		flavorDevices: map[string][]inspect.Devices{}, taken: sets.KeySet(owners), incoming: map[string][]inspect.Devices{},
 	}
 	for i := range resourceFlavors.Items {
@@ -153,7 +205,7 @@ func (c *Controller) readInputs(ctx context.Context) (*inputs, error) {
 		}
 	}
 	for i := range nps.Items {
-		if np := &nps.Items[i]; len(np.Status.Devices) > 0 && bringsDevices(np, now) {
+		if np := &nps.Items[i]; len(np.Status.Devices) > 0 && in.bringsDevices(np) {
 			in.incoming[np.Spec.NodeName] = in.withRealSizes(inspect.FromAPI(np.Status.Devices))
 		}
 	}
@@ -162,9 +214,11 @@ func (c *Controller) readInputs(ctx context.Context) (*inputs, error) {
 
 // bringsDevices says whether a NodePartitioning's devices count as on their way.
 // They still do just after its success, since the snapshot may not show the node back in service yet.
-func bringsDevices(np *infra.NodePartitioning, now time.Time) bool {
+func (in *inputs) bringsDevices(np *infra.NodePartitioning) bool {
 	const snapshotLag = 15 * time.Second
-	ended := np.Status.CompletionTime
-	return np.Status.Phase.Active() && !state.RollingBack(np) ||
-		np.Status.Phase == infra.NodeSucceeded && !np.Spec.DryRun && ended != nil && now.Sub(ended.Time) < snapshotLag
+	if ended := np.Status.CompletionTime; np.Status.Phase == infra.NodeSucceeded && !np.Spec.DryRun && ended != nil {
+		in.wakeAt(ended.Add(snapshotLag))
+		return in.now.Sub(ended.Time) < snapshotLag
+	}
+	return np.Status.Phase.Active() && !state.RollingBack(np) && !state.Emptying(np)
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
@@ -18,54 +16,75 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/planner"
 )
 
-// decide adds new decisions or recommendations to the status. If a change is called for and cannot start yet, it returns why.
-func (p *pass) decide(ctx context.Context) (waitingFor *cause, err error) {
-	changeable, err := p.changeableMembers(ctx)
-	if err != nil || p.stopped() {
-		return nil, err
-	}
-	spec := p.policy.Spec
-	if !spec.RecommendOnly {
-		p.retryFailedNodes()
-		p.repairDriftedNodes()
-	}
-	if slices.ContainsFunc(p.members, func(m *member) bool { return m.changing && p.incoming[m.Name] == nil }) {
-		// Without knowing which devices are on their way, we could order the same ones twice.
-		return nil, nil
-	}
-	if !p.snapshot.AnyWaits() && p.brokenBound() == "" {
-		return nil, nil
-	}
-	fleet, waiting := p.plannerInput()
-	planWith := func(mayChange func(node string) bool) []planner.Change {
-		limited := fleet
-		limited.Nodes = slices.Clone(fleet.Nodes)
-		for i, node := range limited.Nodes {
-			if !mayChange(node.Name) {
-				limited.Nodes[i].Options = nil
-			}
+// decide adds new decisions or recommendations to the status of each policy. Those that act plan together, since a gang may need nodes of
+// several. One that only recommends plans by itself, since its nodes may be another's too.
+func decide(ctx context.Context, passes []*pass) error {
+	var acting planning
+	groups := []*planning{&acting}
+	for _, p := range passes {
+		if p.invalid != nil {
+			continue
 		}
-		return planner.Plan(limited, waiting, p.now.Add(-spec.DemandFor.Value()))
+		if err := p.watchMembers(ctx); err != nil {
+			return err
+		}
+		if p.policy.Spec.RecommendOnly {
+			groups = append(groups, &planning{passes: []*pass{p}})
+			continue
+		}
+		if !p.stopped() {
+			p.retryFailedNodes()
+			p.repairDriftedNodes()
+		}
+		acting.passes = append(acting.passes, p)
 	}
-	changes := planWith(changeable.Has)
-	notChanging := func(node string) bool { return p.memberByName[node] != nil && !p.memberByName[node].changing }
-	if len(changes) == 0 && len(planWith(notChanging)) > 0 {
-		return &cause{"WaitingForIdleNodes", fmt.Sprintf("Another layout is called for, "+
-			"but too few nodes have been idle for %s and are past their cooldown of %s.", spec.IdleFor, spec.Cooldown)}, nil
+	for _, group := range groups {
+		if err := group.plan(ctx); err != nil {
+			return err
+		}
 	}
-	if spec.RecommendOnly {
+	return nil
+}
+
+// follow starts as many of the planner's changes as the policy has slots for, and gives back the emptying nodes that it does not want.
+func (p *pass) follow(ctx context.Context, changes []planner.Change) {
+	// An idle node that is due later is only resting, and needs no cordon.
+	changes = slices.DeleteFunc(changes, func(change planner.Change) bool {
+		m := p.memberByName[change.Node]
+		return change.Later && !m.busy && m.emptying == nil
+	})
+	if p.policy.Spec.RecommendOnly {
 		for _, change := range changes[:min(len(changes), report.MaxListed)] {
 			p.policy.Status.Recommendations = append(p.policy.Status.Recommendations, p.describe(change))
 		}
-		return nil, nil
+		return
 	}
-	changes = changes[:min(len(changes), p.freeSlots())]
-	if p.confirmPredictions(ctx, changes) {
-		for _, change := range changes {
+	var emptying []planner.Emptying
+	for _, m := range p.members {
+		if m.emptying == nil {
+			continue
+		}
+		wanted := slices.ContainsFunc(changes, func(change planner.Change) bool { return change.Node == m.Name })
+		if wanted {
+			delete(p.unwantedSince, m.Name)
+			emptying = append(emptying, planner.Emptying{Node: m.Name})
+			continue
+		}
+		if p.unwantedSince[m.Name].IsZero() {
+			p.unwantedSince[m.Name] = p.now
+		}
+		p.wakeAt(p.unwantedSince[m.Name].Add(planner.GiveBackAfter))
+		emptying = append(emptying, planner.Emptying{Node: m.Name, Unwanted: p.now.Sub(p.unwantedSince[m.Name])})
+	}
+	start, giveBack := planner.Steps(changes, emptying, p.freeSlots()+len(emptying))
+	for _, node := range giveBack {
+		p.giveBack(p.memberByName[node])
+	}
+	if p.confirmPredictions(ctx, start) {
+		for _, change := range start {
 			p.addDecision(p.describe(change))
 		}
 	}
-	return nil, nil
 }
 
 // confirmPredictions asks the driver about each node that is to change, since a prediction is shared by a whole flavor.
@@ -83,51 +102,54 @@ func (p *pass) confirmPredictions(ctx context.Context, changes []planner.Change)
 	return true
 }
 
-// changeableMembers updates the members' idle times, and returns the names of those that may be changed now.
-func (p *pass) changeableMembers(ctx context.Context) (sets.Set[string], error) {
-	changeable := sets.New[string]()
+// watchMembers updates the members' idle times, and notes which are busy and which may be changed at all.
+func (p *pass) watchMembers(ctx context.Context) error {
 	for _, m := range p.members {
 		user, err := occupancy.CachedUser(ctx, p.Client, m.Node, managers.OfNode(m.Node))
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if user != "" {
+		if m.busy = user != ""; m.busy {
 			delete(p.idleSince, m.Name)
-			continue
-		}
-		if p.idleSince[m.Name].IsZero() {
+		} else if p.idleSince[m.Name].IsZero() {
 			p.idleSince[m.Name] = p.now
 		}
 		_, held := state.HoldOn(m.Node)
 		_, isPassedOver := p.passedOver[m.Name]
-		rested := p.now.Sub(p.idleSince[m.Name]) >= p.policy.Spec.IdleFor.Value() && !p.inCooldown(m.latest)
-		if rested && !m.changing && !held && !isPassedOver && flavors.Usable(m.Node) && managers.OtherHolder(m.Node) == "" {
-			changeable.Insert(m.Name)
-		}
+		m.available = !p.inCooldown(m.latest) && !held && !isPassedOver && flavors.Usable(m.Node) && managers.OtherHolder(m.Node) == ""
 	}
-	return changeable, nil
+	return nil
 }
 
 // inCooldown says whether a node's last NodePartitioning, which may be nil, is too recent for another change.
 func (p *pass) inCooldown(last *infra.NodePartitioning) bool {
-	return last != nil && (last.Status.CompletionTime == nil || p.now.Sub(last.Status.CompletionTime.Time) < p.policy.Spec.Cooldown.Value())
+	if last == nil || last.Status.CompletionTime == nil {
+		return last != nil
+	}
+	end := last.Status.CompletionTime.Add(p.policy.Spec.Cooldown.Value())
+	p.wakeAt(end)
+	return p.now.Before(end)
 }
 
-// freeSlots says how many more decisions maxParallel allows.
+// freeSlots says how many more decisions maxParallel allows. Once a node is held after a failure, no more start than could fail
+// without passing maxFailures.
 func (p *pass) freeSlots() int {
 	slots := int(p.policy.Spec.MaxParallel)
+	if held := p.heldAfterFailure(); held > 0 {
+		slots = min(slots, maxFailures-held)
+	}
 	for _, d := range p.policy.Status.Decisions {
 		if d.Outcome == "" {
 			slots--
 		}
 	}
-	return max(slots, 0)
+	return slots
 }
 
 // retryFailedNodes makes a new decision for each held node whose failed NodePartitioning an admin has deleted.
 func (p *pass) retryFailedNodes() {
 	for _, m := range p.members {
-		if m.Labels[keys.Plan] != p.labelValue() || m.latest != nil || m.changing || p.freeSlots() == 0 || !p.hasOrphanedHold(m) {
+		if m.Labels[keys.Plan] != p.labelValue() || m.latest != nil || m.changing || p.freeSlots() <= 0 || !p.hasOrphanedHold(m) {
 			continue
 		}
 		// It gets the profile of its last decision. If there is none it gets the one that it had before, which its frozen flavor shows.
@@ -146,7 +168,7 @@ func (p *pass) retryFailedNodes() {
 // repairDriftedNodes makes a new decision for each idle node that has lost the layout of its last one, if the policy asks for that.
 func (p *pass) repairDriftedNodes() {
 	for _, m := range p.members {
-		if p.policy.Spec.OnDrift != infra.Repair || m.latest == nil || m.changing || !state.HasDrifted(m.Node, m.latest) {
+		if p.policy.Spec.OnDrift != infra.Repair || m.latest == nil || m.changing || m.emptying != nil || !state.HasDrifted(m.Node, m.latest) {
 			continue
 		}
 		to := m.latest.Spec.ProfileRef.Name
@@ -173,6 +195,11 @@ func (p *pass) describe(change planner.Change) infra.Change {
 		message = p.describeBelowMin(change.To)
 	case change.Reason == planner.MaxNodes:
 		message = p.describeAboveMax(change.From)
+	case change.Reason == planner.MinFree:
+		message = fmt.Sprintf("The profile %s has fewer free devices than its minFree, %d.",
+			p.profileName(change.To), p.policy.Spec.Profiles[change.To].MinFree)
+	case change.Reason == planner.LessWaste:
+		message = fmt.Sprintf("Work such as %s runs on larger devices than it needs.", change.Starts[0])
 	case len(change.Starts) > 1:
 		message = fmt.Sprintf("It lets %d waiting workloads start, %s first.", len(change.Starts), change.Starts[0])
 	default:
@@ -180,5 +207,6 @@ func (p *pass) describe(change planner.Change) infra.Change {
 	}
 	return infra.Change{
 		Node: change.Node, From: p.profileName(change.From), To: p.profileName(change.To), Reason: string(change.Reason), Message: message,
+		EmptyFirst: change.Later,
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,14 +36,32 @@ func (p *pass) addDecision(change infra.Change) {
 		lastID = max(lastID, decisionID(np))
 	}
 	status.Decisions = append(status.Decisions, infra.Decision{Change: change, ID: lastID + 1, Time: metav1.NewTime(p.now).Rfc3339Copy()})
-	p.markChanging(p.memberByName[change.Node], p.profileIndex(change.To))
+	p.markUnderWay(status.Decisions[len(status.Decisions)-1])
 }
 
-// markChanging counts a member as having a profile that it has yet to be given, and that profile's devices as incoming.
-func (p *pass) markChanging(m *member, index int) {
+// markUnderWay counts a decision's node as having a profile that it has yet to be given, and that profile's devices as incoming.
+// A node that is still emptying counts as it is, since it may be given back.
+func (p *pass) markUnderWay(d infra.Decision) {
+	m, index := p.memberByName[d.Node], p.profileIndex(d.To)
+	if np := p.owned[p.nodePartitioningName(d)]; d.EmptyFirst && (np == nil || state.Emptying(np)) {
+		m.emptying = &d
+		return
+	}
 	m.changing, m.profile = true, index
 	if index != planner.NoProfile && m.layouts[index] != nil {
 		p.incoming[m.Name] = m.layouts[index]
+	}
+}
+
+// giveBack calls off the change of a member that is emptying. The decision keeps its slot until its NodePartitioning is gone, by when the
+// node is in service again.
+func (p *pass) giveBack(m *member) {
+	m.giveBack = true
+	if p.owned[p.nodePartitioningName(*m.emptying)] == nil {
+		decisions := p.policy.Status.Decisions
+		decisions[slices.IndexFunc(decisions, func(d infra.Decision) bool { return d.ID == m.emptying.ID })].Outcome = infra.OutcomeWithdrawn
+		m.emptying = nil
+		p.wakeAt(p.now.Add(time.Millisecond))
 	}
 }
 
@@ -109,15 +128,20 @@ func (p *pass) syncNodePartitionings(ctx context.Context) error {
 }
 
 // isCalledOff says whether a change that has not started must not start: its node has left the policy, or the policy only recommends.
+// One that waits for its node to empty is also called off if no plan wants it.
 func (p *pass) isCalledOff(np *infra.NodePartitioning) bool {
-	unwanted := p.memberByName[np.Spec.NodeName] == nil || p.policy.Spec.RecommendOnly
+	m := p.memberByName[np.Spec.NodeName]
+	unwanted := m == nil || p.policy.Spec.RecommendOnly
+	if state.Emptying(np) {
+		return unwanted || p.invalid != nil || m.giveBack
+	}
 	return unwanted && state.NotStarted(np) && !state.RollingBack(np)
 }
 
 // isOutdated says whether a NodePartitioning is no longer needed. Each member keeps its latest one, which times its cooldown.
 func (p *pass) isOutdated(np *infra.NodePartitioning) bool {
 	if m := p.memberByName[np.Spec.NodeName]; m != nil {
-		return m.latest != np
+		return m.latest != np && !state.Emptying(np)
 	}
 	// A node may drop out of the policy for a moment, as while its new flavor is made. It must not lose its cooldown by that.
 	hasLeft := p.invalid == nil && (p.taken.Has(np.Spec.NodeName) || !p.inCooldown(np))
@@ -127,6 +151,10 @@ func (p *pass) isOutdated(np *infra.NodePartitioning) bool {
 func (p *pass) newNodePartitioning(d infra.Decision) *infra.NodePartitioning {
 	spec := *p.profiles[d.To].Spec.DeepCopy()
 	owner := metav1.NewControllerRef(p.policy, infra.GroupVersion.WithKind("PartitioningPolicy"))
+	patience := infra.Patience{Timeouts: p.policy.Spec.Timeouts}
+	if d.EmptyFirst {
+		patience.Drain.WaitForCompletion = p.policy.Spec.EmptyFor
+	}
 	return &infra.NodePartitioning{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: p.nodePartitioningName(d), Labels: map[string]string{keys.Plan: p.labelValue()},
@@ -135,7 +163,7 @@ func (p *pass) newNodePartitioning(d infra.Decision) *infra.NodePartitioning {
 		Spec: infra.NodeSpec{
 			PolicyRef: &infra.Reference{Name: p.policy.Name}, NodeName: d.Node, NodeUID: p.memberByName[d.Node].UID,
 			ProfileRef: &infra.Reference{Name: d.To}, Profile: spec, DesiredHash: profile.Hash(spec),
-			Patience: infra.Patience{Timeouts: p.policy.Spec.Timeouts}, OnFailure: p.policy.Spec.OnFailure,
+			Patience: patience, OnFailure: p.policy.Spec.OnFailure,
 		},
 	}
 }

@@ -150,7 +150,7 @@ func TestAnNVIDIANodeIsSlicedAndJoinedAlsoWhereASliceIsSmallerThanItsName(t *tes
 
 func TestANodeThatDiffersFromItsFlavorIsPassedOver(t *testing.T) {
 	run(t, 1, func(f *fixture) {
-		f.Create(NewPod("work", f.nodes[0], "Job", fleet.GPU))
+		f.Create(NewPod("work", f.nodes[0], "ReplicaSet", fleet.GPU))
 		f.AddAMDNode(fleet.MI300X("gpu-1"), amd.DCMNeverStarts)
 		f.submit("small", 1, 1, true)
 		f.start()

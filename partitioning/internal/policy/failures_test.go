@@ -140,3 +140,21 @@ func TestADriftedNodeIsRepairedOnlyIfThePolicyAsks(t *testing.T) {
 		f.Expect(f.Get(node)).To(Serve(fleet.GPU, map[infra.OnDrift]int64{infra.Verify: 8, infra.Repair: 64}[onDrift]))
 	})
 }
+
+func TestAPolicyStopsAtThreeHeldNodesAlthoughOthersSucceed(t *testing.T) {
+	run(t, 8, func(f *fixture) {
+		for i := 0; i < len(f.nodes); i += 2 {
+			f.SetFaults(f.nodes[i], amd.UnsupportedMode)
+		}
+		f.policy.Spec.Profiles[1].MinNodes = 8
+		f.start()
+		f.Wait(2 * time.Minute)
+		f.Expect(f.decisions()).To(HaveExactElements(
+			"gpu-0>split:Failed", "gpu-1>split:Succeeded", "gpu-2>split:Failed", "gpu-3>split:Succeeded", "gpu-4>split:Failed"))
+		f.Expect(f.policy).To(And(BePhase(infra.PolicyStopped), HaveReason("RepeatedFailures", "3 nodes are held")))
+
+		f.SetFaults(f.nodes[0])
+		f.Retry(f.nodes[0])
+		f.Expect(f.decisions()).To(ContainElement("gpu-0>split:Succeeded"))
+	})
+}

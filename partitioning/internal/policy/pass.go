@@ -15,10 +15,11 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/selection"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/state"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/planner"
 )
 
-// maxFailures is the number of failures in a row that stops a policy.
+// maxFailures is the number of failures in a row, and of nodes that are held after one, that stops a policy.
 const maxFailures = 3
 
 // pass is one reconcile of one policy. Throughout, a profile is identified by its index in spec.profiles, or by planner.NoProfile.
@@ -29,7 +30,9 @@ type pass struct {
 	// policy is the object as this pass changes it, and saved is the version that was read.
 	policy, saved *infra.PartitioningPolicy
 	// invalid says why the spec cannot be followed, or is nil.
-	invalid      *cause
+	invalid *cause
+	// waitingFor says why a change that is called for cannot start yet, or is nil.
+	waitingFor   *cause
 	members      []*member
 	memberByName map[string]*member
 	// owned are the policy's NodePartitionings, by name.
@@ -49,10 +52,15 @@ type member struct {
 	layouts [][]inspect.Devices
 	// profile is the one that the node has or is getting.
 	profile int
-	// latest is the NodePartitioning of the last decision on the node, or nil.
+	// latest is the NodePartitioning of the last decision on the node, or nil. One that waits for the node to empty does not count.
 	latest *infra.NodePartitioning
-	// changing is set while a decision on the node is under way.
+	// changing is set while a decision on the node is under way, and the node is not just emptying.
 	changing bool
+	// emptying is the decision that waits for the node to empty, or nil. giveBack is set if this pass calls it off.
+	emptying *infra.Decision
+	giveBack bool
+	// available is set if the node may be changed once it has no work and has rested. busy is set if it has work.
+	available, busy bool
 	// problem says why one of the profiles cannot be used on the node.
 	problem string
 }
@@ -83,11 +91,13 @@ func (c *Controller) newPass(ctx context.Context, in *inputs, policy *infra.Part
 	for i := range in.nps {
 		if np := &in.nps[i]; metav1.IsControlledBy(np, policy) {
 			p.owned[np.Name] = np
-			if m := p.memberByName[np.Spec.NodeName]; m != nil && (m.latest == nil || decisionID(np) > decisionID(m.latest)) {
+			m := p.memberByName[np.Spec.NodeName]
+			if m != nil && !state.Emptying(np) && (m.latest == nil || decisionID(np) > decisionID(m.latest)) {
 				m.latest = np
 			}
 		}
 	}
+	policy.Status.Recommendations = nil
 	p.recordOutcomes()
 	if p.invalid == nil {
 		p.predictLayouts(ctx)
@@ -122,26 +132,28 @@ func (p *pass) validate() labels.Selector {
 	return selector
 }
 
-// run makes new decisions, saves the status, and only then acts on it.
-func (p *pass) run(ctx context.Context) error {
-	p.policy.Status.Recommendations = nil
-	var waitingFor *cause
-	if p.invalid == nil {
-		var err error
-		if waitingFor, err = p.decide(ctx); err != nil {
-			return err
-		}
-	}
-	p.summarize(waitingFor)
+// save writes the status with its new decisions, and only then acts on it.
+func (p *pass) save(ctx context.Context) error {
+	p.summarize()
 	if err := p.saveStatus(ctx); err != nil {
 		return err
 	}
 	return p.syncNodePartitionings(ctx)
 }
 
-// stopped says whether so many changes have failed in a row that the policy makes no more.
+// stopped says whether so many changes have failed that the policy makes no more.
 func (p *pass) stopped() bool {
-	return p.policy.Status.ConsecutiveFailures >= maxFailures
+	return p.policy.Status.ConsecutiveFailures >= maxFailures || p.heldAfterFailure() >= maxFailures
+}
+
+// heldAfterFailure counts the members that a failed change has left out of service.
+func (p *pass) heldAfterFailure() (count int) {
+	for _, m := range p.members {
+		if _, held := state.HoldOn(m.Node); held && !m.changing && m.latest != nil && m.latest.Status.Phase == infra.NodeFailed {
+			count++
+		}
+	}
+	return count
 }
 
 // labelValue is the value of keys.Plan on the policy's held nodes and its NodePartitionings. No plan can have such a name.

@@ -76,8 +76,8 @@ func (p *pass) predictLayouts(ctx context.Context) {
 		m.profile = p.presentProfile(m)
 	}
 	for _, d := range p.policy.Status.Decisions {
-		if m := p.memberByName[d.Node]; m != nil && d.Outcome == "" {
-			p.markChanging(m, p.profileIndex(d.To))
+		if p.memberByName[d.Node] != nil && d.Outcome == "" {
+			p.markUnderWay(d)
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/report"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/state"
 )
 
 var decisionsTotal = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
@@ -23,8 +24,8 @@ var decisionsTotal = promauto.With(metrics.Registry).NewCounterVec(prometheus.Co
 	Help: "Changes of layout that policies have recommended, started and ended, by reason.",
 }, []string{"reason", "outcome"})
 
-// summarize fills in the phase, the Ready condition and the counts. waitingFor is what decide returned, and may be nil.
-func (p *pass) summarize(waitingFor *cause) {
+// summarize fills in the phase, the Ready condition and the counts.
+func (p *pass) summarize() {
 	status := &p.policy.Status
 	status.ObservedGeneration, status.Nodes = p.policy.Generation, int32(len(p.members))
 	if p.invalid != nil {
@@ -33,10 +34,12 @@ func (p *pass) summarize(waitingFor *cause) {
 		return
 	}
 	status.Profiles, status.Prospects = p.profileCounts(), p.possibleLayouts()
-	var changing, failed []string
+	var changing, emptying, failed []string
 	for _, m := range p.members {
 		if m.changing {
 			changing = append(changing, m.Name)
+		} else if m.emptying != nil {
+			emptying = append(emptying, m.Name)
 		} else if m.latest != nil && m.latest.Status.Phase == infra.NodeFailed {
 			failed = append(failed, m.latest.Name)
 		}
@@ -49,6 +52,9 @@ func (p *pass) summarize(waitingFor *cause) {
 		problem = " " + problem
 	}
 	switch {
+	case p.heldAfterFailure() >= maxFailures && status.ConsecutiveFailures < maxFailures:
+		p.setPhase(infra.PolicyStopped, "RepeatedFailures", fmt.Sprintf("It has stopped, since %d nodes are held after failures. "+
+			"Mend the cause, and then delete a failed NodePartitioning.%s", p.heldAfterFailure(), problem))
 	case p.stopped():
 		p.setPhase(infra.PolicyStopped, "RepeatedFailures", fmt.Sprintf("It has stopped after %d failures in a row. "+
 			"Mend the cause, and then edit the policy or delete a failed NodePartitioning.%s", status.ConsecutiveFailures, problem))
@@ -56,10 +62,13 @@ func (p *pass) summarize(waitingFor *cause) {
 		p.setPhase(phase, "NoNodes", "It selects no GPU node that is not a plan's, an older policy's or the control plane's.")
 	case len(changing) > 0:
 		p.setPhase(phase, "Changing", fmt.Sprintf("It is changing %s.%s", report.List(changing), problem))
+	case len(emptying) > 0:
+		p.setPhase(phase, state.ReasonEmptying, fmt.Sprintf("It keeps new work off %s until the present work has ended.%s",
+			report.List(emptying), problem))
 	case len(status.Recommendations) > 0:
 		p.setPhase(phase, "Recommending", "It would change nodes, but only recommends."+problem)
-	case waitingFor != nil:
-		p.setPhase(phase, waitingFor.reason, waitingFor.message+problem)
+	case p.waitingFor != nil:
+		p.setPhase(phase, p.waitingFor.reason, p.waitingFor.message+problem)
 	default:
 		p.setPhase(phase, "Settled", "No other layout would let more waiting work start."+problem)
 	}
@@ -165,8 +174,12 @@ func (p *pass) saveStatus(ctx context.Context) error {
 
 // changeEvent announces a change. Its related object is the node, so that Kubernetes does not merge the events about different nodes.
 func (p *pass) changeEvent(change infra.Change, reason, verb string) report.Event {
+	var when string
+	if change.EmptyFirst {
+		when = " once its work has ended"
+	}
 	return report.Event{
 		Regarding: p.policy, Related: p.memberByName[change.Node].Node, Reason: reason, Action: "Decide",
-		Message: fmt.Sprintf("Node %s %s the profile %s. %s", change.Node, verb, change.To, change.Message),
+		Message: fmt.Sprintf("Node %s %s the profile %s%s. %s", change.Node, verb, change.To, when, change.Message),
 	}
 }

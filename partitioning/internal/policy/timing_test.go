@@ -29,7 +29,7 @@ func TestDemandMustLastForDemandFor(t *testing.T) {
 
 func TestANodeMustBeIdleForIdleFor(t *testing.T) {
 	run(t, 1, func(f *fixture) {
-		f.policy.Spec.IdleFor = "2m"
+		f.policy.Spec.IdleFor, f.policy.Spec.EmptyFor = "2m", "0s"
 		pod := NewPod("work", f.nodes[0], "Job", fleet.GPU)
 		f.Create(pod)
 		f.submit("small", 1, 1, true)
@@ -58,7 +58,7 @@ func TestTheIdleTimeStartsAgain(t *testing.T) {
 		"after a restart": func(f *fixture) { f.Restart() },
 	}, func(c *Cluster, interrupt func(*fixture)) {
 		f := newFixture(c, Named("default"), Named("cpx_nps4_all"), c.AddAMDNode(fleet.MI300X("gpu")))
-		f.policy.Spec.IdleFor = "2m"
+		f.policy.Spec.IdleFor, f.policy.Spec.EmptyFor = "2m", "0s"
 		f.submit("small", 1, 1, true)
 		f.start()
 		f.Wait(time.Minute)

@@ -14,6 +14,7 @@ const (
 	ReasonNodeDeleted = "NodeDeleted"
 	ReasonPaused      = "Paused"
 	ReasonInDoubt     = "InDoubt"
+	ReasonEmptying    = "Emptying"
 )
 
 // Condition returns a condition of a NodePartitioning, or the zero value if it has none of that type.
@@ -36,6 +37,17 @@ func NotStarted(np *infra.NodePartitioning) bool {
 	default:
 		return false
 	}
+}
+
+// EmptiesFirst says whether a NodePartitioning is a policy's, and waits for the work on its node to end.
+func EmptiesFirst(np *infra.NodePartitioning) bool {
+	return np.Spec.PolicyRef != nil && np.Spec.Drain.WaitForCompletion.Value() > 0 && !RollbackStarted(np)
+}
+
+// Emptying says whether such a one is still waiting, so that its node can be given back as it is.
+func Emptying(np *infra.NodePartitioning) bool {
+	waits := np.Status.Phase == infra.NodeDraining && Condition(np, infra.ConditionDrainCompleted).Reason == ReasonEmptying
+	return EmptiesFirst(np) && (NotStarted(np) || waits)
 }
 
 // RollingBack says whether a NodePartitioning has failed, and is now giving its node the previous layout back.

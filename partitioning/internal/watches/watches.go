@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/state"
 )
@@ -59,6 +60,23 @@ func OnAnyEvent(react func(context.Context, client.Object, Queue)) handler.Event
 // OnePass returns the handler for a controller that reconciles all its objects in one pass, and so has a single key.
 func OnePass() handler.EventHandler {
 	return OnAnyEvent(func(_ context.Context, _ client.Object, queue Queue) { queue.AddAfter(Request("all"), BatchDelay) })
+}
+
+// OnePassAfter returns a source that asks for such a pass whenever a channel from next is closed.
+func OnePassAfter(next func() <-chan struct{}) source.Source {
+	return source.Func(func(ctx context.Context, queue Queue) error {
+		go func() {
+			for ctx.Err() == nil {
+				closed := next()
+				queue.AddAfter(Request("all"), BatchDelay)
+				select {
+				case <-closed:
+				case <-ctx.Done():
+				}
+			}
+		}()
+		return nil
+	})
 }
 
 // IgnoreHeartbeats drops the updates of a Node that change nothing that partitioning reads.

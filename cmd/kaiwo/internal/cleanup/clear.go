@@ -90,6 +90,7 @@ func unmarked(node *corev1.Node) *corev1.Node {
 	node = flavors.Unmarked(node)
 	delete(node.Labels, keys.Plan)
 	delete(node.Annotations, keys.Frozen)
+	delete(node.Annotations, keys.Emptying)
 	delete(node.Annotations, keys.Verified)
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == keys.TaintFailed })
 	return node

@@ -24,6 +24,8 @@ type Group struct {
 	Summary vram.NodeGroup
 	// Repeated is set if the members have several device types, and so are in an earlier pool of the flavor too.
 	Repeated bool
+	// Emptying names the first member off which a policy keeps new work, if there is one.
+	Emptying string
 
 	// unheld is the number of devices in service that no pod holds.
 	unheld int64
@@ -49,6 +51,9 @@ func (g *Group) Only(members []*Node) *Group {
 			for name, amount := range amounts {
 				part.Summary.Allocatable[name] = max(part.Summary.Allocatable[name], amount)
 			}
+		}
+		if name := node.Object.Name; node.Emptying && (part.Emptying == "" || name < part.Emptying) {
+			part.Emptying = name
 		}
 		if node.InService {
 			part.Summary.Usable[g.healthy(node)]++

@@ -21,7 +21,9 @@ type Node struct {
 	// Taints are those that keep pods off and are not temporary.
 	Taints []corev1.Taint
 	// InService is set if the node is Ready, uncordoned and free of temporary taints.
-	InService   bool
+	InService bool
+	// Emptying is set if it is out of service because a policy waits for its work to end.
+	Emptying    bool
 	Allocatable vram.Amounts
 	// Extended is the capacity of the resources that device plugins offer. Unlike Allocatable, it outlasts a plugin's restart.
 	Extended vram.Amounts
@@ -44,6 +46,7 @@ func OfNode(node *corev1.Node) *Node {
 	record := &Node{
 		Object:      &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels}},
 		InService:   flavors.Usable(node),
+		Emptying:    metav1.HasAnnotation(node.ObjectMeta, keys.Emptying),
 		Allocatable: vram.AmountsOf(node.Status.Allocatable),
 		Extended:    vram.AmountsOf(node.Status.Capacity),
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -28,6 +29,8 @@ type Pod struct {
 	// Workload is the namespace/name of the Kueue Workload that admitted the pod, if any.
 	Workload string
 	Requests vram.Amounts
+	// FlexibleChoice is the pod's annotation keys.GPUChoice, if its request allows partitions.
+	FlexibleChoice string
 	// Terminating is set once the pod is being deleted.
 	Terminating bool
 	// Permanent is set for a DaemonSet's pod and for a static one. Waiting does not free what those take.
@@ -43,6 +46,9 @@ func OfPod(pod *corev1.Pod) *Pod {
 		return nil
 	}
 	record := &Pod{Node: pod.Spec.NodeName, Run: run, Requests: shared(requestsOf(&pod.Spec)), Terminating: pod.DeletionTimestamp != nil}
+	if choice := pod.Annotations[keys.GPUChoice]; allowsPartitions(choice) {
+		record.FlexibleChoice = choice
+	}
 	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	owner := metav1.GetControllerOfNoCopy(pod)
 	record.Permanent = static || owner != nil && owner.Kind == "DaemonSet"
@@ -50,6 +56,12 @@ func OfPod(pod *corev1.Pod) *Pod {
 		record.Workload = pod.Namespace + "/" + name
 	}
 	return record
+}
+
+// allowsPartitions says, without decoding it, whether a recorded choice is for a request that allows partitions.
+func allowsPartitions(choice string) bool {
+	const longestOfOurs = 32 << 10
+	return len(choice) <= longestOfOurs && strings.Contains(choice, `"allowPartitions":true`)
 }
 
 // requestsOf returns all that one pod takes of its node, including one of the node's pod slots.

@@ -110,7 +110,9 @@ func stripPod(pod *corev1.Pod) {
 		}
 	}
 	pod.Labels = podLabels(pod.Labels)
-	pod.Annotations = only(pod.Annotations, func(key string) bool { return slices.Contains(keptPodAnnotations, key) })
+	pod.Annotations = interned(only(pod.Annotations, func(key string) bool {
+		return slices.Contains(keptPodAnnotations, key) || key == keys.GPUChoice && allowsPartitions(pod.Annotations[key])
+	}))
 	pod.Spec = corev1.PodSpec{
 		NodeName: pod.Spec.NodeName, RestartPolicy: pod.Spec.RestartPolicy,
 		ResourceClaims: pod.Spec.ResourceClaims, Containers: []corev1.Container{container},

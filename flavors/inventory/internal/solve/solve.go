@@ -3,6 +3,7 @@
 package solve
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -163,7 +164,7 @@ func (c Cluster) answer(demand vram.Demand, target Target, solve func(vram.Deman
 	case brokenRule != nil:
 		result.Refusal, result.Shortage = brokenRule, nil
 	case queue != nil && result.Refusal == nil:
-		result.Shortage = c.shortageIn(queue, target, view.blameTaint(result, queue))
+		result.Shortage = c.shortageIn(queue, target, cmp.Or(blameEmptying(result, queue), view.blameTaint(result, queue)))
 	}
 	return result
 }
@@ -211,6 +212,24 @@ func (c Cluster) shortageIn(queue *queueing.Queue, target Target, inPools *vram.
 			"There is room for it, but ClusterQueue %s admits nothing until the work at its head has started.", queue.Name)
 	}
 	return inPools
+}
+
+// blameEmptying returns the shortage of work that has quota and lacks nodes, if a policy keeps it off one of them. Otherwise it is nil.
+func blameEmptying(result vram.Result, queue *queueing.Queue) *vram.Refusal {
+	lacksNodes := []vram.Reason{vram.NodesUnavailable, vram.GPUsInUse, vram.GPUsScattered}
+	if result.Shortage == nil || result.Choice == nil || !slices.Contains(lacksNodes, result.Shortage.Reason) {
+		return nil
+	}
+	for _, flavor := range queue.Flavors {
+		for _, pool := range flavor.Pools {
+			at := slices.IndexFunc(pool.Groups, func(group *pools.Group) bool { return group.Emptying != "" })
+			if at >= 0 && vram.Covers(*result.Choice, pool.Pool) {
+				return refusalf(vram.NodesUnavailable, "No node of %s has room for it. A PartitioningPolicy keeps new work off %s until "+
+					"that has emptied, to give it another layout; `kaiwo partition status` says for whom.", pool.Flavor, pool.Groups[at].Emptying)
+			}
+		}
+	}
+	return nil
 }
 
 func refusalf(reason vram.Reason, format string, args ...any) *vram.Refusal {

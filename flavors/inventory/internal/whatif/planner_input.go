@@ -23,6 +23,8 @@ type PlannerInput struct {
 	Options []*Place
 	// Waiting is the GPU work that Kueue would admit if there were room, in Kueue's order.
 	Waiting []Waiting
+	// Running is the work that allows partitions and has started, the oldest first.
+	Running []Running
 	// Quota is what a queue could grant now in a flavor, if that had so many more nodes. It is empty if the queue does not list it.
 	Quota func(queue, flavor string, added int64) []Allowance
 	// KeepWhole is how many GPUs of a model must stay whole when work in a queue is served, because teams count on them.
@@ -36,6 +38,8 @@ type Place struct {
 	Pools []vram.Pool
 	// Free has the unused devices, and all that is allocatable of other resources. It may be shared, and must not be changed.
 	Free vram.Amounts
+	// InUse counts the devices that work holds.
+	InUse int64
 	// WholeGPUs counts the GPUs that are not partitioned, in use or not.
 	WholeGPUs int64
 
@@ -83,7 +87,10 @@ func NewPlannerInput(s settings.Settings, present solve.Cluster, incoming, optio
 	p := &planning{set: b.Set, pools: pools.Build(b.Set), totals: map[string]vram.Amounts{}, described: map[string][]vram.Pool{}}
 	p.queues = queueing.NewQueues(b.Set, p.pools)
 	p.free = p.queues.FreeQuota(p.totals)
-	input := PlannerInput{Places: map[string]*Place{}, Waiting: p.waiting(present.Model), Quota: p.quota, KeepWhole: p.free.KeepWhole}
+	input := PlannerInput{
+		Places: map[string]*Place{}, Waiting: append(p.withoutNodes(), p.waiting(present.Model)...), Running: p.running(),
+		Quota: p.quota, KeepWhole: p.free.KeepWhole,
+	}
 	for name, node := range inService {
 		place := p.placeOf(node)
 		if place == nil {
@@ -100,6 +107,21 @@ func NewPlannerInput(s settings.Settings, present solve.Cluster, incoming, optio
 		input.Options[i] = p.placeOf(node)
 	}
 	return input
+}
+
+// HasDemand says whether a planner would be given any work. It is far cheaper than building its input.
+func HasDemand(present solve.Cluster) bool {
+	for _, pod := range present.Records.Pods {
+		if pod.FlexibleChoice != "" {
+			return true
+		}
+	}
+	for _, workload := range present.Records.Workloads {
+		if mayLackNodes(workload) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(present.Model.Pending, func(pending *queueing.Pending) bool { return pending.WantsGPUs() })
 }
 
 // placeOf describes a node for the planner. It returns nil for a node that is unknown or has no GPUs.
@@ -133,7 +155,7 @@ func (p *Place) takeDevices(uses []pools.Use) {
 	for _, pool := range p.Pools {
 		if name := pool.Device.Resource; used[name] > 0 {
 			p.Free = maps.Clone(p.Free)
-			p.Free[name] = max(0, p.Free[name]-used[name])
+			p.Free[name], p.InUse = max(0, p.Free[name]-used[name]), p.InUse+used[name]
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/pools"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/queueing"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
@@ -27,7 +28,9 @@ type Waiting struct {
 	Since    time.Time
 	// Blocks is set if its queue admits nothing behind it.
 	Blocks bool
-	Sets   []PodSet
+	// Admitted is set if it has its quota, and its pods have yet to get nodes, because Kueue has booked none.
+	Admitted bool
+	Sets     []PodSet
 }
 
 // PodSet is alike pods with GPUs, which must share a flavor.
@@ -63,7 +66,7 @@ func (p *planning) waiting(model *queueing.Model) []Waiting {
 			continue
 		}
 		waiting := Waiting{
-			Name: pending.Namespace + "/" + cmp.Or(pending.Owner, pending.Name), Queue: pending.Queue.Name,
+			Name: nameOf(pending.Workload), Queue: pending.Queue.Name,
 			Order: order, Priority: pending.Priority, Since: pending.Created, Blocks: pending.Queue.Strict(),
 		}
 		for i := range pending.PodSets {
@@ -76,7 +79,7 @@ func (p *planning) waiting(model *queueing.Model) []Waiting {
 				key := podSetKey{waiting.Queue, choice.Resource, set.RequestsKey, set.PlacementKey}
 				converted, found := known[key]
 				if !found {
-					converted = p.podSet(waiting.Queue, set, choice)
+					converted = p.podSet(waiting.Queue, set, choice, "")
 					converted.Key = strconv.Itoa(len(known))
 					known[key] = converted
 				}
@@ -89,15 +92,92 @@ func (p *planning) waiting(model *queueing.Model) []Waiting {
 	return all
 }
 
-// podSet converts one GPU resource of a pod set for the planner. The caller sets Key and Replicas.
-func (p *planning) podSet(queue string, set *records.PodSet, choice kaiwo.Choice) PodSet {
+func nameOf(workload *records.Workload) string {
+	return workload.Namespace + "/" + cmp.Or(workload.Owner, workload.Name)
+}
+
+// mayLackNodes says whether a Workload holds quota for GPUs in a flavor for which Kueue books no nodes.
+func mayLackNodes(workload *records.Workload) bool {
+	admission := workload.Admission
+	return admission != nil && len(admission.Nodes) == 0 && !admission.Leaving && !admission.AwaitsChecks && workload.WantsGPUs()
+}
+
+// withoutNodes lists the admitted Workloads whose pods are not all on nodes yet. Nothing else shows that idle nodes are about to get them.
+func (p *planning) withoutNodes() []Waiting {
+	bound := map[string]int64{}
+	for _, pod := range p.set.Pods {
+		if pod.Workload != "" && pod.Node != "" && holdsGPUs(pod) {
+			bound[pod.Workload]++
+		}
+	}
+	var all []Waiting
+	for key, workload := range p.set.Workloads {
+		if !mayLackNodes(workload) || p.queues.ByName[workload.Admission.ClusterQueue] == nil {
+			continue
+		}
+		waiting := Waiting{
+			Name: nameOf(workload), Queue: workload.Admission.ClusterQueue, Order: -1, Priority: workload.Priority, Since: workload.Created,
+			Admitted: true,
+		}
+		for i := range workload.PodSets {
+			set := &workload.PodSets[i]
+			if len(set.Choices) == 0 {
+				continue
+			}
+			lacking := set.Count - bound[key]
+			bound[key] = max(0, -lacking)
+			if lacking > 0 {
+				converted := p.podSet(waiting.Queue, set, set.Choices[0], flavorOf(workload.Admission, set.Choices[0].Resource))
+				converted.Replicas = lacking
+				waiting.Sets = append(waiting.Sets, converted)
+			}
+		}
+		if len(waiting.Sets) > 0 {
+			all = append(all, waiting)
+		}
+	}
+	return all
+}
+
+// flavorOf returns the flavor in which an admission holds a resource, or "" if it does in several.
+func flavorOf(admission *records.Admission, name corev1.ResourceName) (flavor string) {
+	for held := range admission.Quota {
+		if held.Resource == name && flavor != "" {
+			return ""
+		} else if held.Resource == name {
+			flavor = held.Flavor
+		}
+	}
+	return flavor
+}
+
+func holdsGPUs(pod *records.Pod) bool {
+	for name := range pod.Requests {
+		if _, isGPU := inspect.VendorOf(name); isGPU {
+			return true
+		}
+	}
+	return false
+}
+
+// podSet converts one GPU resource of a pod set for the planner, which it keeps to the flavor that admitted it, if there is one.
+// The caller sets Key and Replicas.
+func (p *planning) podSet(queue string, set *records.PodSet, choice kaiwo.Choice, admittedTo string) PodSet {
 	needs := maps.Clone(set.Requests)
 	delete(needs, corev1.ResourcePods)
 	listed := slices.DeleteFunc(slices.Clone(p.queues.ByName[queue].Flavors), func(flavor *queueing.Flavor) bool {
-		return !slices.Contains(flavor.Covers, choice.Resource) || !flavor.Accepts(set)
+		return !slices.Contains(flavor.Covers, choice.Resource) || !flavor.Accepts(set) || admittedTo != "" && flavor.Name != admittedTo
 	})
+	return PodSet{
+		Reach:  queue + " " + admittedTo + " " + string(choice.Resource) + " " + set.PlacementKey.Value(),
+		Choice: choice, Needs: needs, Domain: domainAmong(listed, set),
+	}
+}
+
+// domainAmong returns the PodSet.Domain of pods that may be admitted to some flavors.
+func domainAmong(listed []*queueing.Flavor, set *records.PodSet) func(*Place) (string, bool) {
 	filter := pools.NewPodFilter(set.Pod)
-	domain := func(place *Place) (string, bool) {
+	return func(place *Place) (string, bool) {
 		for _, flavor := range listed {
 			// An admin's flavor may select only some of a generated flavor's nodes.
 			selected := flavor.Sources[place.Flavor] && (flavor.Shape != nil || flavor.Selects(place.node))
@@ -110,9 +190,5 @@ func (p *planning) podSet(queue string, set *records.PodSet, choice kaiwo.Choice
 			return "", true
 		}
 		return "", false
-	}
-	return PodSet{
-		Reach:  queue + " " + string(choice.Resource) + " " + set.PlacementKey.Value(),
-		Choice: choice, Needs: needs, Domain: domain,
 	}
 }

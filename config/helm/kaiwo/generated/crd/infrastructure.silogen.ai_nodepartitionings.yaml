@@ -135,8 +135,9 @@ spec:
                 - name
                 type: object
               policyRef:
-                description: policyRef names the PartitioningPolicy that created this
-                  object. A policy's change is withdrawn if the node has work on it.
+                description: |-
+                  policyRef names the PartitioningPolicy that created this object. A policy evicts no work: its change is withdrawn
+                  if the node still has any after drain.waitForCompletion.
                 properties:
                   name:
                     description: name is the name of the object.

@@ -36,8 +36,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: PartitioningPolicy re-partitions idle nodes so that waiting work
-          can start. It evicts no work.
+        description: PartitioningPolicy re-partitions nodes so that waiting work can
+          start, and wastes less. It evicts no work.
         properties:
           apiVersion:
             description: |-
@@ -78,10 +78,21 @@ spec:
                 - message: must be a time with a unit of s, m or h, such as 90s, 15m
                     or 48h
                   rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')
+              emptyFor:
+                default: 4h
+                description: |-
+                  emptyFor is the longest that new work is kept off a busy node, so that it empties and can be changed.
+                  With 0s only nodes that fall idle by themselves are changed.
+                maxLength: 24
+                type: string
+                x-kubernetes-validations:
+                - message: must be a time with a unit of s, m or h, such as 90s, 15m
+                    or 48h
+                  rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')
               idleFor:
                 default: 2m
-                description: idleFor is how long a node must have had no work before
-                  it is changed.
+                description: idleFor is how long a node that falls idle by itself
+                  must have had no work before it is changed.
                 maxLength: 24
                 type: string
                 x-kubernetes-validations:
@@ -90,7 +101,8 @@ spec:
                   rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')
               maxParallel:
                 default: 1
-                description: maxParallel is how many nodes are changed at once.
+                description: maxParallel is how many nodes are emptied or changed
+                  at once.
                 format: int32
                 maximum: 2147483647
                 minimum: 1
@@ -123,6 +135,13 @@ spec:
                     maxNodes:
                       description: maxNodes is the most nodes that may have the profile.
                         It is unlimited if it is left out.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    minFree:
+                      description: minFree is how many devices of the profile are
+                        kept free ahead of demand.
                       format: int32
                       maximum: 2147483647
                       minimum: 0
@@ -337,6 +356,10 @@ spec:
                   description: Decision is a change that the policy has decided to
                     make. It is saved before it is acted on.
                   properties:
+                    emptyFirst:
+                      description: emptyFirst is true if the node has work. New work
+                        is kept off it until that has ended.
+                      type: boolean
                     from:
                       description: from names the node's present profile. It is empty
                         if the node has none of the policy's profiles.
@@ -364,8 +387,8 @@ spec:
                       maxLength: 1572864
                       type: string
                     reason:
-                      description: reason is Demand, MinNodes, MaxNodes, Retry or
-                        Drifted.
+                      description: reason is Demand, LessWaste, MinFree, MinNodes,
+                        MaxNodes, Retry or Drifted.
                       maxLength: 1572864
                       type: string
                     time:
@@ -549,6 +572,10 @@ spec:
                 items:
                   description: Change gives one node another profile.
                   properties:
+                    emptyFirst:
+                      description: emptyFirst is true if the node has work. New work
+                        is kept off it until that has ended.
+                      type: boolean
                     from:
                       description: from names the node's present profile. It is empty
                         if the node has none of the policy's profiles.
@@ -564,8 +591,8 @@ spec:
                       maxLength: 1572864
                       type: string
                     reason:
-                      description: reason is Demand, MinNodes, MaxNodes, Retry or
-                        Drifted.
+                      description: reason is Demand, LessWaste, MinFree, MinNodes,
+                        MaxNodes, Retry or Drifted.
                       maxLength: 1572864
                       type: string
                     to:
