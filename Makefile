@@ -106,8 +106,7 @@ bench: sandbox-tools ## Run the benchmarks; BENCH=regexp picks some, TRACE=dir g
 	TRACE='$(abspath $(TRACE))' go test -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=2h ./test/bench
 
 bench-placement: ## Compare ways to pick pools and layouts; TRACE=dir replays a trace, PLOTS=dir places the plots
-	@go run ./test/placement -trace="$(TRACE)" -plot="$(PLOTS)/placement.svg"
-	@echo && go run ./test/layouts -plot="$(PLOTS)/layouts.svg"
+	@go run ./test/placement -trace="$(TRACE)" -plots="$(PLOTS)"
 
 # The linter's cache holds absolute paths, so one that checkouts share reports another checkout's files, without our exclusions.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/kaiwo-scheduling/kaiwo/test/placement/model"
 )
 
 const (
@@ -29,7 +31,7 @@ var assumedGiB = map[string]int64{"p100": 16, "t4": 16, "v100m16": 16, "a10": 24
 
 // trace is the benchmark's input: a fleet, and the same pods twice. In tied, some of them accept only certain GPU models.
 type trace struct {
-	fleet        fleet
+	fleet        model.Fleet
 	untied, tied []pod
 }
 
@@ -39,7 +41,7 @@ type pod struct {
 	// milli is how much of each GPU it uses, in thousandths.
 	milli   int64
 	models  []string
-	runtime seconds
+	runtime model.Seconds
 }
 
 // readTrace reads the trace's three CSV files from a folder.
@@ -55,18 +57,18 @@ func readTrace(dir string) (t trace, err error) {
 }
 
 // readFleet reads the node list, and keeps one in fleetDivisor of the GPU nodes of each shape, rounded up.
-func readFleet(path string) (fleet, error) {
-	nodes := map[shape]int64{}
+func readFleet(path string) (model.Fleet, error) {
+	nodes := map[model.Node]int{}
 	err := readRows(path, []string{"gpu", "model"}, func(r row) error {
 		gpus, err := r.number("gpu", 0, mostGPUs)
 		if err != nil || gpus == 0 {
 			return err
 		}
-		model := strings.ToLower(r["model"])
-		if assumedGiB[model] == 0 {
+		name := strings.ToLower(r["model"])
+		if assumedGiB[name] == 0 {
 			return fmt.Errorf("no vRAM size is assumed for model %q", r["model"])
 		}
-		nodes[shape{model, assumedGiB[model], gpus}]++
+		nodes[whole(name, assumedGiB[name], gpus)]++
 		return nil
 	})
 	if err == nil && len(nodes) == 0 {
@@ -75,7 +77,7 @@ func readFleet(path string) (fleet, error) {
 	for s, count := range nodes {
 		nodes[s] = (count + fleetDivisor - 1) / fleetDivisor
 	}
-	return newFleet(nodes), err
+	return fleetOf(nodes), err
 }
 
 // readPods reads a pod list. It leaves out pods without GPUs, and those that never ran and so have no runtime.
@@ -90,7 +92,7 @@ func readPods(path string) ([]pod, error) {
 		milli, milliErr := r.number("gpu_milli", 1, 1000)
 		start, startErr := r.number("scheduled_time", 0, latest)
 		end, endErr := r.number("deletion_time", start, latest)
-		p := pod{gpus: gpus, milli: milli, runtime: seconds(end - start)}
+		p := pod{gpus: gpus, milli: milli, runtime: model.Seconds(end - start)}
 		if spec := r["gpu_spec"]; spec != "" {
 			p.models = slices.Compact(slices.Sorted(strings.SplitSeq(strings.ToLower(spec), "|")))
 		}

@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/kaiwo-scheduling/kaiwo/test/placement/model"
 )
 
 const (
@@ -27,7 +29,7 @@ func traceOf(t *testing.T, nodes, pods string) (trace, error) {
 
 func TestFilesReadTheSameFromAnyEditor(t *testing.T) {
 	pods := []pod{{1, 470, []string{"g3", "t4"}, 60}, {8, 1000, nil, 4}}
-	want := trace{fleet{{shape{"t4", 16, 2}, 1}, {shape{"g3", 80, 8}, 1}}, pods, pods}
+	want := trace{model.Fleet{whole("t4", 16, 2), whole("g3", 80, 8)}, pods, pods}
 	for name, save := range map[string]func(string) string{
 		"plain":           func(text string) string { return text },
 		"BOM":             func(text string) string { return "\ufeff" + text },

@@ -14,13 +14,13 @@ const (
 	columns                 = 3
 	panelWidth, panelHeight = 300, 240
 	legendHeight            = 40
-	barWidth, tallestBar    = 28, 160
+	tallestBar              = 160
 )
 
 // colors are those of the series, chosen so that colour-blind readers can tell them apart.
-var colors = []string{"#0072b2", "#e69f00", "#999999"}
+var colors = []string{"#0072b2", "#e69f00", "#999999", "#009e73"}
 
-// Chart is a bar chart of up to three series, drawn as panels in rows of three.
+// Chart is a bar chart of up to four series, drawn as panels in rows of three.
 type Chart struct {
 	Series []string
 	Panels []Panel
@@ -45,7 +45,7 @@ func (c Chart) Write(file string) error {
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif">`+"\n", width, height)
 	rectangle(&svg, 0, 0, width, height, "#ffffff")
 	for i, name := range c.Series {
-		x := panelWidth/2 + i*panelWidth
+		x := 110 + i*width/len(c.Series)
 		rectangle(&svg, x-90, 12, 14, 14, colors[i])
 		fmt.Fprintf(&svg, `<text x="%d" y="24" font-size="13">%s</text>`+"\n", x-70, name)
 	}
@@ -65,15 +65,24 @@ func (p Panel) draw(svg *strings.Builder, series, left, top int) {
 	}
 	centered(svg, left+panelWidth/2, top+20, 13, p.Title)
 	base, groupWidth := top+tallestBar+45, (panelWidth-2*margin)/len(p.Groups)
+	barWidth := min(28, (groupWidth-8)/series)
 	for g, group := range p.Groups {
 		start := left + margin + g*groupWidth + (groupWidth-series*barWidth)/2
 		for i, value := range group.Values[:series] {
 			x, height := start+i*barWidth, max(1, int(tallestBar*value/largest))
 			rectangle(svg, x, base-height, barWidth-2, height, colors[i])
-			centered(svg, x+barWidth/2-1, base-height-4, 9, fmt.Sprintf("%.1f", value))
+			centered(svg, x+barWidth/2-1, base-height-4, 8, label(value))
 		}
 		centered(svg, start+series*barWidth/2, base+16, 11, group.Name)
 	}
+}
+
+// label prints a value short enough to stand above its bar.
+func label(value float64) string {
+	if value >= 1000 {
+		return fmt.Sprintf("%.0fk", value/1000)
+	}
+	return fmt.Sprintf("%.1f", value)
 }
 
 func rectangle(svg *strings.Builder, x, y, width, height int, color string) {

@@ -1,85 +1,163 @@
-package main
+// Package model replays jobs on a simulated fleet. Kaiwo's own solver picks their devices and its own planner the layouts, while Kueue,
+// the operator and the nodes are modelled.
+package model
 
 import (
 	"cmp"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
 // vendor is that of every simulated GPU, since a request never crosses vendors.
 const vendor = kaiwo.AMD
 
-// shape is a node's hardware: its GPU model, the memory of one GPU, and the number of GPUs.
-type shape struct {
-	model        string
-	gib, perNode int64
+var gpu = inspect.ResourceOf(vendor)
+
+// Node is a node's hardware, and the layout in which it starts.
+type Node struct {
+	Model string
+	// GiB is the memory of one whole GPU.
+	GiB, GPUs int64
+	// Cut is the number of partitions into which each GPU is cut. It is 1 for whole GPUs.
+	Cut int64
 }
 
-// flavor is all the nodes of one shape.
-type flavor struct {
-	shape
-
-	nodes int64
+// WithCut returns the node in another layout.
+func (n Node) WithCut(cut int64) Node {
+	n.Cut = cut
+	return n
 }
 
-// fleet is the simulated cluster. It lists flavors in the order of Kaiwo's generated queue: small devices first, then small nodes.
-type fleet []flavor
+// DeviceGiB is the memory of one of the node's devices.
+func (n Node) DeviceGiB() int64 {
+	return n.GiB / n.Cut
+}
 
-func newFleet(nodes map[shape]int64) fleet {
-	var f fleet
-	for s, count := range nodes {
-		f = append(f, flavor{s, count})
+// Devices is how many the node has.
+func (n Node) Devices() int64 {
+	return n.GPUs * n.Cut
+}
+
+// Device describes the node's devices as the solver takes them.
+func (n Node) Device() vram.Device {
+	device := vram.Device{Vendor: vendor, Model: n.Model, Kind: kaiwo.Whole, Resource: gpu, GiB: n.DeviceGiB(), PerGPU: n.Cut}
+	if n.Cut > 1 {
+		device.Kind = kaiwo.Partitioned
 	}
-	slices.SortFunc(f, func(a, b flavor) int {
-		return cmp.Or(cmp.Compare(a.gib, b.gib), cmp.Compare(a.perNode, b.perNode), cmp.Compare(a.model, b.model))
-	})
-	return f
+	return device
 }
 
-func (f fleet) gpus() (gpus int64) {
-	for _, one := range f {
-		gpus += one.nodes * one.perNode
+// Fleet is the simulated nodes, in the order of their names.
+type Fleet []Node
+
+// GPUs counts the physical GPUs.
+func (f Fleet) GPUs() (gpus int64) {
+	for _, n := range f {
+		gpus += n.GPUs
 	}
 	return gpus
 }
 
-// flavorsFor returns the flavors on which the pod could have run as it was written.
-func (f fleet) flavorsFor(p pod) fleet {
-	return slices.DeleteFunc(slices.Clone(f), func(one flavor) bool {
-		return one.perNode < p.gpus || len(p.models) > 0 && !slices.Contains(p.models, one.model)
+// Layouts lists each sort of node as it is and with each of some cuts, in the order of Kaiwo's queue: small devices first, then
+// small nodes.
+func (f Fleet) Layouts(cuts ...int64) []Node {
+	layouts := slices.Clone(f)
+	for _, n := range f {
+		for _, cut := range cuts {
+			layouts = append(layouts, n.WithCut(cut))
+		}
+	}
+	slices.SortFunc(layouts, func(a, b Node) int {
+		return cmp.Or(cmp.Compare(a.DeviceGiB(), b.DeviceGiB()), cmp.Compare(a.Devices(), b.Devices()),
+			cmp.Compare(a.Model, b.Model), cmp.Compare(a.Cut, b.Cut))
 	})
+	return slices.Compact(layouts)
 }
 
-// draw returns the flavor of a random GPU.
-func (f fleet) draw(random *rand.Rand) flavor {
-	gpu := int64(random.Float64() * float64(f.gpus()))
-	for i := 0; ; i++ {
-		gpu -= f[i].nodes * f[i].perNode
-		if gpu < 0 {
-			return f[i]
-		}
-	}
+// flavor is the nodes that have one layout.
+type flavor struct {
+	layout Node
+	// pool is the solver's view, with no quota to limit it.
+	pool vram.Pool
+	// nodes are in the order of their names.
+	nodes []*node
+	// places describe such a node to the planner, by its number of free devices.
+	places []*inventory.Place
 }
 
-// idlePools returns the solver's input for the idle fleet: one pool for each flavor, with no quota to limit it.
-func (f fleet) idlePools() []vram.Pool {
-	pools := make([]vram.Pool, len(f))
-	for i, one := range f {
-		idle := append(make([]int64, one.perNode), one.nodes)
-		pools[i] = vram.Pool{
-			Flavor: fmt.Sprintf("%s-%dx%dgi", one.model, one.perNode, one.gib),
-			Device: vram.Device{
-				Vendor: vendor, Model: one.model, Kind: kaiwo.Whole, Resource: inspect.ResourceOf(vendor), GiB: one.gib, PerGPU: 1,
-			},
-			Nodes: []vram.NodeGroup{
-				{Count: one.nodes, Devices: one.perNode, GPUs: float64(one.perNode), Usable: idle, Free: slices.Clone(idle)},
-			},
+func newFlavor(layout Node) *flavor {
+	devices := layout.Devices()
+	f := &flavor{layout: layout, pool: vram.Pool{
+		Flavor: fmt.Sprintf("%s-%dx%dgi", layout.Model, devices, layout.DeviceGiB()), Device: layout.Device(),
+		Nodes: []vram.NodeGroup{
+			{Devices: devices, GPUs: float64(layout.GPUs), Usable: make([]int64, devices+1), Free: make([]int64, devices+1)},
+		},
+	}}
+	for free := range devices + 1 {
+		f.places = append(f.places, &inventory.Place{
+			Flavor: f.pool.Flavor, Pools: []vram.Pool{{Device: f.pool.Device}}, Free: vram.Amounts{gpu: free}, InUse: devices - free,
+		})
+	}
+	return f
+}
+
+// fits says whether a node in service has so many free devices.
+func (f *flavor) fits(count int64) bool {
+	histogram := f.pool.Nodes[0].Free
+	return count < int64(len(histogram)) && slices.ContainsFunc(histogram[count:], func(nodes int64) bool { return nodes > 0 })
+}
+
+// fullest returns the node that Kueue picks for a pod: the first of those that hold the fewest such pods, and at least one.
+func (f *flavor) fullest(count int64) (best *node) {
+	for _, n := range f.nodes {
+		if n.inService && n.free >= count && (best == nil || n.free/count < best.free/count) {
+			best = n
 		}
 	}
-	return pools
+	return best
+}
+
+// node is one simulated node.
+type node struct {
+	index  int
+	flavor *flavor
+	// free is the number of unused devices.
+	free      int64
+	inService bool
+	runs      []*Run
+	// idleSince is when its last job ended, and cooldownEnd when it may be changed again.
+	idleSince, cooldownEnd Seconds
+	// change is nil unless the node is emptying or being changed.
+	change *change
+}
+
+// set changes the node's free devices and whether it is in service, and keeps its flavor's histograms in step.
+func (n *node) set(free int64, inService bool) {
+	group := &n.flavor.pool.Nodes[0]
+	count := func(nodes int64) {
+		if n.inService {
+			group.Usable[group.Devices] += nodes
+			group.Free[n.free] += nodes
+		}
+	}
+	count(-1)
+	n.free, n.inService = free, inService
+	count(1)
+}
+
+// join moves a node that is out of service to a flavor, and puts it in service there.
+func (n *node) join(to *flavor) {
+	if from := n.flavor; from != nil {
+		from.nodes = slices.DeleteFunc(from.nodes, func(other *node) bool { return other == n })
+		from.pool.Nodes[0].Count--
+	}
+	at, _ := slices.BinarySearchFunc(to.nodes, n, func(a, b *node) int { return a.index - b.index })
+	to.nodes, n.flavor = slices.Insert(to.nodes, at, n), to
+	to.pool.Nodes[0].Count++
+	n.set(to.layout.Devices(), true)
 }

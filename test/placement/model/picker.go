@@ -1,4 +1,4 @@
-package main
+package model
 
 import (
 	"cmp"
@@ -11,33 +11,32 @@ import (
 // maxStandbys is for how many further choices the operator lets a job wait.
 const maxStandbys = 3
 
-// policy is one way of choosing GPUs for a job.
-type policy struct {
-	name  string
+// Picker is one way of choosing devices for a job.
+type Picker struct {
 	solve func(vram.Demand, []vram.Pool) vram.Result
 	// pinned is set if a job waits for the size that won, and for no other.
 	pinned bool
 	// compare orders the slots of a job that several could serve at once, the better first.
-	compare func(pools []vram.Pool, a, b slot) int
+	compare func(a, b slot) int
 }
 
 var (
 	byRoom  = vram.Policy{DefaultVendor: vendor}
 	byWaste = vram.Policy{DefaultVendor: vendor, IgnoreRoom: true}
+)
 
-	roomFirst  = policy{name: "RoomFirst", solve: solveBy(byRoom), compare: byMemory}
-	leastWaste = policy{name: "LeastWaste, pinned", solve: solveBy(byWaste), pinned: true, compare: byMemory}
-	firstFit   = policy{name: "First fit", solve: solveFirstFit, compare: byQueueOrder}
-
-	policies = []policy{roomFirst, leastWaste, firstFit}
+// RoomFirst and LeastWaste are Kaiwo's two ways, and FirstFit is a baseline.
+var (
+	RoomFirst  = Picker{solve: solveBy(byRoom), compare: byMemory}
+	LeastWaste = Picker{solve: solveBy(byWaste), pinned: true, compare: byMemory}
+	FirstFit   = Picker{solve: solveFirstFit, compare: byQueueOrder}
 )
 
 func solveBy(ranking vram.Policy) func(vram.Demand, []vram.Pool) vram.Result {
 	return func(demand vram.Demand, pools []vram.Pool) vram.Result { return vram.Solve(demand, pools, ranking) }
 }
 
-// solveFirstFit is the baseline policy. It takes the first device size, in the queue's order, that has room, or else
-// the first that fits.
+// solveFirstFit takes the first device size, in the queue's order, that has room, or else the first that fits.
 func solveFirstFit(demand vram.Demand, pools []vram.Pool) vram.Result {
 	var first vram.Result
 	for len(pools) > 0 {
@@ -58,23 +57,38 @@ func solveFirstFit(demand vram.Demand, pools []vram.Pool) vram.Result {
 }
 
 // byMemory puts the least waste first, and then the fewest devices.
-func byMemory(pools []vram.Pool, a, b slot) int {
-	return cmp.Or(cmp.Compare(a.count*pools[a.pool].Device.GiB, b.count*pools[b.pool].Device.GiB), cmp.Compare(a.count, b.count))
+func byMemory(a, b slot) int {
+	return cmp.Or(cmp.Compare(a.count*a.layout.DeviceGiB(), b.count*b.layout.DeviceGiB()), cmp.Compare(a.count, b.count))
 }
 
-func byQueueOrder(_ []vram.Pool, a, b slot) int {
-	return cmp.Compare(a.pool, b.pool)
+func byQueueOrder(a, b slot) int {
+	return cmp.Compare(a.layout.DeviceGiB(), b.layout.DeviceGiB())
 }
 
-// choose returns the best choice among the pools that none of some choices admits, with every size of which the same count serves.
-// It returns the solver's refusal if there is none.
-func (p policy) choose(demand vram.Demand, pools []vram.Pool, held []kaiwo.Choice) (*kaiwo.Choice, *vram.Refusal) {
-	pools = slices.DeleteFunc(slices.Clone(pools), func(pool vram.Pool) bool {
+// choose returns the best choice among some pools, with every size of which the same count serves. As in the operator, a job that finds
+// no room there turns to the pools that a policy could make, if they waste less. It returns the solver's refusal if there is no choice.
+func (p Picker) choose(demand vram.Demand, present, possible []vram.Pool) (*kaiwo.Choice, *vram.Refusal) {
+	result := p.solve(demand, present)
+	if len(possible) > 0 && (result.Refusal != nil || result.Shortage != nil) {
+		if foreseen := vram.Solve(demand, possible, byWaste); foreseen.Refusal == nil && vram.Outranks(foreseen, result, byWaste) {
+			if !demand.Request.AllowPartitions {
+				return foreseen.Choice, nil
+			}
+			result, present = foreseen, possible
+		}
+	}
+	if result.Choice == nil || result.Refusal != nil {
+		return nil, cmp.Or(result.Refusal, &vram.Refusal{Message: "No pool fits."})
+	}
+	if p.pinned {
+		return result.Choice, nil
+	}
+	return new(vram.Widen(demand, *result.Choice, present, false)), nil
+}
+
+// except returns the pools that none of some choices admits.
+func except(pools []vram.Pool, held []kaiwo.Choice) []vram.Pool {
+	return slices.DeleteFunc(slices.Clone(pools), func(pool vram.Pool) bool {
 		return slices.ContainsFunc(held, func(choice kaiwo.Choice) bool { return vram.Covers(choice, pool) })
 	})
-	result := p.solve(demand, pools)
-	if result.Choice == nil || p.pinned {
-		return result.Choice, result.Refusal
-	}
-	return new(vram.Widen(demand, *result.Choice, pools, false)), nil
 }

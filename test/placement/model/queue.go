@@ -1,7 +1,6 @@
-package main
+package model
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,45 +9,65 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
-// slot is a number of devices on one node of a pool.
+// slot is a number of devices on one node of a flavor.
 type slot struct {
-	pool  int
+	*flavor
+
 	count int64
+}
+
+func (s slot) isFree() bool {
+	return s.fits(s.count)
+}
+
+// choices are all that a job waits for.
+type choices struct {
+	key string
+	// list has the child's own choice, and then those of its standbys.
+	list []kaiwo.Choice
+	// slots has what each choice allows, in the queue's order of flavors.
+	slots [][]slot
+	// complete is set if no other choice could ever fit.
+	complete bool
+}
+
+func newChoices(list []kaiwo.Choice, flavors []*flavor) *choices {
+	var key strings.Builder
+	c := &choices{list: list, slots: make([][]slot, len(list))}
+	for at, choice := range list {
+		fmt.Fprint(&key, choice.Count, choice.Affinity)
+		for _, f := range flavors {
+			if vram.Covers(choice, f.pool) {
+				c.slots[at] = append(c.slots[at], slot{f, int64(choice.Count)})
+			}
+		}
+	}
+	c.key = key.String()
+	return c
 }
 
 // choiceGroup holds the waiting jobs that have the same choices, in queue order. What stops its first job stops them all, so a pass
 // over the queue need not look at the rest.
 type choiceGroup struct {
-	key string
-	// choices has the child's own choice, and then those of its standbys.
-	choices []kaiwo.Choice
-	// slots has what each choice allows, in the queue's order of flavors.
-	slots [][]slot
+	*choices
+
 	// pending has indexes into the replay's jobs, which are in order of arrival.
 	pending []int
+}
+
+// admissible reports whether the group's first job could start now.
+func (g *choiceGroup) admissible() bool {
+	return slices.ContainsFunc(g.slots, func(slots []slot) bool { return slices.ContainsFunc(slots, slot.isFree) })
 }
 
 // queue is one ClusterQueue's pending work, in groups that are sorted by key.
 type queue []*choiceGroup
 
 // push puts a job in the group for its choices. It must be younger than the jobs there.
-func (q *queue) push(job int, choices []kaiwo.Choice, pools []vram.Pool) {
-	var text strings.Builder
-	for _, choice := range choices {
-		fmt.Fprint(&text, choice.Count, choice.Affinity)
-	}
-	key := text.String()
-	i, found := slices.BinarySearchFunc(*q, key, func(group *choiceGroup, key string) int { return cmp.Compare(group.key, key) })
+func (q *queue) push(job int, c *choices) {
+	i, found := slices.BinarySearchFunc(*q, c.key, func(group *choiceGroup, key string) int { return strings.Compare(group.key, key) })
 	if !found {
-		group := &choiceGroup{key: key, choices: choices, slots: make([][]slot, len(choices))}
-		for at, choice := range choices {
-			for pool := range pools {
-				if vram.Covers(choice, pools[pool]) {
-					group.slots[at] = append(group.slots[at], slot{pool, int64(choice.Count)})
-				}
-			}
-		}
-		*q = slices.Insert(*q, i, group)
+		*q = slices.Insert(*q, i, &choiceGroup{choices: c})
 	}
 	(*q)[i].pending = append((*q)[i].pending, job)
 }
