@@ -139,6 +139,23 @@ func TestWhichLayoutsPendingWorkCallsFor(t *testing.T) {
 	}
 }
 
+// No queue covers a resource name before some node has it, so Kueue turns such work away until the policy has acted.
+func TestWorkThatWaitsForANewResourceNameIsDemand(t *testing.T) {
+	const partition = "amd.com/cpx_nps4"
+	for uncovered, want := range map[string]int{partition: 1, "example.com/credits": 0} {
+		objects, workload := offline.Objects(fleet.MI300X("a")), waits("w", "kaiwo", 1, 1, true)
+		workload.Spec.PodSets[0].Template.Spec.Containers[0].Resources.Requests = corev1.ResourceList{partition: resource.MustParse("1")}
+		workload.Status.Conditions = []metav1.Condition{{
+			Type:    kueue.WorkloadQuotaReserved,
+			Message: "couldn't assign flavors to pod set main: resource " + uncovered + " unavailable in ClusterQueue",
+		}}
+		objects.Workloads = []kueue.Workload{workload}
+		if got := inventory.NewSnapshot(settings.Default(), objects).Outlook(nil, nil).Waiting; len(got) != want {
+			t.Errorf("%d Workloads wait if the queue lacks %s, want %d", len(got), uncovered, want)
+		}
+	}
+}
+
 func TestBuildingThePlannersInputLeavesTheSnapshotAsItIs(t *testing.T) {
 	objects := offline.Objects(fleet.MI300X("a"))
 	objects.Pods = decode[[]corev1.Pod](t,

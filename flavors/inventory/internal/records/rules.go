@@ -174,7 +174,7 @@ func (c completedPods) apply(rules podspec.Rules, workload Workload) *Workload {
 			set.Charges = chargesOf(set)
 		}
 		if pod.refused && workload.Admission == nil {
-			workload.LastAttempt = Refused
+			workload.LastAttempt, workload.LacksDeviceName = Refused, false
 		}
 	}
 	if workload.Admission == nil {

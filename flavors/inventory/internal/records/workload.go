@@ -45,6 +45,8 @@ type Workload struct {
 	Admission *Admission
 	// LastAttempt is what came of Kueue's last attempt to admit a pending Workload.
 	LastAttempt Attempt
+	// LacksDeviceName is set if that was Refused only for the name of its GPUs, which its queue gains when a node first has it.
+	LacksDeviceName bool
 }
 
 // Admission is what an admitted Workload holds.
@@ -98,6 +100,7 @@ func OfWorkload(workload *kueue.Workload) *Workload {
 		record.Admission = admissionOf(workload, record.PodSets)
 	} else {
 		record.Shape, record.LastAttempt = shapeOf(record.PodSets), LastAttempt(workload)
+		record.LacksDeviceName = record.LastAttempt == Refused && lacksDeviceName(workload)
 		record.Likeness = likenessOf(record)
 	}
 	return record

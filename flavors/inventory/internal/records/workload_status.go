@@ -1,14 +1,18 @@
 package records
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
 // admissionGate is the annotation with which another controller keeps a Workload out of Kueue's queue.
@@ -67,11 +71,32 @@ var attemptsByMessage = []struct {
 	{"couldn't assign flavors to pod set", NoRoom},
 }
 
+// uncoveredResource finds the name in Kueue's message about a resource that the queue has no quota for at all.
+var uncoveredResource = regexp.MustCompile(`resource (\S+) unavailable in ClusterQueue`)
+
+// lacksDeviceName says whether Kueue has refused a Workload only because its queue does not cover the name of its GPUs.
+func lacksDeviceName(workload *kueue.Workload) bool {
+	reserved := meta.FindStatusCondition(workload.Status.Conditions, kueue.WorkloadQuotaReserved)
+	if reserved == nil || failedCheck(workload) {
+		return false
+	}
+	match := uncoveredResource.FindStringSubmatch(reserved.Message)
+	if match == nil {
+		return false
+	}
+	_, isGPU := inspect.VendorOf(corev1.ResourceName(match[1]))
+	return isGPU
+}
+
+func failedCheck(workload *kueue.Workload) bool {
+	return slices.ContainsFunc(workload.Status.AdmissionChecks, func(check kueue.AdmissionCheckState) bool {
+		return check.State == kueue.CheckStateRetry || check.State == kueue.CheckStateRejected
+	})
+}
+
 // LastAttempt reads from a pending Workload's status what came of Kueue's last attempt to admit it.
 func LastAttempt(workload *kueue.Workload) Attempt {
-	if slices.ContainsFunc(workload.Status.AdmissionChecks, func(check kueue.AdmissionCheckState) bool {
-		return check.State == kueue.CheckStateRetry || check.State == kueue.CheckStateRejected
-	}) {
+	if failedCheck(workload) {
 		return Refused
 	}
 	if reserved := meta.FindStatusCondition(workload.Status.Conditions, kueue.WorkloadQuotaReserved); reserved != nil {

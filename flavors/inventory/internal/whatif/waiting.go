@@ -53,7 +53,7 @@ type podSetKey struct {
 }
 
 // waiting converts the model's pending list. It leaves out what no change of layout can help: work without GPUs, work that Kueue
-// refuses, and what a StrictFIFO queue holds behind either.
+// refuses whatever devices there are, and what a StrictFIFO queue holds behind either.
 func (p *planning) waiting(model *queueing.Model) []Waiting {
 	all := make([]Waiting, 0, len(model.Pending))
 	blocked, known := map[*queueing.Queue]bool{}, map[podSetKey]PodSet{}
@@ -61,7 +61,7 @@ func (p *planning) waiting(model *queueing.Model) []Waiting {
 		if blocked[pending.Queue] {
 			continue
 		}
-		if !pending.WantsGPUs() || pending.LastAttempt == records.Refused {
+		if !pending.WantsGPUs() || pending.LastAttempt == records.Refused && !pending.LacksDeviceName {
 			blocked[pending.Queue] = pending.Queue.Strict() && !model.Starts(pending)
 			continue
 		}
