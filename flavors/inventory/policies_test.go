@@ -55,6 +55,7 @@ func TestWhatAPolicyCouldMake(t *testing.T) {
 		cpus       int64
 		busy       bool
 		unqueued   bool
+		fixed      bool
 		want, says string
 	}{
 		"no policy":                  {want: "KindNotFound"},
@@ -70,7 +71,11 @@ func TestWhatAPolicyCouldMake(t *testing.T) {
 		},
 		"room beats less waste":   {phases: active, second: fleet.MI300X("b").Split(2), want: "1 on " + halves},
 		"less waste beats a wait": {phases: active, second: fleet.MI300X("b").Split(2), busy: true, want: eighths},
-		"but not if nobody would act": {
+		"but not for work that could never go back": {
+			phases: active, second: fleet.MI300X("b").Split(2), busy: true, fixed: true, want: "1 on " + halves + "; QuotaInUse",
+		},
+		"which still waits for the only pool that could serve it": {phases: active, fixed: true, want: eighths},
+		"nor if nobody would act": {
 			phases: advisory, second: fleet.MI300X("b").Split(2), busy: true, want: "1 on " + halves + "; QuotaInUse",
 		},
 	} {
@@ -83,7 +88,10 @@ func TestWhatAPolicyCouldMake(t *testing.T) {
 			if c.busy {
 				objects.Workloads = decode[[]kueue.Workload](t, "["+holding("kaiwo", halves, 16)+"]")
 			}
-			target := inventory.Target{LocalQueue: "kaiwo", ClusterQueue: "kaiwo", Pod: &corev1.PodSpec{}}
+			target := inventory.Target{LocalQueue: "kaiwo", ClusterQueue: "kaiwo", Pod: &corev1.PodSpec{}, Breadth: inventory.SameCount}
+			if c.fixed {
+				target.Breadth = inventory.EverySize
+			}
 			if c.unqueued {
 				target.LocalQueue, target.ClusterQueue = "", ""
 			}
@@ -106,6 +114,23 @@ func TestWhatAPolicyCouldMake(t *testing.T) {
 				t.Errorf("the recheck gives %s", again)
 			}
 		})
+	}
+}
+
+func TestWorkThatCannotMoveWaitsForPartitionsOnlyIfItCanTakeWholeGPUsToo(t *testing.T) {
+	for name, want := range map[corev1.ResourceName]vram.Reason{
+		fleet.GPU: inventory.WaitingForPartitioning, "amd.com/cpx_nps4": "QuotaInUse",
+	} {
+		objects, devices := offline.Objects(fleet.MI300X("a")), splitInto(8)
+		devices[0].Resource = name
+		objects.Policies = splitters([]infra.PolicyPhase{infra.PolicyActive}, 1)
+		objects.Policies[0].Status.Prospects[0].Layouts[0].Devices = inspect.ToAPI(devices)
+		objects.Workloads = decode[[]kueue.Workload](t, "["+holding("kaiwo", bigFlavor, 8)+"]")
+		demand := vram.Demand{Request: vram.Request{Kind: kaiwo.Whole, AllowPartitions: true, TotalBytes: 8 << 30}, Replicas: 1}
+		result := inventory.NewSnapshot(settings.Default(), objects).Solve(demand, inDefaultQueue())
+		if result.Choice == nil || result.Shortage == nil || result.Choice.Resource != fleet.GPU || result.Shortage.Reason != want {
+			t.Errorf("with partitions called %s it gets %s", name, summary(result))
+		}
 	}
 }
 

@@ -105,7 +105,18 @@ func (s Solver) Solve(demand vram.Demand, target solve.Target) vram.Result {
 	if possible.Refusal == nil && possible.Choice != nil {
 		s.Possible.allowForGuesses(possible.Choice, demand.Request)
 	}
-	return s.Possible.better(present, possible)
+	best := s.Possible.better(present, possible)
+	if present.Refusal == nil && best.Choice != present.Choice && staysBound(target) &&
+		s.Present.Recheck(demand, *best.Choice, target).Refusal != nil {
+		// The policy may never find a node to change, and the work would then wait beside free GPUs that serve it.
+		return present
+	}
+	return best
+}
+
+// staysBound says whether work may have to keep its first choice for good. Only work that has standbys, or moves, gets the other breadths.
+func staysBound(target solve.Target) bool {
+	return target.Breadth == solve.EverySize || target.Breadth == solve.OneSize
 }
 
 // Recheck says whether a choice that was made earlier still fits and has room, or could fit by a policy's work.
