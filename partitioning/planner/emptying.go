@@ -86,16 +86,18 @@ type Emptying struct {
 }
 
 // Steps turns one policy's changes into what it does now, given its emptying nodes and how many nodes it may have out of service beside
-// those whose hardware is being changed. An emptying node makes way for one that can be changed at once.
+// those whose hardware is being changed. An emptying node makes way for one that can be changed at once, unless that
+// change is only ahead of demand.
 func Steps(changes []Change, emptying []Emptying, slots int) (start []Change, giveBack []string) {
 	isEmptying := func(c Change) bool {
 		return slices.ContainsFunc(emptying, func(e Emptying) bool { return e.Node == c.Node })
 	}
-	now := len(changes)
-	if first := slices.IndexFunc(changes, func(c Change) bool { return c.Later }); first >= 0 {
-		now = first
+	left := slots
+	for _, c := range changes {
+		if !c.Later && c.Reason != MinFree && c.Reason != LessWaste {
+			left--
+		}
 	}
-	left := slots - now
 	for _, wanted := range []bool{true, false} {
 		for _, e := range emptying {
 			switch {

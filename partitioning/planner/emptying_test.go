@@ -1,6 +1,7 @@
 package planner_test
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -123,7 +124,9 @@ func TestTimeToEmptyGrowsWithTheJobsAndTheirAges(t *testing.T) {
 func TestSteps(t *testing.T) {
 	for name, c := range map[string]struct {
 		// changes has a word for each, with a tilde if it is for later.
-		changes         string
+		changes string
+		// reason is that of the first change, if it is not Demand.
+		reason          planner.Reason
 		unwanted        time.Duration
 		slots           int
 		start, giveBack []string
@@ -132,13 +135,17 @@ func TestSteps(t *testing.T) {
 		"beside another if there is a slot":        {changes: "b~ e~ c~", slots: 2, start: []string{"b"}},
 		"it makes way for an idle one":             {changes: "a e~", slots: 1, giveBack: []string{"e"}},
 		"which need not wait if there is a slot":   {changes: "a e~", slots: 2, start: []string{"a"}},
+		"but not for a reserve":                    {changes: "a e~", reason: planner.MinFree, slots: 1},
+		"nor for less waste":                       {changes: "a e~", reason: planner.LessWaste, slots: 1},
+		"which gets a slot that is free":           {changes: "a e~", reason: planner.LessWaste, slots: 2, start: []string{"a"}},
 		"it outlasts a short pause in the demand":  {unwanted: planner.GiveBackAfter - 1, slots: 1},
 		"but not a long one":                       {unwanted: planner.GiveBackAfter, slots: 1, giveBack: []string{"e"}},
 		"nor the loss of its slot to other change": {changes: "e~", slots: 0, giveBack: []string{"e"}},
 	} {
 		var changes []planner.Change
 		for word := range strings.FieldsSeq(c.changes) {
-			changes = append(changes, planner.Change{Node: word[:1], Later: len(word) > 1})
+			changes = append(changes, planner.Change{Node: word[:1], Reason: cmp.Or(c.reason, planner.Demand), Later: len(word) > 1})
+			c.reason = ""
 		}
 		start, giveBack := planner.Steps(changes, []planner.Emptying{{Node: "e", Unwanted: c.unwanted}}, c.slots)
 		var started []string
