@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
@@ -12,6 +14,7 @@ import (
 // demand is one pod set of a pending Workload.
 type demand struct {
 	queue    string
+	device   corev1.ResourceName
 	needs    []need
 	replicas int64
 	// domains are where its pods may go.
@@ -25,6 +28,8 @@ type demand struct {
 	starved bool
 	// alike counts the Workloads that ask for the same devices and have yet to be placed, this one included.
 	alike int64
+	// ending counts the devices that it gets only when the work that holds them has ended.
+	ending int64
 }
 
 // means are what may be done to make room for a demand.
@@ -52,7 +57,7 @@ func likenessOf(set *inventory.PodSet) likeness {
 	return likeness{set.Reach, set.Choice.Count}
 }
 
-// admit places all pod sets of a Workload or none, and says which.
+// admit places all pod sets of a Workload or none, and says whether it starts without waiting for work on a node that keeps its layout.
 func (s *simulation) admit(workload *inventory.Waiting) bool {
 	waited, changes := s.ripe.Sub(workload.Since), len(s.changed)
 	var its sort
@@ -62,10 +67,17 @@ func (s *simulation) admit(workload *inventory.Waiting) bool {
 	if longest, tried := s.turnedAway[its]; tried && its.key != "" && waited <= longest {
 		return false
 	}
+	turnAway := func(d *demand) bool {
+		s.undoTo(0)
+		s.turnedAway[its] = waited
+		s.markAwaited(d)
+		return false
+	}
+	var behindWork *demand
 	for i := range workload.Sets {
 		set := &workload.Sets[i]
 		d := demand{
-			queue: workload.Queue, needs: needsOf(set), replicas: set.Replicas, domains: s.domainsFor(set),
+			queue: workload.Queue, device: set.Choice.Resource, needs: needsOf(set), replicas: set.Replicas, domains: s.domainsFor(set),
 			priority: workload.Priority, waited: waited, admitted: workload.Admitted, alike: s.unplaced[likenessOf(set)],
 		}
 		s.unplaced[likenessOf(set)]--
@@ -77,16 +89,23 @@ func (s *simulation) admit(workload *inventory.Waiting) bool {
 			continue
 		}
 		if !s.placeWithFewestChanges(d, emptyNodes) {
-			s.undoTo(0)
-			s.turnedAway[its] = waited
-			s.markAwaited(&d)
-			return false
+			if !isGang(workload) || !s.placeBehindWork(d) {
+				return turnAway(&d)
+			}
+			behindWork = &d
+			continue
 		}
 		if to := s.changed[len(s.changed)-1].layout.flavor; to.awaitedBy == nil {
 			to.awaitedBy = &d
 		}
 	}
+	if behindWork != nil && !s.gainsNodes() {
+		return turnAway(behindWork)
+	}
 	for _, n := range s.used {
+		if f := n.layout.flavor; f.awaitedBy == nil && waited >= 0 {
+			f.awaitedBy = behindWork
+		}
 		isChanged := n.layout.Place != n.Place
 		if isChanged && (len(n.starts) == 0 || n.starts[len(n.starts)-1] != workload.Name) {
 			n.starts = append(n.starts, workload.Name)
@@ -96,7 +115,7 @@ func (s *simulation) admit(workload *inventory.Waiting) bool {
 		clear(s.turnedAway)
 	}
 	s.commit()
-	return true
+	return behindWork == nil
 }
 
 // placeWithoutChange puts the pods into the first domain that has room and quota for them as it is.
@@ -140,16 +159,20 @@ func (s *simulation) place(d demand, in *domain, by means) bool {
 		s.undoTo(steps)
 		return false
 	}
+	s.takeQuota(d, in.flavor)
+	return true
+}
+
+func (s *simulation) takeQuota(d demand, f *flavor) {
 	if d.admitted {
-		return true
+		return
 	}
-	for _, allowance := range s.allowances(d.queue, in.flavor, 0) {
+	for _, allowance := range s.allowances(d.queue, f, 0) {
 		if s.quotaUsed[allowance.Account] == nil {
 			s.quotaUsed[allowance.Account] = vram.Amounts{}
 		}
 		s.addNeeds(s.quotaUsed[allowance.Account], d.needs, d.replicas)
 	}
-	return true
 }
 
 // fill puts pods on the nodes that have the domain's layout already, and returns how many pods are left.
@@ -200,11 +223,23 @@ func (s *simulation) hasQuota(d demand, f *flavor, moreNodes int64) bool {
 	allowances := s.allowances(d.queue, f, moreNodes)
 	for _, allowance := range allowances {
 		used := s.quotaUsed[allowance.Account]
-		if slices.ContainsFunc(d.needs, func(n need) bool { return (allowance.Free[n.name]-used[n.name])/n.amount < d.replicas }) {
+		if slices.ContainsFunc(d.needs, func(n need) bool { return (d.freeIn(allowance, n.name)-used[n.name])/n.amount < d.replicas }) {
 			return false
 		}
 	}
 	return len(allowances) > 0
+}
+
+// freeIn returns the quota for a resource once the work that the demand waits for has ended. Only that work's devices are known, so it
+// is taken to hold all that is in use of other resources.
+func (d demand) freeIn(allowance inventory.Allowance, name corev1.ResourceName) int64 {
+	switch {
+	case d.ending == 0:
+		return allowance.Free[name]
+	case name == d.device:
+		return min(vram.Sum(allowance.Free[name], d.ending), allowance.Most[name])
+	}
+	return allowance.Most[name]
 }
 
 // allowances returns the quotas that a queue's Workloads must fit into in a flavor, if that had so many more nodes than it has by now.

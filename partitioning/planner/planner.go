@@ -50,6 +50,8 @@ type Node struct {
 	Options []*inventory.Place
 	// EmptyIn is how long the node is expected to take until it can be changed. It is zero if it can be changed now.
 	EmptyIn time.Duration
+	// Ends is set if the node has work, and all of it is expected to end soon enough for a gang to wait for it.
+	Ends bool
 	// Emptying is set if new work is being kept off the node. It then takes work again only if it is not changed.
 	Emptying bool
 	// DemandFor is how much longer than others a Workload must have waited to change this node.

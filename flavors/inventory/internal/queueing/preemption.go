@@ -54,3 +54,54 @@ func (s Supply) QuotaByPreempting(flavor *Flavor, priority int32) map[corev1.Res
 	}
 	return quota
 }
+
+// Unused returns how much of its nominal quota a queue's admitted work leaves. It is negative if the queue borrows.
+func (f *FreeQuota) Unused(queue *Queue, key records.FlavorResource) int64 {
+	return queue.node.limitsOf(key).nominal - f.held[entry{queue.node, key}]
+}
+
+// MayPreempt says whether work of some priority in a queue may preempt work of another, in the same queue or in one that borrows.
+// It leaves out the preemptions that depend on age, on fair sharing or on borrowWithinCohort.
+func (f *FreeQuota) MayPreempt(queue *Queue, key records.FlavorResource, priority int32, otherQueue string, otherPriority int32) bool {
+	policies, other := queue.Spec.Preemption, f.ByName[otherQueue]
+	if policies == nil || other == nil {
+		return false
+	}
+	policy := policies.WithinClusterQueue
+	if other != queue {
+		if other.node.root() != queue.node.root() || f.Unused(other, key) >= 0 || f.Unused(queue, key) <= 0 {
+			return false
+		}
+		policy = policies.ReclaimWithinCohort
+	}
+	return policy == kueue.PreemptionPolicyAny || policy != "" && policy != kueue.PreemptionPolicyNever && otherPriority < priority
+}
+
+// preemptible sums what the work holds that MayPreempt allows, in the queue itself and in the others.
+func (f *FreeQuota) preemptible(queue *Queue, key records.FlavorResource, priority int32) (own, others int64) {
+	for name, other := range f.ByName {
+		for otherPriority, amount := range f.heldByPriority[entry{other.node, key}] {
+			switch {
+			case !f.MayPreempt(queue, key, priority, name, otherPriority):
+			case other == queue:
+				own = vram.Sum(own, amount)
+			default:
+				others = vram.Sum(others, amount)
+			}
+		}
+	}
+	return own, others
+}
+
+// HasVictims says whether MayPreempt allows any admitted work.
+func (f *FreeQuota) HasVictims(queue *Queue, key records.FlavorResource, priority int32) bool {
+	own, others := f.preemptible(queue, key, priority)
+	return own > 0 || others > 0
+}
+
+// ByPreempting estimates what a queue could grant to work of some priority, once that had preempted all that it may.
+func (f *FreeQuota) ByPreempting(queue *Queue, key records.FlavorResource, priority int32) int64 {
+	own, others := f.preemptible(queue, key, priority)
+	free := f.Now(queue, key).Queue
+	return vram.Sum(max(free, min(f.Unused(queue, key), vram.Sum(free, others))), own)
+}

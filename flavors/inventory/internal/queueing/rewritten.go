@@ -97,8 +97,17 @@ type FreeQuota struct {
 
 	// totals are what each generated flavor's nodes in service have.
 	totals quota.ByFlavor
-	now    *ledger
-	grown  map[growth]*ledger
+	now    ledgers
+	grown  map[growth]ledgers
+}
+
+// ledgers have the same limits, with the admitted Workloads and without.
+type ledgers struct {
+	used, empty *ledger
+}
+
+func (qs *Queues) newLedgers(limits func(*quotaNode, records.FlavorResource) limits) ledgers {
+	return ledgers{newLedger(limits, qs.held), newLedger(limits, nil)}
 }
 
 // growth is a number of nodes that a flavor gains, or loses.
@@ -111,12 +120,14 @@ type growth struct {
 type Free struct {
 	// Queue is what one queue could grant, borrowing included. Cohort is what all queues under its root could grant together.
 	Queue, Cohort int64
+	// Most is what Queue would be if all admitted work ended.
+	Most int64
 }
 
 // FreeQuota counts only the admitted Workloads, and not those that are about to be. It takes the totals of the generated flavors,
 // because the queues' quotas lag behind the nodes.
 func (qs *Queues) FreeQuota(totals map[string]vram.Amounts) *FreeQuota {
-	return &FreeQuota{divider: qs.newDivider(), totals: totals, now: newLedger((*quotaNode).limitsOf, qs.held), grown: map[growth]*ledger{}}
+	return &FreeQuota{divider: qs.newDivider(), totals: totals, now: qs.newLedgers((*quotaNode).limitsOf), grown: map[growth]ledgers{}}
 }
 
 // Now returns what is free with the quotas as they are written.
@@ -127,19 +138,21 @@ func (f *FreeQuota) Now(queue *Queue, key records.FlavorResource) Free {
 // WithNodes returns what would be free if a generated flavor had so many more nodes, once Kaiwo had rewritten the quotas.
 func (f *FreeQuota) WithNodes(queue *Queue, key records.FlavorResource, added int64) Free {
 	grown := growth{key.Flavor, added}
-	if f.grown[grown] == nil {
+	if _, known := f.grown[grown]; !known {
 		totals, total := maps.Clone(f.totals), vram.Amounts{}
 		for name, amount := range f.cluster.Flavors[key.Flavor].Pools[0].Groups[0].Summary.Allocatable {
 			total[name] = max(0, f.totals[key.Flavor][name]+added*amount)
 		}
 		totals[key.Flavor] = total
-		f.grown[grown] = newLedger(f.limitsWith(totals), f.held)
+		f.grown[grown] = f.newLedgers(f.limitsWith(totals))
 	}
 	return freeIn(f.grown[grown], queue, key)
 }
 
-func freeIn(l *ledger, queue *Queue, key records.FlavorResource) Free {
-	return Free{Queue: max(0, l.available(queue.node, key)), Cohort: l.unused(queue.node.root(), key)}
+func freeIn(l ledgers, queue *Queue, key records.FlavorResource) Free {
+	return Free{
+		Queue: max(0, l.used.available(queue.node, key)), Cohort: l.used.unused(queue.node.root(), key), Most: l.empty.available(queue.node, key),
+	}
 }
 
 // KeepWhole returns how many GPUs of a model a policy must leave whole when it serves work in a queue.

@@ -42,6 +42,8 @@ type Place struct {
 	InUse int64
 	// WholeGPUs counts the GPUs that are not partitioned, in use or not.
 	WholeGPUs int64
+	// Claimed is set if waiting work could run on the node as it is by preempting, or within its team's own quota.
+	Claimed bool
 
 	node *records.Node
 }
@@ -49,7 +51,8 @@ type Place struct {
 // Allowance is quota that work must fit into. Allowances with the same Account are the same quota, which several queues or flavors draw on.
 type Allowance struct {
 	Account string
-	Free    vram.Amounts
+	// Free is what is left, and Most what would be if all admitted work ended.
+	Free, Most vram.Amounts
 }
 
 // planning is the cluster with all the layouts that a planner asked about.
@@ -102,6 +105,7 @@ func NewPlannerInput(s settings.Settings, present solve.Cluster, incoming, optio
 			place.takeDevices(current.Uses)
 		}
 	}
+	p.markClaimed(input.Places, input.Waiting)
 	input.Options = make([]*Place, len(options))
 	for i, node := range optional {
 		input.Options[i] = p.placeOf(node)
@@ -176,12 +180,15 @@ func (p *planning) quota(queueName, generated string, added int64) []Allowance {
 	if listed == nil {
 		return nil
 	}
-	own, shared := vram.Amounts{}, vram.Amounts{}
+	own := Allowance{Account: queueName + "/" + listed.Name, Free: vram.Amounts{}, Most: vram.Amounts{}}
+	shared := Allowance{Account: "cohort/" + queue.RootCohort() + "/" + listed.Name, Free: vram.Amounts{}, Most: vram.Amounts{}}
 	// Kueue picks a flavor from each resource group separately, so for the resources of other groups the best flavor counts.
 	for _, other := range queue.Flavors {
 		for _, name := range other.Covers {
 			if !slices.Contains(listed.Covers, name) {
-				own[name], shared[name] = max(own[name], p.freeNow(queue, other, name).Queue), vram.Unlimited
+				free := p.freeNow(queue, other, name)
+				own.Free[name], own.Most[name] = max(own.Free[name], free.Queue), max(own.Most[name], free.Most)
+				shared.Free[name], shared.Most[name] = vram.Unlimited, vram.Unlimited
 			}
 		}
 	}
@@ -190,13 +197,14 @@ func (p *planning) quota(queueName, generated string, added int64) []Allowance {
 		if listed.Name == generated {
 			free = p.free.WithNodes(queue, records.FlavorResource{Flavor: generated, Resource: name}, added)
 		}
-		own[name], shared[name] = free.Queue, free.Cohort
+		own.Free[name], own.Most[name] = free.Queue, free.Most
+		// A queue can never have more than its cohort, so its own Most says it all.
+		shared.Free[name], shared.Most[name] = free.Cohort, vram.Unlimited
 	}
-	allowances := []Allowance{{Account: queueName + "/" + listed.Name, Free: own}}
-	if cohort := queue.RootCohort(); cohort != "" {
-		allowances = append(allowances, Allowance{Account: "cohort/" + cohort + "/" + listed.Name, Free: shared})
+	if queue.RootCohort() == "" {
+		return []Allowance{own}
 	}
-	return allowances
+	return []Allowance{own, shared}
 }
 
 // listedFor returns the flavor through which a queue hands out the GPUs of a generated flavor's nodes, or nil. An admin's queue may
