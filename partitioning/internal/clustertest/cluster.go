@@ -62,6 +62,8 @@ type Cluster struct {
 	store     *store
 	fake      client.Client
 	intercept Interceptor
+	// writeLatency is how long the controllers wait for the answer to a write.
+	writeLatency time.Duration
 	// crash ends the running controllers. They start again once restart is nil or closed.
 	crash           context.CancelFunc
 	restart         chan struct{}

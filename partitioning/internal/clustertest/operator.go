@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -39,6 +40,15 @@ func (c *Cluster) Restart() {
 	c.lock.Lock()
 	defer c.lock.Unlock()
 	c.crash()
+}
+
+// DelayWrites restarts the controllers with an API server that takes so long to answer each of their writes.
+func (c *Cluster) DelayWrites(latency time.Duration) {
+	c.Stop(func() {
+		c.lock.Lock()
+		defer c.lock.Unlock()
+		c.writeLatency = latency
+	})
 }
 
 // Stop makes the controllers crash now, and keeps them down until during has returned.
@@ -76,7 +86,10 @@ func (c *Cluster) runOperator(ctx context.Context) {
 
 // runManager runs a real manager, whose cache has the operator's transform, so that the controllers see only what they would there.
 func (c *Cluster) runManager(life context.Context, crash context.CancelFunc) error {
-	connection := transport{cluster: c, intercept: func(r Request, write func() error) error {
+	c.lock.Lock()
+	latency := c.writeLatency
+	c.lock.Unlock()
+	connection := transport{cluster: c, writeLatency: latency, intercept: func(r Request, write func() error) error {
 		switch {
 		case life.Err() != nil:
 			return ErrCrash

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -53,7 +54,7 @@ func init() {
 	for namespaced, objects := range map[bool][]client.Object{
 		true: {
 			&corev1.Pod{}, &corev1.ConfigMap{}, &corev1.Event{}, &corev1.ServiceAccount{}, &appsv1.DaemonSet{},
-			&policyv1.PodDisruptionBudget{}, &kueue.Workload{}, &kueue.LocalQueue{},
+			&policyv1.PodDisruptionBudget{}, &kueue.Workload{}, &kueue.LocalQueue{}, &batchv1.Job{},
 		},
 		false: {
 			&corev1.Node{}, &corev1.Namespace{}, &resourcev1.ResourceSlice{}, &kueue.ResourceFlavor{}, &kueue.ClusterQueue{},

@@ -45,11 +45,13 @@ func Setup(ctx context.Context, mgr ctrl.Manager, o Options) error {
 	}
 	reporter := report.Reporter{Client: cached, Recorder: o.Recorder, Clock: o.Clock}
 	plans := &plan.Controller{Client: cached, Live: live, Reporter: reporter, Inspector: resolver.Inspector}
+	cordons := occupancy.NewCordonCheck(cached, live)
 	policies := &policy.Controller{
 		Client: cached, Reporter: reporter, Resolver: resolver, Snapshot: o.Snapshot, NextSnapshot: o.NextSnapshot, Clock: o.Clock,
+		Cordons: cordons,
 	}
 	nodes := &node.Controller{
-		Client: cached, Live: live, Reporter: reporter, Resolver: resolver, Clock: o.Clock,
+		Client: cached, Live: live, Reporter: reporter, Resolver: resolver, Clock: o.Clock, Cordons: cordons,
 		Excluded: o.Settings.Excluded(), OwnNamespace: o.OwnNamespace,
 	}
 	return errors.Join(plans.Setup(mgr), policies.Setup(mgr), nodes.Setup(ctx, mgr))

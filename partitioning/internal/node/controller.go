@@ -21,6 +21,7 @@ import (
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/managers"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/occupancy"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/profile"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/report"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/state"
@@ -36,6 +37,7 @@ type Controller struct {
 	Reporter report.Reporter
 	Resolver *profile.Resolver
 	Clock    clock.WithDelayedExecution
+	Cordons  *occupancy.CordonCheck
 	// Excluded says whether the settings keep a node with these labels out of all flavors.
 	Excluded func(labels.Set) bool
 	// OwnNamespace has Kaiwo's pods, which are never drained.

@@ -119,11 +119,14 @@ func (p *pass) evicts(pod corev1.Pod) bool {
 	return len(occupancy.Classify([]corev1.Pod{pod}, *p.np.Status.Target, p.OwnNamespace, p.np.Spec.Drain.Force).Services) > 0
 }
 
-// checkIdle withdraws a policy's change from a node that has work, as long as the hardware is untouched. If the node is to empty first, it
-// waits for that instead, until its time is up.
+// checkIdle withdraws a policy's change from a node that has work or is not ready, as long as the hardware is untouched. If the node is to
+// empty first, it waits for that instead, until its time is up or the cordon would harm that work.
 func (p *pass) checkIdle(ctx context.Context, pods []corev1.Pod) error {
 	if h, _ := state.HoldOn(p.node); p.np.Spec.PolicyRef == nil || h.Touched {
 		return nil
+	}
+	if !state.IsReady(p.node) {
+		return driver.Skip.Because("NodeNotReady", "The node is not ready, so nothing shows whether its work has ended.")
 	}
 	manager := managers.Of(p.np.Status.Target)
 	user, err := occupancy.CachedUser(ctx, p.Client, p.node, manager)
@@ -136,7 +139,12 @@ func (p *pass) checkIdle(ctx context.Context, pods []corev1.Pod) error {
 	if !state.EmptiesFirst(p.np) {
 		return driver.Skip.Because("NodeInUse", "%s is on the node, and a policy evicts no work.", user)
 	}
-	if p.np.Status.Phase == infra.NodePending {
+	switch harmed, err := p.Cordons.Harmed(ctx, p.node); {
+	case err != nil:
+		return err
+	case harmed != "":
+		return driver.Skip.Because("NodeInUse", "%s may need a new pod on the node, which a cordon would make fail.", harmed)
+	case p.np.Status.Phase == infra.NodePending:
 		return nil
 	}
 	grace := p.np.Spec.Drain.WaitForCompletion

@@ -72,10 +72,13 @@ func (p *pass) preflight(ctx context.Context) error {
 	if err := p.takeSlot(ctx, resolution.Unstaged && !hasLayout); err != nil {
 		return err
 	}
-	if hasLayout {
+	switch {
+	case hasLayout:
 		status.Target.Profile = ""
 		p.enter(infra.NodeVerifying, "The node has this layout already, and is checked before it is given back.")
-	} else {
+	case state.EmptiesFirst(p.np):
+		p.enter(infra.NodeDraining, "The node is cordoned, and its work is left to end by itself.")
+	default:
 		p.enter(infra.NodeDraining, "The node is cordoned, and its pods are leaving.")
 	}
 	return nil

@@ -124,15 +124,16 @@ func (c *Controller) onPod(ctx context.Context, object client.Object, queue watc
 	}
 }
 
-// onWorkload wakes the nodes that are emptying, since the end of a Workload may be the last thing that one waits for.
-func (c *Controller) onWorkload(ctx context.Context, _ client.Object, queue watches.Queue) {
+// onWorkload wakes the nodes that are emptying, since the Workload may have just been given one, or be the last thing that one waits for.
+func (c *Controller) onWorkload(ctx context.Context, workload client.Object, queue watches.Queue) {
 	emptying, _ := c.listCached(ctx, byEmptying, "true") // It fails only while the manager stops.
 	for _, np := range emptying {
 		var node corev1.Node
 		if c.Client.Get(ctx, client.ObjectKey{Name: np.Spec.NodeName}, &node, client.UnsafeDisableDeepCopy) != nil {
 			continue
 		}
-		if user, _ := occupancy.CachedUser(ctx, c.Client, &node, managers.OfNode(&node)); user == "" {
+		user, _ := occupancy.CachedUser(ctx, c.Client, &node, managers.OfNode(&node))
+		if user == "" || slices.Contains(occupancy.AssignedHosts(workload), node.Labels[corev1.LabelHostname]) {
 			queue.Add(watches.Request(node.Name))
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -27,7 +26,7 @@ func AddIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 	return errors.Join(
 		watches.Index(ctx, indexer, &corev1.Pod{}, driver.ByNode, func(pod *corev1.Pod) string { return pod.Spec.NodeName }),
 		indexer.IndexField(ctx, &corev1.Pod{}, byWork, busyKeys),
-		indexer.IndexField(ctx, &kueue.Workload{}, byWork, assignedHosts),
+		indexer.IndexField(ctx, &kueue.Workload{}, byWork, AssignedHosts),
 	)
 }
 
@@ -77,40 +76,9 @@ func CachedUser(ctx context.Context, cached client.Reader, node *corev1.Node, ma
 	return "Workload " + driver.NameOf(&workloads.Items[0]), nil
 }
 
-// Starts returns when each piece of work on a node began. If the node cannot be emptied by keeping new work off it, it returns false.
-//
-// That is so with a service, which never ends. It is also so with a Workload that has other nodes too: once its pods on a cordoned node
-// have ended, Kueue looks for another node, and evicts the whole Workload if there is none.
-func Starts(ctx context.Context, cached client.Reader, node *corev1.Node, manager driver.Manager) ([]time.Time, bool, error) {
-	var pods corev1.PodList
-	var workloads kueue.WorkloadList
-	hostname := node.Labels[corev1.LabelHostname]
-	if err := errors.Join(
-		cached.List(ctx, &pods, client.MatchingFields{byWork: busyKey(manager, node.Name)}, client.UnsafeDisableDeepCopy),
-		cached.List(ctx, &workloads, client.MatchingFields{byWork: hostname}, client.UnsafeDisableDeepCopy),
-	); err != nil {
-		return nil, false, err
-	}
-	for i := range workloads.Items {
-		if slices.ContainsFunc(assignedHosts(&workloads.Items[i]), func(host string) bool { return host != hostname }) {
-			return nil, false, nil
-		}
-	}
-	starts := make([]time.Time, len(pods.Items))
-	for i := range pods.Items {
-		pod := &pods.Items[i]
-		isService := whyBatch(pod) == "" || pod.Spec.RestartPolicy == corev1.RestartPolicyAlways || pod.Labels[keys.Type] == "service"
-		if isService || isStatic(pod) {
-			return nil, false, nil
-		}
-		starts[i] = pod.CreationTimestamp.Time
-	}
-	return starts, true, nil
-}
-
-// assignedHosts returns the hostnames in the topology assignment of a Workload that is admitted and has not finished.
+// AssignedHosts returns the hostnames in the topology assignment of a Workload that is admitted and has not finished.
 // Its pods are on their way to those nodes, even if they do not exist yet.
-func assignedHosts(object client.Object) []string {
+func AssignedHosts(object client.Object) []string {
 	workload, _ := object.(*kueue.Workload)
 	if workload.Status.Admission == nil || meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadFinished) {
 		return nil

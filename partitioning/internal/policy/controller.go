@@ -25,6 +25,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/occupancy"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/profile"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/report"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/selection"
@@ -37,9 +38,10 @@ import (
 
 // A pass runs when something has changed, and when a time that the last one waited for has come.
 const (
-	// restFactor times the duration of a pass is the least wait before the next, which limits the controller to a twentieth of a core.
+	// restFactor times what a pass spent computing is the least wait before the next, which limits the controller to a twentieth of a core.
 	restFactor = 19
-	maxRest    = 30 * time.Second
+	// maxRest caps that wait, since a pass also takes long if the machine is busy with other things.
+	maxRest = 5 * time.Second
 	// retryAfter is the wait after a pass that failed.
 	retryAfter = time.Second
 )
@@ -50,6 +52,7 @@ type Controller struct {
 	Reporter report.Reporter
 	Resolver *profile.Resolver
 	Clock    clock.PassiveClock
+	Cordons  *occupancy.CordonCheck
 	// Snapshot returns the latest inventory of devices and pending Workloads.
 	Snapshot func(context.Context) (*inventory.Snapshot, error)
 	// NextSnapshot returns a channel that is closed once there is a newer one.
@@ -76,7 +79,9 @@ type passedOver struct {
 type inputs struct {
 	now time.Time
 	// wake is the earliest time at which a decision may turn out otherwise, although nothing has changed.
-	wake     time.Time
+	wake time.Time
+	// waited is how long the pass has waited for the API server.
+	waited   time.Duration
 	snapshot *inventory.Snapshot
 	// nodes are sorted by name.
 	nodes    []corev1.Node
@@ -154,7 +159,7 @@ func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 		in.wakeAt(cached.expires)
 	}
 	now := c.Clock.Now()
-	c.restUntil = now.Add(min(restFactor*now.Sub(in.now), maxRest))
+	c.restUntil = now.Add(min(restFactor*(now.Sub(in.now)-in.waited), maxRest))
 	return reconcile.Result{RequeueAfter: max(in.wake.Sub(now), 0) + time.Millisecond}, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
@@ -47,17 +48,21 @@ func decide(ctx context.Context, passes []*pass) error {
 }
 
 // follow starts as many of the planner's changes as the policy has slots for, and gives back the emptying nodes that it does not want.
-func (p *pass) follow(ctx context.Context, changes []planner.Change) {
+func (p *pass) follow(ctx context.Context, changes []planner.Change) error {
 	// An idle node that is due later is only resting, and needs no cordon.
 	changes = slices.DeleteFunc(changes, func(change planner.Change) bool {
 		m := p.memberByName[change.Node]
 		return change.Later && !m.busy && m.emptying == nil
 	})
 	if p.policy.Spec.RecommendOnly {
-		for _, change := range changes[:min(len(changes), report.MaxListed)] {
+		changes = changes[:min(len(changes), report.MaxListed)]
+		if safe, err := p.confirmCordons(ctx, changes); !safe {
+			return err
+		}
+		for _, change := range changes {
 			p.policy.Status.Recommendations = append(p.policy.Status.Recommendations, p.describe(change))
 		}
-		return
+		return nil
 	}
 	var emptying []planner.Emptying
 	for _, m := range p.members {
@@ -80,11 +85,31 @@ func (p *pass) follow(ctx context.Context, changes []planner.Change) {
 	for _, node := range giveBack {
 		p.giveBack(p.memberByName[node])
 	}
-	if p.confirmPredictions(ctx, start) {
+	safe, err := p.confirmCordons(ctx, start)
+	if safe && p.confirmPredictions(ctx, start) {
 		for _, change := range start {
 			p.addDecision(p.describe(change))
 		}
 	}
+	return err
+}
+
+// confirmCordons reads the Jobs on the nodes that are to be emptied, which would cost too much for every node. If a cordon would harm one,
+// the changes are void, and the next pass plans without that node.
+func (p *pass) confirmCordons(ctx context.Context, changes []planner.Change) (bool, error) {
+	defer p.waitedSince(p.Clock.Now())
+	safe := true
+	for _, change := range changes {
+		harmed, err := p.Cordons.Harmed(ctx, p.memberByName[change.Node].Node)
+		if err != nil {
+			return false, err
+		}
+		if harmed != "" {
+			safe = false
+			p.wakeAt(p.now.Add(time.Millisecond))
+		}
+	}
+	return safe, nil
 }
 
 // confirmPredictions asks the driver about each node that is to change, since a prediction is shared by a whole flavor.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -82,7 +83,8 @@ func (p *pass) recordOutcomes() {
 			d.Outcome, status.ConsecutiveFailures = infra.OutcomeDismissed, 0
 		case d.Outcome != "":
 		case np == nil:
-			if m == nil || p.invalid != nil || p.policy.Spec.RecommendOnly || p.profileIndex(d.To) == planner.NoProfile {
+			mayNotEmpty := d.EmptyFirst && p.policy.Spec.EmptyFor.Value() == 0
+			if m == nil || p.invalid != nil || p.policy.Spec.RecommendOnly || p.profileIndex(d.To) == planner.NoProfile || mayNotEmpty {
 				d.Outcome = infra.OutcomeWithdrawn
 			}
 		case np.Status.Phase == infra.NodeSucceeded:
@@ -122,18 +124,36 @@ func (p *pass) syncNodePartitionings(ctx context.Context) error {
 			if client.IgnoreNotFound(err) != nil {
 				return fmt.Errorf("deleting %s: %w", np.Name, err)
 			}
+		} else if err := p.passOnEdits(ctx, np); err != nil {
+			return fmt.Errorf("updating %s: %w", np.Name, err)
 		}
 	}
 	return nil
 }
 
+// passOnEdits gives a NodePartitioning that waits for its node to empty the policy's present settings, since it may wait for hours.
+func (p *pass) passOnEdits(ctx context.Context, np *infra.NodePartitioning) error {
+	if !state.Emptying(np) || np.DeletionTimestamp != nil {
+		return nil
+	}
+	edited, spec := np.DeepCopy(), p.policy.Spec
+	edited.Spec.Drain.WaitForCompletion, edited.Spec.Timeouts, edited.Spec.OnFailure = spec.EmptyFor, spec.Timeouts, spec.OnFailure
+	if equality.Semantic.DeepEqual(edited.Spec, np.Spec) {
+		return nil
+	}
+	return p.Client.Patch(ctx, edited, client.MergeFromWithOptions(np, client.MergeFromWithOptimisticLock{}))
+}
+
 // isCalledOff says whether a change that has not started must not start: its node has left the policy, or the policy only recommends.
-// One that waits for its node to empty is also called off if no plan wants it.
+// One that waits for its node to empty is also called off if no plan wants it, if emptying is turned off, or if its profile has been
+// edited or taken out. After an edit, its decision gets a new NodePartitioning.
 func (p *pass) isCalledOff(np *infra.NodePartitioning) bool {
 	m := p.memberByName[np.Spec.NodeName]
 	unwanted := m == nil || p.policy.Spec.RecommendOnly
 	if state.Emptying(np) {
-		return unwanted || p.invalid != nil || m.giveBack
+		to := p.profileIndex(np.Spec.ProfileRef.Name)
+		return unwanted || p.invalid != nil || m.giveBack || p.policy.Spec.EmptyFor.Value() == 0 ||
+			to == planner.NoProfile || profile.Hash(p.profileSpec(to)) != np.Spec.DesiredHash
 	}
 	return unwanted && state.NotStarted(np) && !state.RollingBack(np)
 }

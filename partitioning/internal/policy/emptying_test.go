@@ -5,6 +5,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -68,16 +69,24 @@ func TestTheNodeThatIsLikelyToEmptyFirstIsKeptFreeAndThenChanged(t *testing.T) {
 	})
 }
 
-func TestTheEndOfAWorkloadWithoutPodsLetsItsNodeBeChanged(t *testing.T) {
-	run(t, 1, func(f *fixture) {
-		admitted := f.submit("admitted", 1, 1, false)
-		f.admit(admitted, true, f.nodes[0])
+func TestTheEndOfAWorkloadLetsItsNodeBeChanged(t *testing.T) {
+	RunEach(t, map[string]func(*fixture, queuedJob){
+		"after its pod has succeeded": func(f *fixture, j queuedJob) { f.Edit(j.pod, func() { j.pod.Status.Phase = corev1.PodSucceeded }) },
+		"after its pod has failed":    func(f *fixture, j queuedJob) { f.Edit(j.pod, func() { j.pod.Status.Phase = corev1.PodFailed }) },
+		"after its Job was deleted":   func(f *fixture, j queuedJob) { f.Delete(j.job, j.pod) },
+	}, func(c *Cluster, end func(*fixture, queuedJob)) {
+		f := newFixture(c, Named("default"), Named("cpx_nps4_all"), c.AddAMDNode(fleet.MI300X("gpu")))
+		work := f.runQueued("work", f.nodes[0], 1, batchv1.JobSpec{})
+		// The garbage collector is slow to remove it.
+		f.Edit(work.workload, func() { work.workload.Finalizers = []string{kueue.ResourceInUseFinalizerName} })
 		f.submit("small", 1, 1, true)
 		f.start()
-		f.Expect(f.decisions()).To(ConsistOf("gpu-0>split:"))
-		f.Delete(admitted)
+		end(f, work)
 		f.Settle()
-		f.Expect(f.decisions()).To(ConsistOf("gpu-0>split:Succeeded"))
+		f.Expect(f.decisions()).To(ConsistOf("gpu>split:"))
+		f.Edit(work.workload, func() { work.workload.Status.Conditions[0].Type = kueue.WorkloadFinished })
+		f.Settle()
+		f.Expect(f.decisions()).To(ConsistOf("gpu>split:Succeeded"))
 	})
 }
 
@@ -90,6 +99,7 @@ func TestAnEmptyingNodeIsGivenBack(t *testing.T) {
 		"when its time is up":          func(f *fixture, _ *kueue.Workload) { f.Wait(4 * time.Hour) },
 		"when emptying is turned off":  edit(func(spec *infra.PolicySpec) { spec.EmptyFor = "0s" }),
 		"when the policy only advises": edit(func(spec *infra.PolicySpec) { spec.RecommendOnly = true }),
+		"when emptyFor is lowered":     edit(func(spec *infra.PolicySpec) { spec.EmptyFor = "30s" }),
 		"when the policy is broken":    edit(func(spec *infra.PolicySpec) { spec.Profiles[0].ProfileRef.Name = "missing" }),
 	}, func(c *Cluster, cause func(*fixture, *kueue.Workload)) {
 		node := c.AddAMDNode(fleet.MI300X("gpu"))
@@ -120,7 +130,7 @@ func TestAnEmptyingNodeMakesWayForOneThatFallsIdle(t *testing.T) {
 	})
 }
 
-func TestANodeThatMayNeverEmptyIsNotCordoned(t *testing.T) {
+func TestANodeThatMayNeverEmptyOrWhoseWorkWouldSufferIsNotCordoned(t *testing.T) {
 	RunEach(t, map[string]func(*fixture){
 		"with a service": func(f *fixture) { f.Create(NewPod("service", f.nodes[0], "ReplicaSet", fleet.GPU)) },
 		"with a job that has run for longer than emptyFor": func(f *fixture) {
@@ -130,6 +140,14 @@ func TestANodeThatMayNeverEmptyIsNotCordoned(t *testing.T) {
 		"with a job that Kueue could evict from its other nodes": func(f *fixture) {
 			f.admit(f.submit("gang", 2, 1, false), true, f.nodes[0], f.AddAMDNode(fleet.MI300X("other")))
 		},
+		"with a Job of two pods, of which one may be retried": func(f *fixture) {
+			f.runQueued("pair", f.nodes[0], 1, batchv1.JobSpec{Parallelism: new(int32(2))})
+		},
+		"with a Job that has further completions to run": func(f *fixture) {
+			f.runQueued("sweep", f.nodes[0], 1, batchv1.JobSpec{Completions: new(int32(10))})
+		},
+		"with a Job whose pod has yet to come": func(f *fixture) { f.Delete(f.runQueued("new", f.nodes[0], 1, batchv1.JobSpec{}).pod) },
+		"with a Workload of an unknown kind":   func(f *fixture) { f.admit(f.submit("other", 1, 1, false), true, f.nodes[0]) },
 	}, func(c *Cluster, occupy func(*fixture)) {
 		f := newFixture(c, Named("default"), Named("cpx_nps4_all"), c.AddAMDNode(fleet.MI300X("gpu")))
 		occupy(f)
@@ -147,6 +165,15 @@ func TestAReserveIsMadeBeforeAnythingWaits(t *testing.T) {
 		f.Wait(time.Minute)
 		f.Expect(f.decisions()).To(HaveExactElements("gpu-0>split:Succeeded", "gpu-1>split:Succeeded"))
 		f.Expect(f.policy.Status.Decisions).To(HaveEach(And(HaveField("Reason", "MinFree"), HaveField("Message", HaveSuffix("minFree, 65.")))))
+	})
+}
+
+func TestAReserveThatCannotBeMadeIsNamed(t *testing.T) {
+	run(t, 1, func(f *fixture) {
+		f.policy.Spec.Profiles[1].MinFree = 8
+		f.runJob("work", f.nodes[0])
+		f.start()
+		f.Expect(f.Get(f.policy)).To(HaveReason("WaitingForIdleNodes", "split has fewer free devices than its minFree, 8"))
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -135,10 +136,16 @@ func (p *pass) validate() labels.Selector {
 // save writes the status with its new decisions, and only then acts on it.
 func (p *pass) save(ctx context.Context) error {
 	p.summarize()
+	defer p.waitedSince(p.Clock.Now())
 	if err := p.saveStatus(ctx); err != nil {
 		return err
 	}
 	return p.syncNodePartitionings(ctx)
+}
+
+// waitedSince notes that the time since a moment went to the API server, and not to computing.
+func (p *pass) waitedSince(start time.Time) {
+	p.waited += p.Clock.Since(start)
 }
 
 // stopped says whether so many changes have failed that the policy makes no more.

@@ -13,6 +13,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/managers"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/occupancy"
+	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/state"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/planner"
 )
 
@@ -46,6 +47,7 @@ func (g *planning) plan(ctx context.Context) error {
 			} else if err := s.pass.restrict(ctx, s, &fleet.Nodes[i]); err != nil {
 				return err
 			}
+			unhindered.Nodes[i].Ends = fleet.Nodes[i].Ends
 		}
 		changes = planner.Plan(fleet, waiting, now)
 		if !slices.ContainsFunc(changes, func(change planner.Change) bool { return !change.Later }) {
@@ -54,9 +56,11 @@ func (g *planning) plan(ctx context.Context) error {
 		g.wakeWhenRipe(waiting, fleet.Running)
 	}
 	for _, p := range g.passes {
-		p.follow(ctx, g.partOf(p, changes))
-		if len(g.partOf(p, ideal)) > 0 {
-			p.waitingFor = p.waitingForIdleNodes()
+		if err := p.follow(ctx, g.partOf(p, changes)); err != nil {
+			return err
+		}
+		if calledFor := g.partOf(p, ideal); len(calledFor) > 0 {
+			p.waitingFor = p.waitingForIdleNodes(calledFor[0])
 		}
 	}
 	return nil
@@ -73,13 +77,16 @@ func (p *pass) mayDecide() bool {
 	return !p.stopped() && !slices.ContainsFunc(p.members, func(m *member) bool { return m.changing && p.incoming[m.Name] == nil })
 }
 
-func (p *pass) waitingForIdleNodes() *cause {
+func (p *pass) waitingForIdleNodes(calledFor planner.Change) *cause {
 	spec := p.policy.Spec
 	message := fmt.Sprintf("Another layout is called for, but too few nodes have been idle for %s and are past their cooldown of %s.",
 		spec.IdleFor, spec.Cooldown)
 	if spec.EmptyFor.Value() > 0 {
-		message += fmt.Sprintf(" No busy one is emptied for now: each is needed as it is, has a service or a job of several nodes, "+
-			"or is not expected to empty within %s.", spec.EmptyFor)
+		message += fmt.Sprintf(" No busy one is emptied for now: each is needed as it is, has a service or a job of several pods "+
+			"or completions, or is not expected to empty within %s.", spec.EmptyFor)
+	}
+	if calledFor.Reason == planner.MinFree {
+		message += " " + p.describe(calledFor).Message
 	}
 	return &cause{"WaitingForIdleNodes", message}
 }
@@ -96,7 +103,7 @@ func (g *planning) input() (planner.Fleet, []inventory.Waiting) {
 	for _, p := range g.passes {
 		for _, m := range p.membersInChangeOrder() {
 			g.seats = append(g.seats, seat{m, p, len(fleet.Profiles)})
-			if m.emptying != nil {
+			if m.emptying != nil && state.IsReady(m.Node) {
 				inService = append(inService, inventory.Prospect{Node: m.Name, Devices: in.flavorDevices[m.Labels[keys.NodePool]]})
 			}
 			for _, layout := range m.layouts {
@@ -131,7 +138,7 @@ func (g *planning) input() (planner.Fleet, []inventory.Waiting) {
 func (p *pass) restrict(ctx context.Context, s seat, node *planner.Node) error {
 	options, emptyFor := node.Options, p.policy.Spec.EmptyFor.Value()
 	node.Options = nil
-	if s.emptying == nil && !s.available || (s.busy || s.emptying != nil) && emptyFor == 0 {
+	if node.Place == nil || (s.busy || s.emptying != nil) && emptyFor == 0 {
 		return nil
 	}
 	if s.busy {
@@ -144,10 +151,18 @@ func (p *pass) restrict(ctx context.Context, s seat, node *planner.Node) error {
 		for i, start := range starts {
 			ages[i] = p.now.Sub(start)
 		}
-		if node.EmptyIn = planner.TimeToEmpty(ages); node.EmptyIn > emptyFor && s.emptying == nil {
+		node.EmptyIn = planner.TimeToEmpty(ages)
+		node.Ends = node.EmptyIn <= emptyFor
+		if s.emptying == nil && (!s.available || !node.Ends) || node.Place.Claimed {
 			return nil
 		}
+		if safe, err := p.Cordons.SeemsSafe(ctx, s.Node); !safe {
+			return err
+		}
 	} else {
+		if s.emptying == nil && !s.available {
+			return nil
+		}
 		rested := p.idleSince[s.Name].Add(p.policy.Spec.IdleFor.Value())
 		p.wakeAt(rested)
 		node.EmptyIn = max(rested.Sub(p.now), 0)

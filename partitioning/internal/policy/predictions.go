@@ -100,6 +100,7 @@ func (p *pass) predict(ctx context.Context, node *corev1.Node, spec infra.Profil
 
 // askDriver gets a fresh prediction for one node. nodesAsked counts the nodes of its flavor that were tried, this one included.
 func (p *pass) askDriver(ctx context.Context, node *corev1.Node, spec infra.ProfileSpec, nodesAsked int) prediction {
+	defer p.waitedSince(p.Clock.Now())
 	resolution, err := p.Resolver.Resolve(ctx, node.DeepCopy(), spec)
 	obstacle, _ := errors.AsType[*driver.Obstacle](err)
 	switch expires := p.now.Add(predictionLifetime); {

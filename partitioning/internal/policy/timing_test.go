@@ -118,3 +118,15 @@ func TestWorkThatLandsJustAfterTheCordonWithdrawsTheChange(t *testing.T) {
 		f.Expect(f.Get(late).GetDeletionTimestamp()).To(BeNil())
 	})
 }
+
+func TestASlowAPIServerDoesNotMakeThePolicyRest(t *testing.T) {
+	run(t, 1, func(f *fixture) {
+		f.DelayWrites(time.Second)
+		f.Settle()
+		f.Create(f.policy)
+		f.Wait(3 * time.Second)
+		f.submit("small", 1, 1, true)
+		f.Wait(2500 * time.Millisecond)
+		f.Expect(f.decisions()).To(HaveLen(1))
+	})
+}
