@@ -164,6 +164,7 @@ linters:
             - *vram
             - *inspect
             - *flavors
+            - *podspec
             - *records
             - *pools
             - *queueing

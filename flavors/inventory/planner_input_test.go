@@ -85,7 +85,8 @@ func TestWhichLayoutsPendingWorkCallsFor(t *testing.T) {
 	idleGroup.Spec.PodSets[0].Template.Spec.NodeSelector = map[string]string{"team": "z"}
 	idleGroup.Spec.PodSets = append(idleGroup.Spec.PodSets, plain.Spec.PodSets...)
 	tooManyCPUs := waits("a-head", "team", 1, 1, false)
-	tooManyCPUs.Spec.PodSets[0].Template.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10")}
+	tenCPUs := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10")}
+	tooManyCPUs.Spec.PodSets[0].Template.Spec.Containers[0].Resources.Requests = tenCPUs
 	behindCPUWork := append([]kueue.Workload{tooManyCPUs}, one...)
 	for name, c := range map[string]struct {
 		queues, flavors string

@@ -46,6 +46,7 @@ func TestWhatAPolicyCouldMake(t *testing.T) {
 		eighths = "1 on mi300x-64x24gi-128c-1536gi; WaitingForPartitioning"
 		halves  = "mi300x-16x96gi-128c-1536gi"
 	)
+	breadths := map[bool]inventory.Breadth{true: inventory.EverySize, false: inventory.SameCount}
 	active, advisory := []infra.PolicyPhase{infra.PolicyActive}, []infra.PolicyPhase{infra.PolicyRecommending}
 	for name, c := range map[string]struct {
 		phases     []infra.PolicyPhase
@@ -88,10 +89,7 @@ func TestWhatAPolicyCouldMake(t *testing.T) {
 			if c.busy {
 				objects.Workloads = decode[[]kueue.Workload](t, "["+holding("kaiwo", halves, 16)+"]")
 			}
-			target := inventory.Target{LocalQueue: "kaiwo", ClusterQueue: "kaiwo", Pod: &corev1.PodSpec{}, Breadth: inventory.SameCount}
-			if c.fixed {
-				target.Breadth = inventory.EverySize
-			}
+			target := inventory.Target{LocalQueue: "kaiwo", ClusterQueue: "kaiwo", Pod: &corev1.PodSpec{}, Breadth: breadths[c.fixed]}
 			if c.unqueued {
 				target.LocalQueue, target.ClusterQueue = "", ""
 			}

@@ -102,20 +102,25 @@ func (s *simulation) admit(workload *inventory.Waiting) bool {
 	if behindWork != nil && !s.gainsNodes() {
 		return turnAway(behindWork)
 	}
-	for _, n := range s.used {
-		if f := n.layout.flavor; f.awaitedBy == nil && waited >= 0 {
-			f.awaitedBy = behindWork
-		}
-		isChanged := n.layout.Place != n.Place
-		if isChanged && (len(n.starts) == 0 || n.starts[len(n.starts)-1] != workload.Name) {
-			n.starts = append(n.starts, workload.Name)
-		}
+	s.noteStarts(workload.Name)
+	if behindWork != nil && waited >= 0 {
+		s.markUsedAwaited(behindWork)
 	}
 	if len(s.changed) > changes {
 		clear(s.turnedAway)
 	}
 	s.commit()
 	return behindWork == nil
+}
+
+// noteStarts adds a Workload to the starts of each changed node that has been given pods since the last commit.
+func (s *simulation) noteStarts(name string) {
+	for _, n := range s.used {
+		isChanged := n.layout.Place != n.Place
+		if isChanged && (len(n.starts) == 0 || n.starts[len(n.starts)-1] != name) {
+			n.starts = append(n.starts, name)
+		}
+	}
 }
 
 // placeWithoutChange puts the pods into the first domain that has room and quota for them as it is.

@@ -16,17 +16,17 @@ import (
 )
 
 // ending is a busy node that is expected to empty in so many minutes.
-func ending(profile int, inUse int64, minutes time.Duration) planner.Node {
+func ending(profile int, inUse int64, minutes int) planner.Node {
 	node := idle(profile, 1)[0]
-	node.Place, node.EmptyIn = place(profile, perNode[profile]-inUse), minutes*time.Minute
+	node.Place, node.EmptyIn = place(profile, perNode[profile]-inUse), time.Duration(minutes)*time.Minute
 	node.Place.InUse = inUse
 	return node
 }
 
-// emptyingFor is such a node off which work is kept already, for one profile.
-func emptyingFor(to int, node planner.Node) planner.Node {
+// emptying is such a node off which work is kept already, so that it can be split into eighths.
+func emptying(node planner.Node) planner.Node {
 	options := make([]*inventory.Place, len(node.Options))
-	options[to] = node.Options[to]
+	options[eighths] = node.Options[eighths]
 	node.Options, node.Emptying = options, true
 	return node
 }
@@ -49,8 +49,8 @@ func describe(changes []planner.Change) string {
 
 func TestWhichNodesAreEmptied(t *testing.T) {
 	large := gang(1, 8, "gpu")
-	since := func(minutes time.Duration) func(*work) {
-		return func(w *work) { w.Since = now.Add(-minutes * time.Minute) }
+	since := func(minutes int) func(*work) {
+		return func(w *work) { w.Since = now.Add(-time.Duration(minutes) * time.Minute) }
 	}
 	nodes := func(all ...planner.Node) []planner.Node { return all }
 	for name, c := range map[string]struct {
@@ -62,8 +62,8 @@ func TestWhichNodesAreEmptied(t *testing.T) {
 			nodes(ending(whole, 1, 90), ending(whole, 8, 20), ending(whole, 2, 40)), small().times(1), "n1>eighths~",
 		},
 		"none beside an idle one":        {append(nodes(ending(whole, 1, 10)), idle(whole, 1)...), small().times(1), "n1>eighths"},
-		"the one that is emptying still": {nodes(ending(whole, 1, 20), emptyingFor(eighths, ending(whole, 1, 30))), small().times(1), "n1>eighths~"},
-		"unless another is far quicker":  {nodes(ending(whole, 1, 10), emptyingFor(eighths, ending(whole, 1, 90))), small().times(1), "n0>eighths~"},
+		"the one that is emptying still": {nodes(ending(whole, 1, 20), emptying(ending(whole, 1, 30))), small().times(1), "n1>eighths~"},
+		"unless another is far quicker":  {nodes(ending(whole, 1, 10), emptying(ending(whole, 1, 90))), small().times(1), "n0>eighths~"},
 		"several for a long line": {
 			nodes(ending(whole, 1, 60), ending(whole, 1, 60), ending(whole, 1, 60)), small().times(10), "n0>eighths~ n1>eighths~",
 		},
@@ -79,7 +79,7 @@ func TestWhichNodesAreEmptied(t *testing.T) {
 			nodes(full(eighths), ending(whole, 8, 30)), append(small().times(50), large.with(func(w *work) { w.Priority = 1 })), "",
 		},
 		"an emptying node goes back to work that needs it": {
-			nodes(emptyingFor(eighths, ending(whole, 4, 30))), []work{gang(1, 4, "gpu").with(since(2)), small()}, "",
+			nodes(emptying(ending(whole, 4, 30))), []work{gang(1, 4, "gpu").with(since(2)), small()}, "",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -99,7 +99,7 @@ func TestALongLineThatTakesEitherKindDoesNotTakeItsEmptyingNodeBack(t *testing.T
 		free := p.Free[p.Pools[0].Device.Resource]
 		return &inventory.Place{Flavor: p.Flavor, Pools: place(whole, 0).Pools, Free: vram.Amounts{"gpu": free}, InUse: p.InUse}
 	}
-	node := emptyingFor(eighths, ending(whole, 6, 30))
+	node := emptying(ending(whole, 6, 30))
 	node.Place, node.Options[eighths] = oneName(node.Place), oneName(node.Options[eighths])
 	fleet := fleetOf(node)
 	fleet.Quota = func(string, string, int64) []inventory.Allowance {
@@ -111,9 +111,10 @@ func TestALongLineThatTakesEitherKindDoesNotTakeItsEmptyingNodeBack(t *testing.T
 }
 
 func TestTimeToEmptyGrowsWithTheJobsAndTheirAges(t *testing.T) {
-	g, hours := NewWithT(t), func(ages ...time.Duration) time.Duration {
-		for i := range ages {
-			ages[i] *= time.Hour
+	g, hours := NewWithT(t), func(all ...int) time.Duration {
+		var ages []time.Duration
+		for _, age := range all {
+			ages = append(ages, time.Duration(age)*time.Hour)
 		}
 		return planner.TimeToEmpty(ages)
 	}
@@ -165,10 +166,12 @@ func TestAReserveOfFreeDevices(t *testing.T) {
 		work  []work
 		want  string
 	}{
-		"is made ahead of demand":                    {nodes: idle(whole, 3), want: "n0>eighths(MinFree)"},
-		"once":                                       {nodes: append(idle(whole, 2), busy(eighths, 20))},
-		"and again as work uses it":                  {append(idle(whole, 2), busy(eighths, 20)), small().times(1), "n0>eighths(MinFree)"},
-		"from a node that can be spared":             {nodes: []planner.Node{ending(whole, 2, 30), busy(whole, 2)}, want: "n0>eighths~(MinFree)"},
+		"is made ahead of demand":   {nodes: idle(whole, 3), want: "n0>eighths(MinFree)"},
+		"once":                      {nodes: append(idle(whole, 2), busy(eighths, 20))},
+		"and again as work uses it": {append(idle(whole, 2), busy(eighths, 20)), small().times(1), "n0>eighths(MinFree)"},
+		"from a node that can be spared": {
+			nodes: []planner.Node{ending(whole, 2, 30), busy(whole, 2)}, want: "n0>eighths~(MinFree)",
+		},
 		"and from no other":                          {nodes: []planner.Node{ending(whole, 2, 30), busy(whole, 1)}},
 		"work with nodes of its own waits for those": {nodes: append(idle(eighths, 1), full(whole)), work: large.times(1)},
 		"work without takes it":                      {idle(eighths, 1), large.times(1), "n0>whole"},
@@ -195,7 +198,9 @@ func TestRunningWorkThatWouldHaveTakenLess(t *testing.T) {
 		want    string
 	}{
 		"splits an idle node as finely as it can use": {nodes: idle(whole, 2), running: running(1, 10, 192), want: "n0>eighths(LessWaste)"},
-		"and no finer":                    {nodes: idle(whole, 2), running: running(20, 30, 192), want: "n0>halves(LessWaste) n1>halves(LessWaste)"},
+		"and no finer": {
+			nodes: idle(whole, 2), running: running(20, 30, 192), want: "n0>halves(LessWaste) n1>halves(LessWaste)",
+		},
 		"not while such devices are free": {nodes: append(idle(whole, 1), busy(eighths, 3)), running: running(3, 10, 192)},
 		"nor for a small gain":            {nodes: idle(whole, 1), running: running(1, 10, 96)},
 		"nor without quota":               {nodes: idle(whole, 1), running: in("none", running(9, 10, 192))},

@@ -48,3 +48,12 @@ func (s *simulation) placeBehindWork(d demand) bool {
 func (s *simulation) gainsNodes() bool {
 	return slices.ContainsFunc(s.used, func(n *node) bool { return n.layout.Place != n.Place || n.Place.InUse == 0 })
 }
+
+// markUsedAwaited notes that a demand waits for the flavors of the nodes that have been given pods since the last commit.
+func (s *simulation) markUsedAwaited(d *demand) {
+	for _, n := range s.used {
+		if f := n.layout.flavor; f.awaitedBy == nil {
+			f.awaitedBy = d
+		}
+	}
+}

@@ -71,7 +71,8 @@ var _ = Describe("A PartitioningPolicy and Kueue", DependsOnKueue, func() {
 		StartNVIDIA(ctx, nvidia.Options{Strategy: "mixed"})
 		AddNVIDIANodes(ctx, NVIDIANode(fleet.H100("h100")))
 		// Kueue has its say before the work is old enough to be demand.
-		StartPolicy(ctx, NVIDIALayout("all-disabled", ""), NVIDIALayout("all-1g.10gb", ""), func(spec *infra.PolicySpec) { spec.DemandFor = "5s" })
+		patient := func(spec *infra.PolicySpec) { spec.DemandFor = "5s" }
+		StartPolicy(ctx, NVIDIALayout("all-disabled", ""), NVIDIALayout("all-1g.10gb", ""), patient)
 		job := submit(ctx, "small", "vendor: nvidia, totalVram: 8Gi, partitioned: true", "")
 		Expect(Latest(ctx, job)()).To(HaveField("Spec.Suspend", HaveValue(BeTrue())))
 		AwaitKueueRefusal(ctx, job, "unavailable in ClusterQueue")

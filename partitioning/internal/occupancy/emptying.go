@@ -25,7 +25,8 @@ import (
 // Starts returns when each pod that keeps a node busy was made. It returns false if one of them is a service's, which never ends.
 func Starts(ctx context.Context, cached client.Reader, node *corev1.Node, manager driver.Manager) ([]time.Time, bool, error) {
 	var pods corev1.PodList
-	if err := cached.List(ctx, &pods, client.MatchingFields{byWork: busyKey(manager, node.Name)}, client.UnsafeDisableDeepCopy); err != nil {
+	busy := client.MatchingFields{byWork: busyKey(manager, node.Name)}
+	if err := cached.List(ctx, &pods, busy, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, false, err
 	}
 	starts := make([]time.Time, len(pods.Items))

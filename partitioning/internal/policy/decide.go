@@ -193,7 +193,8 @@ func (p *pass) retryFailedNodes() {
 // repairDriftedNodes makes a new decision for each idle node that has lost the layout of its last one, if the policy asks for that.
 func (p *pass) repairDriftedNodes() {
 	for _, m := range p.members {
-		if p.policy.Spec.OnDrift != infra.Repair || m.latest == nil || m.changing || m.emptying != nil || !state.HasDrifted(m.Node, m.latest) {
+		if p.policy.Spec.OnDrift != infra.Repair || m.latest == nil || m.changing || m.emptying != nil ||
+			!state.HasDrifted(m.Node, m.latest) {
 			continue
 		}
 		to := m.latest.Spec.ProfileRef.Name

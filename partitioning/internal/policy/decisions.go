@@ -60,7 +60,8 @@ func (p *pass) giveBack(m *member) {
 	m.giveBack = true
 	if p.owned[p.nodePartitioningName(*m.emptying)] == nil {
 		decisions := p.policy.Status.Decisions
-		decisions[slices.IndexFunc(decisions, func(d infra.Decision) bool { return d.ID == m.emptying.ID })].Outcome = infra.OutcomeWithdrawn
+		at := slices.IndexFunc(decisions, func(d infra.Decision) bool { return d.ID == m.emptying.ID })
+		decisions[at].Outcome = infra.OutcomeWithdrawn
 		m.emptying = nil
 		p.wakeAt(p.now.Add(time.Millisecond))
 	}

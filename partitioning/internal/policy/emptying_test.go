@@ -164,7 +164,8 @@ func TestAReserveIsMadeBeforeAnythingWaits(t *testing.T) {
 		f.start()
 		f.Wait(time.Minute)
 		f.Expect(f.decisions()).To(HaveExactElements("gpu-0>split:Succeeded", "gpu-1>split:Succeeded"))
-		f.Expect(f.policy.Status.Decisions).To(HaveEach(And(HaveField("Reason", "MinFree"), HaveField("Message", HaveSuffix("minFree, 65.")))))
+		f.Expect(f.policy.Status.Decisions).
+			To(HaveEach(And(HaveField("Reason", "MinFree"), HaveField("Message", HaveSuffix("minFree, 65.")))))
 	})
 }
 

@@ -36,11 +36,12 @@ func (p *pass) summarize() {
 	status.Profiles, status.Prospects = p.profileCounts(), p.possibleLayouts()
 	var changing, emptying, failed []string
 	for _, m := range p.members {
-		if m.changing {
+		switch {
+		case m.changing:
 			changing = append(changing, m.Name)
-		} else if m.emptying != nil {
+		case m.emptying != nil:
 			emptying = append(emptying, m.Name)
-		} else if m.latest != nil && m.latest.Status.Phase == infra.NodeFailed {
+		case m.latest != nil && m.latest.Status.Phase == infra.NodeFailed:
 			failed = append(failed, m.latest.Name)
 		}
 	}

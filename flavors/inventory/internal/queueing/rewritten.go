@@ -151,7 +151,8 @@ func (f *FreeQuota) WithNodes(queue *Queue, key records.FlavorResource, added in
 
 func freeIn(l ledgers, queue *Queue, key records.FlavorResource) Free {
 	return Free{
-		Queue: max(0, l.used.available(queue.node, key)), Cohort: l.used.unused(queue.node.root(), key), Most: l.empty.available(queue.node, key),
+		Queue: max(0, l.used.available(queue.node, key)), Cohort: l.used.unused(queue.node.root(), key),
+		Most: l.empty.available(queue.node, key),
 	}
 }
 

@@ -225,7 +225,8 @@ func blameEmptying(result vram.Result, queue *queueing.Queue) *vram.Refusal {
 			at := slices.IndexFunc(pool.Groups, func(group *pools.Group) bool { return group.Emptying != "" })
 			if at >= 0 && vram.Covers(*result.Choice, pool.Pool) {
 				return refusalf(vram.NodesUnavailable, "No node of %s has room for it. A PartitioningPolicy keeps new work off %s until "+
-					"that has emptied, to give it another layout; `kaiwo partition status` says for whom.", pool.Flavor, pool.Groups[at].Emptying)
+					"that has emptied, to give it another layout; `kaiwo partition status` says for whom.",
+					pool.Flavor, pool.Groups[at].Emptying)
 			}
 		}
 	}

@@ -110,7 +110,8 @@ func (p *planning) devicesOf(pod *records.Pod) (vram.Device, int64) {
 	return vram.Device{}, 0
 }
 
-// beforeItsChoice returns a pod set without its affinity to Kaiwo's labels, which names only the devices that there were when it was solved.
+// beforeItsChoice returns a pod set without its affinity to Kaiwo's labels, which names only the devices that there were when it was
+// solved.
 func beforeItsChoice(set records.PodSet) *records.PodSet {
 	pod := *set.Pod
 	pod.Affinity, set.Pod = pod.Affinity.DeepCopy(), &pod
