@@ -28,7 +28,7 @@ IMAGE_BUILD_FLAGS := -trimpath
 
 .DEFAULT_GOAL := help
 .PHONY: help demo build image image-push dist test test-unit test-differential test-churn test-e2e test-node test-race
-.PHONY: test-newest-kueue
+.PHONY: test-newest-kueue test-autoscaling
 .PHONY: soak fuzz bench bench-placement
 .PHONY: lint generate verify verify-compatibility released-archive kuberay sandbox-tools sandbox-up sandbox-down
 
@@ -64,10 +64,10 @@ dist: ## Build an archive for each of PLATFORMS, and their checksums, in dist/
 	done
 	cd dist && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz >SHA256SUMS
 
-test: test-unit test-differential test-churn test-e2e ## Run every test but those of test-newest-kueue and test-node
+test: test-unit test-differential test-churn test-e2e ## Run every test but those of test-newest-kueue, test-autoscaling and test-node
 
 test-unit: ## Run the quick tests, which need no cluster
-	go test $(RACE) $$(go list ./... | grep -v -e /test/e2e -e /test/differential -e /test/churn -e /test/node)
+	go test $(RACE) $$(go list ./... | grep -v -e /test/e2e -e /test/differential -e /test/churn -e /test/node -e /test/autoscaling)
 	go -C test/tools/image test $(RACE) .
 
 # Go's test cache cannot see that the sandbox builds and runs the operator, hence -count=1.
@@ -94,6 +94,14 @@ test-e2e: build sandbox-tools ## Run the end-to-end specs; FOCUS=regexp or LABEL
 
 test-newest-kueue: ## Run the differential test and the specs that depend on Kueue's behaviour, on the newest Kueue
 	KUEUE_VERSION=$(NEWEST_KUEUE) $(MAKE) test-differential test-e2e LABELS=kueue
+
+# Karpenter listens on every interface, so Ginkgo and all that it starts get a network of their own. Downloads come first.
+test-autoscaling: PROCS = $(if $(FOCUS),1,2)
+test-autoscaling: build sandbox-tools ## Run the specs of pools that grow, with Karpenter; it needs Linux, and FOCUS=regexp picks some
+	@$(INSTALL) kuberay karpenter >/dev/null
+	go mod download
+	go run ./test/sandbox/isolate \
+		go tool ginkgo $(RACE) --procs=$(PROCS) --timeout=40m $(if $(FOCUS),--focus="$(FOCUS)") ./test/autoscaling
 
 test-node: ## Run the specs that need real containers, on a confined kubelet; it needs Linux, and FOCUS=regexp picks some
 	go test -count=1 -timeout=60m ./test/node -v -ginkgo.v $(if $(FOCUS),-ginkgo.focus="$(FOCUS)")

@@ -11,6 +11,8 @@ import (
 	"strings"
 )
 
+const kaiwoModule = "github.com/kaiwo-scheduling/kaiwo"
+
 // programs says where the sandbox finds what it runs. Each field is a directory.
 type programs struct {
 	repository  string
@@ -26,7 +28,7 @@ func (p programs) installer() string {
 func (s *Sandbox) installPrograms(ctx context.Context) error {
 	p := &s.programs
 	var err error
-	if p.repository, err = moduleDir(ctx, "github.com/kaiwo-scheduling/kaiwo"); err != nil {
+	if p.repository, err = moduleDir(ctx, kaiwoModule); err != nil {
 		return err
 	}
 	for tool, dir := range map[string]*string{"kubernetes": &p.kubernetes, "etcd": &p.etcd, "kueue": &p.kueue, "kwok": &p.kwok} {
@@ -62,7 +64,25 @@ func (s *Sandbox) buildKaiwo(ctx context.Context) error {
 
 // KueueVersion is that of the Kueue that runs, such as 0.17.8. It is the one in go.mod, unless the variable KUEUE_VERSION names another.
 func (s *Sandbox) KueueVersion() string {
-	return strings.TrimPrefix(filepath.Base(filepath.Dir(s.programs.kueue)), "kueue-")
+	return kueueVersion(s.programs.kueue)
+}
+
+func kueueVersion(bin string) string {
+	return strings.TrimPrefix(filepath.Base(filepath.Dir(bin)), "kueue-")
+}
+
+// DownloadManifests fetches Kueue's manifests, so that a sandbox whose programs are installed can start without a network.
+func DownloadManifests(ctx context.Context) error {
+	repository, err := moduleDir(ctx, kaiwoModule)
+	if err != nil {
+		return err
+	}
+	bin, err := runBuildTool(ctx, programs{repository: repository}.installer(), "kueue")
+	if err != nil {
+		return err
+	}
+	_, err = downloadKueue(ctx, kueueVersion(bin))
+	return err
 }
 
 // downloadKueue returns the directory of Kueue's module, for its manifests. It runs outside our module, whose go.sum must not change.

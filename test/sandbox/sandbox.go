@@ -40,6 +40,9 @@ type Options struct {
 	// JobFrameworks adds the CRDs of JobSet, LeaderWorkerSet and PyTorchJob, and Kueue's integrations for them.
 	// Their own controllers do not run, so such objects get a Workload and no pods.
 	JobFrameworks bool
+	// Autoscalers adds the CRDs of Karpenter, for StartKarpenter, and Cluster Autoscaler's ProvisioningRequest, which turns on
+	// Kueue's admission check for it.
+	Autoscalers bool
 	// SingleThreaded runs every process but the operator with GOMAXPROCS=1. Where several sandboxes share a few cores, that
 	// saves the time that Go's idle threads spend looking for work. Benchmarks should leave it off.
 	SingleThreaded bool
@@ -81,6 +84,7 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		{"installing Kaiwo", s.installOperator},
 		{"starting KubeRay", onlyIf(options.KubeRay, s.InstallKubeRay)},
 		{"adding the job frameworks", onlyIf(options.JobFrameworks, s.installJobFrameworks)},
+		{"adding the autoscalers' CRDs", onlyIf(options.Autoscalers, s.installAutoscalerCRDs)},
 		{"starting Kueue", onlyIf(!options.WithoutKueue, s.InstallKueue)},
 		// The garbage collector looks for new kinds only every 30 seconds, so it starts after every CRD.
 		{"starting the controllers", onlyIf(!options.WithoutControllers, s.startControllers)},

@@ -20,6 +20,7 @@ pinned_version() {
     etcd) required "$tools/etcd/go.mod" go.etcd.io/etcd/server/v3 ;;
     golangci-lint) echo 2.12.2 ;;
     helm) echo 4.2.0 ;;
+    karpenter) echo 1.14.1 ;;
     kuberay) required "$tools/../../go.mod" github.com/ray-project/kuberay/ray-operator ;;
     kubelet | kubernetes) required "$tools/kubernetes/go.mod" k8s.io/kubernetes ;;
     kueue) echo "${KUEUE_VERSION:-$(required "$tools/../../go.mod" sigs.k8s.io/kueue)}" ;;
@@ -72,6 +73,16 @@ install_runtime() {
   find "$root" -name 'lib*.so.*' -exec cp -P {} "$bin/lib/" \;
 }
 
+# install_karpenter VERSION BIN compiles Karpenter with its provider of kwok nodes, and puts its CRDs in BIN/crds.
+install_karpenter() {
+  local module=sigs.k8s.io/karpenter source
+  GOBIN=$2 go install "$module/kwok@v$1"
+  mv "$2/kwok" "$2/karpenter"
+  source=$(go env GOMODCACHE)/$module@v$1
+  mkdir "$2/crds"
+  cp "$source"/{pkg,kwok}/apis/crds/*.yaml "$2/crds/"
+}
+
 announce_build() {
   say "Compiling $1 from source, once. It has many dependencies: allow $2 on two cores."
 }
@@ -111,6 +122,10 @@ install_into() {
       from_conda "$prefix" "kubernetes-helm=$version" && return
       announce_build "Helm $version" "4 minutes"
       GOBIN=$prefix/bin go install "helm.sh/helm/v4/cmd/helm@v$version"
+      ;;
+    karpenter)
+      announce_build "Karpenter $version" "4 minutes"
+      install_karpenter "$version" "$prefix/bin"
       ;;
     kubelet)
       from_conda "$prefix" "kubernetes-server=$version" && return

@@ -92,10 +92,11 @@ func ResetCluster(ctx context.Context) {
 	}).Should(Succeed(), "the operator should retire flavors that have no nodes")
 }
 
+var dropFinalizers = client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))
+
 // deleteAll removes objects at once, whatever their finalizers and grace periods.
 func deleteAll(ctx context.Context, kind schema.GroupVersionKind, options ...client.ListOption) {
 	GinkgoHelper()
-	dropFinalizers := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))
 	Eventually(ctx, func(g Gomega) {
 		list := &metav1.PartialObjectMetadataList{}
 		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	autoscaling "k8s.io/autoscaler/cluster-autoscaler/apis/provisioningrequest/autoscaling.x-k8s.io/v1"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -85,7 +86,7 @@ func Connect(started *sandbox.Sandbox) {
 	log.SetLogger(GinkgoLogr)
 	scheme := runtime.NewScheme()
 	kinds := runtime.NewSchemeBuilder(
-		clientgoscheme.AddToScheme, kueue.AddToScheme, kaiwo.AddToScheme, infra.AddToScheme, rayv1.AddToScheme)
+		clientgoscheme.AddToScheme, kueue.AddToScheme, kaiwo.AddToScheme, infra.AddToScheme, rayv1.AddToScheme, autoscaling.AddToScheme)
 	Expect(kinds.AddToScheme(scheme)).To(Succeed())
 	connected, err := client.New(started.Config, client.Options{Scheme: scheme})
 	Expect(err).NotTo(HaveOccurred())
