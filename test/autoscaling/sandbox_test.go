@@ -61,11 +61,11 @@ spec:
 		Eventually(ctx, NodesOf(ctx, "h100")).Should(BeEmpty())
 	})
 
-	It("replace a spot node that is drained or vanishes", func(ctx context.Context) {
+	It("take a spot node away, with a drain or without", func(ctx context.Context) {
 		taint := corev1.Taint{Key: string(fleet.NVIDIAGPU), Effect: corev1.TaintEffectNoSchedule}
 		AddNodePool(ctx, cloud.Pool{
 			Name: "spot", Type: cloud.L40S, CapacityType: cloud.Spot, Labels: map[string]string{"team": "vision"},
-			Taints: []corev1.Taint{taint}, Limits: map[corev1.ResourceName]string{"nodes": "2"}, RegistrationDelay: time.Second,
+			Taints: []corev1.Taint{taint}, RegistrationDelay: time.Second,
 		})
 		addQueue(ctx, "team: vision", "")
 		onlyNode := func() *corev1.Node {
@@ -88,6 +88,21 @@ spec:
 		VanishNode(ctx, second)
 		Expect(NodesOf(ctx, "spot")()).To(BeEmpty())
 		Expect(LivePods(ctx, nil)).To(ConsistOf(HaveField("Spec.NodeName", second.Name)))
+	})
+
+	It("count a machine that is still booting against the limits, and let none join that was given up", func(ctx context.Context) {
+		const boot = 8 * time.Second
+		AddNodePool(ctx, cloud.Pool{
+			Name: "slow", Type: cloud.L40S, RegistrationDelay: boot, Limits: map[corev1.ResourceName]string{fleet.NVIDIAGPU: "7"},
+		})
+		addQueue(ctx, cloud.NodePoolLabel+": slow", "")
+		submit(ctx, 2, 3)
+		Eventually(ctx, func() string {
+			return Kubectl(ctx, "get", "nodepool", "slow", `--output=jsonpath={.status.resources.nvidia\.com/gpu}`)
+		}).Should(Equal("4"))
+
+		Kubectl(ctx, "delete", "nodepool", "slow")
+		Consistently(ctx, NodesOf(ctx, "slow")).WithTimeout(boot + time.Second).Should(BeEmpty())
 	})
 
 	It("give no node of a type that is sold out", func(ctx context.Context) {

@@ -21,12 +21,16 @@ func AddProvisioningCheck(ctx context.Context, name string) {
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: kueue.ProvisioningRequestConfigSpec{
 			ProvisioningClassName: autoscaling.ProvisioningClassBestEffortAtomicScaleUp,
-			RetryStrategy:         &kueue.ProvisioningRequestRetryStrategy{BackoffLimitCount: new(int32(1)), BackoffBaseSeconds: new(int32(1))},
+			RetryStrategy: &kueue.ProvisioningRequestRetryStrategy{
+				BackoffLimitCount: new(int32(1)), BackoffBaseSeconds: new(int32(1)),
+			},
 		},
 	})).To(Succeed())
 	check := &kueue.AdmissionCheck{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: kueue.AdmissionCheckSpec{
 		ControllerName: kueue.ProvisioningRequestControllerName,
-		Parameters:     &kueue.AdmissionCheckParametersReference{APIGroup: kueue.GroupVersion.Group, Kind: "ProvisioningRequestConfig", Name: name},
+		Parameters: &kueue.AdmissionCheckParametersReference{
+			APIGroup: kueue.GroupVersion.Group, Kind: "ProvisioningRequestConfig", Name: name,
+		},
 	}}
 	Expect(K8s.Create(ctx, check)).To(Succeed())
 	Eventually(ctx, Latest(ctx, check)).Should(HaveField("Status.Conditions", ContainElement(And(

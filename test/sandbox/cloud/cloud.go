@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"gomodules.xyz/jsonpatch/v2"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -67,6 +68,9 @@ func Start(ctx context.Context, box *sandbox.Sandbox) (*Cloud, error) {
 	c.cancel = cancel
 	c.webhook = httptest.NewTLSServer(&admission.Webhook{
 		Handler: admission.HandlerFunc(func(_ context.Context, request admission.Request) admission.Response {
+			if request.Kind.Kind == NodeClaimKind.Kind {
+				return correctClaim(request)
+			}
 			return c.register(lifetime, request)
 		}),
 	})
@@ -102,7 +106,15 @@ func (c *Cloud) webhookConfiguration() *admissionregistrationv1.MutatingWebhookC
 			},
 			Rules: []admissionregistrationv1.RuleWithOperations{{
 				Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.Create},
-				Rule:       admissionregistrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"nodes"}},
+				Rule: admissionregistrationv1.Rule{
+					APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"nodes"},
+				},
+			}, {
+				Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.Update},
+				Rule: admissionregistrationv1.Rule{
+					APIGroups: []string{NodeClaimKind.Group}, APIVersions: []string{NodeClaimKind.Version},
+					Resources: []string{"nodeclaims/status"},
+				},
 			}},
 			// Only the provider sets this label, so a spec's own nodes are left alone.
 			ObjectSelector:          &metav1.LabelSelector{MatchLabels: map[string]string{"kwok.x-k8s.io/node": "fake"}},
@@ -110,6 +122,20 @@ func (c *Cloud) webhookConfiguration() *admissionregistrationv1.MutatingWebhookC
 			AdmissionReviewVersions: []string{"v1"},
 		}},
 	}
+}
+
+// correctClaim gives a launched NodeClaim its machine's capacity, which counts against the pool's limits until the node is ready.
+func correctClaim(request admission.Request) admission.Response {
+	var claim metav1.PartialObjectMetadata
+	if err := json.Unmarshal(request.Object.Raw, &claim); err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	return admission.Patched("", jsonpatch.NewOperation("add", "/status/capacity", machineOf(&claim).Status.Capacity))
+}
+
+// machineOf returns what a Node or NodeClaim will look like once the vendor's agents have run.
+func machineOf(object metav1.Object) *corev1.Node {
+	return machines[InstanceType(object.GetLabels()[corev1.LabelInstanceTypeStable])].Node()
 }
 
 // register corrects a node as it is created. The provider gives it the pending pods' requests as its capacity, and a later
@@ -128,7 +154,7 @@ func (c *Cloud) register(ctx context.Context, request admission.Request) admissi
 		return admission.Denied("the machine was terminated before it joined")
 	}
 
-	machine := machines[InstanceType(node.Labels[corev1.LabelInstanceTypeStable])].Node()
+	machine := machineOf(node)
 	node.Status.Capacity = machine.Status.Capacity.DeepCopy()
 	for _, name := range gpuResources {
 		delete(node.Status.Capacity, name)

@@ -62,7 +62,9 @@ func instanceTypesJSON() ([]byte, error) {
 	}
 	var entries []entry
 	for name, machine := range machines {
-		e := entry{Name: name, Architecture: "amd64", OperatingSystems: []corev1.OSName{corev1.Linux}, Resources: machine.Node().Status.Capacity}
+		e := entry{
+			Name: name, Architecture: "amd64", OperatingSystems: []corev1.OSName{corev1.Linux}, Resources: machine.Node().Status.Capacity,
+		}
 		// The provider takes every offering to be available, whatever the file says.
 		if name != SoldOut {
 			e.Offerings = []offering{offer(OnDemand, 3), offer(Spot, 1)}

@@ -21,7 +21,7 @@ type Pool struct {
 	// Labels and Taints go on the nodes, and Karpenter knows of them before there is one.
 	Labels map[string]string
 	Taints []corev1.Taint
-	// Limits bound the pool, such as {"nodes": "2"}.
+	// Limits bound the pool, such as {"nvidia.com/gpu": "16"}. Karpenter can overshoot a limit on nodes within one batch of pods.
 	Limits map[corev1.ResourceName]string
 	// RegistrationDelay is the time, in whole seconds, from a machine's launch until its Node exists.
 	RegistrationDelay time.Duration
