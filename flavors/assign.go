@@ -14,6 +14,7 @@ import (
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/internal/elastic"
 )
 
 // member is a node, together with the hardware that was read from it and the flavor to which it is assigned.
@@ -28,12 +29,14 @@ type member struct {
 	claimable *int64
 	// unreadable says why the node's hardware could not be read, in which case there is no shape.
 	unreadable error
-	// group is nil for a node without a flavor.
+	// group is nil for a node without a flavor. A node of an ElasticPool has it before any other is assigned.
 	group *group
 }
 
 // readable reports whether the node has a shape by which it can be assigned to a flavor.
-func (m *member) readable() bool { return !m.excluded && !m.frozen && m.unreadable == nil }
+func (m *member) readable() bool {
+	return !m.excluded && !m.frozen && m.unreadable == nil && (m.group == nil || m.group.pool == nil)
+}
 
 // labelledFlavor returns the flavor that the node's label names now.
 func (m *member) labelledFlavor() string { return m.node.Labels[keys.NodePool] }
@@ -58,7 +61,7 @@ func (m *member) problem() string {
 	case m.group.leftOut:
 		return m.group.problem
 	}
-	return m.loss()
+	return cmp.Or(m.loss(), m.difference())
 }
 
 // group is one of Kaiwo's flavors together with the nodes that are assigned to it.
@@ -67,6 +70,8 @@ type group struct {
 	// shape is the hardware of the flavor's nodes. It is zero if the annotation that records it on the flavor is damaged.
 	shape  inspect.Shape
 	labels map[string]string
+	// pool is the ElasticPool whose flavor this is, if any.
+	pool *elastic.Pool
 	// stored is the flavor as it is in the cluster. It is nil for a flavor that is yet to be created.
 	stored  *kueue.ResourceFlavor
 	members []*member
@@ -78,7 +83,8 @@ type group struct {
 	leftOut bool
 }
 
-func (g *group) inUse() bool       { return g.labelled || len(g.members) > 0 }
+func (g *group) empty() bool       { return len(g.members) == 0 && !g.canGrow() }
+func (g *group) inUse() bool       { return g.labelled || !g.empty() }
 func (g *group) terminating() bool { return g.stored != nil && g.stored.DeletionTimestamp != nil }
 func (g *group) hasGPUs() bool     { return len(g.shape.Devices) > 0 }
 
@@ -142,7 +148,8 @@ type flavorSet struct {
 	taken sets.Set[string]
 }
 
-// assign puts each node into a flavor, adding flavors as needed, and returns all of Kaiwo's flavors. A node that is
+// assign puts each node into a flavor, adding flavors as needed, and returns all of Kaiwo's flavors but the elastic ones.
+// A node that is
 // being re-partitioned stays in the flavor that it has, and so may one that cannot be read just now.
 func assign(members []*member, flavors []kueue.ResourceFlavor) []*group {
 	s := newFlavorSet(flavors)
@@ -169,7 +176,7 @@ func newFlavorSet(flavors []kueue.ResourceFlavor) *flavorSet {
 	for i := range flavors {
 		flavor := &flavors[i]
 		s.taken.Insert(flavor.Name)
-		if Managed(flavor) {
+		if Managed(flavor) && !elastic.IsOurs(flavor) {
 			shape, _ := ShapeOf(flavor)
 			s.register(&group{name: flavor.Name, shape: shape, labels: flavor.Spec.NodeLabels, stored: flavor})
 		}

@@ -13,8 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/internal/elastic"
 )
 
 // Cluster holds the objects that this package reads and writes: nodes and their ResourceSlices, and Kueue's flavors,
@@ -26,14 +28,17 @@ type Cluster struct {
 	Topologies []kueue.Topology
 	Slices     []resourcev1.ResourceSlice
 	// Cohorts are read for the quota that they hold themselves.
-	Cohorts []kueue.Cohort
+	Cohorts      []kueue.Cohort
+	ElasticPools []infra.ElasticPool
+	// ElasticPoolsUnknown is set if those could not be read. The pools are then taken to be as their flavors record them.
+	ElasticPoolsUnknown bool
 }
 
 // Managed reports whether Kaiwo made an object. An admin's copy of one of Kaiwo's flavors has the managed-by label too,
-// so a flavor must also select nodes by its own name.
+// so a flavor must also select nodes by its own name, or be named after its ElasticPool.
 func Managed(object metav1.Object) bool {
 	if flavor, is := object.(*kueue.ResourceFlavor); is && flavor.Spec.NodeLabels[keys.NodePool] != flavor.Name {
-		return false
+		return elastic.IsOurs(flavor)
 	}
 	return object.GetLabels()[keys.ManagedBy] == keys.Kaiwo
 }
@@ -89,6 +94,8 @@ func Preview(s settings.Settings, c Cluster) (Cluster, map[string]string) {
 			Topologies: applied(c.Topologies, next.topologies),
 			Slices:     c.Slices,
 			Cohorts:    c.Cohorts,
+
+			ElasticPools: applied(c.ElasticPools, next.pools), ElasticPoolsUnknown: c.ElasticPoolsUnknown,
 		}
 	}
 }

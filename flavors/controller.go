@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
@@ -20,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
@@ -31,6 +33,8 @@ import (
 // +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=cohorts,verbs=list;watch
 // +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=resourceflavors,verbs=list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=kueue.x-k8s.io,resources=clusterqueues,verbs=list;watch;create;patch
+// +kubebuilder:rbac:groups=infrastructure.silogen.ai,resources=elasticpools,verbs=list;watch
+// +kubebuilder:rbac:groups=infrastructure.silogen.ai,resources=elasticpools/status,verbs=patch
 
 const (
 	parallelNodeWrites = 16
@@ -47,6 +51,8 @@ type flavorController struct {
 	events  events.EventRecorder
 	planner *planner
 	hasDRA  bool
+	// hasPools is set if ElasticPools can be read.
+	hasPools bool
 	// patched remembers, by node name, the patches that the cache does not show yet.
 	patched map[string]patchedMetadata
 }
@@ -57,7 +63,7 @@ type patchedMetadata struct {
 	resourceVersion string
 }
 
-func setupFlavors(mgr ctrl.Manager, s settings.Settings) error {
+func setupFlavors(ctx context.Context, mgr ctrl.Manager, s settings.Settings) error {
 	hasDRA, err := ServesDRA(mgr.GetRESTMapper())
 	if err != nil {
 		return err
@@ -65,6 +71,16 @@ func setupFlavors(mgr ctrl.Manager, s settings.Settings) error {
 	planner, watches := newPlanner(s), ctrl.NewControllerManagedBy(mgr)
 	if hasDRA {
 		watches.Watches(&resourcev1.ResourceSlice{}, passWhen(resourceVersionChanged))
+	}
+	// A watch that cannot list its kind would keep the whole operator from starting.
+	unreadable := mgr.GetAPIReader().List(ctx, &infra.ElasticPoolList{}, client.Limit(1))
+	switch {
+	case unreadable == nil:
+		watches.Watches(&infra.ElasticPool{}, passWhen(resourceVersionChanged))
+	case meta.IsNoMatchError(unreadable) || apierrors.IsForbidden(unreadable):
+		ctrl.Log.Error(unreadable, "ElasticPools are not followed; install their CRD and Kaiwo's roles, and restart the operator")
+	default:
+		return fmt.Errorf("listing ElasticPools: %w", unreadable)
 	}
 	return watches.Named("flavors").
 		WithOptions(cappedBackoff()).
@@ -87,6 +103,8 @@ func setupFlavors(mgr ctrl.Manager, s settings.Settings) error {
 			events:  mgr.GetEventRecorder("kaiwo-flavors"),
 			planner: planner,
 			hasDRA:  hasDRA,
+
+			hasPools: unreadable == nil,
 		})
 }
 
@@ -115,7 +133,13 @@ func (c *flavorController) observe(ctx context.Context) (Cluster, error) {
 		topologies kueue.TopologyList
 		cohorts    kueue.CohortList
 		published  resourcev1.ResourceSliceList
+		pools      infra.ElasticPoolList
 	)
+	if c.hasPools {
+		if err := c.client.List(ctx, &pools); err != nil {
+			return Cluster{}, fmt.Errorf("listing ElasticPools: %w", err)
+		}
+	}
 	if c.hasDRA {
 		if err := c.client.List(ctx, &published, client.UnsafeDisableDeepCopy); err != nil {
 			return Cluster{}, fmt.Errorf("listing ResourceSlices: %w", err)
@@ -138,7 +162,7 @@ func (c *flavorController) observe(ctx context.Context) (Cluster, error) {
 	c.patched = unseen
 	return Cluster{
 		Nodes: nodes.Items, Flavors: flavors.Items, Queues: queues.Items, Topologies: topologies.Items, Slices: published.Items,
-		Cohorts: cohorts.Items,
+		Cohorts: cohorts.Items, ElasticPools: pools.Items, ElasticPoolsUnknown: !c.hasPools,
 	}, nil
 }
 
@@ -183,7 +207,24 @@ func (c *flavorController) send(ctx context.Context, next writes) []error {
 		_, err := write(ctx, c.client, "ResourceFlavor", flavor)
 		errs = append(errs, err)
 	}
+	for _, pool := range next.pools {
+		errs = append(errs, c.writeStatus(ctx, pool))
+	}
 	return errs
+}
+
+// writeStatus saves the status of an ElasticPool, and records an event for each new problem in it.
+func (c *flavorController) writeStatus(ctx context.Context, pool change[infra.ElasticPool]) error {
+	if err := c.client.Status().Patch(ctx, pool.to, client.MergeFromWithOptions(pool.from, client.MergeFromWithOptimisticLock{})); err != nil {
+		return fmt.Errorf("saving the status of the ElasticPool %s: %w", pool.from.Name, err)
+	}
+	for _, now := range pool.to.Status.Conditions {
+		before := meta.FindStatusCondition(pool.from.Status.Conditions, now.Type)
+		if now.Status == metav1.ConditionFalse && (before == nil || before.Reason != now.Reason) {
+			c.events.Eventf(pool.to, nil, corev1.EventTypeWarning, now.Reason, "FollowPool", "%s", limits.Text(now.Message, maxProblemLength))
+		}
+	}
+	return nil
 }
 
 // reportQueue records an event for the quota that a write has dropped from a queue, and one for a new problem.

@@ -56,6 +56,9 @@ func sizeLabel(gib int64) string {
 // flavorFor returns the ResourceFlavor as it should be. In a flavor that already exists, it changes only Kaiwo's taints
 // and annotations.
 func (p *planner) flavorFor(g *group, topology string) *kueue.ResourceFlavor {
+	if g.pool != nil {
+		return p.elasticFlavor(g)
+	}
 	flavor := g.stored.DeepCopy()
 	if flavor == nil {
 		flavor = &kueue.ResourceFlavor{

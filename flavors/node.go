@@ -66,6 +66,8 @@ func (p *planner) metadataFor(m *member) nodeMetadata {
 	wanted.tainted = hasTaint(m.node.Spec.Taints, keys.TaintGPU)
 	if before.Has(keys.TaintGPU) || !wanted.tainted {
 		wanted.tainted = p.settings.TaintGPUNodes && m.group != nil && m.group.hasGPUs() &&
+			// An autoscaler would not expect the taint, and would bring node after node for a pod that it keeps off.
+			m.group.pool == nil &&
 			// A new taint could cost the node its driver. One that is there already has proved harmless.
 			(wanted.tainted || !kmm.TaintMayUnload(m.node))
 		if wanted.tainted {

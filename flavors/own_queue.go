@@ -12,11 +12,11 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors/internal/quota"
 )
 
-// ownQueue is one of the two ClusterQueues that Kaiwo makes: the default queue, or the queue of the DRA flavors. It
+// ownQueue is one of the ClusterQueues that Kaiwo makes: the default queue, or that of the DRA or of the elastic flavors. It
 // gets the quota that is left after all other queues have had theirs.
 type ownQueue struct {
-	name string
-	dra  bool
+	name   string
+	family quota.Family
 	// stored is the ClusterQueue of that name in the cluster, whoever made it, or nil.
 	stored *kueue.ClusterQueue
 	// fresh is what the queue is made from if there is none.
@@ -24,9 +24,10 @@ type ownQueue struct {
 	access settings.Access
 }
 
-// ownQueues returns both queues, given those that are in the cluster and those that Kaiwo remembers.
+// ownQueues returns all three, given those that are in the cluster and those that Kaiwo remembers.
 func (p *planner) ownQueues(stored []kueue.ClusterQueue, access settings.Access, remembered map[string]rememberedQueue) []ownQueue {
-	own := []ownQueue{{name: p.settings.DefaultQueue}, {name: DRAQueue(p.settings), dra: true}}
+	own := []ownQueue{{name: p.settings.DefaultQueue}, {name: DRAQueue(p.settings), family: quota.DRA}}
+	own = append(own, ownQueue{name: ElasticQueue(p.settings), family: quota.Elastic})
 	for i := range own {
 		o := &own[i]
 		if at := slices.IndexFunc(stored, func(queue kueue.ClusterQueue) bool { return queue.Name == o.name }); at >= 0 {
@@ -44,13 +45,17 @@ func (p *planner) ownQueues(stored []kueue.ClusterQueue, access settings.Access,
 				},
 			}}
 		}
+		// Whoever an admin has kept out of the default queue must not be able to buy nodes.
+		if usual := own[0].stored; !known && o.family == quota.Elastic && usual != nil {
+			o.fresh.Spec.NamespaceSelector = usual.Spec.NamespaceSelector
+		}
 	}
 	return own
 }
 
 // covers says whether a flavor belongs in this queue.
 func (o ownQueue) covers(flavor string) bool {
-	return quota.IsDRA(flavor) == o.dra
+	return quota.FamilyOf(flavor) == o.family
 }
 
 // desired returns one of Kaiwo's own queues as it should be, and notes on each flavor what had to be left out of it. elsewhere

@@ -80,7 +80,7 @@ func (q *queueIndex) wants(g *group, covered bool) bool {
 	switch {
 	case q.pinned(g.name):
 		return true
-	case len(g.members) == 0 || !covered:
+	case g.empty() || !covered:
 		// An entry that is no longer needed first goes to zero quota, and is dropped later. Only a status written after
 		// that shows that no work was admitted in between.
 		return q.listed.Has(g.name) && (g.labelled && covered || q.withQuota.Has(g.name) || !statusIsCurrent(q.stored))
@@ -88,7 +88,7 @@ func (q *queueIndex) wants(g *group, covered bool) bool {
 		// Kueue keeps a deleted flavor for as long as any queue lists it. Dropping the entry frees the name for a new
 		// flavor, but that is of no use while another queue lists it, or while no node is readable enough to make the
 		// flavor again.
-		return q.elsewhere.Has(g.name) || q.listed.Has(g.name) && !slices.ContainsFunc(g.members, (*member).readable)
+		return q.elsewhere.Has(g.name) || q.listed.Has(g.name) && !g.canGrow() && !slices.ContainsFunc(g.members, (*member).readable)
 	}
 	return true
 }
@@ -172,8 +172,8 @@ func (p *planner) queueWrites(groups []*group, c Cluster, own []ownQueue) []chan
 	for _, o := range own {
 		covered := slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !o.covers(g.name) })
 		switch {
-		case o.stored == nil && len(covered) == 0 && o.dra:
-			// The DRA queue is not made until there is a DRA flavor.
+		case o.stored == nil && len(covered) == 0 && o.family != quota.Usual:
+			// Such a queue is not made until it has a flavor.
 		case o.stored == nil || Managed(o.stored):
 			write(o.stored, p.desired(o, covered, elsewhere, division.Left))
 		case !slices.Contains(managed, o.stored):
@@ -204,7 +204,7 @@ func divide(groups []*group, c Cluster, managed []*kueue.ClusterQueue, teams []q
 	supplies := make([]quota.Supply, len(groups))
 	for i, g := range groups {
 		supplies[i] = g.supply()
-		if over := supplies[i].Overbooked(fixed[g.name]); len(over) > 0 && len(g.members) > 0 {
+		if over := supplies[i].Overbooked(fixed[g.name]); len(over) > 0 && !g.empty() && (g.pool == nil || !g.pool.PassedOver()) {
 			name := over[0]
 			g.problem = fmt.Sprintf("ClusterQueues and Cohorts whose quota Kaiwo does not write have %s of %s in the flavor %s, and its "+
 				"nodes in service have %s; lower their quota, or let it follow the nodes with the annotation %s",

@@ -130,7 +130,11 @@ func (g *group) essentialResources() resourceSet {
 // extraResources returns every resource other than GPUs that the flavor's nodes advertise and a pod can request.
 func (g *group) extraResources() resourceSet {
 	resources := resourceSet{}
-	for _, m := range g.members {
+	members := g.members
+	if g.pool != nil {
+		resources, members = sets.KeySet(g.pool.Node), nil
+	}
+	for _, m := range members {
 		for name, capacity := range m.node.Status.Capacity {
 			if capacity.Sign() > 0 {
 				resources.Insert(name)
@@ -152,6 +156,9 @@ func (g *group) extraResources() resourceSet {
 // supply returns the flavor's total quota: the sum of what is allocatable on its usable nodes. GPUs that are not in the flavor's shape
 // get none, because their size is unknown.
 func (g *group) supply() quota.Supply {
+	if g.pool != nil {
+		return quota.Supply{Flavor: g.name, Devices: g.shape.Devices, Total: g.pool.Supply(g.grantedNodes())}
+	}
 	usable := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool { return !countsTowardsQuota(m.node) })
 	total := vram.Amounts{}
 	for name := range g.essentialResources().Union(g.extraResources()).Insert(corev1.ResourceCPU, corev1.ResourceMemory) {

@@ -71,7 +71,7 @@ func (p *planner) rememberedQueues(topology *kueue.Topology, stored []kueue.Clus
 		}
 	}
 	maps.DeleteFunc(queues, func(name string, _ rememberedQueue) bool {
-		return name != p.settings.DefaultQueue && name != DRAQueue(p.settings)
+		return name != p.settings.DefaultQueue && name != DRAQueue(p.settings) && name != ElasticQueue(p.settings)
 	})
 	return queues
 }

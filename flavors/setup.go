@@ -15,7 +15,7 @@ import (
 
 // Setup adds the controllers for node labels, flavors, quota and LocalQueues to a manager.
 func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings) error {
-	if err := setupFlavors(mgr, s); err != nil {
+	if err := setupFlavors(ctx, mgr, s); err != nil {
 		return fmt.Errorf("setting up the flavor controller: %w", err)
 	}
 	if err := setupLocalQueues(ctx, mgr, s); err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/internal/elastic"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
@@ -29,11 +30,11 @@ type devicesRecord struct {
 	Count int64 `json:"count"`
 }
 
-// ShapeOf returns the node hardware that is recorded on a flavor. It returns false if Kaiwo did not make the flavor, or
-// if the record is damaged.
+// ShapeOf returns the node hardware that is recorded on a flavor. It returns false if Kaiwo did not make the flavor from
+// nodes, or if the record is damaged.
 func ShapeOf(flavor *kueue.ResourceFlavor) (inspect.Shape, bool) {
 	var record shapeRecord
-	if !Managed(flavor) || json.Unmarshal([]byte(flavor.Annotations[keys.Shape]), &record) != nil ||
+	if !Managed(flavor) || elastic.IsOurs(flavor) || json.Unmarshal([]byte(flavor.Annotations[keys.Shape]), &record) != nil ||
 		record.CPU.Sign() <= 0 || record.Memory.Sign() <= 0 {
 		return inspect.Shape{}, false
 	}

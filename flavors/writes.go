@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
@@ -26,12 +27,14 @@ type writes struct {
 	queues     []change[kueue.ClusterQueue]
 	// retired deletes the flavors that no node and no queue uses any more.
 	retired []change[kueue.ResourceFlavor]
+	// pools change only statuses.
+	pools []change[infra.ElasticPool]
 	// problems says, by node name, why a node has no flavor or no quota.
 	problems map[string]string
 }
 
 func (w writes) empty() bool {
-	return len(w.topologies)+len(w.flavors)+len(w.nodes)+len(w.queues)+len(w.retired) == 0
+	return len(w.topologies)+len(w.flavors)+len(w.nodes)+len(w.queues)+len(w.retired)+len(w.pools) == 0
 }
 
 // leaveOut takes a flavor that could not be created out of the other writes, so that it holds up no other flavor's nodes or quota.
@@ -80,8 +83,10 @@ func (p *planner) nextWrites(c Cluster) writes {
 	}
 
 	members := p.inspectNodes(c.Nodes, inspect.SortSlices(c.Slices))
-	groups := assign(members, c.Flavors)
+	elasticGroups, declared := p.elasticGroups(c, members)
+	groups := append(assign(members, c.Flavors), elasticGroups...)
 	next.queues = p.queueWrites(groups, c, p.ownQueues(c.Queues, access, remembered))
+	next.pools = statusWrites(declared)
 	named := namedBy(c.Queues, func(*kueue.ClusterQueue) bool { return true })
 
 	for _, g := range groups {

@@ -9,6 +9,7 @@ import (
 // These are the reasons why a pool that fits the demand was not chosen.
 const (
 	noRoom      Reason = "NoRoom"
+	needsNodes  Reason = "NeedsNewNodes"
 	moreWaste   Reason = "MoreWaste"
 	moreDevices Reason = "MoreDevices"
 	wholeGPU    Reason = "WholeGPU"
@@ -81,6 +82,8 @@ func (s solver) whyOutranked(loser, winner *option, policy Policy) (Reason, stri
 	switch {
 	case !policy.IgnoreRoom && loser.room < s.replicas && winner.room >= s.replicas:
 		return noRoom, "has no room now"
+	case !policy.IgnoreRoom && s.readiness(loser.supply) < s.readiness(winner.supply):
+		return needsNodes, "has room only on nodes that would have to be added"
 	case lost.waste > won.waste:
 		return moreWaste, "wastes " + formatSize(lost.waste-won.waste) + " more"
 	case lost.count > won.count:

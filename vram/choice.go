@@ -25,6 +25,9 @@ func (s solver) choice(winner *option, all []*trial) *kaiwo.Choice {
 	choice.VRAMPerGPU = smallest.Device.size()
 	choice.Waste = formatSize(smallest.waste)
 	choice.Flavors = flavorsOf(winner.trials)
+	if smallest.Elastic != nil {
+		choice.Affinity = elasticAffinity(winner.trials)
+	}
 	for _, name := range s.Unstated {
 		if choice.Defaults == nil {
 			choice.Defaults = corev1.ResourceList{}
@@ -56,10 +59,10 @@ func (s solver) provisionalChoice(trials []*trial, catalogue Catalogue) *kaiwo.C
 	if !s.Request.WantsGPUs() || s.Request.TotalBytes > 0 {
 		return nil
 	}
-	// Do not choose a DRA claim that is too large, or whose flavor is not in the queue: it would wait for ever.
+	// Do not choose a DRA claim that is too large, or a DRA or elastic flavor that is not in the queue: it would wait for ever.
 	tooLarge := func(t *trial) bool { return t.lost.Reason == ClaimTooLarge }
 	if i := slices.IndexFunc(trials, func(t *trial) bool {
-		return t.matches && !tooLarge(t) && (t.Device.Class == "" || t.lost.Reason != NotInQueue)
+		return t.matches && !tooLarge(t) && (t.Device.Class == "" && t.Elastic == nil || t.lost.Reason != NotInQueue)
 	}); i >= 0 {
 		return s.choiceOf(trials[i], trials)
 	}
@@ -88,13 +91,16 @@ func (s solver) choiceOf(t *trial, all []*trial) *kaiwo.Choice {
 // and do not name flavors, so that a new node of the same type qualifies. The exception is nodes with several device
 // types, whose labels describe none of them: those are selected by flavor.
 func (s solver) affinity(chosen *trial, all []*trial) []corev1.NodeSelectorRequirement {
+	if chosen.Elastic != nil {
+		return elasticAffinity([]*trial{chosen})
+	}
 	if chosen.MixedFlavor != "" {
 		return []corev1.NodeSelectorRequirement{In(keys.NodePool, chosen.MixedFlavor)}
 	}
 	models := slices.Clone(s.Request.Models)
 	var sizes []string
 	for _, t := range all {
-		if t.matches && t.Device.Vendor == chosen.Device.Vendor {
+		if t.matches && t.Elastic == nil && t.Device.Vendor == chosen.Device.Vendor {
 			models = append(models, t.Device.Model)
 			sizes = append(sizes, cmp.Or(t.Device.size(), keys.Unknown))
 		}

@@ -25,8 +25,8 @@ type supply struct {
 	inService int64
 	// Now, the free devices hold onFreeNodes replicas, and the free quota inFreeQuota.
 	onFreeNodes, inFreeQuota int64
-	// room is the lesser of those, less what waits.
-	room int64
+	// room is the lesser of those, less what waits. readyRoom is the part of it that needs no new node.
+	room, readyRoom int64
 
 	freeDevices, nodes int64
 	// The resources that bound inQuota and inFreeQuota.
@@ -39,13 +39,15 @@ type choiceKey struct {
 	count, size int64
 	// flavor is set where the choice names one.
 	flavor string
+	// labelKeys is set where it names elastic pools.
+	labelKeys string
 }
 
 func (s solver) keyOf(t *trial) choiceKey {
 	if !s.Request.WantsGPUs() {
 		return choiceKey{}
 	}
-	key := choiceKey{resource: t.Device.Resource, kind: t.Device.Kind, count: t.count, flavor: t.MixedFlavor}
+	key := choiceKey{resource: t.Device.Resource, kind: t.Device.Kind, count: t.count, flavor: t.MixedFlavor, labelKeys: t.labelKeys()}
 	if s.OneFlavor {
 		key.flavor = t.Flavor + " " + t.MixedFlavor
 	}
@@ -85,7 +87,7 @@ func (s solver) options(trials []*trial) []*option {
 // supplyOf measures pools of one flavor, which share its quota.
 func supplyOf(trials []*trial) supply {
 	var total supply
-	var waiting int64
+	var waiting, coming int64
 	domains := map[string]supply{}
 	for _, t := range trials {
 		for _, group := range t.Nodes {
@@ -95,6 +97,9 @@ func supplyOf(trials []*trial) supply {
 			domain.inService += fitting(group.Usable, t.count, perNode)
 			domain.onFreeNodes += fitting(group.Free, t.count, perNode)
 			domains[group.Domain] = domain
+			if group.Coming {
+				coming += fitting(group.Free, t.count, perNode)
+			}
 		}
 		total.freeDevices += t.FreeDevices()
 		waiting = Sum(waiting, t.Waiting)
@@ -109,9 +114,12 @@ func supplyOf(trials []*trial) supply {
 	total.usedUp, total.inFreeQuota = scarcest(first.charged, func(name corev1.ResourceName) int64 { return first.Quota[name].Free })
 	total.possible = min(total.onNodes, total.inQuota)
 	total.room = min(total.onFreeNodes, total.inFreeQuota)
+	var taken int64
 	if first.count > 0 {
-		total.room = max(0, total.room-ceilDiv(waiting, first.count))
+		taken = ceilDiv(waiting, first.count)
 	}
+	total.room = max(0, total.room-taken)
+	total.readyRoom = max(0, min(total.room, total.onFreeNodes-coming-taken))
 	return total
 }
 
@@ -134,6 +142,10 @@ func (s solver) merge(flavors []*option) *option {
 		switch {
 		case !s.Gang:
 			merged.add(flavor.supply)
+		case s.readiness(flavor.supply) != s.readiness(merged.supply):
+			if s.readiness(flavor.supply) > s.readiness(merged.supply) {
+				merged.supply = flavor.supply
+			}
 		case flavor.room > merged.room || flavor.room == merged.room && s.progress(flavor.supply) > s.progress(merged.supply):
 			merged.supply = flavor.supply
 		}
@@ -149,8 +161,26 @@ func (a *supply) add(b supply) {
 	a.onFreeNodes += b.onFreeNodes
 	a.inFreeQuota += b.inFreeQuota
 	a.room += b.room
+	a.readyRoom += b.readyRoom
 	a.freeDevices += b.freeDevices
 	a.nodes += b.nodes
+}
+
+// How soon all replicas could start. More is sooner.
+const (
+	onceOthersEnd = iota
+	onNewNodes
+	atOnce
+)
+
+func (s solver) readiness(supply supply) int {
+	switch {
+	case supply.readyRoom >= s.replicas:
+		return atOnce
+	case supply.room >= s.replicas:
+		return onNewNodes
+	}
+	return onceOthersEnd
 }
 
 // The hurdles between a demand that could run and one that runs now, in order.

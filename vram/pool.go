@@ -21,6 +21,8 @@ type Pool struct {
 	// MixedFlavor is set if the nodes have several device types. Their labels
 	// then describe none of them, so affinity names this flavor.
 	MixedFlavor string
+	// Elastic is set if an autoscaler grows the pool.
+	Elastic *Elastic
 	// Nodes are those that the pod may use, whether they are usable just now or not.
 	Nodes []NodeGroup
 	// Barred says why the pod may use no node of the pool.
@@ -34,6 +36,8 @@ type Pool struct {
 // NodeGroup is a set of alike nodes.
 type NodeGroup struct {
 	Count int64
+	// Coming is set if the nodes do not exist yet, and an autoscaler would add them.
+	Coming bool
 	// Domain is where the nodes stand, if the demand must keep within one.
 	Domain string
 	// Devices is how many of the pool's devices each node has.
@@ -123,6 +127,9 @@ func Covers(choice kaiwo.Choice, pool Pool) bool {
 		return false
 	}
 	for _, requirement := range choice.Affinity {
+		if pool.keepsOff(requirement) {
+			return false
+		}
 		if requirement.Operator == corev1.NodeSelectorOpNotIn {
 			if value, set := pool.FlavorLabels[requirement.Key]; set && slices.Contains(requirement.Values, value) {
 				return false

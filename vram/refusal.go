@@ -60,7 +60,8 @@ func refusal(reason Reason, format string, args ...any) *Refusal {
 func (s solver) refuse(trials []*trial) *Refusal {
 	if len(trials) == 0 {
 		if s.Request.WantsGPUs() {
-			return refusal(NoNodes, "The cluster has no GPU nodes that Kaiwo can read; `kaiwo gpus` lists any that it cannot.")
+			return refusal(NoNodes, "The cluster has no GPU nodes that Kaiwo can read; `kaiwo gpus` lists any that it cannot. "+
+				"If an autoscaler would add some, an admin has to declare them as an ElasticPool.")
 		}
 		return refusal(NoNodes, "The cluster has no nodes that Kaiwo can read; `kaiwo gpus` lists any that it cannot.")
 	}

@@ -52,6 +52,8 @@ type Result struct {
 	Refusal *Refusal
 	// Shortage says why the choice has no room now.
 	Shortage *Refusal
+	// Grows is set if it has room only on nodes that an autoscaler has to add.
+	Grows bool
 	// Caveat says where the choice gives less than the request suggests.
 	Caveat string
 	// Hint says how another request would waste less.
@@ -100,7 +102,7 @@ func Solve(demand Demand, pools []Pool, policy Policy) Result {
 	} else {
 		result.Choice = s.choice(options[0], trials)
 		result.Shortage, result.Caveat = s.shortage(options[0]), s.caveat(options[0])
-		result.Hint = s.hint(options[0], trials)
+		result.Hint, result.Grows = s.hint(options[0], trials), s.readiness(options[0].supply) == onNewNodes
 	}
 	if !demand.Request.WantsGPUs() && len(options) > 0 {
 		result.WithoutGPUs = WithoutGPUs{Defaults: s.defaultsWithoutGPUs.Quantities(), Flavors: flavorsOf(options[0].trials)}
@@ -155,12 +157,12 @@ func (s solver) tryAll(pools []Pool) []*trial {
 	return trials
 }
 
-// rank orders two options, the better first: one with room for all replicas now, then the least waste, the fewest
+// rank orders two options, the better first: one with room for all replicas now, then one that can grow, the least waste, the fewest
 // devices, a partition before a whole GPU, the most room, and last by name.
 func (s solver) rank(a, b *option, policy Policy) int {
 	var byRoom, byMostRoom int
 	if !policy.IgnoreRoom {
-		byRoom = cmp.Compare(min(b.room/s.replicas, 1), min(a.room/s.replicas, 1))
+		byRoom = cmp.Compare(s.readiness(b.supply), s.readiness(a.supply))
 		byMostRoom = cmp.Compare(b.room, a.room)
 	}
 	first, second := a.trials[0], b.trials[0]
@@ -180,7 +182,7 @@ func compareTrials(a, b *trial) int {
 }
 
 // Outranks reports whether a is a better result than b, where both answer the same demand for different pools. It
-// prefers room, then less waste, then fewer devices, as Solve does. Of two refusals, the one that came closer to
+// prefers room, then room on nodes that exist, less waste, then fewer devices, as Solve does. Of two refusals, the one that came closer to
 // fitting wins.
 func Outranks(a, b Result, policy Policy) bool {
 	if a.Refusal != nil || b.Refusal != nil {
@@ -189,6 +191,12 @@ func Outranks(a, b Result, policy Policy) bool {
 	}
 	if hasRoom := a.Shortage == nil; hasRoom != (b.Shortage == nil) && !policy.IgnoreRoom {
 		return hasRoom
+	}
+	if a.Grows != b.Grows && !policy.IgnoreRoom {
+		return b.Grows
+	}
+	if a.Choice == nil || b.Choice == nil {
+		return false
 	}
 	first, second := resource.MustParse(a.Choice.Waste), resource.MustParse(b.Choice.Waste) // Solve wrote them.
 	return cmp.Or(first.Cmp(second), cmp.Compare(a.Choice.Count, b.Choice.Count), partitionFirst(a.Choice.Kind, b.Choice.Kind)) < 0

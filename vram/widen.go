@@ -18,7 +18,8 @@ func Widen(demand Demand, choice kaiwo.Choice, pools []Pool, oversized bool) kai
 	}
 	sizes, kinds := indexOf(keys.NodeVRAM), indexOf(keys.NodePartitioned)
 	bySize, byKind := demand.Request.TotalBytes > 0 && sizes >= 0, demand.Request.AllowPartitions && kinds >= 0
-	if !bySize && !byKind {
+	byPool := demand.Request.TotalBytes > 0 && IsElastic(&choice)
+	if !bySize && !byKind && !byPool {
 		return choice
 	}
 	demand.Request = demand.Request.among(pools)
@@ -32,8 +33,13 @@ func Widen(demand Demand, choice kaiwo.Choice, pools []Pool, oversized bool) kai
 	}
 	trials := s.tryAll(pools)
 	serving := &option{}
+	var labelKeys string
+	if own := slices.IndexFunc(pools, func(pool Pool) bool { return Covers(choice, pool) }); byPool && own >= 0 {
+		labelKeys = pools[own].labelKeys()
+	}
 	for _, o := range s.options(trials) {
-		if t := o.trials[0]; t.Device.Resource == choice.Resource && t.count == int64(choice.Count) && t.MixedFlavor == "" {
+		t := o.trials[0]
+		if t.Device.Resource == choice.Resource && t.count == int64(choice.Count) && t.MixedFlavor == "" && t.labelKeys() == labelKeys {
 			serving.trials = append(serving.trials, o.trials...)
 		}
 	}
@@ -42,6 +48,9 @@ func Widen(demand Demand, choice kaiwo.Choice, pools []Pool, oversized bool) kai
 	}
 	wide := s.choice(serving, trials)
 	choice.Flavors, choice.Defaults, choice.Affinity = wide.Flavors, wide.Defaults, slices.Clone(choice.Affinity)
+	if byPool {
+		choice.Affinity = wide.Affinity
+	}
 	if bySize {
 		choice.Affinity[sizes] = In(keys.NodeVRAM, collect(serving.trials, func(t *trial) string { return t.Device.size() })...)
 	}

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -168,12 +169,30 @@ func (a *annotated) solve(templates []*template) error {
 		record := expand.NewRecord(t.pod, parts[i].Demand.Request, choice)
 		// An update is compared with what the user wrote, and not with what the pod implied.
 		record.Request = t.request
+		if a.isBatch(t) {
+			record = record.ForBatch(t.pod)
+		}
 		if err := expand.Apply(t.pod, record); err != nil {
 			return err
 		}
 		renewRoleHash(t, record)
 	}
 	return nil
+}
+
+// isBatch says whether a template's pods would lose their work if they were evicted. A service's are replaced at no loss.
+func (a *annotated) isBatch(t *template) bool {
+	policy := t.pod.Spec.RestartPolicy
+	isBarePod := a.name == "Pod" && metav1.GetControllerOfNoCopy(a.object) == nil
+	return a.batch || isBarePod || policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure
+}
+
+// isProtected says whether any of the object's templates is, since its work is lost with its head or launcher too.
+func (a *annotated) isProtected() bool {
+	return len(a.podTemplates) > 1 && slices.ContainsFunc(a.podTemplates, func(t *template) bool {
+		record, _ := expand.RecordOf(t.pod)
+		return record.Protected
+	})
 }
 
 // part returns a template's pods as the solver takes them.
@@ -207,6 +226,9 @@ func (a *annotated) finish(t *template) error {
 	}
 	if afresh := a.Result != nil; a.requested() {
 		t.tolerateOwnDevices(afresh)
+		if a.isProtected() {
+			expand.Protect(t.pod)
+		}
 		if t.ray == rayWorker {
 			t.setRayReplicas(afresh)
 		}

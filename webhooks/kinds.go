@@ -19,6 +19,8 @@ type kind struct {
 	templates []templateField
 	// gang is set if Kueue admits the replicas of a template together.
 	gang bool
+	// batch is set if the work is lost with a pod, although its templates may not say so by their restartPolicy.
+	batch bool
 	// immutable is set if the templates cannot be changed.
 	immutable bool
 	// frozenInQueue is set if Kueue forbids changing the resources, affinity and tolerations of one that names a queue.
@@ -63,15 +65,18 @@ var kinds = []kind{
 		templates: []templateField{{path: "spec.template", replicas: replicas}},
 	},
 
-	{group: "ray.io", version: "v1", name: "RayCluster", resource: "rayclusters", templates: rayCluster("spec"), gang: true},
-	{group: "ray.io", version: "v1", name: "RayJob", resource: "rayjobs", templates: rayCluster("spec.rayClusterSpec"), gang: true},
+	{group: "ray.io", version: "v1", name: "RayCluster", resource: "rayclusters", templates: rayCluster("spec"), gang: true, batch: true},
+	{
+		group: "ray.io", version: "v1", name: "RayJob", resource: "rayjobs",
+		templates: rayCluster("spec.rayClusterSpec"), gang: true, batch: true,
+	},
 	{
 		group: "ray.io", version: "v1", name: "RayService", resource: "rayservices",
 		templates: rayCluster("spec.rayClusterConfig"), gang: true,
 	},
 
 	{
-		group: "jobset.x-k8s.io", version: "v1alpha2", name: "JobSet", resource: "jobsets", gang: true, immutable: true,
+		group: "jobset.x-k8s.io", version: "v1alpha2", name: "JobSet", resource: "jobsets", gang: true, batch: true, immutable: true,
 		templates: []templateField{{path: "spec.replicatedJobs.*.template.spec.template", replicas: replicatedJobPods}},
 	},
 	// The replicas are those of one group, since Kueue admits the groups one by one.
@@ -83,10 +88,13 @@ var kinds = []kind{
 			{path: "spec.leaderWorkerTemplate.leaderTemplate", replicas: one},
 		},
 	},
-	{group: "kubeflow.org", version: "v1", name: "PyTorchJob", resource: "pytorchjobs", gang: true, templates: []templateField{
-		{path: "spec.pytorchReplicaSpecs.Worker.template", replicas: replicas},
-		{path: "spec.pytorchReplicaSpecs.Master.template", replicas: replicas},
-	}},
+	{
+		group: "kubeflow.org", version: "v1", name: "PyTorchJob", resource: "pytorchjobs", gang: true, batch: true,
+		templates: []templateField{
+			{path: "spec.pytorchReplicaSpecs.Worker.template", replicas: replicas},
+			{path: "spec.pytorchReplicaSpecs.Master.template", replicas: replicas},
+		},
+	},
 }
 
 // rayCluster returns the template fields of the Ray cluster spec at the path.

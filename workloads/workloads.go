@@ -27,11 +27,17 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/reminder"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/render"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/scaleup"
 )
 
 // Setup adds the controller for both kinds to a manager.
 func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, inv *inventory.Inventory, templates *claims.Keeper) error {
 	if err := mgr.Add(&reminder.Reminder{Client: mgr.GetClient(), Snapshot: inv.Snapshot, Clock: clock.RealClock{}}); err != nil {
+		return err
+	}
+	if err := mgr.Add(&scaleup.Watcher{
+		Client: mgr.GetClient(), Recorder: mgr.GetEventRecorder("kaiwo"), Snapshot: inv.Snapshot, Clock: clock.RealClock{},
+	}); err != nil {
 		return err
 	}
 	return controller.Setup(ctx, mgr, controller.Dependencies{

@@ -147,6 +147,16 @@ const (
 	TaintFailed = Prefix + "partitioning-failed"
 )
 
+// What belongs to an ElasticPool.
+const (
+	// ElasticPrefix, followed by the pool's name, is the name of its flavor.
+	ElasticPrefix = "elastic-"
+	// ElasticPool is a label on that flavor with the pool's name, and an annotation that records its spec.
+	ElasticPool = Prefix + "elastic-pool"
+	// Requeued is an annotation on a Workload that Kaiwo has deactivated for a moment, because no node came for it.
+	Requeued = Prefix + "requeued"
+)
+
 // Annotations with which an admin's ClusterQueue has its quota follow the nodes.
 const (
 	// QuotaShare asks for a part of every flavor's quota, such as 25% or 1/3.

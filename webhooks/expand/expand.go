@@ -33,6 +33,9 @@ func Apply(template *corev1.PodTemplateSpec, record Record) error {
 	RequireNodes(spec, record.Affinity)
 	requireAny(spec, record.alternatives())
 	spec.Tolerations = appendMissing(spec.Tolerations, record.tolerations(), hasToleration)
+	if record.Protected {
+		Protect(template)
+	}
 	metav1.SetMetaDataAnnotation(&template.ObjectMeta, keys.GPUChoice, record.encode())
 	return nil
 }
@@ -55,6 +58,9 @@ func Binds(template *corev1.PodTemplateSpec, record Record) bool {
 func Remove(template *corev1.PodTemplateSpec, record Record) {
 	spec := &template.Spec
 	delete(template.Annotations, keys.GPUChoice)
+	if record.Protected {
+		unprotect(template, record.Had.Annotations)
+	}
 	if container, err := record.For(template).container(spec); err == nil && record.setsCount() {
 		removeCount(container, record.Count)
 	}

@@ -29,6 +29,8 @@ type Record struct {
 	Had had `json:"had,omitzero"`
 	// Container names the workload container if that is not the first.
 	Container string `json:"container,omitempty"`
+	// Protected is set if the pods are batch work in an elastic pool, which the autoscalers must leave alone.
+	Protected bool `json:"protected,omitempty"`
 	// Version says what Apply adds. A stored record keeps its version, so that upgrading Kaiwo rolls no pods.
 	Version int `json:"version,omitempty"`
 }
@@ -45,10 +47,11 @@ const (
 	maxRecordValues       = 320
 )
 
-// had lists the affinity requirements and tolerations that a template had before expansion, by their keys.
+// had lists the affinity requirements, tolerations and annotations that a template had before expansion, by their keys.
 type had struct {
 	Affinity    []string `json:"affinity,omitempty"`
 	Tolerations []string `json:"tolerations,omitempty"`
+	Annotations []string `json:"annotations,omitempty"`
 	// Count is set if the workload container had its own GPUCountVariable.
 	Count bool `json:"count,omitempty"`
 }
@@ -75,6 +78,14 @@ func NewRecord(template *corev1.PodTemplateSpec, request vram.Request, choice ka
 		}
 	}
 	return record
+}
+
+// ForBatch returns the record for a template whose pods would lose their work if they were evicted.
+func (r Record) ForBatch(template *corev1.PodTemplateSpec) Record {
+	if r.Protected = vram.IsElastic(&r.Choice); r.Protected {
+		r.Had.Annotations = ownProtection(template)
+	}
+	return r
 }
 
 // RecordOf reads the record on a template, and reports whether there is one. The template may be nil. A record that is

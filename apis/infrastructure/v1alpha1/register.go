@@ -1,4 +1,4 @@
-// Package v1alpha1 holds the kinds with which admins re-partition GPUs.
+// Package v1alpha1 holds the kinds with which admins re-partition GPUs, and declare autoscaled pools.
 //
 // +kubebuilder:object:generate=true
 // +groupName=infrastructure.silogen.ai
@@ -20,6 +20,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&PartitioningPlan{}, &PartitioningPlanList{},
 		&PartitioningPolicy{}, &PartitioningPolicyList{},
 		&NodePartitioning{}, &NodePartitioningList{},
+		&ElasticPool{}, &ElasticPoolList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

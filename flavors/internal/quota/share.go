@@ -111,10 +111,14 @@ func (s Share) ofFlavors() string {
 	return " of " + strings.Join(s.flavors, ",")
 }
 
-// Covers reports whether the share applies to a flavor. A share applies either to DRA flavors, if it names them, or to the others, but
-// never to both.
+// Covers reports whether the share applies to a flavor. A share applies to one family: that of the flavors which it names, and else the
+// usual one.
 func (s Share) Covers(flavor string) bool {
-	if IsDRA(flavor) != slices.ContainsFunc(s.flavors, IsDRA) {
+	family := Usual
+	if len(s.flavors) > 0 {
+		family = FamilyOf(s.flavors[0])
+	}
+	if FamilyOf(flavor) != family {
 		return false
 	}
 	return len(s.flavors) == 0 || slices.ContainsFunc(s.flavors, func(pattern string) bool {
@@ -153,9 +157,24 @@ func some(names []string) string {
 	return cmp.Or(strings.Join(names, ", "), "none")
 }
 
-// IsDRA says by a flavor's name whether its GPUs are offered through DRA.
-func IsDRA(flavor string) bool {
-	return strings.HasPrefix(flavor, DRAPrefix)
+// Family is the flavors that can stand in one queue. Only the usual ones have a topology, which one flavor without would turn off.
+type Family string
+
+// The families, by the prefix of their flavors' names.
+const (
+	Usual   Family = ""
+	DRA     Family = DRAPrefix
+	Elastic Family = keys.ElasticPrefix
+)
+
+// FamilyOf returns the family of a flavor's name, or of a pattern for such names.
+func FamilyOf(flavor string) Family {
+	for _, family := range []Family{DRA, Elastic} {
+		if strings.HasPrefix(flavor, string(family)) {
+			return family
+		}
+	}
+	return Usual
 }
 
 var flavorPattern = regexp.MustCompile(`^[a-z0-9.*-]{1,253}$`)
@@ -169,8 +188,8 @@ func parseFlavors(text string) ([]string, error) {
 		return nil, fmt.Errorf("the annotation %s has %.40q; list flavors by name, such as mi300x-*, cpu-64c-256gi",
 			keys.QuotaFlavors, patterns[i])
 	}
-	if slices.ContainsFunc(patterns, func(pattern string) bool { return IsDRA(pattern) != IsDRA(patterns[0]) }) {
-		return nil, fmt.Errorf("the annotation %s mixes DRA flavors with others, which Kueue cannot place together; "+
+	if slices.ContainsFunc(patterns, func(pattern string) bool { return FamilyOf(pattern) != FamilyOf(patterns[0]) }) {
+		return nil, fmt.Errorf("the annotation %s mixes DRA or elastic flavors with others, which Kueue cannot place together; "+
 			"give each sort a queue", keys.QuotaFlavors)
 	}
 	return patterns, nil

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/driver"
 	"github.com/kaiwo-scheduling/kaiwo/partitioning/internal/managers"
@@ -21,6 +23,9 @@ var autoscalerTaints = []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/
 // preflight is the step of the phase Pending. It checks all that can be checked without touching the node, and then cordons it.
 func (p *pass) preflight(ctx context.Context) error {
 	status, wanted := &p.np.Status, p.wantedProfile()
+	if pool, isElastic := strings.CutPrefix(p.node.Labels[keys.NodePool], keys.ElasticPrefix); isElastic {
+		return driver.Skip.Because("ElasticNode", "The node belongs to the ElasticPool %s, whose nodes must all be alike.", pool)
+	}
 	if err := p.Resolver.CheckTargetSelector(p.node, wanted); err != nil {
 		return err
 	}

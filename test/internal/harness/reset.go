@@ -57,7 +57,7 @@ var adminKinds = []string{"ClusterQueue", "Cohort", "ResourceFlavor", "Topology"
 // ResetCluster removes what a spec left. The namespace controller would take many seconds over the same work.
 func ResetCluster(ctx context.Context) {
 	Expect(Box.StartOperator(ctx, "")).To(Succeed())
-	for _, kind := range []string{"PartitioningPolicy", "PartitioningPlan", "NodePartitioning", "PartitioningProfile"} {
+	for _, kind := range []string{"ElasticPool", "PartitioningPolicy", "PartitioningPlan", "NodePartitioning", "PartitioningProfile"} {
 		deleteAll(ctx, infra.GroupVersion.WithKind(kind))
 	}
 	for _, name := range []string{amd.Namespace, nvidia.Namespace} {

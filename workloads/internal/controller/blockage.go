@@ -37,6 +37,8 @@ const podsNode = "spec.nodeName"
 // blockage is what keeps a pod of a child from being created or from starting.
 type blockage struct {
 	message string
+	// awaitsNodes is set if nothing is wrong until giveUpAt, since an autoscaler is at work. It then says so.
+	awaitsNodes string
 	// pod is nil if it could not be created.
 	pod *corev1.Pod
 	// giveUpAt is when the quota should go back to the queue. It is zero if the blockage is only to be reported.
@@ -61,6 +63,9 @@ func (p *pass) findBlockage(ctx context.Context, state childState) (*blockage, e
 		}
 	}
 	p.stuck.forget(p.key)
+	if b := p.provisioningBlockage(state); b != nil {
+		return b, nil
+	}
 	if !state.RefusedSince.IsZero() {
 		return &blockage{message: p.withAdvice(state.Message), giveUpAt: state.RefusedSince.Add(refusedPatience)}, nil
 	}
@@ -111,6 +116,9 @@ func (p *pass) containerBlockage(ctx context.Context, pod *corev1.Pod, state chi
 }
 
 func (p *pass) schedulingBlockage(ctx context.Context, pod *corev1.Pod, state childState) (*blockage, error) {
+	if b := p.scaleUpBlockage(pod, state); b != nil {
+		return b, nil
+	}
 	since := unschedulable(pod).LastTransitionTime.Add(p.timeToStop(state))
 	b := &blockage{message: podTrouble(pod, state.child), pod: pod, giveUpAt: since.Add(noNodePatience)}
 	node, clearBy, err := p.nodeBeingCleared(ctx, pod)

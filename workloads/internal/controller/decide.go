@@ -89,7 +89,7 @@ func (p *pass) solverInput(d decision) string {
 // decideOnEdit decides how an edit reaches the child. A service keeps its choice where it can, so that a new image stays on its GPUs.
 func (p *pass) decideOnEdit(snapshot *inventory.Snapshot, draft *render.Draft, state childState, needsNewPods bool) decision {
 	current := state.child
-	samePods := decision{Solution: inventory.Solution{Choices: child.Choices(current)}, action: keepPods}
+	samePods := decision{Solution: inventory.Solution{ClusterQueue: p.queueOf(current), Choices: child.Choices(current)}, action: keepPods}
 	if !needsNewPods {
 		return samePods
 	}
@@ -116,7 +116,7 @@ func (p *pass) decideOnEdit(snapshot *inventory.Snapshot, draft *render.Draft, s
 	solution := draft.Solve(snapshot)
 	if !current.Gang() && state.Ready > 0 {
 		// Kueue lets no Deployment change its queue while it runs.
-		solution = draft.SolveIn(snapshot, render.AnyClaimed(child.Choices(current)))
+		solution = draft.SolveIn(snapshot, draft.LaneOf(current))
 	}
 	switch {
 	case solution.Refusal == nil:

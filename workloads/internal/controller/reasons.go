@@ -33,6 +33,7 @@ const (
 	reasonDeactivated        = "Deactivated"
 	reasonResourceNotCovered = "ResourceNotCovered"
 	reasonAdmissionChecks    = "AdmissionChecks"
+	reasonWaitingForNodes    = "WaitingForNodes"
 	reasonStarting           = "Starting"
 	reasonPodsNotStarting    = parent.PodsNotStarting
 	reasonRunning            = "Running"

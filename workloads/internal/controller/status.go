@@ -81,6 +81,10 @@ func (p *pass) reportProgress(s childState, lacks *vram.Refusal) {
 		trouble = s.blockage.message
 	}
 	switch {
+	case s.blockage != nil && s.blockage.awaitsNodes != "" && s.Ready == 0:
+		p.report(state, explanation{reasonWaitingForNodes, s.blockage.awaitsNodes})
+	case s.blockage != nil && s.blockage.awaitsNodes != "":
+		p.report(state, explanation{reasonWaitingForNodes, ready + " " + s.blockage.awaitsNodes})
 	case s.waiting() && (gang || !s.holdsQuota()):
 		p.report(kaiwo.StatePending, p.whyItWaits(s, lacks))
 	case s.blockage != nil:
@@ -171,7 +175,8 @@ func (p *pass) recordChild(current child.Child) {
 	// What an admitted child got stays until its Workloads have been read again, and for good if they are gone when it ends.
 	got, chosen := p.Status.GPU, holdings{}.describe(current)
 	if got != nil && chosen != nil && got.Flavor != "" && p.Status.Holding != nil && vram.SameDevices(*got, *chosen) {
-		chosen.Flavor, chosen.Model, chosen.VRAMPerGPU, chosen.Waste = got.Flavor, got.Model, got.VRAMPerGPU, got.Waste
+		chosen.Flavor, chosen.Model, chosen.Kind = got.Flavor, got.Model, got.Kind
+		chosen.VRAMPerGPU, chosen.Waste = got.VRAMPerGPU, got.Waste
 	}
 	p.Status.GPU = chosen
 	if service, ok := p.Object.(*kaiwo.KaiwoService); ok {

@@ -50,7 +50,7 @@ func sameGPUsForCluster(snapshot *inventory.Snapshot, draft *render.Draft, state
 			choice.Affinity, choice.Flavors = made[i].Affinity, made[i].Flavors
 		}
 	}
-	solution.OthersGet = draft.SolveIn(snapshot, render.AnyClaimed(made)).OthersGet
+	solution.OthersGet = draft.SolveIn(snapshot, draft.LaneOf(state.child)).OthersGet
 	return solution, true
 }
 

@@ -40,8 +40,8 @@ type Draft struct {
 	total int32
 	// clusterQueue is empty if a label names the LocalQueue.
 	localQueue, clusterQueue string
-	// draQueue is where the child goes if its devices are claimed. It is empty if the parent names a queue.
-	draQueue string
+	// sideQueues has the queue of each lane but the usual one. It is empty if the parent names a queue.
+	sideQueues map[Lane]string
 
 	// except rules out the pools of these choices while SolveOther runs.
 	except *[]kaiwo.Choice
@@ -175,8 +175,9 @@ func (d *Draft) Render(solution inventory.Solution) (child.Child, error) {
 	if d.total > 0 && child.Replicas(d.Child) > 0 && choices[0] != nil {
 		d.Child.Scale(spreadOver(d.total, choices[0].Count))
 	}
-	if AnyClaimed(choices) && d.draQueue != "" {
-		d.Child.Object().GetLabels()[keys.KueueQueue] = d.draQueue
+	lane := d.laneOf(choices, solution.ClusterQueue)
+	if queue := d.sideQueues[lane]; queue != "" {
+		d.Child.Object().GetLabels()[keys.KueueQueue] = queue
 	}
 	d.giveImages(choices)
 	var gpus, perReplica int64
@@ -193,6 +194,9 @@ func (d *Draft) Render(solution inventory.Solution) (child.Child, error) {
 	replicas := int64(child.Replicas(d.Child))
 	for _, set := range d.Child.PodSets() {
 		announceGPUs(&set.Template.Spec, gpus, replicas, perReplica, set.MinReplicas > 0)
+		if d.Type == parent.Job && lane == elasticLane {
+			expand.Protect(set.Template)
+		}
 	}
 	if d.GetUID() != "" {
 		d.Child.Object().SetOwnerReferences([]metav1.OwnerReference{d.OwnerReference()})

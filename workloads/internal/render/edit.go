@@ -56,8 +56,8 @@ func checkQueueEdit(stored, edited *Draft) field.ErrorList {
 	path := field.NewPath("spec")
 	if stored.Status.Status == kaiwo.StateRunning && child.Replicas(stored.Child) > 0 {
 		const fix = "cannot change while pods run; scale to zero first"
-		claimed := stored.Status.GPU != nil && stored.Status.GPU.DeviceClass != ""
-		if stored.localQueue != edited.localQueue || claimed && stored.draQueue != edited.draQueue {
+		lane := stored.laneOf([]*kaiwo.Choice{stored.Status.GPU}, "")
+		if stored.localQueue != edited.localQueue || stored.sideQueues[lane] != edited.sideQueues[lane] {
 			errs = append(errs, field.Forbidden(path.Child("clusterQueue"), fix))
 		}
 		if stored.Spec.PriorityClass == "" && edited.Spec.PriorityClass != "" {

@@ -37,7 +37,7 @@ func (d *Draft) chooseQueue(s settings.Settings, snapshot *inventory.Snapshot) f
 	}
 	d.clusterQueue = d.Spec.ClusterQueue
 	if d.clusterQueue == "" {
-		d.clusterQueue, d.draQueue = s.DefaultQueue, flavors.DRAQueue(s)
+		d.clusterQueue, d.sideQueues = s.DefaultQueue, map[Lane]string{draLane: flavors.DRAQueue(s), elasticLane: flavors.ElasticQueue(s)}
 	}
 	d.localQueue = snapshot.LocalQueueFor(d.GetNamespace(), d.clusterQueue)
 	if behind, exists := snapshot.ClusterQueueOf(d.GetNamespace(), labelled); exists && behind == d.clusterQueue {

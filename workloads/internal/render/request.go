@@ -137,14 +137,14 @@ func (d *Draft) plainDevices(workers []child.PodSet) (name corev1.ResourceName, 
 }
 
 // spreadTotal solves a total number of GPUs. It tries the cluster's node sizes from the largest down, to take the fewest replicas.
-func (d *Draft) spreadTotal(snapshot *inventory.Snapshot, claimed bool) inventory.Solution {
+func (d *Draft) spreadTotal(snapshot *inventory.Snapshot, lane Lane) inventory.Solution {
 	sizes := []int32{d.Spec.GPUsPerReplica}
 	if d.SpreadsTotal() {
 		sizes = nodeSizes(snapshot, d.total)
 	}
 	var best inventory.Solution
 	for _, size := range sizes {
-		sets := d.podSets(snapshot, claimed)
+		sets := d.podSets(snapshot, lane)
 		workers := &sets[0].Demand
 		workers.Replicas = spreadOver(d.total, size)
 		workers.Request.Count = cmp.Or(d.Spec.GPUsPerReplica, spreadOver(d.total, workers.Replicas))
@@ -164,8 +164,8 @@ func (d *Draft) spreadTotal(snapshot *inventory.Snapshot, claimed bool) inventor
 func nodeSizes(snapshot *inventory.Snapshot, fallback int32) []int32 {
 	var sizes []int32
 	for _, pool := range snapshot.Stock() {
-		if pool.Device.Kind == kaiwo.Whole && pool.Total > 0 {
-			sizes = append(sizes, int32(pool.Total/pool.Nodes))
+		if pool.Device.Kind == kaiwo.Whole && pool.PerNode > 0 {
+			sizes = append(sizes, int32(pool.PerNode))
 		}
 	}
 	if len(sizes) == 0 {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -23,32 +24,56 @@ type route struct {
 	local, cluster string
 }
 
-// routeFor returns the queues that the child goes to. A parent that names none goes to the DRA queue if its devices are claimed.
-func (d *Draft) routeFor(snapshot *inventory.Snapshot, claimed bool) route {
-	if claimed && d.draQueue != "" {
-		return route{d.draQueue, d.draQueue}
+// Lane is one of the queues between which Kaiwo picks for a parent that names none. Kueue cannot have their flavors in one queue.
+type Lane int
+
+// The lanes. A parent that names its queue has only the first.
+const (
+	usualLane Lane = iota
+	draLane
+	elasticLane
+)
+
+// routeFor returns the queues that the child goes to in a lane.
+func (d *Draft) routeFor(snapshot *inventory.Snapshot, lane Lane) route {
+	if name := d.sideQueues[lane]; name != "" {
+		return route{name, name}
 	}
 	behind, _ := snapshot.ClusterQueueOf(d.GetNamespace(), d.localQueue)
 	return route{d.localQueue, cmp.Or(d.clusterQueue, behind)}
 }
 
+// laneOf returns the lane of a child with some choices. One without any has only its queue to go by, which may be unknown.
+func (d *Draft) laneOf(choices []*kaiwo.Choice, queue string) Lane {
+	switch {
+	case slices.ContainsFunc(choices, func(choice *kaiwo.Choice) bool { return choice != nil && choice.DeviceClass != "" }):
+		return draLane
+	case slices.ContainsFunc(choices, vram.IsElastic), queue != "" && queue == d.sideQueues[elasticLane]:
+		return elasticLane
+	}
+	return usualLane
+}
+
+// LaneOf returns the lane of an existing child.
+func (d *Draft) LaneOf(current child.Child) Lane {
+	return d.laneOf(child.Choices(current), current.Object().GetLabels()[keys.KueueQueue])
+}
+
 // QueueFor returns the ClusterQueue that the child goes to with these choices.
 func (d *Draft) QueueFor(snapshot *inventory.Snapshot, choices []*kaiwo.Choice) string {
-	return d.routeFor(snapshot, AnyClaimed(choices)).cluster
+	return d.routeFor(snapshot, d.laneOf(choices, "")).cluster
 }
 
-// AnyClaimed says whether any choice is of devices that are claimed through DRA.
-func AnyClaimed(choices []*kaiwo.Choice) bool {
-	return slices.ContainsFunc(choices, func(choice *kaiwo.Choice) bool { return choice != nil && choice.DeviceClass != "" })
-}
-
-// Solve finds the best choice for each pod set. It tries both the default and the DRA queue if the parent may go to either.
+// Solve finds the best choice for each pod set, in any of the lanes that the parent may take.
 func (d *Draft) Solve(snapshot *inventory.Snapshot) inventory.Solution {
-	usual := d.SolveIn(snapshot, false)
-	if d.draQueue == "" || !d.Request.WantsGPUs() || !snapshot.HasQueue(d.draQueue) {
-		return usual
+	best := d.SolveIn(snapshot, usualLane)
+	if d.Request.WantsGPUs() && snapshot.HasQueue(d.sideQueues[draLane]) {
+		best = snapshot.Better(best, d.SolveIn(snapshot, draLane))
 	}
-	return snapshot.Better(usual, d.SolveIn(snapshot, true))
+	if snapshot.HasElasticPools() && snapshot.HasQueue(d.sideQueues[elasticLane]) {
+		best = snapshot.Better(best, d.SolveIn(snapshot, elasticLane))
+	}
+	return best
 }
 
 // SolveOther finds the best choice among the pools that none of some choices admits.
@@ -79,17 +104,17 @@ func (d *Draft) breadth() inventory.Breadth {
 	return inventory.OneSize
 }
 
-// SolveIn solves in one queue only: the DRA queue if claimed is set and the parent names none, and else its own.
-func (d *Draft) SolveIn(snapshot *inventory.Snapshot, claimed bool) inventory.Solution {
+// SolveIn solves in one lane only.
+func (d *Draft) SolveIn(snapshot *inventory.Snapshot, lane Lane) inventory.Solution {
 	if d.total > 0 {
-		return d.spreadTotal(snapshot, claimed)
+		return d.spreadTotal(snapshot, lane)
 	}
-	return solveOnOneVendor(snapshot, d.podSets(snapshot, claimed))
+	return solveOnOneVendor(snapshot, d.podSets(snapshot, lane))
 }
 
 // podSets returns the solver's input for each pod set of the child.
-func (d *Draft) podSets(snapshot *inventory.Snapshot, claimed bool) []inventory.Part {
-	queue := d.routeFor(snapshot, claimed)
+func (d *Draft) podSets(snapshot *inventory.Snapshot, lane Lane) []inventory.Part {
+	queue := d.routeFor(snapshot, lane)
 	usesGPUs := d.Request.WantsGPUs() || slices.ContainsFunc(d.Child.PodSets(), hasDevices)
 	var sets []inventory.Part
 	allPods := d.allPods()
@@ -144,12 +169,12 @@ const ChildRejected vram.Reason = "ChildRejected"
 // Recheck says whether the choices of an existing child fit the draft's pods, and have room.
 // If it has one set of workers, replicas is their number.
 func (d *Draft) Recheck(snapshot *inventory.Snapshot, current child.Child, replicas int32) inventory.Solution {
-	return recheck(snapshot, d.podSets(snapshot, AnyClaimed(child.Choices(current))), current, replicas)
+	return recheck(snapshot, d.podSets(snapshot, d.LaneOf(current)), current, replicas)
 }
 
 // RecheckAsMade is Recheck for the child's own pods. Those have the defaults of the time when it was made, which may no longer fit.
 func (d *Draft) RecheckAsMade(snapshot *inventory.Snapshot, current child.Child, replicas int32) inventory.Solution {
-	sets, made := d.podSets(snapshot, AnyClaimed(child.Choices(current))), current.PodSets()
+	sets, made := d.podSets(snapshot, d.LaneOf(current)), current.PodSets()
 	for i := range min(len(sets), len(made)) {
 		demand, target, pod := &sets[i].Demand, &sets[i].Target, made[i].Template.Spec
 		demand.Host, demand.Unstated = expand.Demand(&pod, demand.Request, demand.Replicas, demand.Gang).Host, nil
@@ -177,12 +202,12 @@ func recheck(snapshot *inventory.Snapshot, sets []inventory.Part, current child.
 
 // SolverInput returns a digest of all that solving reads of the draft. Drafts with the same digest get the same answers.
 func (d *Draft) SolverInput(snapshot *inventory.Snapshot) string {
-	sets := d.podSets(snapshot, false)
+	sets := d.podSets(snapshot, usualLane)
 	for i := range sets {
 		pod := sets[i].Target.Pod
 		read := podspec.OnlyResources(pod)
 		read.NodeName, read.NodeSelector, read.Affinity, read.Tolerations = pod.NodeName, pod.NodeSelector, pod.Affinity, pod.Tolerations
 		read.PriorityClassName, sets[i].Target.Pod = pod.PriorityClassName, &read
 	}
-	return parent.Hash(sets, d.total, d.Spec.GPUsPerReplica, d.draQueue)
+	return parent.Hash(sets, d.total, d.Spec.GPUsPerReplica, d.sideQueues)
 }

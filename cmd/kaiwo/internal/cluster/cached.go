@@ -50,6 +50,7 @@ func FromCache(ctx context.Context, cache, live client.Reader, s settings.Settin
 		return nil, err
 	}
 	state.Pods = append(slices.DeleteFunc(state.Pods, func(pod corev1.Pod) bool { return pod.Namespace == namespace }), own...)
+	state.ElasticPoolsUnknown = true // Their flavors say all that is needed.
 	state.settle()
 	return state, nil
 }

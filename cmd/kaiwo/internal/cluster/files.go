@@ -26,7 +26,7 @@ import (
 
 // maxObjects bounds the kinds whose objects are compared with each other, or with all of another kind. Each bound is several times what
 // Kubernetes or Kueue is made for.
-var maxObjects = map[string]int{"Node": 20_000, "ResourceFlavor": 2_000, "ClusterQueue": 10_000, "Cohort": 10_000}
+var maxObjects = map[string]int{"Node": 20_000, "ResourceFlavor": 2_000, "ClusterQueue": 10_000, "Cohort": 10_000, "ElasticPool": 500}
 
 // FromFiles builds the state of a cluster from saved objects. It notes what it has to assume about those that are missing.
 func FromFiles(objects []manifest.Object, s settings.Settings, mentions Mentions) (*State, error) {
@@ -48,11 +48,13 @@ func FromFiles(objects []manifest.Object, s settings.Settings, mentions Mentions
 		collect(state, objects, kueue.GroupVersion, &state.Priorities),
 		collect(state, objects, kueue.GroupVersion, &state.Workloads),
 		collect(state, objects, infra.GroupVersion, &state.Policies),
+		collect(state, objects, infra.GroupVersion, &state.ElasticPools),
 		collect(state, objects, resourcev1.SchemeGroupVersion, &state.Slices),
 		collect(state, objects, resourcev1.SchemeGroupVersion, &state.Claims),
 	); err != nil {
 		return nil, err
 	}
+	state.ElasticPoolsUnknown = len(state.ElasticPools) == 0
 	state.completeHandWritten()
 	state.completeRules(mentions)
 	usesDRA := func(node corev1.Node) bool { return node.Annotations[keys.Claimable] != "" }

@@ -86,7 +86,7 @@ func (r *reader) readRules(ctx context.Context) {
 	}
 }
 
-// readOptionalKinds reads the policies and the objects of DRA. A kind that the cluster does not serve is passed over.
+// readOptionalKinds reads the ElasticPools, the policies and the objects of DRA. A kind that the cluster does not serve is passed over.
 func (r *reader) readOptionalKinds(ctx context.Context) {
 	check := func(seen bool, note string) {
 		if meta.IsNoMatchError(r.err) {
@@ -95,6 +95,9 @@ func (r *reader) readOptionalKinds(ctx context.Context) {
 			r.note("%s", note)
 		}
 	}
+	// Their flavors say all that is needed, so a user who may not list them loses nothing.
+	pools, err := list[infra.ElasticPool](ctx, r.api, &infra.ElasticPoolList{})
+	r.ElasticPools, r.ElasticPoolsUnknown = pools, err != nil
 	check(permitted(ctx, r, &infra.PartitioningPolicyList{}, &r.Policies),
 		"you may not list PartitioningPolicies; assuming that the nodes keep their layouts")
 	if slices.ContainsFunc(r.Nodes, func(node corev1.Node) bool {

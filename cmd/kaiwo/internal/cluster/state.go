@@ -46,9 +46,28 @@ func (s *State) DefaultQueue() *kueue.ClusterQueue {
 	return s.queue(s.Settings.DefaultQueue)
 }
 
-// DRAQueue returns the ClusterQueue of the DRA flavors, or nil if the cluster has never had one.
-func (s *State) DRAQueue() *kueue.ClusterQueue {
-	return s.queue(flavors.DRAQueue(s.Settings))
+// OwnQueueOf returns the one of Kaiwo's ClusterQueues in which a pool is, or nil if the operator would make none.
+func (s *State) OwnQueueOf(pool inventory.PoolStatus) *kueue.ClusterQueue {
+	switch {
+	case pool.MaxNodes > 0:
+		return s.queue(flavors.ElasticQueue(s.Settings))
+	case pool.Device.Class != "":
+		return s.queue(flavors.DRAQueue(s.Settings))
+	}
+	return s.DefaultQueue()
+}
+
+// PoolProblems has a sentence for each thing that is wrong with an ElasticPool.
+func (s *State) PoolProblems() []string {
+	var sentences []string
+	for _, pool := range s.ElasticPools {
+		for _, condition := range pool.Status.Conditions {
+			if condition.Status == metav1.ConditionFalse {
+				sentences = append(sentences, fmt.Sprintf("ElasticPool %s (%s): %s", pool.Name, condition.Reason, condition.Message))
+			}
+		}
+	}
+	return sentences
 }
 
 // NoteOn says why a CPU node may be more than that, or returns "".

@@ -144,6 +144,8 @@ func (s Subject) explanationOf(result vram.Result) *explanation {
 	e.Reason, e.Message = fits, "It gets "+describe(e.Choice)+"."
 	if result.Shortage != nil {
 		e.Reason, e.Message = result.Shortage.Reason, e.Message+" "+result.Shortage.Message
+	} else if result.Grows {
+		e.Message += " An autoscaler has to add nodes for it first."
 	}
 	return e
 }

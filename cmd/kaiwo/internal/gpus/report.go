@@ -14,6 +14,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/cluster"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 )
 
@@ -21,6 +22,8 @@ import (
 type Report struct {
 	Nodes   []node   `json:"nodes"`
 	Flavors []flavor `json:"flavors"`
+	// PoolProblems says what is wrong with ElasticPools.
+	PoolProblems []string `json:"poolProblems,omitempty"`
 }
 
 type node struct {
@@ -49,7 +52,9 @@ type nodeDevices struct {
 type flavor struct {
 	Name  string `json:"name"`
 	Nodes int64  `json:"nodes"`
-	// Quota is that of the default queue, or of the queue of the DRA flavors.
+	// MaxNodes is set for an ElasticPool.
+	MaxNodes int64 `json:"maxNodes,omitempty"`
+	// Quota is that of the default queue, or of the queue of the DRA or the elastic flavors.
 	Quota corev1.ResourceList `json:"quota"`
 	Pools []pool              `json:"pools"`
 }
@@ -67,13 +72,19 @@ type pool struct {
 
 // New builds the report for a cluster.
 func New(state *cluster.State) Report {
-	return Report{Nodes: nodesOf(state), Flavors: flavorsOf(state)}
+	stock := state.Snapshot().Stock()
+	return Report{Nodes: nodesOf(state, stock), Flavors: flavorsOf(state, stock), PoolProblems: state.PoolProblems()}
 }
 
-func nodesOf(state *cluster.State) []node {
+func nodesOf(state *cluster.State, stock []inventory.PoolStatus) []node {
 	shapes := map[string]inspect.Shape{}
 	for i := range state.Flavors {
 		shapes[state.Flavors[i].Name], _ = flavors.ShapeOf(&state.Flavors[i])
+	}
+	for _, pool := range stock {
+		if pool.MaxNodes > 0 && pool.PerNode > 0 {
+			shapes[pool.Flavor] = inspect.Shape{Devices: []inspect.Devices{{Device: pool.Device}}}
+		}
 	}
 	nodes := []node{}
 	for _, n := range state.Nodes {
@@ -89,17 +100,14 @@ func nodesOf(state *cluster.State) []node {
 	return nodes
 }
 
-func flavorsOf(state *cluster.State) []flavor {
+func flavorsOf(state *cluster.State, pools []inventory.PoolStatus) []flavor {
 	all := []flavor{}
-	for _, stock := range state.Snapshot().Stock() {
+	for _, stock := range pools {
 		i := slices.IndexFunc(all, func(f flavor) bool { return f.Name == stock.Flavor })
 		if i < 0 {
 			i = len(all)
-			queue := state.DefaultQueue()
-			if stock.Device.Class != "" {
-				queue = state.DRAQueue()
-			}
-			all = append(all, flavor{Name: stock.Flavor, Nodes: stock.Nodes, Quota: quotaOf(queue, stock.Flavor), Pools: []pool{}})
+			quota := quotaOf(state.OwnQueueOf(stock), stock.Flavor)
+			all = append(all, flavor{Name: stock.Flavor, Nodes: stock.Nodes, MaxNodes: stock.MaxNodes, Quota: quota, Pools: []pool{}})
 		}
 		if stock.Device.Resource != "" {
 			all[i].Pools = append(all[i].Pools, pool{

@@ -19,11 +19,11 @@ func (r Report) String() string {
 	var tainted strings.Builder
 	for _, f := range r.Flavors {
 		if len(f.Pools) == 0 {
-			rows = append(rows, []string{f.Name, "", "no GPUs", "", number(f.Nodes), "", "", ""})
+			rows = append(rows, []string{f.Name, "", "no GPUs", "", f.nodes(), "", "", ""})
 		}
 		for _, p := range f.Pools {
 			rows = append(rows,
-				[]string{f.Name, p.Model, string(p.Kind), p.VRAMPerGPU, number(f.Nodes), number(p.Free), number(p.Usable), number(p.Total)})
+				[]string{f.Name, p.Model, string(p.Kind), p.VRAMPerGPU, f.nodes(), number(p.Free), number(p.Usable), number(p.Total)})
 			if p.Tainted > 0 {
 				tainted.WriteString("\n" + table.Wrap("", fmt.Sprintf("%s has %d more free on nodes with a taint, such as %s.",
 					f.Name, p.Tainted, p.Taint)))
@@ -36,9 +36,14 @@ func (r Report) String() string {
 	return table.Format(poolColumns, rows) + tainted.String() + r.problems()
 }
 
-// problems lists the nodes that have a problem, and then those that have a note.
+// problems lists the pools and nodes that have a problem, and then those that have a note.
 func (r Report) problems() string {
-	return r.grouped("Problem", func(n node) string { return n.Problem }) + r.grouped("Note", func(n node) string { return n.Note })
+	var pools strings.Builder
+	for _, problem := range r.PoolProblems {
+		pools.WriteString("\n" + table.Wrap("", problem))
+	}
+	return pools.String() + r.grouped("Problem", func(n node) string { return n.Problem }) +
+		r.grouped("Note", func(n node) string { return n.Note })
 }
 
 // grouped lists what is said of nodes. It groups those with the same text, since a missing labeller affects a whole fleet.
@@ -66,6 +71,14 @@ func (r Report) grouped(title string, textOf func(node) string) string {
 		list.WriteString("\n" + table.Wrap("", title+" on "+heading+":") + table.Wrap("  ", text))
 	}
 	return list.String()
+}
+
+// nodes gives the number of the flavor's nodes, and for an ElasticPool the most that it may have.
+func (f flavor) nodes() string {
+	if f.MaxNodes == 0 {
+		return number(f.Nodes)
+	}
+	return number(f.Nodes) + " of " + number(f.MaxNodes)
 }
 
 func number(n int64) string {

@@ -39,6 +39,9 @@ func (f PodFilter) Selects(node *records.Node) bool {
 	if f.SelectsAll() {
 		return true
 	}
+	if node.Coming {
+		return f.pod.NodeName == "" && mayBring(f.pod, node)
+	}
 	matches, _ := f.affinity.Match(node.Object) // A malformed term matches nothing, as in the scheduler.
 	return matches && (f.pod.NodeName == "" || f.pod.NodeName == node.Object.Name)
 }

@@ -43,7 +43,7 @@ func newGroup(devices inspect.Devices, gpus float64, members []*Node) *Group {
 // one of them could hold.
 func (g *Group) Only(members []*Node) *Group {
 	part := &Group{Resource: g.Resource, Taints: g.Taints, Members: members, Summary: vram.NodeGroup{
-		Count: int64(len(members)), Devices: g.Summary.Devices, GPUs: g.Summary.GPUs,
+		Count: int64(len(members)), Devices: g.Summary.Devices, GPUs: g.Summary.GPUs, Coming: members[0].Coming,
 		Allocatable: vram.Amounts{}, Usable: make([]int64, g.Summary.Devices+1),
 	}}
 	for _, node := range members {
@@ -57,6 +57,8 @@ func (g *Group) Only(members []*Node) *Group {
 		}
 		if node.InService {
 			part.Summary.Usable[g.healthy(node)]++
+		}
+		if node.InService && !node.Coming {
 			part.unheld += max(0, g.healthy(node)-node.heldByPods(g.Resource))
 		}
 	}
@@ -114,6 +116,10 @@ type Status struct {
 	Flavor string
 	Device vram.Device
 	Nodes  int64
+	// PerNode is how many devices a node has.
+	PerNode int64
+	// MaxNodes is set for an elastic pool. Its other figures are of the nodes that it has ready.
+	MaxNodes int64
 	// Total is what the hardware has, Usable what is in service, and Free what no pod holds of that.
 	Total, Usable, Free int64
 	// Tainted is what would be free too, but for a taint that work must tolerate by itself. Taint is one such.
@@ -127,7 +133,13 @@ func (c *Cluster) Statuses() []Status {
 	for _, flavor := range c.Generated {
 		for _, pool := range flavor.Pools {
 			status := Status{Flavor: flavor.Name, Device: pool.Device}
+			if flavor.Elastic != nil {
+				status.MaxNodes = flavor.Elastic.MaxNodes
+			}
 			for _, group := range pool.Groups {
+				if status.PerNode = group.Summary.Devices; group.Summary.Coming {
+					continue
+				}
 				status.Nodes += group.Summary.Count
 				status.Total += group.Summary.Count * group.Summary.Devices
 				if taint := NewPodFilter(&corev1.PodSpec{}).Untolerated(group.Taints, pool.Tolerations()...); taint == nil {

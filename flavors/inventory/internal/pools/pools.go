@@ -12,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/internal/elastic"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
@@ -54,6 +56,19 @@ func (p *Pool) Tolerations() []corev1.Toleration {
 	return podspec.TolerationsOfAnyEffect(p.Device.Vendor, p.Device.Kind, p.MixedFlavor != "")
 }
 
+// CanGrow says whether the pool is elastic and lacks some of its nodes.
+func (p *Pool) CanGrow() bool {
+	return slices.ContainsFunc(p.Groups, func(group *Group) bool { return group.Summary.Coming })
+}
+
+// ElasticPool returns the declaration of a pool that an autoscaler grows, and nil for any other.
+func (c *Cluster) ElasticPool(pool vram.Pool) *elastic.Pool {
+	if pool.Elastic == nil {
+		return nil
+	}
+	return c.Flavors[keys.ElasticPrefix+pool.Elastic.Name].Elastic
+}
+
 // Label is a node label with its value.
 type Label struct {
 	Key, Value string
@@ -89,11 +104,11 @@ func Build(set *records.Set) *Cluster {
 	return c
 }
 
-// adminLabelKeys lists the node labels by which the admins' own flavors select nodes.
+// adminLabelKeys lists the node labels by which the admins' own flavors, and the elastic ones, select nodes.
 func adminLabelKeys(set *records.Set) []string {
 	var all []string
 	for _, flavor := range set.Flavors {
-		if flavor.Shape == nil {
+		if flavor.Shape == nil || flavor.Elastic != nil {
 			all = slices.AppendSeq(all, maps.Keys(flavor.Spec.NodeLabels))
 		}
 	}
@@ -101,8 +116,11 @@ func adminLabelKeys(set *records.Set) []string {
 	return slices.Compact(all)
 }
 
-// Selects says whether a node has all of the flavor's labels.
+// Selects says whether a node has all of the flavor's labels. One that has yet to come may get labels that only its autoscaler knows.
 func (f *Flavor) Selects(node *records.Node) bool {
+	if node.Coming {
+		return mayGetLabels(node, f.Spec.NodeLabels)
+	}
 	return labels.ValidatedSetSelector(f.Spec.NodeLabels).Matches(labels.Set(node.Object.Labels))
 }
 
@@ -116,8 +134,8 @@ func (f *Flavor) add(source *records.Flavor, nodes []*Node, adminKeys []string) 
 	byTaints, adminLabels := map[string][]*Node{}, map[Label]bool{}
 	for _, node := range nodes {
 		var taints string
-		if len(node.Taints) > 0 {
-			taints = fmt.Sprint(node.Taints)
+		if len(node.Taints) > 0 || node.Coming {
+			taints = fmt.Sprint(node.Taints, node.Coming)
 		}
 		byTaints[taints] = append(byTaints[taints], node)
 		for _, key := range adminKeys {
@@ -138,7 +156,7 @@ func (f *Flavor) add(source *records.Flavor, nodes []*Node, adminKeys []string) 
 		gpus += float64(devices.Count) / float64(max(devices.PerGPU, 1))
 	}
 	for i, devices := range deviceTypes {
-		pool := f.poolOf(devices.Device, mixedFlavor)
+		pool := f.poolOf(devices.Device, mixedFlavor, source.Elastic)
 		maps.Copy(pool.AdminLabels, adminLabels)
 		for _, taints := range slices.Sorted(maps.Keys(byTaints)) {
 			group := newGroup(devices, gpus, byTaints[taints])
@@ -149,15 +167,19 @@ func (f *Flavor) add(source *records.Flavor, nodes []*Node, adminKeys []string) 
 }
 
 // poolOf returns the flavor's pool of a device type, adding it if it is new.
-func (f *Flavor) poolOf(device vram.Device, mixedFlavor string) *Pool {
+// The nodes of an ElasticPool, which may be nil, are a pool by themselves.
+func (f *Flavor) poolOf(device vram.Device, mixedFlavor string, declared *elastic.Pool) *Pool {
 	for _, pool := range f.Pools {
-		if pool.Device == device && pool.MixedFlavor == mixedFlavor {
+		if pool.Device == device && pool.MixedFlavor == mixedFlavor && pool.Elastic == nil && declared == nil {
 			return pool
 		}
 	}
 	pool := &Pool{
 		Pool:        vram.Pool{Flavor: f.Name, FlavorLabels: f.Spec.NodeLabels, Device: device, MixedFlavor: mixedFlavor},
 		AdminLabels: map[Label]bool{},
+	}
+	if declared != nil {
+		pool.Elastic = &vram.Elastic{Name: declared.Name, NodeLabels: declared.NodeLabels}
 	}
 	f.Pools = append(f.Pools, pool)
 	return pool

@@ -171,7 +171,8 @@ func (u *nodeUsage) nodesOf(flavor *pools.Flavor) []*nodeState {
 	var states []*nodeState
 	position := make(map[*nodeState]string, len(flavor.Nodes))
 	for _, node := range flavor.Nodes {
-		if node.InService {
+		// With a topology Kueue counts only the nodes that exist.
+		if node.InService && (!node.Coming || flavor.Spec.TopologyName == nil) {
 			state := u.stateOf(node)
 			states, position[state] = append(states, state), node.Object.Name
 			if len(flavor.Levels) > 0 {

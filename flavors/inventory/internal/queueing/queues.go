@@ -128,6 +128,11 @@ func (q *Queue) Covers(name corev1.ResourceName) bool {
 	return slices.ContainsFunc(q.groups, func(group []*Flavor) bool { return slices.Contains(group[0].Covers, name) })
 }
 
+// HasChecks says whether the flavor's queue has admission checks.
+func (f *Flavor) HasChecks() bool {
+	return f.queue.Spec.AdmissionChecksStrategy != nil
+}
+
 // Strict says whether the queue admits nothing behind a Workload that has to wait.
 func (q *Queue) Strict() bool {
 	return q.Spec.QueueingStrategy == kueue.StrictFIFO

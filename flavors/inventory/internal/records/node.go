@@ -22,6 +22,8 @@ type Node struct {
 	Taints []corev1.Taint
 	// InService is set if the node is Ready, uncordoned and free of temporary taints.
 	InService bool
+	// Coming is set if it does not exist, and an autoscaler could add it.
+	Coming bool
 	// Emptying is set if it is out of service because a policy waits for its work to end.
 	Emptying    bool
 	Allocatable vram.Amounts

@@ -13,6 +13,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/internal/elastic"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/internal/quota"
 )
 
@@ -23,6 +24,8 @@ type Flavor struct {
 	Spec    kueue.ResourceFlavorSpec
 	// Shape is the hardware of the flavor's nodes. It is nil unless Kaiwo generated the flavor.
 	Shape *inspect.Shape
+	// Elastic is set if Kaiwo generated it for an ElasticPool.
+	Elastic *elastic.Pool
 }
 
 // OfFlavor returns the record of a ResourceFlavor.
@@ -30,6 +33,8 @@ func OfFlavor(flavor *kueue.ResourceFlavor) *Flavor {
 	record := &Flavor{Name: flavor.Name, Created: flavor.CreationTimestamp.Time, Spec: flavor.Spec}
 	if shape, generated := flavors.ShapeOf(flavor); generated {
 		record.Shape = &shape
+	} else if record.Elastic = elastic.Of(flavor); record.Elastic != nil {
+		record.Shape = new(record.Elastic.Shape())
 	}
 	return record
 }

@@ -26,6 +26,9 @@ var (
 	keptPodAnnotations = []string{corev1.MirrorPodAnnotationKey, kueue.WorkloadAnnotation}
 )
 
+// hasChoice stands for the annotations of every Workload's pod template that Kaiwo has expanded.
+var hasChoice = map[string]string{keys.GPUChoice: ""}
+
 // Strip drops from an object, in place, what no controller reads. That is most of a Node, a Pod and a Workload.
 //
 // A stripped object has the same Go type as a whole one, so code that reads a dropped field compiles and sees nothing. Tests guard
@@ -57,7 +60,11 @@ func Strip(object any) {
 	case *kueue.Workload:
 		for i := range o.Spec.PodSets {
 			template := &o.Spec.PodSets[i].Template
+			_, expanded := template.Annotations[keys.GPUChoice]
 			template.Labels, template.Annotations = podLabels(template.Labels), nil
+			if expanded {
+				template.Annotations = hasChoice
+			}
 			whole := template.Spec
 			template.Spec = podspec.OnlyResources(&whole)
 			template.Spec.NodeSelector, template.Spec.Affinity = whole.NodeSelector, whole.Affinity

@@ -82,7 +82,8 @@ func (c Cluster) preferAmong(view []vram.Pool, demand vram.Demand, pools []vram.
 		demand.Request.Vendor = usual.Choice.Vendor
 	}
 	preferred := vram.Solve(demand, view, c.Policy)
-	if preferred.Refusal != nil || preferred.Shortage != nil || vram.SameDevices(*preferred.Choice, *usual.Choice) {
+	if preferred.Refusal != nil || preferred.Shortage != nil || preferred.Grows && usual.Shortage == nil && !usual.Grows ||
+		vram.SameDevices(*preferred.Choice, *usual.Choice) {
 		return usual
 	}
 	result := vram.Recheck(demand, *preferred.Choice, pools, c.Policy)

@@ -23,8 +23,8 @@ func narrowChoice(choice *kaiwo.Choice, queue *queueing.Queue, strict bool) {
 // excludeLosers returns the node requirements that rule out the flavors in which a queue has a resource, other than the winners. The
 // pools that the pod's affinity allows so far are covered.
 //
-// Without these the pod could hold quota in a flavor whose nodes it cannot use, in two cases. An admin's flavor lacks Kaiwo's labels, so
-// Kueue takes it as a match. And a DRA flavor has no topology, so Kueue does not see that its nodes are too small.
+// Without these the pod could hold quota in a flavor whose nodes it cannot use, in two cases. An admin's or an elastic flavor lacks
+// Kaiwo's labels, so Kueue takes it as a match. And a DRA flavor has no topology, so Kueue does not see that its nodes are too small.
 func excludeLosers(
 	queue *queueing.Queue, winners []string, resource corev1.ResourceName, covered func(*pools.Pool) bool, strict bool,
 ) []corev1.NodeSelectorRequirement {
@@ -44,7 +44,7 @@ func excludeLosers(
 	}
 	excluded := map[string][]string{}
 	for _, loser := range losers {
-		if loser.Shape != nil {
+		if loser.Shape != nil && loser.Elastic == nil {
 			misleads := func(pool *pools.Pool) bool { return (strict || pool.Device.Class != "") && covered(pool) }
 			if slices.ContainsFunc(loser.Pools, misleads) {
 				excluded[keys.NodePool] = append(excluded[keys.NodePool], loser.Name)

@@ -30,6 +30,8 @@ type Solution struct {
 	// Result is that of the first pod set with GPUs and those that share its choice, with the refusal or shortage of any pod set.
 	vram.Result
 
+	// ClusterQueue is the one in which it was solved. Only All fills it in.
+	ClusterQueue string
 	// Choices has an element for each pod set. It is nil if the set wants no GPUs, or is refused and has no choice to wait with.
 	Choices []*kaiwo.Choice
 	// OthersGet has an element for each pod set too, which says what the set gets if it wants no GPUs. Only All fills it in.
@@ -47,7 +49,7 @@ func All(solver Solver, sets []PodSet) Solution {
 		results[i] = solver.Solve(set.Demand, set.Target)
 		choices[i], others[i], refusal = results[i].Choice, results[i].WithoutGPUs, cmp.Or(refusal, results[i].Refusal)
 	}
-	solution := Solution{Result: results[firstWithGPUs(sets)], Choices: choices, OthersGet: others}
+	solution := Solution{Result: results[firstWithGPUs(sets)], ClusterQueue: sets[0].Target.ClusterQueue, Choices: choices, OthersGet: others}
 	solution.Refusal = refusal
 	if len(sets) == 1 {
 		return solution

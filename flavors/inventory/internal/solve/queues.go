@@ -31,6 +31,9 @@ func BetterQueue(first, second Solution, policy vram.Policy) Solution {
 		}
 		if candidate.Chosen {
 			candidate.Chosen, candidate.Reason, candidate.Message = false, otherQueue, "is in the other queue, and no better"
+			if loser.Grows && !winner.Grows {
+				candidate.Message = "is in another queue, and has room only on nodes that would have to be added"
+			}
 		}
 		rows[at] = candidate
 	}

@@ -69,7 +69,7 @@ type Cluster struct {
 // NewCluster does all the work that grows with the number of nodes and Workloads, so that solving does none of it.
 func NewCluster(set *records.Set, policy vram.Policy) Cluster {
 	rules := records.NewRules(set)
-	set = rules.Applied()
+	set = rules.Applied().WithComingNodes()
 	c := Cluster{Records: set, Rules: rules, Pools: pools.Build(set), Policy: policy, summaries: map[*pools.Group][]vram.NodeGroup{}}
 	c.Model = queueing.New(set, c.Pools)
 	c.supply = c.Model.Supply()
@@ -100,7 +100,7 @@ func (c Cluster) Solve(demand vram.Demand, target Target) vram.Result {
 	queue := c.Model.ByName[target.ClusterQueue]
 	var onlyWithRoom bool
 	result := c.answer(demand, target, func(demand vram.Demand, pools []vram.Pool) vram.Result {
-		result := c.choose(demand, target, pools)
+		result := c.keepToBestPools(demand, c.choose(demand, target, pools), pools)
 		hasRoom := result.Choice != nil && result.Refusal == nil && result.Shortage == nil
 		onlyWithRoom = hasRoom && demand.Gang && !c.Policy.IgnoreRoom && queue != nil && queue.AvoidsBorrowing()
 		if onlyWithRoom {
@@ -164,7 +164,8 @@ func (c Cluster) answer(demand vram.Demand, target Target, solve func(vram.Deman
 	case brokenRule != nil:
 		result.Refusal, result.Shortage = brokenRule, nil
 	case queue != nil && result.Refusal == nil:
-		result.Shortage = c.shortageIn(queue, target, cmp.Or(blameEmptying(result, queue), view.blameTaint(result, queue)))
+		inPools := cmp.Or(c.blamePassedOver(result, seen), blameEmptying(result, queue), view.blameTaint(result, queue))
+		result.Shortage = c.shortageIn(queue, target, inPools)
 	}
 	return result
 }

@@ -19,9 +19,15 @@ func (c Cluster) solveSparingGPUs(demand vram.Demand, target Target) vram.Result
 	result := c.answer(demand, target, func(demand vram.Demand, all []vram.Pool) vram.Result {
 		result := vram.Solve(demand, slices.DeleteFunc(slices.Clone(all), hasGPUs), c.Policy)
 		if result.Refusal != nil {
-			return vram.Solve(demand, all, c.Policy)
+			return vram.Solve(demand, withoutElasticGPUs(all), c.Policy)
 		}
-		affinity = append(affinity, vram.In(keys.NodeType, keys.TypeCPUOnly))
+		// An autoscaler brings no node for a pod that names this label, so there the flavors alone keep the pod off GPUs.
+		mayGrow := func(pool vram.Pool) bool {
+			return pool.Elastic != nil && slices.Contains(result.WithoutGPUs.Flavors, pool.Flavor)
+		}
+		if !slices.ContainsFunc(all, mayGrow) {
+			affinity = append(affinity, vram.In(keys.NodeType, keys.TypeCPUOnly))
+		}
 		usable = func(pool *pools.Pool) bool { return !hasGPUs(pool.Pool) }
 		return result
 	})

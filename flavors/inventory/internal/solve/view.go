@@ -75,6 +75,8 @@ func (v podView) poolsIn(queue *queueing.Queue) []vram.Pool {
 				"ClusterQueue %s has no quota for the nodes of %s. Use a queue that has.", queue.Name, flavor.Name)
 			if pool.Device.Class != "" {
 				outside.Barred.Message += " Nodes with DRA have one of their own, whose name ends in -dra."
+			} else if pool.Elastic != nil {
+				outside.Barred.Message += " ElasticPools have one of their own, whose name ends in -elastic."
 			}
 			seen = append(seen, outside)
 		}
@@ -108,7 +110,9 @@ func (v podView) appendPool(all []vram.Pool, pool *pools.Pool, flavor *queueing.
 		if group.Repeated && !v.wantsGPUs {
 			continue
 		}
-		if nodes := v.nodesOf(group, flavor); len(nodes) == 0 {
+		if frozen := cannotGrow(group, flavor); frozen != nil {
+			barred = frozen
+		} else if nodes := v.nodesOf(group, flavor); len(nodes) == 0 {
 			if barred == nil {
 				barred = v.whyNoNode(pool)
 			}

@@ -90,7 +90,7 @@ func (b *builder) flavorFor(from *records.Flavor, devices []inspect.Devices) *re
 		b.Flavors[name] = flavor
 	}
 	for name, queue := range b.Queues {
-		if name != flavors.DRAQueue(b.settings) {
+		if name != flavors.DRAQueue(b.settings) && name != flavors.ElasticQueue(b.settings) {
 			b.Queues[name] = withFlavor(queue, flavor.Name, devices)
 		}
 	}
@@ -104,6 +104,9 @@ func (b *builder) oldestMatch(shape inspect.Shape) *records.Flavor {
 		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name))
 	}
 	for _, flavor := range slices.SortedFunc(maps.Values(b.Flavors), byAge) {
+		if flavor.Elastic != nil {
+			continue
+		}
 		// Given one flavor, Foresee returns its name only if the shape matches it.
 		if name, _ := flavors.Foresee(b.settings, shape, map[string]*inspect.Shape{flavor.Name: flavor.Shape}); name == flavor.Name {
 			return flavor

@@ -73,7 +73,7 @@ func NewPlannerInput(s settings.Settings, present solve.Cluster, incoming, optio
 	b := newBuilder(s, present.Records)
 	inService := map[string]*records.Node{}
 	for name, node := range present.Records.Nodes {
-		if node.InService {
+		if node.InService && !node.Coming {
 			inService[name] = node
 		}
 	}
