@@ -100,11 +100,17 @@ linters:
           files: ["**/flavors/internal/quota/*.go", "!$test"]
           allow: [*apis, *vram, *inspect]
           deny: *pure
+        elastic:
+          list-mode: lax
+          files: ["**/flavors/internal/elastic/*.go", "!$test"]
+          allow: [*apis, *vram, *inspect]
+          deny: *pure
         flavors:
           list-mode: lax
           files: ["**/flavors/*.go", "!$test"]
           allow:
             - *apis
+            - &elastic github.com/kaiwo-scheduling/kaiwo/flavors/internal/elastic$
             - &quota github.com/kaiwo-scheduling/kaiwo/flavors/internal/quota$
             - *vram
             - *inspect
@@ -116,6 +122,7 @@ linters:
           files: ["**/flavors/inventory/internal/records/*.go", "!$test"]
           allow:
             - *apis
+            - *elastic
             - *quota
             - *vram
             - *inspect
@@ -127,6 +134,7 @@ linters:
           files: ["**/flavors/inventory/internal/pools/*.go", "!$test"]
           allow:
             - *apis
+            - *elastic
             - *vram
             - *inspect
             - *podspec
@@ -247,11 +255,17 @@ linters:
           files: ["**/workloads/internal/reminder/*.go", "!$test"]
           allow: [*apis, *inventory]
           deny: [*ours]
+        scaleup:
+          list-mode: lax
+          files: ["**/workloads/internal/scaleup/*.go", "!$test"]
+          allow: [*apis, *podspec, *inventory]
+          deny: [*ours]
         controller:
           list-mode: lax
           files: ["**/workloads/internal/controller/*.go", "!$test"]
           allow:
             - *apis
+            - &scaleup github.com/kaiwo-scheduling/kaiwo/workloads/internal/scaleup$
             - *vram
             - *podspec
             - *inventory
@@ -273,6 +287,7 @@ linters:
             - *render
             - &controller github.com/kaiwo-scheduling/kaiwo/workloads/internal/controller$
             - github.com/kaiwo-scheduling/kaiwo/workloads/internal/reminder$
+            - *scaleup
           deny: [*ours]
         driver:
           list-mode: lax

@@ -86,7 +86,7 @@ func healthyCluster() *fakeCluster {
 				"ClusterQueue", "Cohort", "LocalQueue", "ResourceFlavor", "Topology", "Workload", "WorkloadPriorityClass",
 			},
 			kaiwo.GroupVersion.String(): {"KaiwoJob", "KaiwoService"},
-			infra.GroupVersion.String(): {"PartitioningPlan", "PartitioningPolicy", "PartitioningProfile", "NodePartitioning"},
+			infra.GroupVersion.String(): {"PartitioningPlan", "PartitioningPolicy", "PartitioningProfile", "NodePartitioning", "ElasticPool"},
 			"ray.io/v1":                 {"RayJob", "RayService"},
 		},
 		lease: &coordinationv1.Lease{

@@ -50,7 +50,7 @@ type finding struct {
 	Check   string `json:"check"`
 	Result  result `json:"result"`
 	Message string `json:"message"`
-	// Settings is YAML for another component's configuration.
+	// Settings is YAML to apply, or to put in another component's configuration.
 	Settings string `json:"settings,omitempty"`
 }
 
@@ -85,6 +85,7 @@ var checks = []struct {
 	{"sharing", needingNodes(Target.sharing), "No admin's flavor has the same GPUs as one of Kaiwo's.", false},
 	{"ray", Target.ray, "KubeRay 1.6 is installed, and Kueue holds back RayJobs.", false},
 	{"dra", needingNodes(Target.dra), "No node offers GPUs through Dynamic Resource Allocation.", false},
+	{"autoscaler", needingNodes(Target.autoscaler), "No autoscaler is seen to have a GPU pool that is not declared.", false},
 	{"partitioning", Target.partitioning, "No plan or node needs attention.", false},
 }
 

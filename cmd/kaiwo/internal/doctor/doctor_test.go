@@ -12,7 +12,9 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
@@ -46,10 +48,29 @@ func TestEachFaultHasOneFinding(t *testing.T) {
 	team := func(key string) *kueue.ClusterQueue {
 		return &kueue.ClusterQueue{ObjectMeta: metav1.ObjectMeta{Name: "team", Annotations: map[string]string{key: "mi300x: 8"}}}
 	}
+	nodePool := func(gpus string) *unstructured.Unstructured {
+		return &unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": map[string]any{"name": "gpus"},
+			"spec": map[string]any{"limits": map[string]any{"nvidia.com/gpu": gpus}},
+		}}
+	}
+	pool := func(gpus int32) *infra.ElasticPool {
+		return &infra.ElasticPool{ObjectMeta: metav1.ObjectMeta{Name: "gpus"}, Spec: infra.ElasticPoolSpec{
+			NodeLabels: map[string]string{"karpenter.sh/nodepool": "gpus"}, MaxNodes: 2,
+			Node: infra.ElasticNode{CPU: intstr.FromInt32(64), Memory: intstr.FromString("1Ti"), GPU: &infra.ElasticGPU{Model: "l40s", Count: gpus}},
+		}}
+	}
 	for want, spoil := range map[string]func(c *fakeCluster){
 		"^kueue failed: Install Kueue .*does not serve kueue.x-k8s.io/v1beta2": func(c *fakeCluster) { clear(c.kinds) },
 		"^kaiwo failed: .*no kind KaiwoService": func(c *fakeCluster) {
 			c.kinds[kaiwo.GroupVersion.String()] = []string{"KaiwoJob"}
+		},
+		"^autoscaler warning: NodePool gpus has GPUs and no ElasticPool.*Replace each": func(c *fakeCluster) { c.add(nodePool("16")) },
+		"^autoscaler warning: NodePool gpus may grow past the 2 maxNodes.*16 GPUs":     func(c *fakeCluster) { c.add(nodePool("24"), pool(8)) },
+		"^autoscaler warning: NodePool gpus stops at 1 of the 2 maxNodes":              func(c *fakeCluster) { c.add(nodePool("8"), pool(8)) },
+		"^autoscaler warning: ElasticPool gpus .Invalid.: spec.node.gpu.count":         func(c *fakeCluster) { c.add(pool(0)) },
+		"^autoscaler warning: Cluster Autoscaler runs": func(c *fakeCluster) {
+			c.add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "cluster-autoscaler-status"}})
 		},
 		"^version failed: Kueue is older than 0.17": func(c *fakeCluster) { c.workloadSpec = workloadSpecs[kueue16] },
 		"^version warning: Kueue is 0.18":           func(c *fakeCluster) { c.workloadSpec = workloadSpecs[kueue18] },

@@ -14,12 +14,16 @@ import (
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
 )
 
 // nodes finds nodes whose GPUs Kaiwo cannot read, those that lack their flavor, and a cluster without any GPUs.
 func (t Target) nodes(context.Context) []finding {
 	var findings []finding
-	excluded, hasGPUs := t.State.Settings.Excluded(), false
+	excluded := t.State.Settings.Excluded()
+	hasGPUs := slices.ContainsFunc(t.State.Snapshot().Stock(), func(pool inventory.PoolStatus) bool {
+		return pool.MaxNodes > 0 && pool.PerNode > 0
+	})
 	var unlabelled []string
 	for i, node := range t.State.Nodes {
 		if t.State.Found.Nodes[i].Labels[keys.NodePool] != node.Labels[keys.NodePool] {

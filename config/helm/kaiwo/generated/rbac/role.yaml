@@ -145,6 +145,19 @@ rules:
 - apiGroups:
   - infrastructure.silogen.ai
   resources:
+  - elasticpools
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - infrastructure.silogen.ai
+  resources:
+  - elasticpools/status
+  verbs:
+  - patch
+- apiGroups:
+  - infrastructure.silogen.ai
+  resources:
   - nodepartitionings
   verbs:
   - create

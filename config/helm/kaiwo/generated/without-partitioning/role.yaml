@@ -119,6 +119,19 @@ rules:
   - create
   - patch
 - apiGroups:
+  - infrastructure.silogen.ai
+  resources:
+  - elasticpools
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - infrastructure.silogen.ai
+  resources:
+  - elasticpools/status
+  verbs:
+  - patch
+- apiGroups:
   - kaiwo.silogen.ai
   resources:
   - kaiwojobs
