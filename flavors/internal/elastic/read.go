@@ -9,8 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -111,7 +109,7 @@ func (p *Pool) readResources(node infra.ElasticNode, path *field.Path) field.Err
 	return errs
 }
 
-// readGPUs takes the model and the size as a request would, and the rest as the inspector would from a node with such labels.
+// readGPUs takes the model and the size as a request would.
 func (p *Pool) readGPUs(given *infra.ElasticGPU, inspector *inspect.Inspector, path *field.Path) field.ErrorList {
 	if given == nil {
 		return nil
@@ -140,7 +138,7 @@ func (p *Pool) readGPUs(given *infra.ElasticGPU, inspector *inspect.Inspector, p
 		p.Device.GiB = nominalGiB(request.TotalBytes)
 		return nil
 	}
-	if p.Device.GiB = cmp.Or(nominalGiB(namedBytes), p.catalogueGiB(inspector)); p.Device.GiB == 0 {
+	if p.Device.GiB = cmp.Or(nominalGiB(namedBytes), inspector.ModelGiB(model)); p.Device.GiB == 0 {
 		return field.ErrorList{field.Required(path.Child("vram"), "Kaiwo knows no one size of the "+model+"; state it, such as 80Gi")}
 	}
 	return nil
@@ -152,19 +150,6 @@ func nominalGiB(bytes int64) int64 {
 		return bytes / 1e9
 	}
 	return (bytes-1)>>30 + 1
-}
-
-// catalogueGiB returns the size that a node of the pool's model would be taken to have if no label gave one, or 0.
-func (p *Pool) catalogueGiB(inspector *inspect.Inspector) int64 {
-	one := resource.MustParse("1")
-	shape, err := inspector.Node(&corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{keys.StatedModel: p.Device.Model, keys.StatedKind: string(kaiwo.Whole)}},
-		Status:     corev1.NodeStatus{Capacity: corev1.ResourceList{corev1.ResourceCPU: one, corev1.ResourceMemory: one, p.Device.Resource: one}},
-	})
-	if err != nil || len(shape.Devices) != 1 {
-		return 0
-	}
-	return shape.Devices[0].GiB
 }
 
 func (p *Pool) readTaints(given []infra.ElasticTaint, path *field.Path) field.ErrorList {
