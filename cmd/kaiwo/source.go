@@ -120,7 +120,7 @@ func (s *source) readFiles(command *cobra.Command, config settings.Settings, men
 		config.Access = settings.Open
 	}
 	state, err := cluster.FromFiles(objects, config, mentions)
-	if err == nil && len(state.Nodes) == 0 {
+	if err == nil && len(state.Nodes)+len(state.ElasticPools)+len(state.Flavors) == 0 {
 		return nil,
 			fmt.Errorf("--nodes %s holds no Nodes; give it the output of `kubectl get nodes -o yaml`", strings.Join(s.nodeFiles, ", "))
 	}

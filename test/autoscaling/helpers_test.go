@@ -27,7 +27,6 @@ var shapes = map[cloud.InstanceType]string{
 	cloud.H100:    "cpu: 120, memory: 1500Gi, gpu: {model: h100, count: 8, vram: 80Gi}",
 	cloud.A100:    "cpu: 120, memory: 1500Gi, gpu: {model: a100, count: 8, vram: 40Gi}",
 	cloud.L40S:    "cpu: 120, memory: 1500Gi, gpu: {model: l40s, count: 4}",
-	cloud.MI300X:  "cpu: 120, memory: 1500Gi, gpu: {model: mi300x, count: 8}",
 	cloud.SoldOut: "cpu: 120, memory: 1500Gi, gpu: {model: h100, count: 8, vram: 80Gi}",
 	cloud.CPU:     "cpu: 60, memory: 250Gi",
 }

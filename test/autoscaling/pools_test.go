@@ -22,8 +22,8 @@ var _ = Describe("An ElasticPool", func() {
 	It("that wastes least grows from zero for a KaiwoJob and an annotated Job, and keeps its quota at zero", func(ctx context.Context) {
 		h100 := addPool(ctx, cloud.Pool{Name: "h100", Type: cloud.H100, RegistrationDelay: 3 * time.Second}, "maxNodes: 2")
 		addPool(ctx, cloud.Pool{Name: "l40s", Type: cloud.L40S}, "maxNodes: 2")
-		addPool(ctx, cloud.Pool{Name: "amd", Type: cloud.MI300X}, "maxNodes: 2")
-		const request = "totalVram: 150Gi"
+		addPool(ctx, cloud.Pool{Name: "a100", Type: cloud.A100}, "maxNodes: 2")
+		const request = "vendor: nvidia, totalVram: 150Gi"
 		Expect(kaiwoSays(ctx, "", "gpus")).To(ContainSubstring("elastic-h100 h100 whole 80Gi 0 of 2"))
 		Expect(kaiwoSays(ctx, KaiwoManifest("KaiwoJob", "a", "gpuResources: {"+request+"}"), "explain", "-f", "-")).
 			To(And(ContainSubstring("elastic-h100"), ContainSubstring("An autoscaler has to add nodes for it first.")))
@@ -41,7 +41,7 @@ var _ = Describe("An ElasticPool", func() {
 			HaveCondition(infra.ConditionNodesMatch, metav1.ConditionTrue, "AsDeclared")))
 		Expect(NodesOf(ctx, "h100")()).To(ConsistOf(HaveField("Labels", HaveKeyWithValue(keys.NodePool, "elastic-h100"))))
 		Expect(Kubectl(ctx, "get", "resourceflavors", "-o", "jsonpath={.items[*].metadata.name}")).
-			To(Equal("elastic-amd elastic-h100 elastic-l40s"))
+			To(Equal("elastic-a100 elastic-h100 elastic-l40s"))
 
 		EndPodsWith(ctx, "0")
 		Eventually(ctx, Latest(ctx, h100)).Should(HaveField("Status.Nodes", int32(0)))
@@ -50,16 +50,16 @@ var _ = Describe("An ElasticPool", func() {
 	})
 
 	It("is used only once the fixed nodes are full, and for no more than its maxNodes", func(ctx context.Context) {
-		AddNodes(ctx, fleet.MI300X("fixed").Node())
+		AddNodes(ctx, fleet.NVIDIA("fixed", "NVIDIA-H200", 143771, 8).Node())
 		addPool(ctx, cloud.Pool{Name: "h100", Type: cloud.H100}, "maxNodes: 1")
-		// The fixed node wastes far more.
-		first := RunJob(ctx, "first", "gpuResources: {totalVram: 640Gi}")
-		second := RunJob(ctx, "second", "gpuResources: {count: 4}")
+		// The fixed node wastes 84Gi, and a new one would waste nothing.
+		first := RunJob(ctx, "first", "gpuResources: {vendor: nvidia, totalVram: 480Gi}")
+		second := RunJob(ctx, "second", "gpuResources: {vendor: nvidia, count: 4}")
 		Expect(poolsInUse(ctx, nil)()).To(ConsistOf("fixed", "fixed"))
 		Expect(Kubectl(ctx, "get", "nodeclaims", "-o", "name")).To(BeEmpty())
 
-		RunJob(ctx, "third", "gpuResources: {count: 8}")
-		last := SubmitJob(ctx, "last", "gpuResources: {count: 8}")
+		RunJob(ctx, "third", "gpuResources: {vendor: nvidia, count: 8}")
+		last := SubmitJob(ctx, "last", "gpuResources: {vendor: nvidia, count: 8}")
 		Eventually(ctx, Latest(ctx, last)).Should(BeIn(kaiwo.StatePending, "QuotaInUse"))
 		Consistently(ctx, NodesOf(ctx, "h100")).Should(HaveLen(1))
 		EndPods(ctx, first, "0")
@@ -69,11 +69,11 @@ var _ = Describe("An ElasticPool", func() {
 	})
 
 	It("takes a job that waits for the fixed nodes, through its standby", func(ctx context.Context) {
-		AddNodes(ctx, fleet.MI300X("fixed").Node())
+		AddNodes(ctx, fleet.NVIDIA("fixed", "NVIDIA-H200", 143771, 8).Node())
 		addPool(ctx, cloud.Pool{Name: "h100", Type: cloud.H100}, "maxNodes: 1")
-		RunJob(ctx, "on-fixed", "gpuResources: {count: 8}")
-		bought := RunJob(ctx, "bought", "gpuResources: {count: 8}")
-		waiter := SubmitJob(ctx, "waiter", "gpuResources: {totalVram: 190Gi}")
+		RunJob(ctx, "on-fixed", "gpuResources: {vendor: nvidia, count: 8}")
+		bought := RunJob(ctx, "bought", "gpuResources: {vendor: nvidia, count: 8}")
+		waiter := SubmitJob(ctx, "waiter", "gpuResources: {vendor: nvidia, totalVram: 140Gi}")
 		Eventually(ctx, func() string { return Kubectl(ctx, "get", "workloads", "-l", keys.Standby, "-o", "yaml") }).
 			Should(ContainSubstring("queueName: " + elasticQueue))
 		EndPods(ctx, bought, "0")
@@ -83,7 +83,7 @@ var _ = Describe("An ElasticPool", func() {
 	It("starts a gang of two nodes, with the Ray head on a CPU node", func(ctx context.Context) {
 		addPool(ctx, cloud.Pool{Name: "h100", Type: cloud.H100}, "maxNodes: 3")
 		addPool(ctx, cloud.Pool{Name: "small", Type: cloud.CPU}, "maxNodes: 1")
-		SubmitJob(ctx, "ray", "ray: true, entrypoint: train, replicas: 2, gpuResources: {count: 8}")
+		SubmitJob(ctx, "ray", "ray: true, entrypoint: train, replicas: 2, gpuResources: {vendor: nvidia, count: 8}")
 		Eventually(ctx, poolsInUse(ctx, client.MatchingLabels{"ray.io/node-type": "worker"})).Should(ConsistOf("h100", "h100"))
 		Eventually(ctx, poolsInUse(ctx, client.MatchingLabels{"ray.io/node-type": "head"})).Should(ConsistOf("small"))
 		Expect(NodesOf(ctx, "h100")()).To(HaveLen(2))
@@ -102,7 +102,7 @@ var _ = Describe("An ElasticPool", func() {
 			Eventually(ctx, Latest(ctx, &infra.ElasticPool{ObjectMeta: metav1.ObjectMeta{Name: name}})).
 				Should(HaveCondition(infra.ConditionReady, metav1.ConditionFalse, spec[1]))
 		}
-		RunJob(ctx, "train", "gpuResources: {count: 1}")
+		RunJob(ctx, "train", "gpuResources: {vendor: nvidia, count: 1}")
 		Eventually(ctx, Latest(ctx, pool)).Should(HaveCondition(infra.ConditionNodesMatch, metav1.ConditionFalse, "NodeDiffers",
 			"8 × whole a100 of 40Gi, not 8 × whole h100 of 80Gi"))
 		Expect(kaiwoSays(ctx, "", "doctor")).To(And(ContainSubstring("mixed-up (NodeDiffers)"), ContainSubstring("typos (Invalid)")))
@@ -118,7 +118,7 @@ var _ = Describe("An ElasticPool", func() {
 			HaveField("Spec.MaxNodes", int32(2)), HaveField("Status.ReadyNodes", int32(1)),
 			HaveCondition(infra.ConditionNodesMatch, metav1.ConditionTrue, "AsDeclared")))
 		Expect(printedPools(ctx)).To(BeEmpty())
-		RunJob(ctx, "train", "gpuResources: {count: 4}")
+		RunJob(ctx, "train", "gpuResources: {vendor: nvidia, count: 4}")
 		Expect(NodesOf(ctx, "l40s")()).To(HaveLen(2))
 	})
 })

@@ -31,9 +31,9 @@ var _ = Describe("An admin's own queue on a pool that grows", func() {
 	It("takes the shape from the ElasticPool, with Karpenter", func(ctx context.Context) {
 		addPool(ctx, cloud.Pool{Name: "h100", Type: cloud.H100}, "maxNodes: 2")
 		addQueue(ctx, "nodeLabels: {"+cloud.NodePoolLabel+": h100}", "")
-		job := RunJob(ctx, "train", "clusterQueue: burst, gpuResources: {totalVram: 150Gi}")
+		job := RunJob(ctx, "train", "clusterQueue: burst, gpuResources: {vendor: nvidia, totalVram: 150Gi}")
 		Expect(job.Status.GPU).To(And(HaveField("Flavor", "on-request"), HaveField("Count", int32(2))))
-		submitAnnotated(ctx, "annotated", "burst", "totalVram: 600Gi", 1)
+		submitAnnotated(ctx, "annotated", "burst", "vendor: nvidia, totalVram: 600Gi", 1)
 		Eventually(ctx, poolsInUse(ctx, nil)).Should(ConsistOf("h100", "h100"))
 	})
 
@@ -64,6 +64,6 @@ var _ = Describe("An admin's own queue on a pool that grows", func() {
 			keys.QuotaShare+": 25%, "+keys.QuotaFlavors+": elastic-*}}, spec: {namespaceSelector: {}, cohortName: kaiwo}}")
 		Eventually(ctx, quotaIn(ctx, "team", "elastic-h100")).Should(BeEquivalentTo(8))
 		Eventually(ctx, quotaIn(ctx, elasticQueue, "elastic-h100")).Should(BeEquivalentTo(24))
-		RunJob(ctx, "train", "clusterQueue: team, gpuResources: {count: 8}")
+		RunJob(ctx, "train", "clusterQueue: team, gpuResources: {vendor: nvidia, count: 8}")
 	})
 })

@@ -18,12 +18,12 @@ import (
 var _ = Describe("Work for which a cloud has no node", func() {
 	It("runs in the second pool, while the first is passed over for a time", func(ctx context.Context) {
 		first := addPool(ctx, cloud.Pool{Name: "sold-out", Type: cloud.SoldOut}, "maxNodes: 1, startTimeout: 12s")
-		addPool(ctx, cloud.Pool{Name: "amd", Type: cloud.MI300X}, "maxNodes: 1")
-		job := SubmitJob(ctx, "train", "gpuResources: {totalVram: 150Gi}")
+		addPool(ctx, cloud.Pool{Name: "a100", Type: cloud.A100}, "maxNodes: 1")
+		job := SubmitJob(ctx, "train", "gpuResources: {vendor: nvidia, totalVram: 150Gi}")
 		Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StateStarting, "WaitingForNodes", "ElasticPool sold-out", "tries its other choices"))
 		Eventually(ctx, Latest(ctx, first)).Should(HaveCondition(infra.ConditionReady, metav1.ConditionFalse, "PassedOver", "within 12s"))
 		Eventually(ctx, quotaIn(ctx, elasticQueue, "elastic-sold-out")).Should(BeZero())
-		Eventually(ctx, Latest(ctx, job)).Should(And(BeRunning(), HaveField("Status.GPU.Flavor", "elastic-amd")))
+		Eventually(ctx, Latest(ctx, job)).Should(And(BeRunning(), HaveField("Status.GPU.Flavor", "elastic-a100")))
 		Eventually(ctx, Latest(ctx, first)).Should(HaveCondition(infra.ConditionReady, metav1.ConditionTrue, "Active"))
 		Eventually(ctx, quotaIn(ctx, elasticQueue, "elastic-sold-out")).Should(BeEquivalentTo(8))
 	})
@@ -31,7 +31,7 @@ var _ = Describe("Work for which a cloud has no node", func() {
 	It("runs in the second pool as an annotated Job", func(ctx context.Context) {
 		addPool(ctx, cloud.Pool{Name: "first", Type: cloud.SoldOut}, "maxNodes: 1, startTimeout: 12s")
 		addPool(ctx, cloud.Pool{Name: "second", Type: cloud.H100}, "maxNodes: 1")
-		job := submitAnnotated(ctx, "train", elasticQueue, "totalVram: 150Gi", 1)
+		job := submitAnnotated(ctx, "train", elasticQueue, "vendor: nvidia, totalVram: 150Gi", 1)
 		Eventually(ctx, poolsInUse(ctx, nil)).Should(ConsistOf("second"))
 		Expect(Latest(ctx, job)()).To(HaveField("Status.Failed", BeZero()))
 		Eventually(ctx, EventsOf(ctx, job)).Should(ContainElement(ContainSubstring("It got no node of ElasticPool first within 12s")))
@@ -46,13 +46,15 @@ var _ = Describe("Work for which a cloud has no node", func() {
 		Eventually(ctx, func() []corev1.Pod { return LivePods(ctx, nil) }).Should(BeEmpty())
 		Expect(Kubectl(ctx, "get", "jobs", "-o", "jsonpath={.items[*].status.failed}")).To(BeEmpty())
 	},
-		Entry("as a KaiwoJob", func(ctx context.Context) { SubmitJob(ctx, "gang", "replicas: 2, gpuResources: {count: 8}") }),
-		Entry("as an annotated Job", func(ctx context.Context) { submitAnnotated(ctx, "gang", elasticQueue, "count: 8", 2) }),
+		Entry("as a KaiwoJob", func(ctx context.Context) {
+			SubmitJob(ctx, "gang", "job: {spec: {parallelism: 2, completions: 2}}, gpuResources: {vendor: nvidia, count: 8}")
+		}),
+		Entry("as an annotated Job", func(ctx context.Context) { submitAnnotated(ctx, "gang", elasticQueue, "vendor: nvidia, count: 8", 2) }),
 	)
 
 	It("starts again when its spot node is taken away", func(ctx context.Context) {
 		addPool(ctx, cloud.Pool{Name: "spot", Type: cloud.H100, CapacityType: cloud.Spot}, "maxNodes: 1")
-		job := RunJob(ctx, "train", "gpuResources: {count: 8}")
+		job := RunJob(ctx, "train", "gpuResources: {vendor: nvidia, count: 8}")
 		pod := PodsOf(ctx, job)[0]
 		nodes, err := NodesOf(ctx, "spot")()
 		Expect(nodes, err).To(HaveLen(1))
