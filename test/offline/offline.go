@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
@@ -23,6 +24,15 @@ func Claimable(published []fleet.Slice, nodes ...fleet.Builder) inventory.Object
 	for _, slice := range published {
 		cluster.Slices = append(cluster.Slices, slice.ResourceSlice)
 	}
+	return settled(cluster, nodes)
+}
+
+// Elastic is like Objects, for a cluster with the given ElasticPools.
+func Elastic(pools []infra.ElasticPool, nodes ...fleet.Builder) inventory.Objects {
+	return settled(flavors.Cluster{ElasticPools: pools}, nodes)
+}
+
+func settled(cluster flavors.Cluster, nodes []fleet.Builder) inventory.Objects {
 	for _, node := range nodes {
 		cluster.Nodes = append(cluster.Nodes, *node.Node())
 	}

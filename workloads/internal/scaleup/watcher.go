@@ -6,6 +6,7 @@ package scaleup
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -172,7 +173,7 @@ func mayRequeue(workload *kueue.Workload, pods []*corev1.Pod) bool {
 
 // setPassedOver sets or clears the time until which a pool is passed over. The controller of the flavors does the rest.
 func (w *Watcher) setPassedOver(ctx context.Context, name string, until *metav1.Time) error {
-	value, _ := until.MarshalJSON() // A time always encodes.
+	value, _ := json.Marshal(until) // A time always encodes.
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status": {"passedOverUntil": %s}}`, value))
 	if err := w.Client.Status().Patch(ctx, &infra.ElasticPool{ObjectMeta: metav1.ObjectMeta{Name: name}}, patch); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("setting passedOverUntil of the ElasticPool %s: %w", name, err)

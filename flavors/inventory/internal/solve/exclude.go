@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
@@ -17,7 +18,13 @@ import (
 // also for those in which Kueue would find no nodes by itself.
 func narrowChoice(choice *kaiwo.Choice, queue *queueing.Queue, strict bool) {
 	covered := func(pool *pools.Pool) bool { return vram.Covers(*choice, pool.Pool) }
-	choice.Affinity = append(choice.Affinity, excludeLosers(queue, choice.Flavors, choice.Resource, covered, strict)...)
+	isImplied := func(exclusion corev1.NodeSelectorRequirement) bool {
+		return vram.IsElastic(choice) && slices.ContainsFunc(choice.Affinity, func(own corev1.NodeSelectorRequirement) bool {
+			return own.Key == exclusion.Key && own.Operator == corev1.NodeSelectorOpIn && !sets.New(own.Values...).HasAny(exclusion.Values...)
+		})
+	}
+	exclusions := excludeLosers(queue, choice.Flavors, choice.Resource, covered, strict)
+	choice.Affinity = append(choice.Affinity, slices.DeleteFunc(exclusions, isImplied)...)
 }
 
 // excludeLosers returns the node requirements that rule out the flavors in which a queue has a resource, other than the winners. The
