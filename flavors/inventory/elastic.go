@@ -66,9 +66,14 @@ func (s *Snapshot) elasticPoolIn(flavor *pools.Flavor, pod *corev1.PodSpec) (Ela
 	}, true
 }
 
-// HasElasticPools says whether any pool is declared that an autoscaler grows.
-func (s *Snapshot) HasElasticPools() bool {
-	return slices.ContainsFunc(s.solver.Present.Pools.Generated, func(flavor *pools.Flavor) bool { return flavor.Elastic != nil })
+// ElasticPoolCount is the number of pools that an autoscaler grows.
+func (s *Snapshot) ElasticPoolCount() (count int) {
+	for _, flavor := range s.solver.Present.Pools.Generated {
+		if flavor.Elastic != nil {
+			count++
+		}
+	}
+	return count
 }
 
 // PassedOverPools returns, by the name of each ElasticPool that is passed over, until when.

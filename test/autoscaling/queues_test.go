@@ -46,7 +46,7 @@ var _ = Describe("An admin's own queue on a pool that grows", func() {
 
 		job := SubmitJob(ctx, "train", "clusterQueue: burst, gpuResources: {vendor: nvidia, count: 8}")
 		request := AwaitProvisioningRequest(ctx)
-		Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StatePending, "WaitingForNodes", "a node of ElasticPool h100 is on its way"))
+		Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StateStarting, "WaitingForNodes", "a node of ElasticPool h100 is on its way"))
 		Provision(ctx, request, node("a").Node())
 		Eventually(ctx, Latest(ctx, job)).Should(BeRunning())
 

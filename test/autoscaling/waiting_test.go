@@ -17,11 +17,11 @@ import (
 
 var _ = Describe("Work for which a cloud has no node", func() {
 	It("runs in the second pool, while the first is passed over for a time", func(ctx context.Context) {
-		first := addPool(ctx, cloud.Pool{Name: "sold-out", Type: cloud.SoldOut}, "maxNodes: 1, startTimeout: 12s")
+		first := addPool(ctx, cloud.Pool{Name: "sold-out", Type: cloud.SoldOut}, "maxNodes: 1, startTimeout: 15s")
 		addPool(ctx, cloud.Pool{Name: "a100", Type: cloud.A100}, "maxNodes: 1")
 		job := SubmitJob(ctx, "train", "gpuResources: {vendor: nvidia, totalVram: 150Gi}")
 		Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StateStarting, "WaitingForNodes", "ElasticPool sold-out", "tries its other choices"))
-		Eventually(ctx, Latest(ctx, first)).Should(HaveCondition(infra.ConditionReady, metav1.ConditionFalse, "PassedOver", "within 12s"))
+		Eventually(ctx, Latest(ctx, first)).Should(HaveCondition(infra.ConditionReady, metav1.ConditionFalse, "PassedOver", "within 15s"))
 		Eventually(ctx, quotaIn(ctx, elasticQueue, "elastic-sold-out")).Should(BeZero())
 		Eventually(ctx, Latest(ctx, job)).Should(And(BeRunning(), HaveField("Status.GPU.Flavor", "elastic-a100")))
 		Eventually(ctx, Latest(ctx, first)).Should(HaveCondition(infra.ConditionReady, metav1.ConditionTrue, "Active"))

@@ -44,7 +44,7 @@ type ElasticPoolSpec struct {
 	// +kubebuilder:validation:Maximum=5000
 	MaxNodes int32 `json:"maxNodes"`
 
-	// startTimeout is how long work waits for a node before it tries its other choices. The pool is then passed over for as long again.
+	// startTimeout is how long work waits for a node before it tries its other choices. The pool is then passed over for a while.
 	// +optional
 	// +kubebuilder:default="20m"
 	StartTimeout Duration `json:"startTimeout,omitempty"`

@@ -70,7 +70,7 @@ func (d *Draft) Solve(snapshot *inventory.Snapshot) inventory.Solution {
 	if d.Request.WantsGPUs() && snapshot.HasQueue(d.sideQueues[draLane]) {
 		best = snapshot.Better(best, d.SolveIn(snapshot, draLane))
 	}
-	if snapshot.HasElasticPools() && snapshot.HasQueue(d.sideQueues[elasticLane]) {
+	if snapshot.ElasticPoolCount() > 0 && snapshot.HasQueue(d.sideQueues[elasticLane]) {
 		best = snapshot.Better(best, d.SolveIn(snapshot, elasticLane))
 	}
 	return best

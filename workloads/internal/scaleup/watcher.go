@@ -35,6 +35,10 @@ import (
 // interval is the time between two looks. A KaiwoJob keeps its quota for a few of them after its deadline, so that it is seen.
 const interval = 2 * time.Second
 
+// longestPassOver is for how many of its startTimeouts a pool is passed over at most. It gets one for each pool that there is, or work
+// would go back and forth between two that are sold out, and never try a third.
+const longestPassOver = 3
+
 // Watcher does that. Everything that it has begun is on record in the cluster, so it may stop at any time.
 type Watcher struct {
 	// Client reads from the cache.
@@ -63,7 +67,7 @@ func (w *Watcher) Start(ctx context.Context) error {
 
 func (w *Watcher) look(ctx context.Context) error {
 	snapshot, err := w.Snapshot(ctx)
-	if err != nil || w.settled && !snapshot.HasElasticPools() {
+	if err != nil || w.settled && snapshot.ElasticPoolCount() == 0 {
 		return err
 	}
 	var workloads kueue.WorkloadList
@@ -138,7 +142,8 @@ func (w *Watcher) checkDeadline(ctx context.Context, snapshot *inventory.Snapsho
 		case !waits || waited < pool.StartTimeout:
 		// Work that cannot be put back in its queue has the pool passed over once, and not for as long as it waits.
 		case !pool.Full && !pool.PassedOver && waited < 2*pool.StartTimeout:
-			return w.setPassedOver(ctx, pool.Name, new(metav1.NewTime(w.Clock.Now().Add(pool.StartTimeout))))
+			pause := pool.StartTimeout * time.Duration(min(snapshot.ElasticPoolCount(), longestPassOver))
+			return w.setPassedOver(ctx, pool.Name, new(metav1.NewTime(w.Clock.Now().Add(pause))))
 		case pool.OwnFlavor && mayRequeue(workload, pods):
 			return w.deactivate(ctx, workload, pool)
 		}

@@ -29,6 +29,7 @@ const startTimeout = 20 * time.Minute
 // waiting is a cluster in which an annotated Job holds quota in a pool, and its pod has no node.
 type waiting struct {
 	pool     infra.ElasticPool
+	others   []infra.ElasticPool
 	workload kueue.Workload
 	pod      corev1.Pod
 	api      client.Client
@@ -58,7 +59,7 @@ func (w *waiting) lookAfter(t *testing.T, passed time.Duration) {
 	w.clock.Step(passed)
 	watcher := &Watcher{Client: w.api, Clock: w.clock, Recorder: &events.FakeRecorder{}}
 	watcher.Snapshot = func(context.Context) (*inventory.Snapshot, error) {
-		return inventory.NewSnapshot(settings.Default(), offline.Elastic([]infra.ElasticPool{w.pool})), nil
+		return inventory.NewSnapshot(settings.Default(), offline.Elastic(append(w.others, w.pool))), nil
 	}
 	for range 2 {
 		g.Expect(watcher.look(t.Context())).To(Succeed())
@@ -86,6 +87,16 @@ func TestAPoolThatDeliversNoNodeIsPassedOverAndItsWorkRequeued(t *testing.T) {
 
 	w.lookAfter(t, startTimeout)
 	g.Expect(w.pool.Status.PassedOverUntil).To(BeNil())
+}
+
+func TestAPoolIsPassedOverUntilWorkHasTriedTheOthers(t *testing.T) {
+	w := newWaiting(func(w *waiting) {
+		for _, name := range []string{"b", "c", "d"} {
+			w.others = append(w.others, fleet.ElasticPool(name, "mi300x", 1))
+		}
+	})
+	w.lookAfter(t, startTimeout)
+	NewWithT(t).Expect(w.pool.Status.PassedOverUntil.Time).To(BeTemporally("==", w.clock.Now().Add(3*startTimeout)))
 }
 
 func TestOnlyAnnotatedWorkThatLosesNothingIsRequeued(t *testing.T) {

@@ -190,8 +190,7 @@ spec:
               startTimeout:
                 default: 20m
                 description: startTimeout is how long work waits for a node before
-                  it tries its other choices. The pool is then passed over for as
-                  long again.
+                  it tries its other choices. The pool is then passed over for a while.
                 maxLength: 24
                 type: string
                 x-kubernetes-validations:
