@@ -68,6 +68,18 @@ var _ = Describe("An ElasticPool", func() {
 		Expect(poolsInUse(ctx, nil)()).To(ConsistOf("fixed", "h100"))
 	})
 
+	It("stays within maxNodes under the autoscaler's limit when pods pack badly", func(ctx context.Context) {
+		addPool(ctx, cloud.Pool{Name: "h100", Type: cloud.H100, Limits: map[corev1.ResourceName]string{fleet.NVIDIAGPU: "16"}}, "maxNodes: 2")
+		const five = "gpuResources: {vendor: nvidia, count: 5}"
+		first := RunJob(ctx, "first", five)
+		RunJob(ctx, "second", five)
+		third := SubmitJob(ctx, "third", five)
+		Eventually(ctx, Latest(ctx, third)).Should(BeIn(kaiwo.StateStarting, "WaitingForNodes", "ElasticPool h100 has all its maxNodes"))
+		Consistently(ctx, NodesOf(ctx, "h100")).Should(HaveLen(2))
+		EndPods(ctx, first, "0")
+		Eventually(ctx, Latest(ctx, third)).Should(BeRunning())
+	})
+
 	It("takes a job that waits for the fixed nodes, through its standby", func(ctx context.Context) {
 		AddNodes(ctx, fleet.NVIDIA("fixed", "NVIDIA-H200", 143771, 8).Node())
 		addPool(ctx, cloud.Pool{Name: "h100", Type: cloud.H100}, "maxNodes: 1")
