@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/utils/clock"
@@ -46,14 +47,15 @@ func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, inv *inve
 	})
 }
 
-// CachedChildren returns the cache options that keep other people's Jobs and Deployments out of the operator's memory.
+// CachedChildren returns the cache options that keep other people's Jobs, Deployments and Services out of the operator's memory.
 func CachedChildren() map[client.Object]cache.ByObject {
 	hasRunID, _ := labels.NewRequirement(keys.RunID, selection.Exists, nil) // The key is a valid constant.
-	options := map[client.Object]cache.ByObject{}
+	ours := cache.ByObject{Label: labels.NewSelector().Add(*hasRunID)}
+	options := map[client.Object]cache.ByObject{&corev1.Service{}: ours}
 	for _, kind := range child.Kinds {
 		// An option for a kind that the cluster lacks would stop the manager.
 		if !kind.OnRay {
-			options[kind.New().Object()] = cache.ByObject{Label: labels.NewSelector().Add(*hasRunID)}
+			options[kind.New().Object()] = ours
 		}
 	}
 	return options

@@ -37,6 +37,10 @@ const (
 	ConditionReady = "Ready"
 	// ConditionPreemptable says whether a workload with a duration has run for that long.
 	ConditionPreemptable = "Preemptable"
+	// ConditionComplete is there, and true, once the state is COMPLETE.
+	ConditionComplete = "Complete"
+	// ConditionFailed is there, and true, once the state is FAILED or TERMINATED.
+	ConditionFailed = "Failed"
 )
 
 // WorkloadStatus is the status of a KaiwoJob or KaiwoService.
@@ -46,7 +50,7 @@ type WorkloadStatus struct {
 	// +optional
 	Status State `json:"status,omitempty"`
 
-	// conditions are Schedulable, Ready and Preemptable. While the workload waits, Ready says what for.
+	// conditions are Schedulable, Ready, Preemptable, Complete and Failed. While the workload waits, Ready says what for.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -85,6 +89,26 @@ type WorkloadStatus struct {
 	// gpu describes the devices that Kaiwo chose for the request, and once it is admitted those that it got.
 	// +optional
 	GPU *Choice `json:"gpu,omitempty"`
+
+	// totalGpus is the number of devices of all replicas together.
+	// +optional
+	TotalGPUs int64 `json:"totalGpus,omitempty"`
+
+	// progress is for people to read: how many of a batch Job's pods have succeeded, or how many of a service's are ready.
+	// +optional
+	Progress string `json:"progress,omitempty"`
+
+	// succeeded counts the pods of a batch Job that have.
+	// +optional
+	Succeeded int32 `json:"succeeded,omitempty"`
+
+	// failed counts the trials of a sweep that have, and will not be tried again.
+	// +optional
+	Failed int32 `json:"failed,omitempty"`
+
+	// attempt is the KaiwoJob's attempt that this status describes.
+	// +optional
+	Attempt int32 `json:"attempt,omitempty"`
 
 	// moves counts how often Kaiwo switched the workload to other devices while it waited.
 	// +optional

@@ -82,6 +82,25 @@ type WorkloadSpec struct {
 	// +listType=atomic
 	SecretVolumes []SecretVolume `json:"secretVolumes,omitempty"`
 
+	// volumes are added to those of the pod.
+	// +optional
+	// +listType=atomic
+	Volumes []corev1.Volume `json:"volumes,omitempty"`
+
+	// volumeMounts are added to those of the workload container.
+	// +optional
+	// +listType=atomic
+	VolumeMounts []corev1.VolumeMount `json:"volumeMounts,omitempty"`
+
+	// serviceAccountName is that of the pods, unless an embedded one names its own.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	ServiceAccountName string `json:"serviceAccountName,omitempty"`
+
+	// suspend ends the pods and gives their GPUs back. The workload stays, with its volumes, and joins the queue again once this is unset.
+	// +optional
+	Suspend bool `json:"suspend,omitempty"`
+
 	// resources supplies the requests and limits that a container lacks, key by key. Where neither gives any, the
 	// workload container gets 4 CPU and 32Gi per whole GPU, or 2 CPU and 16Gi without GPUs, as far as the node and the namespace allow.
 	// +optional

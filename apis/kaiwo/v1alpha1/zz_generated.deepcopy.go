@@ -364,6 +364,16 @@ func (in *KaiwoServiceList) DeepCopyObject() runtime.Object {
 func (in *KaiwoServiceSpec) DeepCopyInto(out *KaiwoServiceSpec) {
 	*out = *in
 	in.WorkloadSpec.DeepCopyInto(&out.WorkloadSpec)
+	if in.Ports != nil {
+		in, out := &in.Ports, &out.Ports
+		*out = make([]v1.ContainerPort, len(*in))
+		copy(*out, *in)
+	}
+	if in.ReadinessProbe != nil {
+		in, out := &in.ReadinessProbe, &out.ReadinessProbe
+		*out = new(v1.Probe)
+		(*in).DeepCopyInto(*out)
+	}
 	if in.Deployment != nil {
 		in, out := &in.Deployment, &out.Deployment
 		*out = new(runtime.RawExtension)
@@ -564,6 +574,20 @@ func (in *WorkloadSpec) DeepCopyInto(out *WorkloadSpec) {
 		in, out := &in.SecretVolumes, &out.SecretVolumes
 		*out = make([]SecretVolume, len(*in))
 		copy(*out, *in)
+	}
+	if in.Volumes != nil {
+		in, out := &in.Volumes, &out.Volumes
+		*out = make([]v1.Volume, len(*in))
+		for i := range *in {
+			(*in)[i].DeepCopyInto(&(*out)[i])
+		}
+	}
+	if in.VolumeMounts != nil {
+		in, out := &in.VolumeMounts, &out.VolumeMounts
+		*out = make([]v1.VolumeMount, len(*in))
+		for i := range *in {
+			(*in)[i].DeepCopyInto(&(*out)[i])
+		}
 	}
 	if in.Resources != nil {
 		in, out := &in.Resources, &out.Resources

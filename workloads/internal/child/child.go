@@ -129,6 +129,8 @@ type Observation struct {
 	Reason, Message string
 	// Invalid is set if the child has failed because its controller finds it invalid.
 	Invalid bool
+	// Evicted is set if it has failed because a pod was evicted.
+	Evicted bool
 	// EndedSuspended is set if the child has an outcome that its controller cannot write down, because Kueue has suspended it.
 	EndedSuspended bool
 
@@ -144,14 +146,21 @@ type Observation struct {
 	// Untouched is set if making the child again would lose no work and run none twice.
 	Untouched bool
 
-	// These count pods: those that should be running now, and those that exist, are ready and have succeeded.
+	// These count pods: those that should be running now, and those that exist, are ready and need not run again.
 	Wanted, Existing, Ready, Succeeded int32
 	// Expected is how many unfinished pods a gang should have by now. Towards a Job's end that is more than Wanted, which follows them.
 	Expected int32
+	// Tally is zero for any child but a batch Job.
+	Tally Tally
 	// Unsubmitted is set while a Ray cluster has yet to be given its job.
 	Unsubmitted bool
 	// Outdated is set while pods of an earlier template are left.
 	Outdated bool
+}
+
+// Tally counts the pods that a Job has to finish, those that have succeeded, and the indexes that have failed for good.
+type Tally struct {
+	Of, Succeeded, Failed int32
 }
 
 // Workers lists the pod sets that get GPUs.

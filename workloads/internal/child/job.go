@@ -1,6 +1,7 @@
 package child
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -21,9 +22,6 @@ import (
 
 // defaultJobTTL is how many seconds a finished Job and its pods are kept, for their logs.
 const defaultJobTTL = 3600
-
-// Disruptions are the pod conditions which say that the cluster ended a pod, through no fault of its own.
-var Disruptions = []corev1.PodConditionType{corev1.DisruptionTarget, "TerminatedByKueue"}
 
 // job is the child of a KaiwoJob that does not run on Ray.
 type job struct {
@@ -50,7 +48,10 @@ func (j job) DropServerFields(*parent.Parent) {
 	}
 }
 
-func (j job) Scaffold(_ *parent.Parent, generate Generate) {
+func (j job) Scaffold(p *parent.Parent, generate Generate) {
+	if p.Nodes > 0 {
+		j.takeNodes(p.Nodes)
+	}
 	if pod := &j.Spec.Template.Spec; len(pod.Containers) == 0 {
 		generate(pod, workloadContainer, Worker)
 	}
@@ -70,7 +71,7 @@ func (j job) Prepare(p *parent.Parent, path *field.Path, _ bool) field.ErrorList
 	var errs field.ErrorList
 	if replicas := ptr.Deref(p.Spec.Replicas, 1); replicas != 1 {
 		errs = append(errs, field.Invalid(field.NewPath("spec", "replicas"), replicas,
-			"a batch Job has no replicas; for several pods set spec.job.spec.parallelism"))
+			"a batch Job has no replicas; for several pods set spec.nodes, or spec.job.spec.parallelism"))
 	}
 	if j.replicas() < 1 {
 		errs = append(errs, field.Invalid(path.Child("spec", "parallelism"), j.replicas(),
@@ -88,34 +89,18 @@ func (j job) Prepare(p *parent.Parent, path *field.Path, _ bool) field.ErrorList
 
 	// Kueue would suspend it too, but not in a namespace that it does not manage, where it would then escape quota.
 	j.Spec.Suspend = new(true)
-	if j.Spec.BackoffLimit == nil && j.Spec.BackoffLimitPerIndex == nil {
-		j.Spec.BackoffLimit = new(int32(0))
-	}
 	if j.Spec.TTLSecondsAfterFinished == nil {
 		j.Spec.TTLSecondsAfterFinished = new(int32(defaultJobTTL))
 	}
-	j.ignoreDisruptions()
+	if p.Nodes > 0 {
+		errs = append(errs, j.checkNodes(p.Nodes)...)
+	}
+	j.limitFailures(p.Nodes > 0)
 	return errs
 }
 
-// ignoreDisruptions keeps a drain from failing the Job, where Kubernetes allows a failure policy.
-func (j job) ignoreDisruptions() {
-	replacement := ptr.Deref(j.Spec.PodReplacementPolicy, batchv1.Failed)
-	if j.Spec.Template.Spec.RestartPolicy != corev1.RestartPolicyNever || replacement != batchv1.Failed {
-		return
-	}
-	rule := batchv1.PodFailurePolicyRule{Action: batchv1.PodFailurePolicyActionIgnore}
-	for _, condition := range Disruptions {
-		pattern := batchv1.PodFailurePolicyOnPodConditionsPattern{Type: condition, Status: corev1.ConditionTrue}
-		rule.OnPodConditions = append(rule.OnPodConditions, pattern)
-	}
-	// The first rule that matches wins, and an evicted pod also has an exit code.
-	own := ptr.Deref(j.Spec.PodFailurePolicy, batchv1.PodFailurePolicy{}).Rules
-	j.Spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: append([]batchv1.PodFailurePolicyRule{rule}, own...)}
-}
-
 func (j job) Observe() Observation {
-	status := j.Status
+	status, failedIndexes := j.Status, ptr.Deref(j.Status.FailedIndexes, "")
 	o := Observation{
 		StartedAt: status.StartTime,
 		Suspended: ptr.Deref(j.Spec.Suspend, false),
@@ -130,8 +115,12 @@ func (j job) Observe() Observation {
 	}
 	// Towards the end fewer pods are left to run.
 	o.Expected = o.Wanted
-	if status.Succeeded > 0 {
-		o.Wanted, o.Expected = min(o.Wanted, status.Active), min(o.Wanted, ptr.Deref(j.Spec.Completions, 0)-status.Succeeded)
+	o.Tally = Tally{Of: ptr.Deref(j.Spec.Completions, o.Wanted), Succeeded: status.Succeeded, Failed: countIndexes(failedIndexes)}
+	if ended := o.Tally.Succeeded + o.Tally.Failed; ended > 0 {
+		o.Wanted, o.Expected = min(o.Wanted, status.Active), min(o.Wanted, ptr.Deref(j.Spec.Completions, 0)-ended)
+	}
+	if j.hasNodes() {
+		o.Succeeded = 0 // One rank's work is worth nothing without the others'.
 	}
 	final := j.condition(batchv1.JobComplete, batchv1.JobFailed)
 	interim := j.condition(batchv1.JobSuccessCriteriaMet, batchv1.JobFailureTarget)
@@ -146,6 +135,10 @@ func (j job) Observe() Observation {
 		o.Outcome, o.FinishedAt = kaiwo.StateComplete, final.LastTransitionTime
 	default:
 		o.Outcome, o.FinishedAt, o.Reason, o.Message = kaiwo.StateFailed, final.LastTransitionTime, final.Reason, final.Message
+		o.Evicted = j.failedByEviction(final)
+		if o.Tally.Failed > 0 {
+			o.Message = fmt.Sprintf("%d of %d trials failed, with the indexes %s.", o.Tally.Failed, o.Tally.Of, failedIndexes)
+		}
 	}
 	return o
 }

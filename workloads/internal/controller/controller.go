@@ -148,7 +148,7 @@ func (c *controller) Reconcile(ctx context.Context, k key) (reconcile.Result, er
 		return reconcile.Result{}, err
 	}
 	p := &pass{controller: c, Parent: parent.Of(object), key: k, saved: parent.Of(copyOf(object))}
-	if err != nil || p.GetDeletionTimestamp() != nil || p.Status.Status.Finished() {
+	if err != nil || p.GetDeletionTimestamp() != nil || p.Status.Status.Finished() && !p.StartsAgain() {
 		c.forget(k)
 		return reconcile.Result{}, errors.Join(p.leaveQueue(ctx), p.dropOtherStandbys(ctx))
 	}
@@ -222,7 +222,10 @@ func (c *controller) now() metav1.Time {
 
 // save writes the status if it has changed, and then sends the events that go with it.
 func (p *pass) save(ctx context.Context) error {
-	p.Status.ObservedGeneration = p.GetGeneration()
+	p.Status.ObservedGeneration, p.Status.TotalGPUs = p.GetGeneration(), 0
+	if choice := p.Status.GPU; choice != nil {
+		p.Status.TotalGPUs = int64(choice.Count) * int64(choice.Replicas)
+	}
 	if equality.Semantic.DeepEqual(p.saved.Object, p.Object) {
 		return nil
 	}

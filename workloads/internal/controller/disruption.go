@@ -66,7 +66,7 @@ func (p *pass) disruptedShortlyBefore(moment time.Time) bool {
 // A Job with finished pods never does, since a new one would repeat their work.
 func (p *pass) failedByDisruption(final child.Observation) bool {
 	return final.Outcome == kaiwo.StateFailed && final.Succeeded == 0 && final.Reason != batchv1.JobReasonDeadlineExceeded &&
-		p.disruptedShortlyBefore(p.finishedAt(final).Time)
+		(final.Evicted || p.disruptedShortlyBefore(p.finishedAt(final).Time))
 }
 
 // requeueIfDisrupted makes a child again if an eviction has failed it, or has left it with quota for a node that its pod cannot use.

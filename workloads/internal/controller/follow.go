@@ -29,6 +29,13 @@ func (p *pass) follow(ctx context.Context, current child.Child) error {
 	if err := p.recordUse(ctx, state); err != nil {
 		return err
 	}
+	p.recordProgress(state.Observation)
+	if suspended, err := p.followSuspension(ctx, state); suspended || err != nil {
+		return err
+	}
+	if err := p.keepService(ctx); err != nil {
+		return err
+	}
 	if waits, err := p.continueBackOff(ctx, state); waits || err != nil {
 		return err
 	}
@@ -133,7 +140,7 @@ func (p *pass) apply(ctx context.Context, state childState, d decision) error {
 	if !editable || current.Gang() && d.action != keepPods {
 		return p.replace(ctx, state.child, d.action == move, p.eventFor(d))
 	}
-	obstacle, err := p.ensurePVCs(ctx, d.draft.PVCs)
+	obstacle, err := p.ensureCompanions(ctx, d.draft.Companions)
 	if obstacle == nil && err == nil {
 		obstacle, err = p.patch(ctx, current, d)
 	}

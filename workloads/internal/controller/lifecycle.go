@@ -38,6 +38,11 @@ func (p *pass) reconcile(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if p.StartsAgain() {
+		if gone, err := p.endAttempt(ctx, current); !gone {
+			return err
+		}
+	}
 	if p.Status.Status == kaiwo.StateTerminating {
 		return p.terminate(ctx, current)
 	}
@@ -58,6 +63,10 @@ func (p *pass) reconcile(ctx context.Context) error {
 	}
 	p.stopMeters(p.now())
 	switch {
+	case p.Spec.Suspend:
+		p.Status.GPU = nil
+		p.reportSuspended()
+		return nil
 	case p.backingOff():
 		return nil
 	case current != nil:
@@ -141,7 +150,7 @@ func (p *pass) create(ctx context.Context) error {
 		return err
 	}
 
-	if obstacle, err := p.ensurePVCs(ctx, d.draft.PVCs); obstacle != nil || err != nil {
+	if obstacle, err := p.ensureCompanions(ctx, d.draft.Companions); obstacle != nil || err != nil {
 		p.Inventory.Withdraw(p.RunID())
 		if obstacle != nil {
 			p.reportObstacle(*obstacle)
@@ -165,6 +174,7 @@ func (p *pass) create(ctx context.Context) error {
 	p.noteStandbyTaken(d)
 	// The child's own event brings the next pass, which puts the parent on the waiting list.
 	p.recordChild(made)
+	p.recordProgress(made.Observe())
 	p.report(kaiwo.StatePending, waits)
 	return nil
 }
@@ -218,7 +228,7 @@ func (p *pass) meetExisting(ctx context.Context) error {
 
 func (p *pass) nameTaken(kind, name string) explanation {
 	return explanation{reasonNameTaken, fmt.Sprintf(
-		"A %s called %s exists and does not belong to this %s. Delete it, or use another name.", kind, name, p.Kind)}
+		"A %s called %s exists and does not belong to this %s. Use another name, or delete that one if nothing needs it.", kind, name, p.Kind)}
 }
 
 // reportObstacle reports what keeps a child from being made, and may go away without any event.

@@ -34,6 +34,8 @@ const (
 	reasonResourceNotCovered = "ResourceNotCovered"
 	reasonAdmissionChecks    = "AdmissionChecks"
 	reasonWaitingForNodes    = "WaitingForNodes"
+	reasonSuspended          = "Suspended"
+	reasonRestarting         = "Restarting"
 	reasonStarting           = "Starting"
 	reasonPodsNotStarting    = parent.PodsNotStarting
 	reasonRunning            = "Running"

@@ -39,6 +39,9 @@ func Setup(ctx context.Context, mgr ctrl.Manager, deps Dependencies) error {
 		Watches(&kaiwo.KaiwoJob{}, c.onParent(parent.Job)).
 		Watches(&kaiwo.KaiwoService{}, c.onParent(parent.Service)).
 		Watches(&corev1.Pod{}, handler.TypedEnqueueRequestsFromMapFunc(c.parentOfPod)).
+		Watches(&corev1.Service{}, handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, service client.Object) []key {
+			return labelledParent(service)
+		})).
 		Watches(&kueue.Workload{}, handler.TypedEnqueueRequestsFromMapFunc(c.parentOfWorkload)).
 		WatchesRawSource(source.TypedFunc[key](func(ctx context.Context, queue workQueue) error {
 			c.waiting.wakeThrough(queue.Add)

@@ -14,6 +14,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/standby"
 )
 
@@ -143,15 +144,30 @@ func (p *pass) reportBlockedEdit(s childState, cause string) {
 
 // reportOutcome makes the status final.
 func (p *pass) reportOutcome(final child.Observation) {
-	if final.Outcome == kaiwo.StateComplete {
-		p.report(final.Outcome, explanation{reasonComplete, "It ran to completion."})
-	} else {
-		p.report(final.Outcome, explanation{cmp.Or(final.Reason, reasonFailed), strings.TrimSpace(final.Message)})
+	condition, why := kaiwo.ConditionComplete, explanation{reasonComplete, "It ran to completion."}
+	if final.Outcome != kaiwo.StateComplete {
+		condition, why = kaiwo.ConditionFailed, explanation{cmp.Or(final.Reason, reasonFailed), strings.TrimSpace(final.Message)}
 	}
+	p.report(final.Outcome, why)
+	p.setCondition(condition, true, why)
+	p.recordProgress(final)
 	finished := p.finishedAt(final)
 	p.recordEnd(final, finished)
 	p.Status.Retry = nil
 	p.Status.StartTime, p.Status.CompletionTime = cmp.Or(p.Status.StartTime, final.StartedAt), &finished
+}
+
+// recordProgress counts a batch Job's pods that have ended, and a service's that are ready.
+func (p *pass) recordProgress(o child.Observation) {
+	switch tally := o.Tally; {
+	case tally.Of > 0:
+		p.Status.Succeeded, p.Status.Failed = tally.Succeeded, tally.Failed
+		if p.Status.Progress = fmt.Sprintf("%d/%d", tally.Succeeded, tally.Of); tally.Failed > 0 {
+			p.Status.Progress += fmt.Sprintf(", %d failed", tally.Failed)
+		}
+	case p.Type == parent.Service:
+		p.Status.Progress = fmt.Sprintf("%d/%d", min(o.Ready, o.Wanted), o.Wanted)
+	}
 }
 
 // finishedAt is when a child finished, which is now unless it says otherwise.

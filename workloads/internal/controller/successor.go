@@ -105,7 +105,7 @@ func (p *pass) replaceBySuccessor(ctx context.Context, state childState, d decis
 
 // addSuccessor creates the successor, or reports why the edited child could not be made.
 func (p *pass) addSuccessor(ctx context.Context, state childState, d decision) error {
-	obstacle, err := p.ensurePVCs(ctx, d.draft.PVCs)
+	obstacle, err := p.ensureCompanions(ctx, d.draft.Companions)
 	if obstacle == nil && err == nil {
 		if err = p.createSuccessor(ctx, state, d); isRejection(err) {
 			obstacle, err = &explanation{reasonEditBlocked, err.Error()}, nil

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -52,6 +53,10 @@ type Parent struct {
 	Unused string
 	// ServeConfig is a KaiwoService's serveConfigV2.
 	ServeConfig string
+	// Nodes and Attempt are a KaiwoJob's, and Ports and ReadinessProbe a KaiwoService's.
+	Nodes, Attempt int32
+	Ports          []corev1.ContainerPort
+	ReadinessProbe *corev1.Probe
 }
 
 // Embedded is a field of the spec that may hold a whole child.
@@ -66,12 +71,13 @@ func Of(object client.Object) *Parent {
 	switch o := object.(type) {
 	case *kaiwo.KaiwoJob:
 		p := &Parent{Object: o, Kind: "KaiwoJob", Type: Job, Spec: &o.Spec.WorkloadSpec, Status: &o.Status}
+		p.Nodes, p.Attempt = o.Spec.Nodes, o.Spec.Attempt
 		p.pickEmbedded(Embedded{"job", o.Spec.Job}, Embedded{"rayJob", o.Spec.RayJob})
 		return p
 	case *kaiwo.KaiwoService:
 		p := &Parent{
 			Object: o, Kind: "KaiwoService", Type: Service, Spec: &o.Spec.WorkloadSpec, Status: &o.Status.WorkloadStatus,
-			ServeConfig: o.Spec.ServeConfigV2,
+			ServeConfig: o.Spec.ServeConfigV2, Ports: o.Spec.Ports, ReadinessProbe: o.Spec.ReadinessProbe,
 		}
 		p.pickEmbedded(Embedded{"deployment", o.Spec.Deployment}, Embedded{"rayService", o.Spec.RayService})
 		return p
@@ -110,6 +116,11 @@ func (p *Parent) Started() bool {
 	return p.Status.StartTime != nil || p.Status.Status == kaiwo.StateStarting && !blocked || p.Status.Status.Finished()
 }
 
+// StartsAgain says whether a KaiwoJob's attempt has been raised, and the new one has yet to begin.
+func (p *Parent) StartsAgain() bool {
+	return p.Attempt > p.Status.Attempt
+}
+
 // SpreadsTotal says whether the devices per replica follow from the older field gpus, which is a total.
 func (p *Parent) SpreadsTotal() bool {
 	return p.Spec.GPUs > 0 && p.Spec.GPUsPerReplica == 0
@@ -119,14 +130,19 @@ func (p *Parent) SpreadsTotal() bool {
 // that, so that neither an upgrade of Kaiwo nor a change to its settings restarts any pod.
 func (p *Parent) SpecHash() string {
 	spec := *p.Spec
-	spec.Version, spec.Duration = "", nil
+	spec.Version, spec.Duration, spec.Suspend = "", nil, false
 	if p.Type == Service && !p.OnRay && !p.SpreadsTotal() {
 		spec.Replicas = nil
 	}
+	// What is not set is left out, so that the hash of a spec from before that field stays the same.
+	values := []any{spec, p.Embedded.Object}
 	if queue := p.GetLabels()[keys.KueueQueue]; queue != "" {
-		return Hash(spec, p.Embedded.Object, queue)
+		values = append(values, queue)
 	}
-	return Hash(spec, p.Embedded.Object)
+	if p.Nodes != 0 || len(p.Ports) > 0 || p.ReadinessProbe != nil {
+		values = append(values, p.Nodes, p.Ports, p.ReadinessProbe)
+	}
+	return Hash(values...)
 }
 
 // Revision changes with any edit at all that a child should show, including those that leave its pods alone.

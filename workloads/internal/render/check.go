@@ -38,6 +38,12 @@ func checkSpec(p *parent.Parent) field.ErrorList {
 		errs = append(errs, field.Invalid(path.Child("duration"), spec.Duration.Duration.String(),
 			"must not be negative; give a time such as 90m, 48h or 2d"))
 	}
+	if name := spec.ServiceAccountName; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
+		errs = append(errs, field.Invalid(path.Child("serviceAccountName"), name, "must be lower-case letters, digits, '-' and '.'"))
+	}
+	if p.Nodes < 0 {
+		errs = append(errs, field.Invalid(path.Child("nodes"), p.Nodes, "must be a number of pods, such as 2"))
+	}
 	if strings.ContainsAny(spec.Image, " \t\r\n") {
 		errs = append(errs, field.Invalid(path.Child("image"), spec.Image, "must not hold spaces or line breaks"))
 	}

@@ -33,8 +33,8 @@ type Draft struct {
 
 	Child   child.Child
 	Request vram.Request
-	// PVCs are the PersistentVolumeClaims that the child mounts, and that must be made before it.
-	PVCs []corev1.PersistentVolumeClaim
+	// Companions must be made before the child.
+	Companions []child.Companion
 
 	// total is spec.gpus, the number of GPUs of all replicas together, if it has yet to be spread over replicas.
 	total int32
@@ -88,11 +88,14 @@ func newDraft(p *parent.Parent, s settings.Settings, snapshot *inventory.Snapsho
 		return nil, errs
 	}
 	errs := slices.Concat(checkSpec(p), checkImages(p.Spec, catalogue),
-		d.chooseQueue(s, snapshot), d.setMetadata(path), d.readRequest(catalogue), d.readVolumes())
+		d.chooseQueue(s, snapshot), d.setMetadata(path), d.readRequest(catalogue), d.readVolumes(), d.readNetwork())
 	if len(errs) > 0 {
 		return nil, errs
 	}
 	for _, set := range d.Child.PodSets() {
+		if errs := d.addOwnVolumes(set); len(errs) > 0 {
+			return nil, errs
+		}
 		d.fillPod(set, d.commonImage(s))
 	}
 	if errs = d.adoptOwnDevices(catalogue); len(errs) == 0 {

@@ -1,10 +1,10 @@
 package render
 
 import (
+	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -19,22 +19,25 @@ func CheckEdit(stored, edited *Draft) field.ErrorList {
 	forbid := func(at *field.Path, detail string) field.ErrorList {
 		return field.ErrorList{field.Forbidden(at, detail)}
 	}
+	anew := "delete the " + stored.Kind + " and submit it again, which deletes the volumes of its storage too"
 	switch needsNewPods := stored.SpecHash() != edited.SpecHash(); {
 	case stored.OnRay != edited.OnRay:
-		return forbid(path.Child("ray"), "cannot change; delete the "+stored.Kind+" and submit it again")
+		return forbid(path.Child("ray"), "cannot change; "+anew)
+	case edited.Attempt > stored.Status.Attempt:
 	case stored.Type == parent.Job && stored.Started() && needsNewPods:
-		return forbid(path, "this KaiwoJob has started, so only duration and version can change; delete it and submit it again")
+		return forbid(path, fmt.Sprintf("this KaiwoJob has started, so only duration, version and suspend can change; "+
+			"to run it again with this edit, on the same volumes, also set attempt: %d", stored.Status.Attempt+1))
 	case stored.Status.Status.Finished() && needsNewPods:
-		return forbid(path, "this KaiwoService has ended; delete it and submit it again")
+		return forbid(path, "this KaiwoService has ended; "+anew)
 	case stored.Status.Child == nil:
 		return nil
 	}
-	for _, before := range stored.PVCs {
-		if slices.ContainsFunc(edited.PVCs, func(after corev1.PersistentVolumeClaim) bool {
-			return after.Name == before.Name && !equality.Semantic.DeepEqual(before.Spec, after.Spec)
+	for _, before := range stored.Companions {
+		if before.Update == nil && slices.ContainsFunc(edited.Companions, func(after child.Companion) bool {
+			return after.Object.GetName() == before.Object.GetName() && !equality.Semantic.DeepEqual(before.Object, after.Object)
 		}) {
 			return forbid(path.Child("storage"),
-				"the size, class and access mode cannot change here; edit the PersistentVolumeClaim "+before.Name)
+				"the size, class and access mode cannot change here; edit the PersistentVolumeClaim "+before.Object.GetName())
 		}
 	}
 	before, wasDeployment := stored.Child.Object().(*appsv1.Deployment)
@@ -45,7 +48,7 @@ func CheckEdit(stored, edited *Draft) field.ErrorList {
 	errs := checkQueueEdit(stored, edited)
 	if !equality.Semantic.DeepEqual(before.Spec.Selector, after.Spec.Selector) {
 		at := path.Child("deployment", "spec", "selector")
-		errs = append(forbid(at, "cannot change; delete the KaiwoService and submit it again"), errs...)
+		errs = append(forbid(at, "cannot change; "+anew), errs...)
 	}
 	return errs
 }

@@ -25,9 +25,6 @@ func (d *Draft) generatePod(pod *corev1.PodSpec, name string, role child.Role) {
 	d.generated = append(d.generated, pod)
 	pod.Containers = []corev1.Container{{Name: name}}
 	container := &pod.Containers[0]
-	if role != child.Submitter {
-		addSharedMemory(pod, container)
-	}
 	// A submitter has the head's image, and so runs as the head does if it may.
 	if !d.Spec.Dangerous && pod.SecurityContext == nil && (role != child.Submitter || d.rules.Restricted) {
 		uid := ptr.Deref(d.rules.UID, defaultID)

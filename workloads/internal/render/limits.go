@@ -35,6 +35,12 @@ func (d *Draft) checkCopies() field.ErrorList {
 		perPod += entryOverhead + len(secret.Name) + len(secret.SecretName) + len(secret.Key)
 	}
 	perContainer += len(spec.Image) + longestImage(spec.Images) + spec.Resources.Size()
+	for i := range spec.Volumes {
+		perPod += entryOverhead + spec.Volumes[i].Size()
+	}
+	for i := range spec.VolumeMounts {
+		perPod += entryOverhead + spec.VolumeMounts[i].Size()
+	}
 	for _, secret := range spec.ImagePullSecrets {
 		perPod += entryOverhead + len(secret.Name)
 	}
@@ -48,7 +54,7 @@ func (d *Draft) checkCopies() field.ErrorList {
 	}
 	if total > maxCopiedBytes {
 		return field.ErrorList{field.Forbidden(field.NewPath("spec"), fmt.Sprintf(
-			"env, secretVolumes, labels and annotations go to every container or pod, which makes %d bytes; a %s can have %d at most",
+			"env, volumes, labels and annotations go to every container or pod, which makes %d bytes; a %s can have %d at most",
 			total, d.Child.GVK().Kind, maxCopiedBytes))}
 	}
 	return nil

@@ -17,7 +17,7 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
 )
 
-// fillPod adds to a pod what the parent's own fields say: image, pull secrets, environment, resources and entrypoint.
+// fillPod adds to a pod what the parent's own fields say: image, pull secrets, environment, resources, entrypoint, account and ports.
 func (d *Draft) fillPod(set child.PodSet, image string) {
 	pod, main := &set.Template.Spec, d.mainContainer(set)
 	secrets := sets.New(pod.ImagePullSecrets...)
@@ -43,11 +43,14 @@ func (d *Draft) fillPod(set child.PodSet, image string) {
 	if strings.TrimSpace(d.Spec.Entrypoint) != "" && !d.OnRay {
 		main.Command, main.Args = command(d.Spec.Entrypoint), nil
 	}
-	if d.isGenerated(pod) {
-		d.addHome(pod)
-	} else if set.Role != child.Submitter {
+	if set.Role != child.Submitter {
 		addSharedMemory(pod, main)
 	}
+	if d.isGenerated(pod) {
+		d.addHome(pod)
+	}
+	pod.ServiceAccountName = cmp.Or(pod.ServiceAccountName, d.Spec.ServiceAccountName)
+	d.connect(pod, main)
 	// The API server would add these only to the pods, after Kueue has picked their nodes.
 	*pod = *d.rules.WithScheduling(pod)
 }

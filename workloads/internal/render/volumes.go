@@ -85,7 +85,7 @@ func (d *Draft) addPVC(suffix string, volume kaiwo.Volume, defaultPath string, a
 	if bytes := size.AsApproximateFloat64(); err != nil || bytes < 1<<20 || bytes > 1<<60 {
 		return field.ErrorList{field.Invalid(at.Child("storageSize"), text, "must be a size with a unit, such as 100Gi")}
 	}
-	pvc := corev1.PersistentVolumeClaim{
+	pvc := &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: name, Namespace: d.GetNamespace(), Labels: map[string]string{keys.Name: d.GetName(), keys.Type: string(d.Type)},
 		},
@@ -97,9 +97,45 @@ func (d *Draft) addPVC(suffix string, volume kaiwo.Volume, defaultPath string, a
 	if storage.StorageClassName != "" {
 		pvc.Spec.StorageClassName = &storage.StorageClassName
 	}
-	d.PVCs = append(d.PVCs, pvc)
+	d.Companions = append(d.Companions, child.NewCompanion("PersistentVolumeClaim", pvc, nil))
 	return nil
 }
+
+// addOwnVolumes gives a pod the parent's volumes, and its workload container the volumeMounts.
+func (d *Draft) addOwnVolumes(set child.PodSet) field.ErrorList {
+	if set.Role == child.Submitter || len(d.Spec.Volumes)+len(d.Spec.VolumeMounts) == 0 {
+		return nil
+	}
+	pod, main, spec := &set.Template.Spec, d.mainContainer(set), field.NewPath("spec")
+	names, paths := sets.New[string](), sets.New[string]()
+	for _, volume := range pod.Volumes {
+		names.Insert(volume.Name)
+	}
+	for _, own := range main.VolumeMounts {
+		paths.Insert(path.Clean(own.MountPath))
+	}
+	for i, volume := range d.Spec.Volumes {
+		if names.Has(volume.Name) || len(validation.IsDNS1123Label(volume.Name)) > 0 {
+			return field.ErrorList{field.Invalid(spec.Child("volumes").Index(i).Child("name"), volume.Name, volumeNameRule)}
+		}
+		names.Insert(volume.Name)
+		pod.Volumes = append(pod.Volumes, *volume.DeepCopy())
+	}
+	for i, wanted := range d.Spec.VolumeMounts {
+		at, place := spec.Child("volumeMounts").Index(i), path.Clean(wanted.MountPath)
+		if !names.Has(wanted.Name) {
+			return field.ErrorList{field.Invalid(at.Child("name"), wanted.Name, "must be the name of one of spec.volumes")}
+		}
+		if paths.Has(place) || !path.IsAbs(place) {
+			return field.ErrorList{field.Invalid(at.Child("mountPath"), wanted.MountPath, "must be an absolute path at which nothing else is mounted")}
+		}
+		paths.Insert(place)
+		main.VolumeMounts = append(main.VolumeMounts, *wanted.DeepCopy())
+	}
+	return nil
+}
+
+const volumeNameRule = "must be lower-case letters, digits and '-', and no other volume's name"
 
 // mountAll mounts volumes in every container of a pod, unless a name or a path is taken.
 func mountAll(pod *corev1.PodSpec, mounts []mount) field.ErrorList {
@@ -120,8 +156,7 @@ func mountAll(pod *corev1.PodSpec, mounts []mount) field.ErrorList {
 	added := make([]corev1.VolumeMount, len(mounts))
 	for i, m := range mounts {
 		if names.Has(m.Name) || len(validation.IsDNS1123Label(m.Name)) > 0 {
-			return field.ErrorList{field.Invalid(m.field.Child("name"), m.Name,
-				"must be lower-case letters, digits and '-', and no other volume's name")}
+			return field.ErrorList{field.Invalid(m.field.Child("name"), m.Name, volumeNameRule)}
 		}
 		at := path.Clean(m.MountPath)
 		if container, taken := mountedBy[at]; taken || !path.IsAbs(at) {

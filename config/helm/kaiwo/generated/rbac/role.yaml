@@ -68,6 +68,17 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
   - admissionregistration.k8s.io
   resourceNames:
   - kaiwo-mutating-webhook-configuration

@@ -52,6 +52,17 @@ rules:
   - list
   - watch
 - apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
   - admissionregistration.k8s.io
   resourceNames:
   - kaiwo-mutating-webhook-configuration
