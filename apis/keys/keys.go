@@ -147,6 +147,13 @@ const (
 	TaintFailed = Prefix + "partitioning-failed"
 )
 
+// Interactive is an annotation with which `kaiwo run -i` has a KaiwoJob's container take input, until the first client detaches.
+const (
+	Interactive = Prefix + "interactive"
+	// WithStdin and WithTerminal are its values.
+	WithStdin, WithTerminal = "stdin", "tty"
+)
+
 // What belongs to an ElasticPool.
 const (
 	// ElasticPrefix, followed by the pool's name, is the name of its flavor.

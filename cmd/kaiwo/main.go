@@ -61,10 +61,17 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	}
 	root.AddCommand(operator, newGPUsCommand(kubectlFlags), newExplainCommand(kubectlFlags), newPartitionCommand(kubectlFlags))
 	root.AddCommand(newPreviewCommand(kubectlFlags), newDoctorCommand(kubectlFlags), newCleanupCommand(kubectlFlags), newVersionCommand())
+	root.AddCommand(newRunCommand(kubectlFlags), newListCommand(kubectlFlags), newLogsCommand(kubectlFlags), newExecCommand(kubectlFlags))
+	for _, edit := range edits {
+		root.AddCommand(edit.newCommand(kubectlFlags))
+	}
 
-	switch err := root.Execute(); {
+	err := root.Execute()
+	switch code, isProgramsCode := errors.AsType[exitCode](err); {
 	case err == nil:
 		return 0
+	case isProgramsCode:
+		return int(code)
 	case errors.Is(err, errDoesNotFit), errors.Is(err, doctor.ErrUnhealthy), errors.Is(err,
 		rollout.ErrDegraded), errors.Is(err, errStillInUse):
 		return exitFailed

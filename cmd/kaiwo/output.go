@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/plain"
 )
@@ -48,6 +49,27 @@ func (f *format) print(command *cobra.Command, report fmt.Stringer) (err error) 
 	}
 	if err == nil {
 		_, err = command.OutOrStdout().Write(text)
+	}
+	return err
+}
+
+// printObject writes a Kubernetes object, as YAML unless JSON is asked for.
+func (f *format) printObject(command *cobra.Command, object runtime.Object) error {
+	encode := plain.YAML
+	if *f == asJSON {
+		encode = plain.JSON
+	}
+	text, err := encode(object)
+	if err == nil {
+		_, err = command.OutOrStdout().Write(text)
+	}
+	return err
+}
+
+// separate writes what this format needs before one of several reports.
+func (f *format) separate(command *cobra.Command) (err error) {
+	if *f == asYAML {
+		_, err = fmt.Fprintln(command.OutOrStdout(), "---")
 	}
 	return err
 }

@@ -74,10 +74,8 @@ func progressPrinter(command *cobra.Command, output *format) func(rollout.Report
 	)
 	return func(report rollout.Report) (err error) {
 		switch width, height := terminalSize(out.Raw); {
-		case *output == asJSON:
-			err = output.print(command, report)
-		case *output == asYAML:
-			if _, err = fmt.Fprintln(out, "---"); err == nil {
+		case *output != asTable:
+			if err = output.separate(command); err == nil {
 				err = output.print(command, report)
 			}
 		case width > 0 && height > 0:

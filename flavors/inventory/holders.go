@@ -21,6 +21,11 @@ func (s *Snapshot) ContestOf(namespace, workload string) *Contest {
 	return s.model().ContestOf(namespace, workload)
 }
 
+// PlacesIn returns, by run ID, where the waiting runs of a namespace stand in their ClusterQueues' lines. The empty namespace is all.
+func (s *Snapshot) PlacesIn(namespace string) map[string]int {
+	return s.model().PlacesIn(namespace)
+}
+
 // PoolsIn lists the pools of a flavor, the smallest devices first. An admin's flavor may select several shapes of node, so if any of
 // some nodes is in it, only their pools are listed.
 func (s *Snapshot) PoolsIn(flavor string, nodes []string) []vram.Pool {

@@ -33,6 +33,10 @@ type QuerySpec struct {
 	// origin says from which file the workload was read. It is empty for one that was read from the cluster.
 	// +optional
 	Origin string `json:"origin,omitempty"`
+
+	// places asks instead where the namespace's waiting workloads stand in line.
+	// +optional
+	Places bool `json:"places,omitempty"`
 }
 
 // QueryStatus is the answer to a KaiwoQuery.

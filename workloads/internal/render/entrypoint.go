@@ -23,8 +23,9 @@ exit $code`
 // keepDollars escapes a script, in which the kubelet would otherwise turn $$ into $, and $(NAME) into a variable's value.
 var keepDollars = strings.NewReplacer("$$", "$$$$", "$(", "$$(")
 
-// command returns the command that runs a script: in the interpreter of its shebang line, else in /bin/sh.
-func command(script string) []string {
+// command returns the command that runs a script: in the interpreter of its shebang line, else in /bin/sh. One that is interactive
+// runs in the foreground, since a program in the background would not hear Ctrl-C.
+func command(script string, interactive bool) []string {
 	script = strings.TrimLeft(strings.ReplaceAll(script, "\r\n", "\n"), "\ufeff \t\n")
 	interpreter := []string{"/bin/sh"}
 	firstLine, _, _ := strings.Cut(script, "\n")
@@ -36,7 +37,7 @@ func command(script string) []string {
 	}
 	script = keepDollars.Replace(script)
 	switch {
-	case isOneOf("sh", "bash", "dash", "ash"):
+	case isOneOf("sh", "bash", "dash", "ash") && !interactive:
 		return append(interpreter, "-c", keepDollars.Replace(relaySignal), "entrypoint", script)
 	case isOneOf("perl", "ruby", "node", "julia", "Rscript"):
 		return append(interpreter, "-e", script)

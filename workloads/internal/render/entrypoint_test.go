@@ -20,7 +20,7 @@ func TestAShebangPicksTheInterpreter(t *testing.T) {
 		"#!/usr/bin/env python3\nprint(1)": {"/usr/bin/env", "python3", "-c", "#!/usr/bin/env python3\nprint(1)"},
 		"#! /usr/bin/perl\nprint $$":       {"/usr/bin/perl", "-e", "#! /usr/bin/perl\nprint $$$$"},
 	} {
-		NewWithT(t).Expect(command(script)).To(Equal(want))
+		NewWithT(t).Expect(command(script, false)).To(Equal(want))
 	}
 }
 
@@ -28,7 +28,7 @@ func TestAShebangPicksTheInterpreter(t *testing.T) {
 // process gets SIGTERM, as from the kubelet. It returns the rest of the output and the exit code.
 func runScript(t *testing.T, script string) (output string, code int) {
 	t.Helper()
-	g, argv := NewWithT(t), command(script)
+	g, argv := NewWithT(t), command(script, false)
 	for i := range argv {
 		argv[i] = strings.ReplaceAll(argv[i], "$$", "$") // As the kubelet does.
 	}

@@ -10,11 +10,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 	"github.com/kaiwo-scheduling/kaiwo/webhooks/expand"
 
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 )
 
 // fillPod adds to a pod what the parent's own fields say: image, pull secrets, environment, resources, entrypoint, account and ports.
@@ -40,8 +42,13 @@ func (d *Draft) fillPod(set child.PodSet, image string) {
 		// A pod without GPUs cannot get a partition by mistake, and the cluster may have nothing but partitioned nodes.
 		pod.Tolerations = append(pod.Tolerations, podspec.AnyKind()...)
 	}
+	input := d.GetAnnotations()[keys.Interactive]
+	interactive := input != "" && d.Type == parent.Job && !d.OnRay
+	if interactive {
+		main.Stdin, main.StdinOnce, main.TTY = true, true, input == keys.WithTerminal
+	}
 	if strings.TrimSpace(d.Spec.Entrypoint) != "" && !d.OnRay {
-		main.Command, main.Args = command(d.Spec.Entrypoint), nil
+		main.Command, main.Args = command(d.Spec.Entrypoint, interactive), nil
 	}
 	if set.Role != child.Submitter {
 		addSharedMemory(pod, main)

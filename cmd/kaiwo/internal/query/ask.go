@@ -24,6 +24,12 @@ func GPUs(ctx context.Context, api client.Writer, namespace string) (report gpus
 	return report, err
 }
 
+// Places asks the operator where the waiting workloads of a namespace stand in line, by their UIDs.
+func Places(ctx context.Context, api client.Writer, namespace string) (places map[string]int, err error) {
+	err = ask(ctx, api, namespace, kaiwo.QuerySpec{Places: true}, &places)
+	return places, err
+}
+
 // Explain asks the operator for what explain.New returns.
 func Explain(ctx context.Context, api client.Writer, subjects []explain.Subject) (explain.Report, []explain.Subject, error) {
 	report := explain.Report{}
@@ -49,7 +55,9 @@ func Explain(ctx context.Context, api client.Writer, subjects []explain.Subject)
 	return report, skipped, errors.Join(problems...)
 }
 
-func ask[T gpus.Report | explain.Report](ctx context.Context, api client.Writer, namespace string, spec kaiwo.QuerySpec, report *T) error {
+func ask[T gpus.Report | explain.Report | map[string]int](
+	ctx context.Context, api client.Writer, namespace string, spec kaiwo.QuerySpec, report *T,
+) error {
 	query := &kaiwo.KaiwoQuery{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "query"}, Spec: spec}
 	if err := api.Create(ctx, query, client.DryRunAll); err != nil {
 		return fmt.Errorf("%w: %w", ErrUnanswered, err)

@@ -1,4 +1,4 @@
-// Package query lets `kaiwo gpus` and `kaiwo explain` ask the operator, for a user who may not read the whole cluster.
+// Package query lets `kaiwo gpus`, `explain` and `list` ask the operator, for a user who may not read the whole cluster.
 //
 // The question is a KaiwoQuery, created in a dry run and answered by a mutating webhook. So the API server checks who asks and in which
 // namespace, and the operator needs no endpoint of its own.
@@ -74,6 +74,9 @@ func (h Handler) Handle(ctx context.Context, request admission.Request) admissio
 
 // answer returns the report as JSON, or what is wrong with the question.
 func answer(state *cluster.State, namespace string, spec kaiwo.QuerySpec) ([]byte, error) {
+	if spec.Places {
+		return json.Marshal(state.Snapshot().PlacesIn(namespace))
+	}
 	if spec.Explain == nil {
 		return json.Marshal(gpus.New(state))
 	}

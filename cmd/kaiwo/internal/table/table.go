@@ -28,6 +28,15 @@ type Column struct {
 
 // Format aligns rows under their columns, with a dash in each empty cell. The last column is wrapped.
 func Format(columns []Column, rows [][]string) string {
+	return format(columns, rows, true)
+}
+
+// FormatUnwrapped is Format with one line for each row, for a table that people search and sort.
+func FormatUnwrapped(columns []Column, rows [][]string) string {
+	return format(columns, rows, false)
+}
+
+func format(columns []Column, rows [][]string, wrap bool) string {
 	headings, widths := make([]string, len(columns)), make([]int, len(columns))
 	for i, column := range columns {
 		headings[i], widths[i] = column.Heading, length(column.Heading)
@@ -43,7 +52,7 @@ func Format(columns []Column, rows [][]string) string {
 			switch {
 			case column.Right:
 				line += fmt.Sprintf("%*s%s", widths[i], cell, gap)
-			case i < len(columns)-1:
+			case i < len(columns)-1 || !wrap:
 				line += fmt.Sprintf("%-*s%s", widths[i], cell, gap)
 			case width-length(line) >= min(narrowest, length(cell)):
 				line = Wrap(line, cmp.Or(row[i], cell))

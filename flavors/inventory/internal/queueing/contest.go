@@ -168,3 +168,20 @@ func (m *Model) unqueuedOn(wanted gpuNodes, resource corev1.ResourceName) []Hold
 	}
 	return holders
 }
+
+// PlacesIn returns, by run ID, where the waiting runs of a namespace stand in their ClusterQueues' lines, from 1. A run that waits more
+// than once has its best place. The empty namespace stands for all.
+func (m *Model) PlacesIn(namespace string) map[string]int {
+	places := map[string]int{}
+	for _, line := range m.lines {
+		waiters := map[string]bool{}
+		for _, pending := range line {
+			waiters[pending.waiter()] = true
+			run := m.set.RunOf(pending.Workload)
+			if best, known := places[run]; run != "" && (namespace == "" || namespace == pending.Namespace) && (!known || len(waiters) < best) {
+				places[run] = len(waiters)
+			}
+		}
+	}
+	return places
+}
