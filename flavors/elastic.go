@@ -150,7 +150,8 @@ func (g *group) grantedNodes() int64 {
 
 func (g *group) readyNodes() (count int64) {
 	for _, m := range g.members {
-		if devices := m.allocatable(g.pool.Device.Resource); Usable(m.node) && (!g.hasGPUs() || devices.Sign() > 0) {
+		devices := m.allocatable(g.pool.Device.Resource)
+		if Usable(m.node) && m.node.DeletionTimestamp == nil && (!g.hasGPUs() || devices.Sign() > 0) {
 			count++
 		}
 	}
@@ -210,7 +211,7 @@ func (d *declaration) obstacle() metav1.Condition {
 		return metav1.Condition{Reason: "QuotaNotManaged", Message: strings.ToUpper(g.problem[:1]) + g.problem[1:] + "."}
 	case g.pool.PassedOver():
 		return metav1.Condition{Reason: "PassedOver", Message: fmt.Sprintf("No node came within %s, so it gets no work that needs a new one "+
-			"until %s. The autoscaler's log or events say why.", cmp.Or(d.Spec.StartTimeout, "its startTimeout"),
+			"until %s. Its events name the work, and the autoscaler's say why.", cmp.Or(d.Spec.StartTimeout, "its startTimeout"),
 			g.pool.PassedOverUntil.Format(time.RFC3339))}
 	}
 	return metav1.Condition{}

@@ -58,6 +58,21 @@ var _ = Describe("An admin's own queue on a pool that grows", func() {
 		Entry("on a flavor with a topology", "topologyName: hosts, nodeLabels: {"+cloud.NodePoolLabel+": h100}"),
 	)
 
+	It("is not used by work that the default queue keeps out", func(ctx context.Context) {
+		addPool(ctx, cloud.Pool{Name: "h100", Type: cloud.H100}, "maxNodes: 1")
+		usual := queueNamed(DefaultQueue)
+		Edit(ctx, usual, func() {
+			usual.Spec.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"gpus": "yes"}}
+		})
+		DeferCleanup(func(ctx context.Context) {
+			Edit(ctx, usual, func() { usual.Spec.NamespaceSelector = &metav1.LabelSelector{} })
+		})
+		Eventually(ctx, func() string {
+			return ApplyYAML(ctx, KaiwoManifest("KaiwoJob", "probe", "gpuResources: {vendor: nvidia, count: 1}"), "--dry-run=server")
+		}).Should(ContainSubstring("QueueClosed"))
+		Eventually(ctx, Latest(ctx, SubmitJob(ctx, "train", "gpuResources: {vendor: nvidia, count: 1}"))).Should(BeIn(kaiwo.StateError, "QueueClosed"))
+	})
+
 	It("gets a share of the pool's quota by annotation", func(ctx context.Context) {
 		addPool(ctx, cloud.Pool{Name: "h100", Type: cloud.H100}, "maxNodes: 4")
 		ApplyYAML(ctx, "# YAML\n{apiVersion: kueue.x-k8s.io/v1beta2, kind: ClusterQueue, metadata: {name: team, annotations: {"+

@@ -32,6 +32,8 @@ var _ = Describe("Work for which a cloud has no node", func() {
 		addPool(ctx, cloud.Pool{Name: "first", Type: cloud.SoldOut}, "maxNodes: 1, startTimeout: 12s")
 		addPool(ctx, cloud.Pool{Name: "second", Type: cloud.H100}, "maxNodes: 1")
 		job := submitAnnotated(ctx, "train", elasticQueue, "vendor: nvidia, totalVram: 150Gi", 1)
+		Eventually(kaiwoSays).WithArguments(ctx, "", "explain", "job/train", "-n", Namespace).
+			Should(ContainSubstring("waits for a node of ElasticPool first"))
 		Eventually(ctx, poolsInUse(ctx, nil)).Should(ConsistOf("second"))
 		Expect(Latest(ctx, job)()).To(HaveField("Status.Failed", BeZero()))
 		Eventually(ctx, EventsOf(ctx, job)).Should(ContainElement(ContainSubstring("It got no node of ElasticPool first within 12s")))

@@ -24,14 +24,16 @@ import (
 
 const (
 	defaultStartTimeout = 20 * time.Minute
-	// leastMemory is what a node has for sure, so less means that the unit is missing.
-	leastMemory = 128 << 20
+	// A node has this much for sure, so less means that a unit is wrong.
+	leastMilliCPU, leastMemory = 500, 128 << 20
 	// assumedStorage is the ephemeral storage of a node that states none. It is large, so that it holds no work back.
 	assumedStorage = 16 << 40
 )
 
 // commonLabels are on so many nodes that a pool with no others would take them all.
-var commonLabels = []string{corev1.LabelOSStable, corev1.LabelArchStable, corev1.LabelTopologyRegion, corev1.LabelTopologyZone}
+var commonLabels = []string{
+	corev1.LabelOSStable, corev1.LabelArchStable, corev1.LabelTopologyRegion, corev1.LabelTopologyZone, "karpenter.sh/capacity-type",
+}
 
 // Read checks an ElasticPool. It repeats the API server's checks, since the object may come from a file.
 func Read(given *infra.ElasticPool, inspector *inspect.Inspector) (*Pool, field.ErrorList) {
@@ -92,7 +94,7 @@ func (p *Pool) readResources(node infra.ElasticNode, path *field.Path) field.Err
 			errs = append(errs, field.Invalid(at, given.String(), "must be what pods can use on one node, such as "+example))
 		}
 	}
-	read(corev1.ResourceCPU, node.CPU, path.Child("cpu"), 1, "94")
+	read(corev1.ResourceCPU, node.CPU, path.Child("cpu"), leastMilliCPU, "94")
 	read(corev1.ResourceMemory, node.Memory, path.Child("memory"), leastMemory, "1000Gi")
 	for _, name := range slices.Sorted(maps.Keys(node.Resources)) {
 		at := path.Child("resources").Key(string(name))
@@ -121,6 +123,8 @@ func (p *Pool) readGPUs(given *infra.ElasticGPU, inspector *inspect.Inspector, p
 	}
 	vendor := cmp.Or(kaiwo.Vendor(strings.ToLower(strings.TrimSpace(given.Vendor))), catalogue.Models[model])
 	switch maker := catalogue.Models[model]; {
+	case vendor == "":
+		return field.ErrorList{field.Invalid(path.Child("model"), given.Model, "is not in the catalogue; correct it, or state vendor and vram")}
 	case catalogue.Resources[vendor] == "":
 		return field.ErrorList{field.NotSupported(path.Child("vendor"), given.Vendor, slices.Sorted(maps.Keys(catalogue.Resources)))}
 	case maker != "" && maker != vendor:
@@ -136,6 +140,9 @@ func (p *Pool) readGPUs(given *infra.ElasticGPU, inspector *inspect.Inspector, p
 			return field.ErrorList{field.Invalid(path.Child("vram"), given.VRAM.String(), errs[0].Detail)}
 		}
 		p.Device.GiB = nominalGiB(request.TotalBytes)
+		if known := inspector.ModelGiB(model); known > 0 && p.Device.GiB >= 2*known {
+			return field.ErrorList{field.Invalid(path.Child("vram"), given.VRAM.String(), fmt.Sprintf("must be that of one GPU, about %dGi", known))}
+		}
 		return nil
 	}
 	if p.Device.GiB = cmp.Or(nominalGiB(namedBytes), inspector.ModelGiB(model)); p.Device.GiB == 0 {

@@ -52,6 +52,10 @@ func (p *pass) giveUpIfBlocked(ctx context.Context, state childState) (bool, err
 		return working(pod) || beingSetUp(pod) && stuckContainer(&pod) == nil && pod.UID != b.pod.UID
 	}
 	if gang || !slices.ContainsFunc(state.pods, mayServe) {
+		if b.awaitsNodes != "" && p.Status.GPU != nil {
+			// The pool may seem to have room again by the next attempt.
+			p.movingFrom.set(p.key, []kaiwo.Choice{*p.Status.GPU})
+		}
 		return true, p.backOff(ctx, state, b.message)
 	}
 	return false, p.replacePod(ctx, b)

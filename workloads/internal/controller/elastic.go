@@ -18,6 +18,9 @@ import (
 // passOverTime is how long after a pool's startTimeout a child keeps its quota, so that the pool is passed over before the child is gone.
 const passOverTime = 5 * time.Second
 
+// poolRecheckInterval is how often work that waits for a node looks whether its pool has been edited or deleted.
+const poolRecheckInterval = 30 * time.Second
+
 // scaleUpBlockage returns the blockage of a pod that finds no node in an elastic pool, or nil if it is in none.
 func (p *pass) scaleUpBlockage(pod *corev1.Pod, state childState) *blockage {
 	for i := range state.workloads {
@@ -25,6 +28,8 @@ func (p *pass) scaleUpBlockage(pod *corev1.Pod, state childState) *blockage {
 		if pool, found := p.snapshot.ElasticPoolsOf(workload)[pod.Labels[keys.KueuePodSet]]; found {
 			b := waitFor(pool, pod.CreationTimestamp.Time)
 			b.pod, b.message = pod, b.message+" "+podTrouble(pod, state.child)
+			b.awaitsNodes += " The autoscaler's answer is among the events of pod " + pod.Name + "."
+			p.wakeIn(poolRecheckInterval)
 			return b
 		}
 	}

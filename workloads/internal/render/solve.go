@@ -67,10 +67,13 @@ func (d *Draft) QueueFor(snapshot *inventory.Snapshot, choices []*kaiwo.Choice) 
 // Solve finds the best choice for each pod set, in any of the lanes that the parent may take.
 func (d *Draft) Solve(snapshot *inventory.Snapshot) inventory.Solution {
 	best := d.SolveIn(snapshot, usualLane)
+	// An admin who closes or stops the default queue does not mean its work to buy nodes.
+	verdict := cmp.Or(best.Refusal, best.Shortage, &vram.Refusal{}).Reason
+	mayBuy := verdict != inventory.QueueClosed && verdict != inventory.QueueStopped
 	if d.Request.WantsGPUs() && snapshot.HasQueue(d.sideQueues[draLane]) {
 		best = snapshot.Better(best, d.SolveIn(snapshot, draLane))
 	}
-	if snapshot.ElasticPoolCount() > 0 && snapshot.HasQueue(d.sideQueues[elasticLane]) {
+	if mayBuy && snapshot.ElasticPoolCount() > 0 && snapshot.HasQueue(d.sideQueues[elasticLane]) {
 		best = snapshot.Better(best, d.SolveIn(snapshot, elasticLane))
 	}
 	return best

@@ -138,12 +138,16 @@ func (w *Watcher) podsOf(ctx context.Context, workloads []*kueue.Workload) (map[
 func (w *Watcher) checkDeadline(ctx context.Context, snapshot *inventory.Snapshot, workload *kueue.Workload, pods []*corev1.Pod) error {
 	for podSet, pool := range snapshot.ElasticPoolsOf(workload) {
 		since, waits := waitingSince(workload, podSet, pods)
-		switch waited := w.Clock.Since(since); {
-		case !waits || waited < pool.StartTimeout:
-		// Work that cannot be put back in its queue has the pool passed over once, and not for as long as it waits.
-		case !pool.Full && !pool.PassedOver && waited < 2*pool.StartTimeout:
-			pause := pool.StartTimeout * time.Duration(min(snapshot.ElasticPoolCount(), longestPassOver))
-			return w.setPassedOver(ctx, pool.Name, new(metav1.NewTime(w.Clock.Now().Add(pause))))
+		// Counted from the deadline, work that cannot be put back in its queue has the pool passed over once, and not while it waits.
+		deadline, now := since.Add(pool.StartTimeout), w.Clock.Now()
+		until := deadline.Add(pool.StartTimeout * time.Duration(min(snapshot.ElasticPoolCount(), longestPassOver))).Truncate(time.Second)
+		switch {
+		case !waits || now.Before(deadline):
+		case !pool.Full && !pool.Picky && until.After(now) && until.After(pool.PassedOverUntil):
+			declared := &corev1.ObjectReference{APIVersion: infra.GroupVersion.String(), Kind: "ElasticPool", Name: pool.Name}
+			w.Recorder.Eventf(declared, nil, corev1.EventTypeWarning, "NoNodeCame", "PassOver",
+				"No node came for Workload %s/%s.", workload.Namespace, workload.Name)
+			return w.setPassedOver(ctx, pool.Name, new(metav1.NewTime(until)))
 		case pool.OwnFlavor && mayRequeue(workload, pods):
 			return w.deactivate(ctx, workload, pool)
 		}

@@ -89,6 +89,23 @@ func TestAPoolThatDeliversNoNodeIsPassedOverAndItsWorkRequeued(t *testing.T) {
 	g.Expect(w.pool.Status.PassedOverUntil).To(BeNil())
 }
 
+func TestAPodWithDemandsOfItsOwnShutsThePoolForNobodyElse(t *testing.T) {
+	g, w := NewWithT(t), newWaiting(func(w *waiting) {
+		w.workload.Spec.PodSets[0].Template.Spec.NodeSelector = map[string]string{corev1.LabelTopologyZone: "nowhere"}
+	})
+	w.lookAfter(t, startTimeout)
+	g.Expect(w.pool.Status.PassedOverUntil).To(BeNil())
+	g.Expect(w.workload.Spec.Active).To(HaveValue(BeFalse()))
+}
+
+func TestEachTimeoutExtendsAPassOver(t *testing.T) {
+	w := newWaiting(func(w *waiting) {
+		w.pool.Status.PassedOverUntil = new(metav1.NewTime(w.clock.Now().Add(startTimeout + time.Second)))
+	})
+	w.lookAfter(t, startTimeout)
+	NewWithT(t).Expect(w.pool.Status.PassedOverUntil.Time).To(BeTemporally("==", w.clock.Now().Add(startTimeout)))
+}
+
 func TestAPoolIsPassedOverUntilWorkHasTriedTheOthers(t *testing.T) {
 	w := newWaiting(func(w *waiting) {
 		for _, name := range []string{"b", "c", "d"} {

@@ -40,10 +40,7 @@ func (g Group) Draft(inspector *inspect.Inspector, pods []corev1.Pod) string {
 		number(usable[corev1.ResourceCPU]/1000, ""), number(usable[corev1.ResourceMemory]>>30, "Gi"))
 	fmt.Fprintf(&text, "    gpu: {vendor: %s, model: %s, count: %s, vram: %s}\n",
 		cmp.Or(string(devices.Vendor), Gap), cmp.Or(devices.Model, Gap), number(devices.Count, ""), number(devices.GiB, "Gi"))
-	taints := slices.DeleteFunc(slices.Clone(g.taints), func(taint corev1.Taint) bool {
-		return strings.HasPrefix(taint.Key, keys.Prefix) || strings.HasPrefix(taint.Key, "node.kubernetes.io/") ||
-			strings.HasSuffix(taint.Key, "ClusterAutoscaler")
-	})
+	taints := g.lastingTaints()
 	if len(taints) > 0 {
 		text.WriteString("    taints:\n")
 	}

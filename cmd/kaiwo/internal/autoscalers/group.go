@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inspect"
 )
 
@@ -98,6 +99,27 @@ func (g Group) PoolsIn(pools []infra.ElasticPool) []infra.ElasticPool {
 		wanted := pool.Spec.NodeLabels
 		isPart := len(g.selector) > 0 && hasAll(wanted, g.selector)
 		return !isPart && !hasAll(g.labels, wanted) && (g.example == nil || !hasAll(g.example.Labels, wanted))
+	})
+}
+
+// UndeclaredTaint returns a taint that keeps pods off the group's nodes and that a pool lacks, or nil.
+func (g Group) UndeclaredTaint(pool infra.ElasticPool) *corev1.Taint {
+	for _, taint := range g.lastingTaints() {
+		isIt := func(own infra.ElasticTaint) bool {
+			return own.Key == taint.Key && own.Value == taint.Value && own.Effect == taint.Effect
+		}
+		if taint.Effect != corev1.TaintEffectPreferNoSchedule && !slices.ContainsFunc(pool.Spec.Node.Taints, isIt) {
+			return &taint
+		}
+	}
+	return nil
+}
+
+// lastingTaints leaves out Kaiwo's own, and those that a node has while it starts or leaves.
+func (g Group) lastingTaints() []corev1.Taint {
+	return slices.DeleteFunc(slices.Clone(g.taints), func(taint corev1.Taint) bool {
+		return strings.HasPrefix(taint.Key, keys.Prefix) || strings.HasPrefix(taint.Key, "node.kubernetes.io/") ||
+			strings.HasSuffix(taint.Key, "ClusterAutoscaler")
 	})
 }
 

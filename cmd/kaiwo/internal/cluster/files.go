@@ -85,7 +85,12 @@ func collect[T any, P interface {
 				object.Origin, kind.Kind, version, strings.ToLower(kind.Kind), version.Version, version.Group)
 		}
 		var decoded T
-		if err := object.Decode(P(&decoded)); err != nil {
+		err := object.Decode(P(&decoded))
+		// A pool that has never been stored is an admin's draft, in which `gpus:` would silently make one of CPU nodes.
+		if err == nil && kind.Kind == "ElasticPool" && P(&decoded).GetUID() == "" {
+			err = object.DecodeStrictly(P(&decoded))
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %s: %w", object.Origin, kind.Kind, err)
 		}
 		key := client.ObjectKeyFromObject(P(&decoded))

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
@@ -32,13 +33,29 @@ func (t Target) autoscaler(ctx context.Context) []finding {
 			findings = append(findings, undeclared(group, group.Draft(inspector, t.State.Pods)))
 		} else if len(pools) == 1 {
 			findings = append(findings, compareLimits(group, pools[0])...)
+			if taint := group.UndeclaredTaint(pools[0]); taint != nil {
+				findings = append(findings, warning.findingf("%s has the taint %s, so work that does not tolerate it waits in vain. "+
+					"Add it to spec.node.taints of ElasticPool %s.", group, taint.ToString(), pools[0].Name))
+			}
 		}
 	}
+	findings = append(findings, t.rayWithoutCPUPool()...)
 	if found.Incomplete && len(t.State.ElasticPools) == 0 {
 		findings = append(findings, warning.findingf("Cluster Autoscaler runs, and its empty groups cannot be seen from here. "+
 			"Kaiwo's work adds GPU nodes only to a group that is declared as an ElasticPool."))
 	}
 	return findings
+}
+
+// rayWithoutCPUPool warns of Ray heads that would start a GPU node. A head is in its workers' queue, so no fixed node can take it.
+func (t Target) rayWithoutCPUPool() []finding {
+	pools := t.State.ElasticPools
+	hasNoGPUs := func(pool infra.ElasticPool) bool { return pool.Spec.Node.GPU == nil }
+	if len(pools) == 0 || slices.ContainsFunc(pools, hasNoGPUs) || !t.servesRay() {
+		return nil
+	}
+	return []finding{warning.findingf("No ElasticPool has CPU nodes, so a Ray head that does not fit beside its workers starts a GPU node. " +
+		"Declare one without spec.node.gpu.")}
 }
 
 func undeclared(group autoscalers.Group, draft string) finding {

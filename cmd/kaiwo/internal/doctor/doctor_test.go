@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	infra "github.com/kaiwo-scheduling/kaiwo/apis/infrastructure/v1alpha1"
@@ -55,20 +54,26 @@ func TestEachFaultHasOneFinding(t *testing.T) {
 		}}
 	}
 	pool := func(gpus int32) *infra.ElasticPool {
-		return &infra.ElasticPool{ObjectMeta: metav1.ObjectMeta{Name: "gpus"}, Spec: infra.ElasticPoolSpec{
-			NodeLabels: map[string]string{"karpenter.sh/nodepool": "gpus"}, MaxNodes: 2,
-			Node: infra.ElasticNode{CPU: intstr.FromInt32(64), Memory: intstr.FromString("1Ti"), GPU: &infra.ElasticGPU{Model: "l40s", Count: gpus}},
-		}}
+		declared := fleet.ElasticPool("gpus", "l40s", 2)
+		declared.Spec.Node.GPU.Count = gpus
+		return &declared
 	}
+	cpus := func() *infra.ElasticPool { return new(fleet.ElasticPool("cpus", "", 1)) }
 	for want, spoil := range map[string]func(c *fakeCluster){
 		"^kueue failed: Install Kueue .*does not serve kueue.x-k8s.io/v1beta2": func(c *fakeCluster) { clear(c.kinds) },
 		"^kaiwo failed: .*no kind KaiwoService": func(c *fakeCluster) {
 			c.kinds[kaiwo.GroupVersion.String()] = []string{"KaiwoJob"}
 		},
 		"^autoscaler warning: NodePool gpus has GPUs and no ElasticPool.*Replace each": func(c *fakeCluster) { c.add(nodePool("16")) },
-		"^autoscaler warning: NodePool gpus may grow past the 2 maxNodes.*16 GPUs":     func(c *fakeCluster) { c.add(nodePool("24"), pool(8)) },
-		"^autoscaler warning: NodePool gpus stops at 1 of the 2 maxNodes":              func(c *fakeCluster) { c.add(nodePool("8"), pool(8)) },
-		"^autoscaler warning: ElasticPool gpus .Invalid.: spec.node.gpu.count":         func(c *fakeCluster) { c.add(pool(0)) },
+		"^autoscaler warning: NodePool gpus may grow past the 2 maxNodes.*16 GPUs":     func(c *fakeCluster) { c.add(nodePool("24"), pool(8), cpus()) },
+		"^autoscaler warning: NodePool gpus stops at 1 of the 2 maxNodes":              func(c *fakeCluster) { c.add(nodePool("8"), pool(8), cpus()) },
+		"^autoscaler warning: ElasticPool gpus .Invalid.: spec.node.gpu.count":         func(c *fakeCluster) { c.add(pool(0), cpus()) },
+		"^autoscaler warning: No ElasticPool has CPU nodes":                            func(c *fakeCluster) { c.add(pool(8)) },
+		"^autoscaler warning: NodePool gpus has the taint team:NoSchedule": func(c *fakeCluster) {
+			tainted, taints := nodePool("16"), []any{map[string]any{"key": "team", "effect": "NoSchedule"}}
+			_ = unstructured.SetNestedSlice(tainted.Object, taints, "spec", "template", "spec", "taints")
+			c.add(tainted, pool(8), cpus())
+		},
 		"^autoscaler warning: Cluster Autoscaler runs": func(c *fakeCluster) {
 			c.add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "cluster-autoscaler-status"}})
 		},

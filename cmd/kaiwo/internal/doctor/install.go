@@ -82,8 +82,12 @@ func (t Target) integrations(ctx context.Context) []finding {
 	)
 }
 
+func (t Target) servesRay() bool {
+	return installation.RequireKinds(t.Discovery, schema.GroupVersion{Group: "ray.io", Version: "v1"}, "RayJob", "RayService") == nil
+}
+
 func (t Target) ray(ctx context.Context) []finding {
-	if installation.RequireKinds(t.Discovery, schema.GroupVersion{Group: "ray.io", Version: "v1"}, "RayJob", "RayService") != nil {
+	if !t.servesRay() {
 		return []finding{ok.findingf("KubeRay is not installed, which only Ray workloads need.")}
 	}
 	head := fmt.Sprintf("{rayStartParams: {}, template: {spec: "+probePod+"}}", "Always")

@@ -1,8 +1,10 @@
 package explain
 
 import (
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -64,6 +66,9 @@ func (s Subject) explainLive(state *cluster.State, snapshot *inventory.Snapshot)
 	case current.Admitted:
 		e.Schedulable, e.Choice = true, current.Choice
 		e.Reason, e.Message = admitted, "It was given "+describe(e.Choice)+"."
+		if s.workload == nil {
+			e.Message += awaitedNode(snapshot, own, state.Pods)
+		}
 	case s.workload == nil && current.Choice != nil && e.Choice != nil && !vram.SameDevices(*e.Choice, record.Choice):
 		e.keep(record)
 	}
@@ -73,6 +78,22 @@ func (s Subject) explainLive(state *cluster.State, snapshot *inventory.Snapshot)
 		e.Message += " " + bestPlace(current.WaitsFor)
 	}
 	return e, nil
+}
+
+// awaitedNode says, after a space, which pod of some Workloads waits for an autoscaler to bring a node. It is empty if none does.
+func awaitedNode(snapshot *inventory.Snapshot, workloads []kueue.Workload, pods []corev1.Pod) string {
+	for i := range workloads {
+		pools := snapshot.ElasticPoolsOf(&workloads[i])
+		for _, pod := range pods {
+			pool, isElastic := pools[pod.Labels[keys.KueuePodSet]]
+			if isElastic && pod.Spec.NodeName == "" && pod.Namespace == workloads[i].Namespace &&
+				pod.Annotations[kueue.WorkloadAnnotation] == workloads[i].Name {
+				return fmt.Sprintf(" Pod %s waits for a node of ElasticPool %s, which is due by %s; its events have the autoscaler's answer.",
+					pod.Name, pool.Name, pod.CreationTimestamp.Add(pool.StartTimeout).UTC().Format(time.RFC3339))
+			}
+		}
+	}
+	return ""
 }
 
 // keep puts an annotated object's recorded choice in place of the better one that it would get now, since such an object never

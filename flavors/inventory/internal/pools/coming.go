@@ -24,7 +24,9 @@ var autoscalersDomains = []string{
 func isOpen(node *records.Node, key string) bool {
 	domain, _, _ := strings.Cut(key, "/")
 	_, known := node.Object.Labels[key]
-	return !known && key != corev1.LabelHostname && slices.ContainsFunc(autoscalersDomains, func(suffix string) bool {
+	// Node Feature Discovery and admins add these once a node has joined.
+	isLate := key == corev1.LabelHostname || domain == "feature.node.kubernetes.io" || domain == "node-role.kubernetes.io"
+	return !known && !isLate && slices.ContainsFunc(autoscalersDomains, func(suffix string) bool {
 		return domain == suffix || strings.HasSuffix(domain, "."+suffix)
 	})
 }
