@@ -170,6 +170,24 @@ func TestChildren(t *testing.T) {
 		"storage that is not enabled": {parent.Job, "storage: {data: {download: {s3: [{}]}}}", map[string]string{
 			"POD.volumes[*].name": "dshm home",
 		}},
+		"nodes": {parent.Job, "nodes: 3, gpuResources: {count: 2}, env: [{name: MASTER_PORT, value: '1'}]", map[string]string{
+			".spec['parallelism','completions','completionMode']": "3 3 Indexed", "POD.subdomain": "w",
+			"MAIN.env[?(@.name=='PET_MASTER_ADDR')].value": "w-0.w", "MAIN.env[?(@.name=='PET_MASTER_PORT')].value": "1",
+			"MAIN.env[?(@.name=='NUM_GPUS')].value": "6", ".spec.podFailurePolicy.rules[0].action": "FailJob",
+		}},
+		"a sweep": {parent.Job, "job: {spec: {completionMode: Indexed, completions: 30, parallelism: 10}}", map[string]string{
+			".spec.backoffLimitPerIndex": "0", ".spec.backoffLimit": "",
+		}},
+		"indexes that all run at once": {parent.Job, "job: {spec: {completionMode: Indexed, completions: 2, parallelism: 2}}", map[string]string{
+			".spec.backoffLimitPerIndex": "", ".spec.backoffLimit": "0",
+		}},
+		"volumes of its own": {
+			parent.Job, "serviceAccountName: me, volumes: [{name: dshm, emptyDir: {}}], volumeMounts: [{name: dshm, mountPath: /dev/shm}]",
+			map[string]string{"POD.volumes[*].name": "dshm home", "POD.serviceAccountName": "me"},
+		},
+		"ports": {parent.Service, "ports: [{containerPort: 53, protocol: UDP}, {containerPort: 80}]", map[string]string{
+			"MAIN.ports[*].containerPort": "53 80", "MAIN.readinessProbe.tcpSocket.port": "80",
+		}},
 		"gpus over parallelism": {parent.Job, "gpus: 4, job: {spec: {parallelism: 2}}", map[string]string{gpus: "2"}},
 		"a limit on the whole pod": {
 			parent.Job, "gpus: 1, job: {spec: {template: {spec: {resources: {limits: {memory: 2Gi}}}}}}",
@@ -205,6 +223,11 @@ func TestMalformedWorkloads(t *testing.T) {
 		{"gpus: 1, gpuVendor: acme", "spec.gpuVendor: Unsupported"},
 		{"gpus: 4, gpusPerReplica: 2", "spec.gpus: .*disagrees"},
 		{"replicas: 2", "spec.replicas: .*job.spec.parallelism"},
+		{"nodes: 2, job: {spec: {parallelism: 3}}", "spec.nodes: .*another parallelism"},
+		{"nodes: 2, job: {spec: {template: {spec: {restartPolicy: OnFailure}}}}", "spec.nodes: .*OnFailure"},
+		{"nodes: 2, ray: true, entrypoint: a", "spec.nodes: .*Ray"},
+		{"volumeMounts: [{name: a, mountPath: /a}]", `spec.volumeMounts\[0\].name: .*spec.volumes`},
+		{"volumes: [{name: a}, {name: a}]", `spec.volumes\[1\].name`},
 		{"clusterQueue: Team A", "spec.clusterQueue: .*lower-case"},
 		{"podTemplateSpecLabels: {a: b c}", "spec.podTemplateSpecLabels"},
 		{"resources: {requests: {cpu: 2}, limits: {cpu: 1}}", `spec.resources.limits\[cpu\]: .*at least the request`},

@@ -51,12 +51,19 @@ var _ = DescribeTable("An evicted KaiwoJob saves a checkpoint on SIGTERM, and it
 	Entry("with its program run by a nested shell", "printf './train\\necho finished\\n' >run.sh\nsh run.sh\ntrue\n"),
 )
 
-// addVolume makes a PersistentVolume whose storage class has the name of the spec's namespace, and returns its directory.
-func addVolume(ctx context.Context) string {
+// writableFolder makes the spec's own folder on the node, for a hostPath.
+func writableFolder() string {
 	GinkgoHelper()
 	dir := filepath.Join("/var/lib", Namespace) // This is the node's own /var/lib, which the specs share.
 	Expect(os.Mkdir(dir, 0o700)).To(Succeed())
 	Expect(os.Chmod(dir, 0o777)).To(Succeed()) // The kubelet applies no fsGroup to a hostPath.
+	return dir
+}
+
+// addVolume makes a PersistentVolume whose storage class has the name of the spec's namespace, and returns its directory.
+func addVolume(ctx context.Context) string {
+	GinkgoHelper()
+	dir := writableFolder()
 	ApplyYAML(ctx, fmt.Sprintf(`
 apiVersion: v1
 kind: PersistentVolume

@@ -28,6 +28,8 @@ const (
 	GPUs = 8
 	// Busybox is an image with a shell, whose own user is root.
 	Busybox = "busybox:test"
+	// Repository has copies of the quickstart and of the samples, at their usual paths.
+	Repository = stageDir + "/repository"
 
 	// address is that of the bridge, which init.sh makes.
 	address    = "10.244.0.1"

@@ -59,6 +59,10 @@ pack kaiwo:released released -entrypoint=/kaiwo
 # Without -trimpath this shares Go's build cache with every other target, which saves compiling all dependencies again.
 make --silent image IMAGE=kaiwo:dev ARCHS="$arch" IMAGE_DIR="$roots/dev" IMAGE_BUILD_FLAGS= >/dev/null
 mv "$roots/dev/kaiwo.tar" "$stage/images/kaiwo-dev.tar"
+mv "$roots/dev/$arch/kaiwo" "$stage/bin/kaiwo"
+
+mkdir "$stage/repository"
+cp -R --parents docs/quickstart.md config/samples "$stage/repository"
 
 rm -r "$roots"
 chmod -R a+rX "$stage"

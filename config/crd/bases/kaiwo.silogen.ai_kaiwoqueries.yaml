@@ -52,6 +52,10 @@ spec:
                   is empty for one that was read from the cluster.
                 maxLength: 4096
                 type: string
+              places:
+                description: places asks instead where the namespace's waiting workloads
+                  stand in line.
+                type: boolean
             type: object
           status:
             description: status is the operator's answer.

@@ -25,6 +25,10 @@ func (d *Draft) generatePod(pod *corev1.PodSpec, name string, role child.Role) {
 	d.generated = append(d.generated, pod)
 	pod.Containers = []corev1.Container{{Name: name}}
 	container := &pod.Containers[0]
+	// The parent's own mounts may have one for shared memory. If they do not, fillPod adds it.
+	if role != child.Submitter && len(d.Spec.VolumeMounts) == 0 {
+		addSharedMemory(pod, container)
+	}
 	// A submitter has the head's image, and so runs as the head does if it may.
 	if !d.Spec.Dangerous && pod.SecurityContext == nil && (role != child.Submitter || d.rules.Restricted) {
 		uid := ptr.Deref(d.rules.UID, defaultID)
