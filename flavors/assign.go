@@ -148,9 +148,8 @@ type flavorSet struct {
 	taken sets.Set[string]
 }
 
-// assign puts each node into a flavor, adding flavors as needed, and returns all of Kaiwo's flavors but the elastic ones.
-// A node that is
-// being re-partitioned stays in the flavor that it has, and so may one that cannot be read just now.
+// assign puts each node into a flavor, adding flavors as needed, and returns all of Kaiwo's flavors but the elastic ones. A node that
+// is being re-partitioned stays in the flavor that it has, and so may one that cannot be read just now.
 func assign(members []*member, flavors []kueue.ResourceFlavor) []*group {
 	s := newFlavorSet(flavors)
 	s.restore(members)

@@ -215,13 +215,15 @@ func (c *flavorController) send(ctx context.Context, next writes) []error {
 
 // writeStatus saves the status of an ElasticPool, and records an event for each new problem in it.
 func (c *flavorController) writeStatus(ctx context.Context, pool change[infra.ElasticPool]) error {
-	if err := c.client.Status().Patch(ctx, pool.to, client.MergeFromWithOptions(pool.from, client.MergeFromWithOptimisticLock{})); err != nil {
+	patch := client.MergeFromWithOptions(pool.from, client.MergeFromWithOptimisticLock{})
+	if err := c.client.Status().Patch(ctx, pool.to, patch); err != nil {
 		return fmt.Errorf("saving the status of the ElasticPool %s: %w", pool.from.Name, err)
 	}
 	for _, now := range pool.to.Status.Conditions {
 		before := meta.FindStatusCondition(pool.from.Status.Conditions, now.Type)
 		if now.Status == metav1.ConditionFalse && (before == nil || before.Reason != now.Reason) {
-			c.events.Eventf(pool.to, nil, corev1.EventTypeWarning, now.Reason, "FollowPool", "%s", limits.Text(now.Message, maxProblemLength))
+			c.events.Eventf(pool.to, nil, corev1.EventTypeWarning, now.Reason, "FollowPool",
+				"%s", limits.Text(now.Message, maxProblemLength))
 		}
 	}
 	return nil

@@ -210,9 +210,10 @@ func (d *declaration) obstacle() metav1.Condition {
 	case g.problem != "":
 		return metav1.Condition{Reason: "QuotaNotManaged", Message: strings.ToUpper(g.problem[:1]) + g.problem[1:] + "."}
 	case g.pool.PassedOver():
-		return metav1.Condition{Reason: "PassedOver", Message: fmt.Sprintf("No node came within %s, so it gets no work that needs a new one "+
-			"until %s. Its events name the work, and the autoscaler's say why.", cmp.Or(d.Spec.StartTimeout, "its startTimeout"),
-			g.pool.PassedOverUntil.Format(time.RFC3339))}
+		return metav1.Condition{Reason: "PassedOver", Message: fmt.Sprintf(
+			"No node came within %s, so it gets no work that needs a new one until %s. "+
+				"Its events name the work, and the autoscaler's say why.",
+			cmp.Or(d.Spec.StartTimeout, "its startTimeout"), g.pool.PassedOverUntil.Format(time.RFC3339))}
 	}
 	return metav1.Condition{}
 }
@@ -230,8 +231,9 @@ func (d *declaration) mismatch() metav1.Condition {
 	}
 	switch {
 	case d.shared[0] != "":
-		return metav1.Condition{Reason: "Overlaps", Message: fmt.Sprintf("Node %s has this pool's labels, and belongs to the older pool %s. "+
-			"Give each pool a label that the other's nodes lack.", d.shared[0], d.shared[1])}
+		return metav1.Condition{Reason: "Overlaps", Message: fmt.Sprintf(
+			"Node %s has this pool's labels, and belongs to the older pool %s. "+
+				"Give each pool a label that the other's nodes lack.", d.shared[0], d.shared[1])}
 	case g.readyNodes() > g.pool.MaxNodes:
 		return metav1.Condition{Reason: "TooManyNodes", Message: fmt.Sprintf("It has more nodes than its maxNodes, %d. Quota bounds only "+
 			"the GPUs in use, so give the autoscaler the same limit.", g.pool.MaxNodes)}

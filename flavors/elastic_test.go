@@ -72,7 +72,8 @@ func TestABadEditLeavesAPoolAsItWas(t *testing.T) {
 func TestANodeOfTwoPoolsCountsInTheOlder(t *testing.T) {
 	other := fleet.ElasticPool("b", "mi300x", 1)
 	other.Spec.NodeLabels = map[string]string{"team": "b"}
-	c := withPools(clusterOf(fleet.MI300X("n").Label(fleet.NodePoolLabel, "a").Label("team", "b")), fleet.ElasticPool("a", "mi300x", 1), other)
+	c := withPools(clusterOf(fleet.MI300X("n").Label(fleet.NodePoolLabel, "a").Label("team", "b")), fleet.ElasticPool("a", "mi300x", 1),
+		other)
 	expect(t, "flavor", flavorsOfNodes(c), []string{"elastic-a"})
 	expect(t, "conditions", reasons(c), []string{"Active AsDeclared", "Active Overlaps"})
 }

@@ -55,7 +55,8 @@ func Widen(demand Demand, choice kaiwo.Choice, pools []Pool, oversized bool) kai
 		choice.Affinity[sizes] = In(keys.NodeVRAM, collect(serving.trials, func(t *trial) string { return t.Device.size() })...)
 	}
 	if byKind {
-		choice.Affinity[kinds] = In(keys.NodePartitioned, collect(serving.trials, func(t *trial) string { return t.is(kaiwo.Partitioned) })...)
+		choice.Affinity[kinds] = In(keys.NodePartitioned,
+			collect(serving.trials, func(t *trial) string { return t.is(kaiwo.Partitioned) })...)
 	}
 	return choice
 }

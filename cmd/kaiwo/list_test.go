@@ -24,7 +24,8 @@ func TestListOf2000WorkloadsMakesOneCallBeyondItsPages(t *testing.T) {
 		jobs[i].Name, jobs[i].UID, jobs[i].Status.Status = fmt.Sprintf("job-%04d", i), types.UID(strconv.Itoa(i)), kaiwo.StatePending
 	}
 	jobs[0].Status = kaiwo.WorkloadStatus{
-		Status: kaiwo.StateRunning, GPUSeconds: 1800, Holding: &kaiwo.Holding{MilliGPUs: 2000, Since: metav1.NewTime(time.Now().Add(-time.Hour))},
+		Status: kaiwo.StateRunning, GPUSeconds: 1800,
+		Holding: &kaiwo.Holding{MilliGPUs: 2000, Since: metav1.NewTime(time.Now().Add(-time.Hour))},
 	}
 	jobs[1].Status.Status = kaiwo.StateComplete
 	var pages, queries int

@@ -13,7 +13,8 @@ func newLogsCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "logs NAME",
 		Short: "Print the logs of a job or a service",
-		Long: `Print the log of the workload container in each pod of a KaiwoJob or KaiwoService. With several pods, each line names its pod.
+		Long: `Print the log of the workload container in each pod of a KaiwoJob or KaiwoService.
+With several pods, each line names its pod.
 
 With -f it waits for the pods to start, says why they do not, and goes on through evictions until the job has ended.`,
 		Example: `  kaiwo logs train -f

@@ -117,7 +117,8 @@ func (o *runOptions) run(command *cobra.Command, args []string) (err error) {
 		return err
 	}
 	manifest.SetNamespace(cmp.Or(manifest.GetNamespace(), s.namespace))
-	if err := s.api.Create(command.Context(), manifest, client.FieldValidation(metav1.FieldValidationStrict)); apierrors.IsAlreadyExists(err) {
+	err = s.api.Create(command.Context(), manifest, client.FieldValidation(metav1.FieldValidationStrict))
+	if apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("there is a KaiwoJob %s already; `kaiwo logs -f %[1]s` follows it and `kaiwo retry %[1]s` runs it again, "+
 			"or choose another name", manifest.GetName())
 	} else if err != nil {

@@ -41,7 +41,9 @@ func TestWhichElasticPoolServesARequest(t *testing.T) {
 		"through an admin's flavor": {
 			flavor: "nodeLabels: {" + fleet.NodePoolLabel + ": big}", queue: open, want: "2 on own, " + fleet.NodePoolLabel + " In [big]",
 		},
-		"not through one with a topology": {flavor: "topologyName: kaiwo, nodeLabels: {" + fleet.NodePoolLabel + ": big}", queue: open, want: "NotInQueue"},
+		"not through one with a topology": {
+			flavor: "topologyName: kaiwo, nodeLabels: {" + fleet.NodePoolLabel + ": big}", queue: open, want: "NotInQueue",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			pools := []infra.ElasticPool{fleet.ElasticPool("small", "mi300a", 1), fleet.ElasticPool("big", "mi300x", 2)}
@@ -58,7 +60,8 @@ func TestWhichElasticPoolServesARequest(t *testing.T) {
 			result := inventory.NewSnapshot(settings.Default(), objects).Solve(
 				vram.Demand{Request: vram.Request{Kind: kaiwo.Whole, TotalBytes: 230 << 30}, Replicas: max(c.replicas, 1), Gang: true},
 				inventory.Target{
-					Namespace: "team", LocalQueue: name, ClusterQueue: name, Pod: new(decode[corev1.PodSpec](t, c.pod)), Breadth: inventory.OneFlavor,
+					Namespace: "team", LocalQueue: name, ClusterQueue: name, Pod: new(decode[corev1.PodSpec](t, c.pod)),
+					Breadth: inventory.OneFlavor,
 				})
 			if got := summary(result); got != c.want {
 				t.Errorf("got %s, want %s", got, c.want)

@@ -66,14 +66,16 @@ func quotaIn(ctx context.Context, queue, flavor string) func() (int64, error) {
 // submitAnnotated applies an annotated Job of so many pods.
 func submitAnnotated(ctx context.Context, name, queue, request string, pods int) *batchv1.Job {
 	GinkgoHelper()
-	ApplyYAML(ctx, fmt.Sprintf("# YAML\n{apiVersion: batch/v1, kind: Job, metadata: {name: %s, labels: {%s: %s}, annotations: {%s: '{%s}'}}, "+
-		"spec: {parallelism: %[6]d, completions: %[6]d, backoffLimit: 0, "+
-		"template: {metadata: {labels: {app: %[1]s}}, spec: {restartPolicy: Never, containers: [{name: a, image: x}]}}}}",
+	ApplyYAML(ctx, fmt.Sprintf(
+		"# YAML\n{apiVersion: batch/v1, kind: Job, metadata: {name: %s, labels: {%s: %s}, annotations: {%s: '{%s}'}}, "+
+			"spec: {parallelism: %[6]d, completions: %[6]d, backoffLimit: 0, "+
+			"template: {metadata: {labels: {app: %[1]s}}, spec: {restartPolicy: Never, containers: [{name: a, image: x}]}}}}",
 		name, keys.KueueQueue, queue, keys.GPUResources, request, pods))
 	return &batchv1.Job{ObjectMeta: Named(name)}
 }
 
-// poolsInUse returns a function for Eventually that gives, for each running pod with some labels, the NodePool of its node or else its name.
+// poolsInUse returns a function for Eventually that gives, for each running pod with some labels, the NodePool of its node or else its
+// name.
 func poolsInUse(ctx context.Context, labels client.MatchingLabels) func() []string {
 	return func() (pools []string) {
 		for _, pod := range LivePods(ctx, labels) {

@@ -69,7 +69,8 @@ var _ = Describe("An ElasticPool", func() {
 	})
 
 	It("stays within maxNodes under the autoscaler's limit when pods pack badly", func(ctx context.Context) {
-		addPool(ctx, cloud.Pool{Name: "h100", Type: cloud.H100, Limits: map[corev1.ResourceName]string{fleet.NVIDIAGPU: "16"}}, "maxNodes: 2")
+		addPool(ctx, cloud.Pool{Name: "h100", Type: cloud.H100, Limits: map[corev1.ResourceName]string{fleet.NVIDIAGPU: "16"}},
+			"maxNodes: 2")
 		const five = "gpuResources: {vendor: nvidia, count: 5}"
 		first := RunJob(ctx, "first", five)
 		RunJob(ctx, "second", five)

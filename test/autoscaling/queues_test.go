@@ -20,8 +20,8 @@ var _ = Describe("An admin's own queue on a pool that grows", func() {
 		GinkgoHelper()
 		ApplyYAML(ctx, KueueManifest("ResourceFlavor", "on-request", "spec: {"+flavorSpec+"}")+"---\n"+
 			KueueManifest("ClusterQueue", "burst", `spec: {namespaceSelector: {}, resourceGroups: [{coveredResources: [cpu, memory, `+
-				`nvidia.com/gpu], flavors: [{name: on-request, resources: [{name: cpu, nominalQuota: 1000}, {name: memory, nominalQuota: 9Ti}, `+
-				`{name: nvidia.com/gpu, nominalQuota: 16}]}]}], `+moreSpec+"}")+"---\n"+
+				`nvidia.com/gpu], flavors: [{name: on-request, resources: [{name: cpu, nominalQuota: 1000}, `+
+				`{name: memory, nominalQuota: 9Ti}, {name: nvidia.com/gpu, nominalQuota: 16}]}]}], `+moreSpec+"}")+"---\n"+
 			KueueManifest("LocalQueue", "burst", "spec: {clusterQueue: burst}"))
 		Eventually(ctx, Latest(ctx, queueNamed("burst"))).Should(HaveCondition(kueue.ClusterQueueActive, metav1.ConditionTrue, "Ready"))
 		AwaitOperatorIdle(ctx, "flavors")
@@ -70,7 +70,8 @@ var _ = Describe("An admin's own queue on a pool that grows", func() {
 		Eventually(ctx, func() string {
 			return ApplyYAML(ctx, KaiwoManifest("KaiwoJob", "probe", "gpuResources: {vendor: nvidia, count: 1}"), "--dry-run=server")
 		}).Should(ContainSubstring("QueueClosed"))
-		Eventually(ctx, Latest(ctx, SubmitJob(ctx, "train", "gpuResources: {vendor: nvidia, count: 1}"))).Should(BeIn(kaiwo.StateError, "QueueClosed"))
+		Eventually(ctx, Latest(ctx, SubmitJob(ctx, "train", "gpuResources: {vendor: nvidia, count: 1}"))).
+			Should(BeIn(kaiwo.StateError, "QueueClosed"))
 	})
 
 	It("gets a share of the pool's quota by annotation", func(ctx context.Context) {

@@ -20,7 +20,8 @@ var _ = Describe("Work for which a cloud has no node", func() {
 		first := addPool(ctx, cloud.Pool{Name: "sold-out", Type: cloud.SoldOut}, "maxNodes: 1, startTimeout: 15s")
 		addPool(ctx, cloud.Pool{Name: "a100", Type: cloud.A100}, "maxNodes: 1")
 		job := SubmitJob(ctx, "train", "gpuResources: {vendor: nvidia, totalVram: 150Gi}")
-		Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StateStarting, "WaitingForNodes", "ElasticPool sold-out", "tries its other choices"))
+		Eventually(ctx, Latest(ctx, job)).
+			Should(BeIn(kaiwo.StateStarting, "WaitingForNodes", "ElasticPool sold-out", "tries its other choices"))
 		Eventually(ctx, Latest(ctx, first)).Should(HaveCondition(infra.ConditionReady, metav1.ConditionFalse, "PassedOver", "within 15s"))
 		Eventually(ctx, quotaIn(ctx, elasticQueue, "elastic-sold-out")).Should(BeZero())
 		Eventually(ctx, Latest(ctx, job)).Should(And(BeRunning(), HaveField("Status.GPU.Flavor", "elastic-a100")))
@@ -51,7 +52,9 @@ var _ = Describe("Work for which a cloud has no node", func() {
 		Entry("as a KaiwoJob", func(ctx context.Context) {
 			SubmitJob(ctx, "gang", "job: {spec: {parallelism: 2, completions: 2}}, gpuResources: {vendor: nvidia, count: 8}")
 		}),
-		Entry("as an annotated Job", func(ctx context.Context) { submitAnnotated(ctx, "gang", elasticQueue, "vendor: nvidia, count: 8", 2) }),
+		Entry("as an annotated Job", func(ctx context.Context) {
+			submitAnnotated(ctx, "gang", elasticQueue, "vendor: nvidia, count: 8", 2)
+		}),
 	)
 
 	It("starts again when its spot node is taken away", func(ctx context.Context) {
@@ -64,7 +67,8 @@ var _ = Describe("Work for which a cloud has no node", func() {
 		VanishNode(ctx, &nodes[0])
 		Eventually(ctx, func(g Gomega) {
 			g.Expect(Latest(ctx, job)()).To(BeRunning())
-			g.Expect(PodsOf(ctx, job)).To(ConsistOf(And(HaveField("UID", Not(Equal(pod.UID))), HaveField("Status.Phase", corev1.PodRunning))))
+			g.Expect(PodsOf(ctx, job)).
+				To(ConsistOf(And(HaveField("UID", Not(Equal(pod.UID))), HaveField("Status.Phase", corev1.PodRunning))))
 		}).Should(Succeed())
 	})
 })

@@ -92,7 +92,8 @@ func (c *churn) strandedNodes(now state) (problems []string) {
 			ready := meta.FindStatusCondition(p.Status.Conditions, infra.ConditionReady)
 			return p.Spec.NodeName == node.Name && p.Status.Phase != infra.NodeSucceeded && ready != nil && ready.Message != ""
 		})
-		emptiesForWork := isEmptying(node) && used(now, node.Name, fleet.GPU) > 0 && slices.ContainsFunc(all[*kueue.Workload](now), isPending)
+		emptiesForWork := isEmptying(node) && used(now, node.Name, fleet.GPU) > 0 &&
+			slices.ContainsFunc(all[*kueue.Workload](now), isPending)
 		if len(marks) > 0 && (isReady(node) && !emptiesForWork || !explained) {
 			problems = append(problems, fmt.Sprintf("%s has %s", node.Name, strings.Join(marks, ", ")))
 		}

@@ -32,19 +32,21 @@ var _ = Describe("A workload's course", DependsOnKueue, func() {
 	}
 	BeforeEach(func(ctx context.Context) { AddNodes(ctx, fleet.MI300X("gpu").GPUs(2).Node()) })
 
-	It("lets a sweep start with what there is, outlive a failed trial, and keep its finished ones while suspended", func(ctx context.Context) {
+	It("lets a sweep start with what there is, and outlive a failed trial and a suspension", func(ctx context.Context) {
 		ApplyYAML(ctx, KaiwoManifest("KaiwoJob", "sweep, annotations: {kueue.x-k8s.io/job-min-parallelism: '1'}",
 			"gpuResources: {count: 1}, job: {spec: {completionMode: Indexed, completions: 4, parallelism: 4}}"))
 		sweep := &kaiwo.KaiwoJob{ObjectMeta: Named("sweep")}
 		endTrial(ctx, 0, "1")
 		endTrial(ctx, 1, "0")
-		Eventually(ctx, Latest(ctx, sweep)).Should(And(BeRunning(), HaveField("Status.Progress", "1/4, 1 failed"), HaveField("Status.TotalGPUs", int64(2))))
+		Eventually(ctx, Latest(ctx, sweep)).
+			Should(And(BeRunning(), HaveField("Status.Progress", "1/4, 1 failed"), HaveField("Status.TotalGPUs", int64(2))))
 
 		cli(ctx, "suspend", "sweep")
 		Eventually(ctx, Latest(ctx, sweep)).Should(And(BeIn(kaiwo.StatePending, "Suspended"), HaveField("Status.Holding", BeNil())))
 		other := RunJob(ctx, "other", "gpus: 2")
 		cli(ctx, "resume", "sweep")
-		Eventually(ctx, Latest(ctx, sweep)).Should(HaveField("Status.Conditions", Not(ContainElement(HaveField("Reason", "Suspended")))))
+		Eventually(ctx, Latest(ctx, sweep)).
+			Should(HaveField("Status.Conditions", Not(ContainElement(HaveField("Reason", "Suspended")))))
 		EndPods(ctx, other, "0")
 		endTrial(ctx, 2, "0")
 		endTrial(ctx, 3, "0")

@@ -41,7 +41,9 @@ var _ = Describe("The placement benchmark's model", DependsOnKueue, func() {
 			gib := []int64{20, 80, 80, 120, 150, 230, 380, 500}[random.IntN(8)]
 			request := vram.Request{Kind: kaiwo.Whole, TotalBytes: gib << 30, AllowPartitions: random.IntN(4) > 0}
 			runtime := step*model.Seconds(4+random.IntN(10)) + 4*i + 3
-			jobs = append(jobs, model.Job{Demand: &vram.Demand{Request: request, Replicas: 1, Gang: true}, Arrival: step * i, Runtime: runtime})
+			jobs = append(jobs, model.Job{
+				Demand: &vram.Demand{Request: request, Replicas: 1, Gang: true}, Arrival: step * i, Runtime: runtime,
+			})
 		}
 		return jobs
 	}
@@ -49,7 +51,8 @@ var _ = Describe("The placement benchmark's model", DependsOnKueue, func() {
 		placed := map[string]string{}
 		for _, pod := range LivePods(ctx, client.MatchingLabels{}) {
 			if pod.Status.Phase == corev1.PodRunning {
-				placed[pod.Labels[keys.Name]] = fmt.Sprint(pod.Spec.Containers[0].Resources.Limits.Name(fleet.GPU, ""), " on ", pod.Spec.NodeName)
+				placed[pod.Labels[keys.Name]] = fmt.Sprint(pod.Spec.Containers[0].Resources.Limits.Name(fleet.GPU, ""),
+					" on ", pod.Spec.NodeName)
 			}
 		}
 		return placed
@@ -69,7 +72,7 @@ var _ = Describe("The placement benchmark's model", DependsOnKueue, func() {
 	It("starts the same jobs on the same nodes as the cluster does", Slow, func(ctx context.Context) {
 		var real []*corev1.Node
 		for i, node := range nodes {
-			real = append(real, builders[node.Model](fmt.Sprint("node-", i)).GPUs(int(node.GPUs)).Split(node.Cut).Node())
+			observed = append(observed, builders[node.Model](fmt.Sprint("node-", i)).GPUs(int(node.GPUs)).Split(node.Cut).Node())
 		}
 		AddNodes(ctx, real...)
 		jobs := drawJobs()
@@ -105,7 +108,8 @@ var _ = Describe("The placement benchmark's model", DependsOnKueue, func() {
 				}
 			}
 			Eventually(ctx, running).Should(Equal(want), "at %d s of the run", at)
-			Eventually(ctx, func() int { count, _ := pending(ctx); return count }).Should(Equal(waiting), "Workloads at %d s of the run", at)
+			Eventually(ctx, func() int { count, _ := pending(ctx); return count }).
+				Should(Equal(waiting), "Workloads at %d s of the run", at)
 		}
 	})
 })

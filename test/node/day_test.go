@@ -48,7 +48,8 @@ var _ = Describe("A researcher", func() {
 
 		ended := make(chan sandbox.Output, 1)
 		go func() {
-			ended <- outcome(researcher(ctx, "run", "hello", "--vram", "100Gi", "--image", node.Busybox, "--", "sh", "-c", "echo hi; exit 3"))
+			ended <- outcome(researcher(ctx, "run", "hello", "--vram", "100Gi", "--image", node.Busybox, "--", "sh", "-c",
+				"echo hi; exit 3"))
 		}()
 		Eventually(ctx, func() string { return outcome(researcher(ctx, "list")).Stdout }).
 			Should(MatchRegexp(`hello +KaiwoJob +PENDING +1 +0/1 +1 +0.0 +\d+s +QuotaInUse`))
@@ -71,7 +72,8 @@ until master=$(wget -qO- "$MASTER_ADDR:$MASTER_PORT") && other=$(wget -qO- "trai
 echo "$PET_NODE_RANK of $PET_NNODES with $PET_NPROC_PER_NODE GPUs sees $master and $other"
 sleep 600`, "nodes: 2, gpuResources: {count: 2}")
 		met := func() string { return outcome(researcher(ctx, "logs", "train")).Stdout }
-		const both = `^\[train-0-\w+\] 0 of 2 with 2 GPUs sees rank 0 and rank 1\n\[train-1-\w+\] 1 of 2 with 2 GPUs sees rank 0 and rank 1\n$`
+		const both = `^\[train-0-\w+\] 0 of 2 with 2 GPUs sees rank 0 and rank 1\n` +
+			`\[train-1-\w+\] 1 of 2 with 2 GPUs sees rank 0 and rank 1\n$`
 		Eventually(ctx, met).Should(MatchRegexp(both))
 
 		before := PodsOf(ctx, job)
@@ -102,7 +104,8 @@ trap '' TERM; httpd -f -p 8000 -h "$HOME/www" & trap 'sleep 3; kill -9 $!' TERM;
 				Should(And(HaveLen(pods), HaveEach(HaveField("Status.Phase", corev1.PodRunning))))
 			Consistently(ctx, Latest(ctx, service)).WithTimeout(2 * time.Second).ShouldNot(BeRunning())
 			for _, pod := range PodsOf(ctx, service) {
-				Expect(researcher(ctx, "exec", "serve", "--pod", pod.Name, "--", "sh", "-c", `touch "$HOME/go"`).Run()).Error().NotTo(HaveOccurred())
+				Expect(researcher(ctx, "exec", "serve", "--pod", pod.Name, "--", "sh",
+					"-c", `touch "$HOME/go"`).Run()).Error().NotTo(HaveOccurred())
 			}
 			Eventually(ctx, Latest(ctx, service)).Should(BeRunning())
 		}
@@ -118,7 +121,8 @@ while sleep 0.1; do wget -T 2 -qO- serve:8000 || echo lost; done`, "")
 	})
 
 	It("can run every command of the quickstart", func(ctx context.Context) {
-		ApplyYAML(ctx, "# YAML\n{apiVersion: v1, kind: PersistentVolume, metadata: {name: "+Namespace+"}, spec: {capacity: {storage: 1Gi}, "+
+		ApplyYAML(ctx, "# YAML\n{apiVersion: v1, kind: PersistentVolume, metadata: {name: "+Namespace+"}, "+
+			"spec: {capacity: {storage: 1Gi}, "+
 			"accessModes: [ReadWriteOnce], hostPath: {path: "+writableFolder()+"}}}")
 		page, err := os.ReadFile(node.Repository + "/docs/quickstart.md")
 		Expect(err).NotTo(HaveOccurred())

@@ -152,7 +152,8 @@ func TestImpossibleWorkIsAnError(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "can never run") {
 		t.Errorf("replaying gives %v", err)
 	}
-	if _, err := drawJobs(smallAndLarge, []pod{{gpus: 2}}, 1, model.Hour, 1); err == nil || !strings.Contains(err.Error(), "no node holds") {
+	if _, err := drawJobs(smallAndLarge, []pod{{gpus: 2}}, 1, model.Hour, 1); err == nil ||
+		!strings.Contains(err.Error(), "no node holds") {
 		t.Errorf("drawing gives %v", err)
 	}
 }

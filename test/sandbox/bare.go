@@ -11,7 +11,7 @@ import (
 type BareOptions struct {
 	// Dir is as in Options.
 	Dir string
-	// Bin holds etcd, the programs of Kubernetes and Helm. Nothing is built or downloaded.
+	// Bin holds etcd, the programs of Kubernetes, Helm and kaiwo. Nothing is built or downloaded.
 	Bin string
 	// Address is where pods can reach the API server, which listens on every interface. Use it only in a network namespace.
 	Address string
@@ -39,6 +39,7 @@ func StartBare(ctx context.Context, options BareOptions) (*Sandbox, error) {
 	}
 	return s.startBy(ctx, []step{
 		{"linking kubectl", link("kubectl")},
+		{"linking kaiwo", link("kaiwo")},
 		{"linking Helm", link("helm")},
 		{"starting etcd", s.startEtcd},
 		{"starting the API server", s.startAPIServer},

@@ -34,5 +34,7 @@ func unprotect(template *corev1.PodTemplateSpec, had []string) {
 
 // ownProtection lists those of the annotations that a template has.
 func ownProtection(template *corev1.PodTemplateSpec) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(protection)), func(key string) bool { return !metav1.HasAnnotation(template.ObjectMeta, key) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(protection)), func(key string) bool {
+		return !metav1.HasAnnotation(template.ObjectMeta, key)
+	})
 }

@@ -7,6 +7,6 @@ spec:
   images:
     amd: rocm/pytorch:latest
     nvidia: nvcr.io/nvidia/pytorch:25.01-py3
-  entrypoint: torchrun --nproc-per-node $NUM_GPUS train.py
+  entrypoint: torchrun --nproc-per-node $NUM_GPUS_PER_REPLICA train.py
   gpuResources:
     totalVram: 150Gi

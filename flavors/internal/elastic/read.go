@@ -52,7 +52,8 @@ func Read(given *infra.ElasticPool, inspector *inspect.Inspector) (*Pool, field.
 		pool.readTaints(spec.Node.Taints, path.Child("node", "taints")),
 	)
 	if len(validation.IsValidLabelValue(pool.Flavor())) > 0 || len(validation.IsDNS1123Subdomain(given.Name)) > 0 {
-		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), given.Name, "must be a lower-case name of at most 55 characters"))
+		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), given.Name,
+			"must be a lower-case name of at most 55 characters"))
 	}
 	if spec.MaxNodes < 1 || spec.MaxNodes > maxNodes {
 		errs = append(errs, field.Invalid(path.Child("maxNodes"), spec.MaxNodes, fmt.Sprintf("must be from 1 to %d", maxNodes)))
@@ -60,7 +61,8 @@ func Read(given *infra.ElasticPool, inspector *inspect.Inspector) (*Pool, field.
 	if spec.StartTimeout == "" {
 		pool.StartTimeout = defaultStartTimeout
 	} else if pool.StartTimeout < time.Second {
-		errs = append(errs, field.Invalid(path.Child("startTimeout"), spec.StartTimeout, "must be the time that a node may take, such as 20m"))
+		errs = append(errs, field.Invalid(path.Child("startTimeout"), spec.StartTimeout,
+			"must be the time that a node may take, such as 20m"))
 	}
 	if len(errs) > 0 {
 		return nil, limits.Errors(errs)
@@ -73,7 +75,8 @@ func checkLabels(given map[string]string, path *field.Path) field.ErrorList {
 	errs, ownLabel := metavalidation.ValidateLabels(given, path), false
 	for _, key := range slices.Sorted(maps.Keys(given)) {
 		if strings.HasPrefix(key, keys.Prefix+"node.") || strings.HasPrefix(key, keys.Prefix+"topology.") || key == corev1.LabelHostname {
-			errs = append(errs, field.Forbidden(path.Key(key), "a node gets this label only after it has joined; use one of the autoscaler's, "+example))
+			errs = append(errs, field.Forbidden(path.Key(key),
+				"a node gets this label only after it has joined; use one of the autoscaler's, "+example))
 		}
 		ownLabel = ownLabel || !slices.Contains(commonLabels, key)
 	}
@@ -124,11 +127,15 @@ func (p *Pool) readGPUs(given *infra.ElasticGPU, inspector *inspect.Inspector, p
 	vendor := cmp.Or(kaiwo.Vendor(strings.ToLower(strings.TrimSpace(given.Vendor))), catalogue.Models[model])
 	switch maker := catalogue.Models[model]; {
 	case vendor == "":
-		return field.ErrorList{field.Invalid(path.Child("model"), given.Model, "is not in the catalogue; correct it, or state vendor and vram")}
+		return field.ErrorList{
+			field.Invalid(path.Child("model"), given.Model, "is not in the catalogue; correct it, or state vendor and vram"),
+		}
 	case catalogue.Resources[vendor] == "":
 		return field.ErrorList{field.NotSupported(path.Child("vendor"), given.Vendor, slices.Sorted(maps.Keys(catalogue.Resources)))}
 	case maker != "" && maker != vendor:
-		return field.ErrorList{field.Invalid(path.Child("vendor"), given.Vendor, fmt.Sprintf("must be %s, which makes the %s", maker, model))}
+		return field.ErrorList{
+			field.Invalid(path.Child("vendor"), given.Vendor, fmt.Sprintf("must be %s, which makes the %s", maker, model)),
+		}
 	case given.Count < 1 || given.Count > maxGPUs:
 		return field.ErrorList{field.Invalid(path.Child("count"), given.Count, fmt.Sprintf("must be from 1 to %d", maxGPUs))}
 	}
@@ -141,7 +148,9 @@ func (p *Pool) readGPUs(given *infra.ElasticGPU, inspector *inspect.Inspector, p
 		}
 		p.Device.GiB = nominalGiB(request.TotalBytes)
 		if known := inspector.ModelGiB(model); known > 0 && p.Device.GiB >= 2*known {
-			return field.ErrorList{field.Invalid(path.Child("vram"), given.VRAM.String(), fmt.Sprintf("must be that of one GPU, about %dGi", known))}
+			return field.ErrorList{
+				field.Invalid(path.Child("vram"), given.VRAM.String(), fmt.Sprintf("must be that of one GPU, about %dGi", known)),
+			}
 		}
 		return nil
 	}

@@ -94,7 +94,9 @@ func (j job) hasNodes() bool {
 // failedByEviction says whether that rule is what has failed the Job. Kubernetes tells only in the message.
 func (j job) failedByEviction(failure *batchv1.JobCondition) bool {
 	return j.hasNodes() && failure.Reason == batchv1.JobReasonPodFailurePolicy &&
-		slices.ContainsFunc(Disruptions, func(typ corev1.PodConditionType) bool { return strings.Contains(failure.Message, " "+string(typ)+" ") })
+		slices.ContainsFunc(Disruptions, func(typ corev1.PodConditionType) bool {
+			return strings.Contains(failure.Message, " "+string(typ)+" ")
+		})
 }
 
 // countIndexes counts those in a list such as "1,3-5".

@@ -26,5 +26,6 @@ func (p *pass) endAttempt(ctx context.Context, current child.Child) (gone bool, 
 		return false, err
 	}
 	return false, client.IgnoreNotFound(
-		p.Client.Delete(ctx, old, client.PropagationPolicy(metav1.DeletePropagationForeground), client.Preconditions{UID: new(old.GetUID())}))
+		p.Client.Delete(ctx, old, client.PropagationPolicy(metav1.DeletePropagationForeground),
+			client.Preconditions{UID: new(old.GetUID())}))
 }

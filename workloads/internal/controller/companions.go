@@ -55,7 +55,8 @@ func (p *pass) keepService(ctx context.Context) error {
 	case apierrors.IsNotFound(err) && wanted != nil:
 		obstacle, err := p.ensureCompanions(ctx, []child.Companion{*wanted})
 		if obstacle != nil {
-			p.Recorder.Eventf(p.Object, nil, corev1.EventTypeWarning, obstacle.reason, "Reconcile", "%s", printable(obstacle.message, maxEventLength))
+			p.Recorder.Eventf(p.Object, nil, corev1.EventTypeWarning, obstacle.reason, "Reconcile",
+				"%s", printable(obstacle.message, maxEventLength))
 		}
 		return err
 	case err == nil && wanted == nil && metav1.IsControlledBy(&existing, p):

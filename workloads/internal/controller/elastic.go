@@ -60,7 +60,8 @@ func waitFor(pool inventory.ElasticPool, since time.Time) *blockage {
 		giveUpAt:    deadline.Add(passOverTime),
 	}
 	if pool.Full {
-		b.awaitsNodes = fmt.Sprintf("It holds quota, and waits for room on a node: ElasticPool %s has all its maxNodes. %s", pool.Name, then)
+		b.awaitsNodes = fmt.Sprintf("It holds quota, and waits for room on a node: ElasticPool %s has all its maxNodes. %s", pool.Name,
+			then)
 		b.message = fmt.Sprintf("No node of ElasticPool %s had room within %s.", pool.Name, pool.StartTimeout)
 	}
 	return b

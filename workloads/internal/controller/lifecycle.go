@@ -228,7 +228,8 @@ func (p *pass) meetExisting(ctx context.Context) error {
 
 func (p *pass) nameTaken(kind, name string) explanation {
 	return explanation{reasonNameTaken, fmt.Sprintf(
-		"A %s called %s exists and does not belong to this %s. Use another name, or delete that one if nothing needs it.", kind, name, p.Kind)}
+		"A %s called %s exists and does not belong to this %s. Use another name, "+
+			"or delete that one if nothing needs it.", kind, name, p.Kind)}
 }
 
 // reportObstacle reports what keeps a child from being made, and may go away without any event.

@@ -49,7 +49,8 @@ func ServiceOf(p *parent.Parent) *child.Companion {
 		// Someone may have made it a NodePort or a LoadBalancer.
 		ports := slices.Clone(service.Spec.Ports)
 		for i := range ports {
-			if at := slices.IndexFunc(existing.Spec.Ports, func(own corev1.ServicePort) bool { return own.Name == ports[i].Name }); at >= 0 {
+			isSame := func(own corev1.ServicePort) bool { return own.Name == ports[i].Name }
+			if at := slices.IndexFunc(existing.Spec.Ports, isSame); at >= 0 {
 				ports[i].NodePort = existing.Spec.Ports[at].NodePort
 			}
 		}

@@ -127,7 +127,9 @@ func (d *Draft) addOwnVolumes(set child.PodSet) field.ErrorList {
 			return field.ErrorList{field.Invalid(at.Child("name"), wanted.Name, "must be the name of one of spec.volumes")}
 		}
 		if paths.Has(place) || !path.IsAbs(place) {
-			return field.ErrorList{field.Invalid(at.Child("mountPath"), wanted.MountPath, "must be an absolute path at which nothing else is mounted")}
+			return field.ErrorList{
+				field.Invalid(at.Child("mountPath"), wanted.MountPath, "must be an absolute path at which nothing else is mounted"),
+			}
 		}
 		paths.Insert(place)
 		main.VolumeMounts = append(main.VolumeMounts, *wanted.DeepCopy())

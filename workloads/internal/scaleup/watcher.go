@@ -176,7 +176,9 @@ func mayRequeue(workload *kueue.Workload, pods []*corev1.Pod) bool {
 	isAnnotated := slices.ContainsFunc(workload.Spec.PodSets, func(set kueue.PodSet) bool {
 		return metav1.HasAnnotation(set.Template.ObjectMeta, keys.GPUChoice) && set.Template.Labels[keys.RunID] == ""
 	})
-	works := len(workload.Status.ReclaimablePods) > 0 && slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
+	works := len(workload.Status.ReclaimablePods) > 0 && slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+		return pod.Spec.NodeName != ""
+	})
 	return owner != nil && owner.Kind != "Pod" && isAnnotated && !works
 }
 
@@ -184,7 +186,8 @@ func mayRequeue(workload *kueue.Workload, pods []*corev1.Pod) bool {
 func (w *Watcher) setPassedOver(ctx context.Context, name string, until *metav1.Time) error {
 	value, _ := json.Marshal(until) // A time always encodes.
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status": {"passedOverUntil": %s}}`, value))
-	if err := w.Client.Status().Patch(ctx, &infra.ElasticPool{ObjectMeta: metav1.ObjectMeta{Name: name}}, patch); client.IgnoreNotFound(err) != nil {
+	pool := &infra.ElasticPool{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	if err := w.Client.Status().Patch(ctx, pool, patch); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("setting passedOverUntil of the ElasticPool %s: %w", name, err)
 	}
 	return nil
@@ -199,7 +202,9 @@ func (w *Watcher) deactivate(ctx context.Context, workload *kueue.Workload, pool
 		return err
 	}
 	owner := metav1.GetControllerOfNoCopy(workload)
-	job := &corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: workload.Namespace, Name: owner.Name, UID: owner.UID}
+	job := &corev1.ObjectReference{
+		APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: workload.Namespace, Name: owner.Name, UID: owner.UID,
+	}
 	w.Recorder.Eventf(job, nil, corev1.EventTypeWarning, "Requeued", "Requeue",
 		"It got no node of ElasticPool %s within %s, and goes back to its queue.", pool.Name, pool.StartTimeout)
 	return nil

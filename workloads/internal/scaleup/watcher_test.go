@@ -123,8 +123,10 @@ func TestOnlyAnnotatedWorkThatLosesNothingIsRequeued(t *testing.T) {
 	}{
 		"work that has its node":   {func(w *waiting) { w.pod.Spec.NodeName = "n" }, false},
 		"work that did not opt in": {func(w *waiting) { w.workload.Spec.PodSets[0].Template.Annotations = nil }, true},
-		"a KaiwoJob":               {func(w *waiting) { w.workload.Spec.PodSets[0].Template.Labels = map[string]string{keys.RunID: "1"} }, true},
-		"a pod by itself":          {func(w *waiting) { w.workload.OwnerReferences[0].Kind = "Pod" }, true},
+		"a KaiwoJob": {
+			func(w *waiting) { w.workload.Spec.PodSets[0].Template.Labels = map[string]string{keys.RunID: "1"} }, true,
+		},
+		"a pod by itself": {func(w *waiting) { w.workload.OwnerReferences[0].Kind = "Pod" }, true},
 	} {
 		g, w := NewWithT(t), newWaiting(c.edit)
 		w.lookAfter(t, startTimeout)

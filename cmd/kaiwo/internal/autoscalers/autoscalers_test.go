@@ -35,8 +35,8 @@ func find(t *testing.T, nodes []corev1.Node, manifests ...string) Found {
 }
 
 func nodePoolWith(name, spec, templateSpec string) string {
-	return "{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: " + name + "}, spec: {template: {spec: {" + templateSpec + "}}, " +
-		spec + "}}"
+	return "{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: " + name + "}, " +
+		"spec: {template: {spec: {" + templateSpec + "}}, " + spec + "}}"
 }
 
 func TestOnlyNodePoolsThatGrowWithGPUsAreFound(t *testing.T) {
@@ -49,7 +49,8 @@ func TestOnlyNodePoolsThatGrowWithGPUsAreFound(t *testing.T) {
 			"requirements: [{key: karpenter.k8s.aws/instance-gpu-count, operator: DoesNotExist}]"),
 		nodePoolWith("static", "replicas: 2, limits: {nvidia.com/gpu: 16}", ""))
 	NewWithT(t).Expect(found.Groups).To(HaveExactElements(
-		And(HaveField("Name", "by-limit"), HaveField("Unbounded()", false)), And(HaveField("Name", "by-rule"), HaveField("Unbounded()", true)),
+		And(HaveField("Name", "by-limit"), HaveField("Unbounded()", false)),
+		And(HaveField("Name", "by-rule"), HaveField("Unbounded()", true)),
 		HaveField("Name", "by-taint"), HaveField("Name", "by-type")))
 }
 
@@ -75,9 +76,10 @@ spec:
 
 func TestDraftOfAMachineDeploymentHasItsHints(t *testing.T) {
 	const hint = hintPrefix
-	found := find(t, nil, "{apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineDeployment, metadata: {name: gpus, namespace: a, annotations: {"+
-		maxSizeAnnotation+": '3', "+hint+"cpu: '100', "+hint+"memory: 1000Gi, "+hint+"gpu-type: amd.com/gpu, "+hint+"gpu-count: '8', "+
-		hint+"labels: 'pool=gpus', "+hint+"taints: 'amd.com/gpu=yes:NoSchedule'}}}")
+	found := find(t, nil,
+		"{apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineDeployment, metadata: {name: gpus, namespace: a, annotations: {"+
+			maxSizeAnnotation+": '3', "+hint+"cpu: '100', "+hint+"memory: 1000Gi, "+hint+"gpu-type: amd.com/gpu, "+hint+"gpu-count: '8', "+
+			hint+"labels: 'pool=gpus', "+hint+"taints: 'amd.com/gpu=yes:NoSchedule'}}}")
 	NewWithT(t).Expect(found.Groups[0].Draft(inspector, nil)).To(MatchYAML(`
 apiVersion: infrastructure.silogen.ai/v1alpha1
 kind: ElasticPool
@@ -99,7 +101,8 @@ func TestCloudGroupIsDraftedFromANodeLessItsDaemonSets(t *testing.T) {
 	node.Status.Allocatable[corev1.ResourceCPU] = resource.MustParse("100")
 	g.Expect(find(t, []corev1.Node{*node})).To(Equal(Found{}))
 
-	found := find(t, []corev1.Node{*node}, "{apiVersion: v1, kind: ConfigMap, metadata: {name: "+statusConfigMap+", namespace: kube-system}}")
+	found := find(t, []corev1.Node{*node},
+		"{apiVersion: v1, kind: ConfigMap, metadata: {name: "+statusConfigMap+", namespace: kube-system}}")
 	g.Expect(found).To(And(HaveField("Incomplete", true), HaveField("Groups", HaveLen(1))))
 	podOf := func(kind string) corev1.Pod {
 		requests := corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1500m")}}

@@ -47,7 +47,8 @@ func nodePools(ctx context.Context, api client.Reader) ([]Group, error) {
 func (p nodePool) group() Group {
 	name, template := p.Metadata.Name, p.Spec.Template
 	g := Group{
-		Kind: nodePoolKind.Kind, Name: name, selector: map[string]string{nodePoolLabel: name}, labels: map[string]string{nodePoolLabel: name},
+		Kind: nodePoolKind.Kind, Name: name, selector: map[string]string{nodePoolLabel: name},
+		labels: map[string]string{nodePoolLabel: name},
 		taints: template.Spec.Taints, limits: p.Spec.Limits, maxNodes: p.Spec.Limits.Name("nodes", resource.DecimalSI).Value(),
 	}
 	maps.Copy(g.labels, template.Metadata.Labels)

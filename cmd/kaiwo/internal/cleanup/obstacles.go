@@ -18,6 +18,9 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/flavors"
 )
 
+// withVolumes follows the advice to delete the owner of some work.
+const withVolumes = ", with which any volumes of its own go too"
+
 // Obstacles lists the reasons not to call Clear, each with its fix: work that would be evicted or stranded, and operators that would
 // put everything back.
 func (l *Leftovers) Obstacles(now time.Time) []string {
@@ -60,7 +63,8 @@ func (l *Leftovers) queuedWork() (found []string) {
 			admission != nil && queues.Has(string(admission.ClusterQueue))
 		if needed && !isUnadoptedStandby(&workload) && !meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadFinished) {
 			found = append(found,
-				fmt.Sprintf("Workload %s needs a queue that Kaiwo made; let it finish, or delete its owner", nameOf(&workload)))
+				fmt.Sprintf("Workload %s needs a queue that Kaiwo made; let it finish, or delete its owner%s", nameOf(&workload),
+					withVolumes))
 		}
 	}
 	return found
@@ -72,7 +76,8 @@ func (l *Leftovers) boundPods() (found []string) {
 	for _, pod := range l.pods.Items {
 		if selectsOurLabels(pod.Spec.NodeSelector) || requiresOurLabels(pod.Spec.Affinity) {
 			found = append(found,
-				fmt.Sprintf("Pod %s selects nodes by Kaiwo's labels; let it finish, or change or delete its owner", nameOf(&pod)))
+				fmt.Sprintf("Pod %s selects nodes by Kaiwo's labels; let it finish, or change or delete its owner%s",
+					nameOf(&pod), withVolumes))
 		}
 	}
 	return found

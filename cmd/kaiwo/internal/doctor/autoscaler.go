@@ -14,7 +14,9 @@ import (
 // autoscaler finds the ElasticPools that have a problem, and the groups of GPU nodes that an autoscaler grows and that have no pool.
 func (t Target) autoscaler(ctx context.Context) []finding {
 	if err := installation.RequireKinds(t.Discovery, infra.GroupVersion, "ElasticPool"); err != nil {
-		return []finding{warning.findingf("No pool can grow from zero until Kaiwo's CRDs are updated and the operator is restarted: %v.", err)}
+		return []finding{
+			warning.findingf("No pool can grow from zero until Kaiwo's CRDs are updated and the operator is restarted: %v.", err),
+		}
 	}
 	if t.State.ElasticPoolsUnknown {
 		return []finding{unknown.findingf("You may not list the ElasticPools. Ask an admin to run kaiwo doctor.")}
@@ -54,12 +56,14 @@ func (t Target) rayWithoutCPUPool() []finding {
 	if len(pools) == 0 || slices.ContainsFunc(pools, hasNoGPUs) || !t.servesRay() {
 		return nil
 	}
-	return []finding{warning.findingf("No ElasticPool has CPU nodes, so a Ray head that does not fit beside its workers starts a GPU node. " +
-		"Declare one without spec.node.gpu.")}
+	return []finding{warning.findingf(
+		"No ElasticPool has CPU nodes, so a Ray head that does not fit beside its workers starts a GPU node. " +
+			"Declare one without spec.node.gpu.")}
 }
 
 func undeclared(group autoscalers.Group, draft string) finding {
-	f := warning.findingf("%s has GPUs and no ElasticPool, so Kaiwo's work adds no node to it. If it should, check and apply the one below.",
+	f := warning.findingf(
+		"%s has GPUs and no ElasticPool, so Kaiwo's work adds no node to it. If it should, check and apply the one below.",
 		group)
 	if strings.Contains(draft, autoscalers.Gap) {
 		f.Message += " Replace each " + autoscalers.Gap + " first."
@@ -79,8 +83,9 @@ func compareLimits(group autoscalers.Group, pool infra.ElasticPool) []finding {
 		return []finding{warning.findingf("%s may grow past the %d maxNodes of ElasticPool %s, since quota counts only the GPUs in use. "+
 			"Limit it to %d GPUs.", group, declared, pool.Name, declared*gpus)}
 	case most > 0 && most < declared:
-		return []finding{warning.findingf("%s stops at %d of the %d maxNodes of ElasticPool %s, so work can be admitted that gets no node. "+
-			"Give both the same limit.", group, most, declared, pool.Name)}
+		return []finding{warning.findingf(
+			"%s stops at %d of the %d maxNodes of ElasticPool %s, so work can be admitted that gets no node. "+
+				"Give both the same limit.", group, most, declared, pool.Name)}
 	}
 	return nil
 }

@@ -86,8 +86,10 @@ func healthyCluster() *fakeCluster {
 				"ClusterQueue", "Cohort", "LocalQueue", "ResourceFlavor", "Topology", "Workload", "WorkloadPriorityClass",
 			},
 			kaiwo.GroupVersion.String(): {"KaiwoJob", "KaiwoService"},
-			infra.GroupVersion.String(): {"PartitioningPlan", "PartitioningPolicy", "PartitioningProfile", "NodePartitioning", "ElasticPool"},
-			"ray.io/v1":                 {"RayJob", "RayService"},
+			infra.GroupVersion.String(): {
+				"PartitioningPlan", "PartitioningPolicy", "PartitioningProfile", "NodePartitioning", "ElasticPool",
+			},
+			"ray.io/v1": {"RayJob", "RayService"},
 		},
 		lease: &coordinationv1.Lease{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "gpus", Name: installation.OperatorName},

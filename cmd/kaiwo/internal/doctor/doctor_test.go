@@ -65,10 +65,14 @@ func TestEachFaultHasOneFinding(t *testing.T) {
 			c.kinds[kaiwo.GroupVersion.String()] = []string{"KaiwoJob"}
 		},
 		"^autoscaler warning: NodePool gpus has GPUs and no ElasticPool.*Replace each": func(c *fakeCluster) { c.add(nodePool("16")) },
-		"^autoscaler warning: NodePool gpus may grow past the 2 maxNodes.*16 GPUs":     func(c *fakeCluster) { c.add(nodePool("24"), pool(8), cpus()) },
-		"^autoscaler warning: NodePool gpus stops at 1 of the 2 maxNodes":              func(c *fakeCluster) { c.add(nodePool("8"), pool(8), cpus()) },
-		"^autoscaler warning: ElasticPool gpus .Invalid.: spec.node.gpu.count":         func(c *fakeCluster) { c.add(pool(0), cpus()) },
-		"^autoscaler warning: No ElasticPool has CPU nodes":                            func(c *fakeCluster) { c.add(pool(8)) },
+		"^autoscaler warning: NodePool gpus may grow past the 2 maxNodes.*16 GPUs": func(c *fakeCluster) {
+			c.add(nodePool("24"), pool(8), cpus())
+		},
+		"^autoscaler warning: NodePool gpus stops at 1 of the 2 maxNodes": func(c *fakeCluster) {
+			c.add(nodePool("8"), pool(8), cpus())
+		},
+		"^autoscaler warning: ElasticPool gpus .Invalid.: spec.node.gpu.count": func(c *fakeCluster) { c.add(pool(0), cpus()) },
+		"^autoscaler warning: No ElasticPool has CPU nodes":                    func(c *fakeCluster) { c.add(pool(8)) },
 		"^autoscaler warning: NodePool gpus has the taint team:NoSchedule": func(c *fakeCluster) {
 			tainted, taints := nodePool("16"), []any{map[string]any{"key": "team", "effect": "NoSchedule"}}
 			_ = unstructured.SetNestedSlice(tainted.Object, taints, "spec", "template", "spec", "taints")

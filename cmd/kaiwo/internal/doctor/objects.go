@@ -97,7 +97,8 @@ func (t Target) queueStoppers() []finding {
 		}
 		if workload.Status.Admission == nil && snapshot.HasQueue(queue) && slices.ContainsFunc(workload.Spec.PodSets, stops) {
 			findings = append(findings, failed.findingf(
-				"Workload %s/%s has pods whose requests are all zero, so ClusterQueue %s admits nothing behind it. Delete its owner.",
+				"Workload %s/%s has pods whose requests are all zero, so ClusterQueue %s admits nothing behind it. "+
+					"Suspend or delete its owner; deleting a KaiwoJob deletes its volumes too.",
 				workload.Namespace, workload.Name, queue))
 		}
 	}

@@ -88,7 +88,8 @@ func awaitedNode(snapshot *inventory.Snapshot, workloads []kueue.Workload, pods 
 			pool, isElastic := pools[pod.Labels[keys.KueuePodSet]]
 			if isElastic && pod.Spec.NodeName == "" && pod.Namespace == workloads[i].Namespace &&
 				pod.Annotations[kueue.WorkloadAnnotation] == workloads[i].Name {
-				return fmt.Sprintf(" Pod %s waits for a node of ElasticPool %s, which is due by %s; its events have the autoscaler's answer.",
+				return fmt.Sprintf(" Pod %s waits for a node of ElasticPool %s, which is due by %s; "+
+					"its events have the autoscaler's answer.",
 					pod.Name, pool.Name, pod.CreationTimestamp.Add(pool.StartTimeout).UTC().Format(time.RFC3339))
 			}
 		}

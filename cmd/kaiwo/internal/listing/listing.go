@@ -53,8 +53,8 @@ func New(workloads []work.Workload, places map[string]int, withNamespaces bool, 
 		}
 		report.Items = append(report.Items, item{
 			uid: w.GetUID(), Namespace: w.GetNamespace(), Kind: w.Kind, Name: w.GetName(), Created: w.GetCreationTimestamp(),
-			State: w.Status.Status, Reason: w.Ready().Reason, Message: w.Ready().Message, GPUs: w.Status.TotalGPUs, Progress: w.Status.Progress,
-			Place: places[string(w.GetUID())], GPUHours: seconds / time.Hour.Seconds(),
+			State: w.Status.Status, Reason: w.Ready().Reason, Message: w.Ready().Message, GPUs: w.Status.TotalGPUs,
+			Progress: w.Status.Progress, Place: places[string(w.GetUID())], GPUHours: seconds / time.Hour.Seconds(),
 		})
 	}
 	slices.SortFunc(report.Items, func(a, b item) int {
@@ -90,8 +90,9 @@ func (r Report) Since(earlier Report) Report {
 
 func (r Report) String() string {
 	columns := []table.Column{
-		{Heading: "NAMESPACE"}, {Heading: "NAME"}, {Heading: "KIND"}, {Heading: "STATE"}, {Heading: "GPUS", Right: true}, {Heading: "PROGRESS"},
-		{Heading: "PLACE", Right: true}, {Heading: "GPU-HOURS", Right: true}, {Heading: "AGE", Right: true}, {Heading: "REASON"},
+		{Heading: "NAMESPACE"}, {Heading: "NAME"}, {Heading: "KIND"}, {Heading: "STATE"}, {Heading: "GPUS", Right: true},
+		{Heading: "PROGRESS"}, {Heading: "PLACE", Right: true}, {Heading: "GPU-HOURS", Right: true},
+		{Heading: "AGE", Right: true}, {Heading: "REASON"},
 	}
 	first := 1
 	if r.withNamespaces {

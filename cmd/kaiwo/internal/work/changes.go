@@ -35,7 +35,9 @@ func Changes(ctx context.Context, api client.WithWatch, options ...client.ListOp
 
 // signalChanges signals each event of a watch, and each attempt to begin one. So a reader misses nothing in a gap, and meets any error
 // for itself.
-func signalChanges(ctx context.Context, api client.WithWatch, changed chan<- struct{}, kind client.ObjectList, options ...client.ListOption) {
+func signalChanges(
+	ctx context.Context, api client.WithWatch, changed chan<- struct{}, kind client.ObjectList, options ...client.ListOption,
+) {
 	signal := func() {
 		select {
 		case changed <- struct{}{}:

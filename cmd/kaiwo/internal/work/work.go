@@ -107,7 +107,8 @@ func Find(ctx context.Context, api client.Reader, namespace, typed string) (Work
 	}
 	switch len(found) {
 	case 0:
-		return Workload{}, fmt.Errorf("namespace %s has no %s called %s; see `kaiwo list --all`", namespace, strings.Join(kinds, " or "), name)
+		return Workload{}, fmt.Errorf("namespace %s has no %s called %s; see `kaiwo list --all`", namespace, strings.Join(kinds, " or "),
+			name)
 	case 1:
 		return found[0], nil
 	}

@@ -178,8 +178,8 @@ func (m *Model) PlacesIn(namespace string) map[string]int {
 		for _, pending := range line {
 			waiters[pending.waiter()] = true
 			run := m.set.RunOf(pending.Workload)
-			if best, known := places[run]; run != "" && (namespace == "" || namespace == pending.Namespace) && (!known || len(waiters) < best) {
-				places[run] = len(waiters)
+			if run != "" && (namespace == "" || namespace == pending.Namespace) {
+				places[run] = min(len(waiters), cmp.Or(places[run], len(waiters)))
 			}
 		}
 	}

@@ -30,7 +30,8 @@ func (s *Set) WithComingNodes() *Set {
 	for name, node := range s.Nodes {
 		if flavor := s.FlavorOf(node); flavor == nil || flavor.Elastic == nil {
 			grown.Nodes[name] = node
-		} else if pool := flavor.Elastic; !node.Coming && node.InService && (pool.GPUs() == 0 || node.Allocatable[pool.Device.Resource] > 0) {
+		} else if pool := flavor.Elastic; !node.Coming && node.InService &&
+			(pool.GPUs() == 0 || node.Allocatable[pool.Device.Resource] > 0) {
 			grown.Nodes[name] = node
 			lacking[flavor]--
 		}

@@ -61,8 +61,9 @@ func cannotGrow(group *pools.Group, flavor *queueing.Flavor) *vram.Refusal {
 	if !group.Summary.Coming || flavor == nil || flavor.Spec.TopologyName == nil || flavor.HasChecks() {
 		return nil
 	}
-	return refusalf(vram.NotInQueue, "Flavor %s has a topology, so Kueue admits work only onto nodes that exist, and no autoscaler adds any. "+
-		"Use a flavor without one, or give the queue a ProvisioningRequest check.", flavor.Name)
+	return refusalf(vram.NotInQueue,
+		"Flavor %s has a topology, so Kueue admits work only onto nodes that exist, and no autoscaler adds any. "+
+			"Use a flavor without one, or give the queue a ProvisioningRequest check.", flavor.Name)
 }
 
 // withoutElasticGPUs bars the pools for which work without GPUs would make an autoscaler buy GPUs.
@@ -71,7 +72,8 @@ func withoutElasticGPUs(all []vram.Pool) []vram.Pool {
 	for i, pool := range all {
 		if pool.Elastic != nil && pool.Device.Resource != "" && pool.Barred == nil {
 			all[i].Barred = refusalf(vram.NodesExcluded,
-				"ElasticPool %s has GPUs, and work without any gets none of its nodes. Ask an admin for a pool of CPU nodes.", pool.Elastic.Name)
+				"ElasticPool %s has GPUs, and work without any gets none of its nodes. "+
+					"Ask an admin for a pool of CPU nodes.", pool.Elastic.Name)
 		}
 	}
 	return all

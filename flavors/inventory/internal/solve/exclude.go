@@ -20,7 +20,8 @@ func narrowChoice(choice *kaiwo.Choice, queue *queueing.Queue, strict bool) {
 	covered := func(pool *pools.Pool) bool { return vram.Covers(*choice, pool.Pool) }
 	isImplied := func(exclusion corev1.NodeSelectorRequirement) bool {
 		return vram.IsElastic(choice) && slices.ContainsFunc(choice.Affinity, func(own corev1.NodeSelectorRequirement) bool {
-			return own.Key == exclusion.Key && own.Operator == corev1.NodeSelectorOpIn && !sets.New(own.Values...).HasAny(exclusion.Values...)
+			return own.Key == exclusion.Key && own.Operator == corev1.NodeSelectorOpIn &&
+				!sets.New(own.Values...).HasAny(exclusion.Values...)
 		})
 	}
 	exclusions := excludeLosers(queue, choice.Flavors, choice.Resource, covered, strict)

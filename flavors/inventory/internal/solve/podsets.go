@@ -49,7 +49,9 @@ func All(solver Solver, sets []PodSet) Solution {
 		results[i] = solver.Solve(set.Demand, set.Target)
 		choices[i], others[i], refusal = results[i].Choice, results[i].WithoutGPUs, cmp.Or(refusal, results[i].Refusal)
 	}
-	solution := Solution{Result: results[firstWithGPUs(sets)], ClusterQueue: sets[0].Target.ClusterQueue, Choices: choices, OthersGet: others}
+	solution := Solution{
+		Result: results[firstWithGPUs(sets)], ClusterQueue: sets[0].Target.ClusterQueue, Choices: choices, OthersGet: others,
+	}
 	solution.Refusal = refusal
 	if len(sets) == 1 {
 		return solution
