@@ -70,11 +70,11 @@ var _ = Describe("The placement benchmark's model", DependsOnKueue, func() {
 	}
 
 	It("starts the same jobs on the same nodes as the cluster does", Slow, func(ctx context.Context) {
-		var real []*corev1.Node
+		var made []*corev1.Node
 		for i, node := range nodes {
-			observed = append(observed, builders[node.Model](fmt.Sprint("node-", i)).GPUs(int(node.GPUs)).Split(node.Cut).Node())
+			made = append(made, builders[node.Model](fmt.Sprint("node-", i)).GPUs(int(node.GPUs)).Split(node.Cut).Node())
 		}
-		AddNodes(ctx, real...)
+		AddNodes(ctx, made...)
 		jobs := drawJobs()
 		outcome, err := model.Replay(nodes, jobs, model.RoomFirst, nil)
 		Expect(err).NotTo(HaveOccurred())

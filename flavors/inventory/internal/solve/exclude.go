@@ -66,6 +66,11 @@ func excludeLosers(
 			}
 		}
 	}
+	return notIn(excluded)
+}
+
+// notIn returns the requirements that rule out some values of some labels, in a fixed order.
+func notIn(excluded map[string][]string) []corev1.NodeSelectorRequirement {
 	var requirements []corev1.NodeSelectorRequirement
 	for _, key := range slices.Sorted(maps.Keys(excluded)) {
 		values := slices.Compact(slices.Sorted(slices.Values(excluded[key])))
