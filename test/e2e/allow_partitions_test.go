@@ -24,7 +24,8 @@ var _ = Describe("Work that allows partitions", DependsOnKueue, func() {
 		return And(BeRunning(), HaveField("Status.GPU", And(HaveField("Kind", kind), HaveField("VRAMPerGPU", size))))
 	}
 	annotatedJob := func(name, request string) string {
-		return fmt.Sprintf("# YAML\n{apiVersion: batch/v1, kind: Job, metadata: {name: %s, labels: {%s: kaiwo}, annotations: {%s: '{%s}'}}, "+
+		return fmt.Sprintf("# YAML\n{apiVersion: batch/v1, kind: Job, metadata: {name: %s, labels: {%s: kaiwo}, "+
+			"annotations: {%s: '{%s}'}}, "+
 			"spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: x}]}}}}",
 			name, keys.KueueQueue, keys.GPUResources, request)
 	}
@@ -32,7 +33,8 @@ var _ = Describe("Work that allows partitions", DependsOnKueue, func() {
 	It("takes a partition, then a whole GPU, and then whichever frees first", func(ctx context.Context) {
 		AddNodes(ctx, fleet.MI300X("halves").GPUs(1).Split(2).Node(), fleet.MI300A("whole").GPUs(1).Node())
 		const hint = "would waste less with allowPartitions: true, since one partition of 96Gi"
-		Expect(Box.Kubectl(ctx, "apply", "--dry-run=server", "-n", Namespace, "-f", "-").Stdin(annotatedJob("plain", "totalVram: 10Gi")).Run()).
+		Expect(Box.Kubectl(ctx, "apply", "--dry-run=server", "-n", Namespace, "-f", "-").
+			Stdin(annotatedJob("plain", "totalVram: 10Gi")).Run()).
 			To(HaveField("Stderr", ContainSubstring(hint)))
 		Expect(Box.Kaiwo(ctx, "explain", "-f", "-").Stdin(KaiwoManifest("KaiwoJob", "plain", "gpuResources: {totalVram: 10Gi}")).Run()).
 			To(HaveField("Stdout", MatchRegexp(strings.ReplaceAll(hint, " ", `\s+`))))
@@ -70,38 +72,42 @@ var _ = Describe("Work that allows partitions", DependsOnKueue, func() {
 		first := SubmitJob(ctx, "first", "gpuResources: {"+eitherKind+"}")
 		Eventually(ctx, Latest(ctx, first)).Should(got(kaiwo.Whole, "192Gi"))
 		Eventually(ctx, DecisionsOf).WithArguments(policy).WithTimeout(time.Minute).Should(ConsistOf("gpu-1>split:Succeeded"))
-		Expect(Latest(ctx, policy)()).To(HaveField("Status.Decisions", ConsistOf(HaveField("Message", ContainSubstring("/first runs on larger")))))
+		Expect(Latest(ctx, policy)()).
+			To(HaveField("Status.Decisions", ConsistOf(HaveField("Message", ContainSubstring("/first runs on larger")))))
 		AwaitOperatorIdle(ctx, "flavors")
 		Eventually(ctx, Latest(ctx, SubmitJob(ctx, "second", "gpuResources: {"+eitherKind+"}"))).Should(got(kaiwo.Partitioned, "24Gi"))
 	})
 })
 
 var _ = Describe("A PartitioningPolicy on a busy cluster", DependsOnKueue, func() {
-	It("keeps new work off a node until it has emptied, evicts nothing, and leaves the other node its quota", Slow, func(ctx context.Context) {
-		policy, _ := StartAMDPolicy(ctx, 2, AsIs)
-		batch := RunJob(ctx, "batch", "gpuResources: {count: 6}")
-		Eventually(ctx, Latest(ctx, SubmitService(ctx, "gpuResources: {count: 4}"))).Should(BeRunning())
-		pod := PodsOf(ctx, batch)[0]
-		small := SubmitJob(ctx, "small", smallJob)
-		Eventually(ctx, Latest(ctx, policy)).Should(HaveCondition(infra.ConditionReady, metav1.ConditionTrue, "Emptying", pod.Spec.NodeName))
-		Eventually(ctx, func() string { return Kubectl(ctx, "get", "node", pod.Spec.NodeName) }).Should(ContainSubstring("SchedulingDisabled"))
+	It("keeps new work off a node until it has emptied, evicts nothing, and leaves the other node its quota", Slow,
+		func(ctx context.Context) {
+			policy, _ := StartAMDPolicy(ctx, 2, AsIs)
+			batch := RunJob(ctx, "batch", "gpuResources: {count: 6}")
+			Eventually(ctx, Latest(ctx, SubmitService(ctx, "gpuResources: {count: 4}"))).Should(BeRunning())
+			pod := PodsOf(ctx, batch)[0]
+			small := SubmitJob(ctx, "small", smallJob)
+			Eventually(ctx, Latest(ctx, policy)).
+				Should(HaveCondition(infra.ConditionReady, metav1.ConditionTrue, "Emptying", pod.Spec.NodeName))
+			Eventually(ctx, func() string { return Kubectl(ctx, "get", "node", pod.Spec.NodeName) }).
+				Should(ContainSubstring("SchedulingDisabled"))
 
-		RunJob(ctx, "beside-the-service", "gpuResources: {count: 4}")
-		late := SubmitJob(ctx, "late", "gpuResources: {count: 2}")
-		Eventually(ctx, Latest(ctx, late)).Should(BeIn(kaiwo.StatePending, "NodesUnavailable", "keeps new work off "+pod.Spec.NodeName))
-		Expect(PodsOf(ctx, batch)).To(ConsistOf(HaveField("UID", pod.UID)))
+			RunJob(ctx, "beside-the-service", "gpuResources: {count: 4}")
+			late := SubmitJob(ctx, "late", "gpuResources: {count: 2}")
+			Eventually(ctx, Latest(ctx, late)).Should(BeIn(kaiwo.StatePending, "NodesUnavailable", "keeps new work off "+pod.Spec.NodeName))
+			Expect(PodsOf(ctx, batch)).To(ConsistOf(HaveField("UID", pod.UID)))
 
-		By("giving it back when the demand goes")
-		Kubectl(ctx, "delete", "kaiwojob", small.Name)
-		Eventually(ctx, Latest(ctx, late)).WithTimeout(time.Minute).Should(BeRunning())
+			By("giving it back when the demand goes")
+			Kubectl(ctx, "delete", "kaiwojob", small.Name)
+			Eventually(ctx, Latest(ctx, late)).WithTimeout(time.Minute).Should(BeRunning())
 
-		By("changing it once it is empty")
-		small = SubmitJob(ctx, "small-again", smallJob)
-		Eventually(ctx, DecisionsOf).WithArguments(policy).Should(HaveLen(2))
-		EndPods(ctx, batch, "0")
-		EndPods(ctx, late, "0")
-		Eventually(ctx, Latest(ctx, small)).WithTimeout(time.Minute).Should(BeRunning())
-		Eventually(ctx, DecisionsOf).WithArguments(policy).
-			Should(HaveExactElements(pod.Spec.NodeName+">split:Withdrawn", pod.Spec.NodeName+">split:Succeeded"))
-	})
+			By("changing it once it is empty")
+			small = SubmitJob(ctx, "small-again", smallJob)
+			Eventually(ctx, DecisionsOf).WithArguments(policy).Should(HaveLen(2))
+			EndPods(ctx, batch, "0")
+			EndPods(ctx, late, "0")
+			Eventually(ctx, Latest(ctx, small)).WithTimeout(time.Minute).Should(BeRunning())
+			Eventually(ctx, DecisionsOf).WithArguments(policy).
+				Should(HaveExactElements(pod.Spec.NodeName+">split:Withdrawn", pod.Spec.NodeName+">split:Succeeded"))
+		})
 })
