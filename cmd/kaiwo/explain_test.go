@@ -127,6 +127,13 @@ func TestOtherKindsAreSkipped(t *testing.T) {
 	g.Expect(result.Stderr).To(HavePrefix("note: skipped ConfigMap a, Pod plain\nnote: nothing to explain"))
 }
 
+func TestARequestOnAKindThatIsNotExpandedGetsAWarning(t *testing.T) {
+	job := documents(t, "{apiVersion: example.com/v1, kind: Trainer, metadata: {name: a, "+
+		"annotations: {kaiwo.silogen.ai/gpu-resources: 'count: 1'}}}")
+	NewWithT(t).Expect(execute(job, "explain", "--nodes", demoFleet, "-f", "-", "-o", "json").Stdout).
+		To(ContainSubstring("Kaiwo does not expand the kind Trainer."))
+}
+
 func TestEverySampleGetsWhatItsCommentSays(t *testing.T) {
 	g := NewWithT(t)
 	files, err := filepath.Glob(samples + "*.yaml")

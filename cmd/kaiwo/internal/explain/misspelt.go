@@ -7,40 +7,51 @@ import (
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/vram"
+	"github.com/kaiwo-scheduling/kaiwo/webhooks"
 )
 
 var notLetters = regexp.MustCompile(`[^a-z]`)
 
-// warnOfMisspeltKeys adds a warning for each annotation that looks meant as a request. The webhook is never called for those, so this
-// is the only place that can tell. If the subject has no explanation, a warning makes one.
-func (s Subject) warnOfMisspeltKeys(e *explanation) *explanation {
-	for _, key := range distinct(misspeltKeys(s.object.Object)) {
+// warnOfIdleAnnotations adds a warning for each annotation that looks meant as a request, and for a request on a kind that is not
+// expanded. The webhook is never called for those, so this is the only place that can tell. If the subject has no explanation, a warning
+// makes one.
+func (s Subject) warnOfIdleAnnotations(e *explanation) *explanation {
+	_, expandable := webhooks.Templates(s.object)
+	for _, key := range distinct(requestLikeKeys(s.object.Object)) {
+		warning := fmt.Sprintf("the annotation %.100q has no effect; did you mean %s?", key, keys.GPUResources)
+		if key == keys.GPUResources {
+			if expandable || s.workload != nil {
+				continue
+			}
+			warning = fmt.Sprintf("Kaiwo does not expand the kind %.100s. The annotation %s works only if its controller passes it on, "+
+				"and a queue that admits this object itself does not count those GPUs", s.object.GetKind(), key)
+		}
 		if e == nil {
 			e = s.explanationOf(vram.Result{})
 			e.Reason, e.Object = noRequest, s.object
 		}
-		e.Warnings = append(e.Warnings, fmt.Sprintf("the annotation %.100q has no effect; did you mean %s?", key, keys.GPUResources))
+		e.Warnings = append(e.Warnings, warning)
 	}
 	return e
 }
 
-// misspeltKeys returns the annotations, at any depth of a JSON value, whose keys resemble that of a request.
-func misspeltKeys(value any) []string {
+// requestLikeKeys returns the annotations, at any depth of a JSON value, whose keys are or resemble that of a request.
+func requestLikeKeys(value any) []string {
 	var found []string
 	switch value := value.(type) {
 	case []any:
 		for _, item := range value {
-			found = append(found, misspeltKeys(item)...)
+			found = append(found, requestLikeKeys(item)...)
 		}
 	case map[string]any:
 		annotations, _ := value["annotations"].(map[string]any)
 		for key := range annotations {
-			if resemblesRequestKey(key) {
+			if key == keys.GPUResources || resemblesRequestKey(key) {
 				found = append(found, key)
 			}
 		}
 		for _, inner := range value {
-			found = append(found, misspeltKeys(inner)...)
+			found = append(found, requestLikeKeys(inner)...)
 		}
 	}
 	return found

@@ -65,7 +65,7 @@ func New(state *cluster.State, subjects []Subject) (report Report, skipped []Sub
 		} else {
 			e, err = s.solve(snapshot, state.Settings)
 		}
-		e = s.warnOfMisspeltKeys(e)
+		e = s.warnOfIdleAnnotations(e)
 		switch {
 		case err != nil:
 			problems = append(problems, s.wrapError(err))
