@@ -4,6 +4,7 @@ package node_test
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"os"
 	"regexp"
@@ -63,14 +64,17 @@ var _ = Describe("A researcher", func() {
 
 	It("passes any arguments unchanged, and standard input with -i", func(ctx context.Context) {
 		args := []string{"", "a b", "it's", `"$HOME" $(HOME) $$ \n`, "`id`;*", "one\r\ntwo\n", "\xff", "--gpus"}
-		Expect(researcher(ctx, append([]string{"run", "args", "--image", node.Busybox, "--", "printf", "<%s>"}, args...)...).Run()).
-			To(HaveField("Stdout", "<"+strings.Join(args, "><")+">"))
+		// They are encoded, since the container runtime drops the CR of a line's end from a log.
+		echo := []string{"run", "args", "--image", node.Busybox, "--", "sh", "-c", `printf '<%s>' "$@" | base64 | tr -d '\n'`, "sh"}
+		Expect(researcher(ctx, append(echo, args...)...).Run()).
+			To(HaveField("Stdout", base64.StdEncoding.EncodeToString([]byte("<"+strings.Join(args, "><")+">"))))
 		Expect(outcome(researcher(ctx, "run", "shell", "--image", node.Busybox, "--gpus", "1", "-i").Stdin("exit $((NUM_GPUS + 4))\n"))).
 			To(HaveField("ExitCode", 5))
 	})
 
 	It("has the pods of two nodes reach each other, and both start again if one is evicted", func(ctx context.Context) {
-		job := submit(ctx, `mkdir "$HOME/www" && echo "rank $NODE_RANK" >"$HOME/www/index.html" && httpd -p "$MASTER_PORT" -h "$HOME/www"
+		job := submit(ctx, `mkdir "$HOME/www" && echo "rank $NODE_RANK" >"$HOME/www/index.html"
+httpd -f -p "$MASTER_PORT" -h "$HOME/www" &
 until master=$(wget -qO- "$MASTER_ADDR:$MASTER_PORT") && other=$(wget -qO- "train-1.train:$MASTER_PORT"); do sleep 1; done 2>/dev/null
 echo "$PET_NODE_RANK of $PET_NNODES with $PET_NPROC_PER_NODE GPUs sees $master and $other"
 sleep 600`, "nodes: 2, gpuResources: {count: 2}")
@@ -114,7 +118,7 @@ trap '' TERM; httpd -f -p 8000 -h "$HOME/www" & trap 'sleep 3; kill -9 $!' TERM;
 		}
 		letListen(deploy("old"), 1)
 		submit(ctx, `until wget -qO- serve:8000 2>/dev/null; do sleep 1; done
-while sleep 0.1; do wget -T 2 -qO- serve:8000 || echo lost; done`, "")
+while sleep 0.1; do timeout 2 wget -qO- serve:8000 || echo lost; done`, "")
 		answers := func() string { return outcome(researcher(ctx, "logs", "train")).Stdout }
 		Eventually(ctx, answers).Should(HavePrefix("old\n"))
 
