@@ -178,9 +178,10 @@ func TestChildren(t *testing.T) {
 		"a sweep": {parent.Job, "job: {spec: {completionMode: Indexed, completions: 30, parallelism: 10}}", map[string]string{
 			".spec.backoffLimitPerIndex": "0", ".spec.backoffLimit": "",
 		}},
-		"indexes that all run at once": {parent.Job, "job: {spec: {completionMode: Indexed, completions: 2, parallelism: 2}}", map[string]string{
-			".spec.backoffLimitPerIndex": "", ".spec.backoffLimit": "0",
-		}},
+		"indexes that all run at once": {
+			parent.Job, "job: {spec: {completionMode: Indexed, completions: 2, parallelism: 2}}",
+			map[string]string{".spec.backoffLimitPerIndex": "", ".spec.backoffLimit": "0"},
+		},
 		"volumes of its own": {
 			parent.Job, "serviceAccountName: me, volumes: [{name: dshm, emptyDir: {}}], volumeMounts: [{name: dshm, mountPath: /dev/shm}]",
 			map[string]string{"POD.volumes[*].name": "dshm home", "POD.serviceAccountName": "me"},

@@ -150,8 +150,10 @@ const (
 // Interactive is an annotation with which `kaiwo run -i` has a KaiwoJob's container take input, until the first client detaches.
 const (
 	Interactive = Prefix + "interactive"
-	// WithStdin and WithTerminal are its values.
-	WithStdin, WithTerminal = "stdin", "tty"
+	// WithStdin is its value for standard input alone.
+	WithStdin = "stdin"
+	// WithTerminal is its value for a terminal too.
+	WithTerminal = "tty"
 )
 
 // What belongs to an ElasticPool.

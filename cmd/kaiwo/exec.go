@@ -65,7 +65,7 @@ func newExecCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
 		o.IOStreams, o.Config, o.PodClient = s.streams(), s.config, s.pods
 		err = o.Run()
 		if exit, ran := errors.AsType[utilexec.ExitError](err); ran {
-			return exitCode(exit.ExitStatus())
+			return exitCodeError(exit.ExitStatus())
 		}
 		return err
 	}

@@ -67,7 +67,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	}
 
 	err := root.Execute()
-	switch code, isProgramsCode := errors.AsType[exitCode](err); {
+	switch code, isProgramsCode := errors.AsType[exitCodeError](err); {
 	case err == nil:
 		return 0
 	case isProgramsCode:

@@ -25,8 +25,8 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/work"
 )
 
-// exitInterrupted is the exit code after Ctrl-C, as a shell would give it.
-const exitInterrupted exitCode = 130
+// errInterrupted is the exit code after Ctrl-C, as a shell would give it.
+const errInterrupted exitCodeError = 130
 
 type runOptions struct {
 	kubectl *genericclioptions.ConfigFlags
@@ -163,13 +163,13 @@ func (o *runOptions) accompany(s *session, job work.Workload) error {
 		s.say(fmt.Sprintf("\n%s goes on. `kaiwo logs -f %s` follows it again, and `kaiwo suspend %[2]s` stops it.", job, names))
 	}
 	if ctx.Err() != nil {
-		return exitInterrupted
+		return errInterrupted
 	} else if err != nil {
 		return err
 	}
 	if code := follow.ExitCode(final, pods); code != 0 {
 		s.say(final.Standing())
-		return exitCode(code)
+		return exitCodeError(code)
 	}
 	return nil
 }

@@ -21,10 +21,10 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/work"
 )
 
-// exitCode ends the command with the code of a program that it has run, and with no message of its own.
-type exitCode int
+// exitCodeError ends the command with the code of a program that it has run, and with no message of its own.
+type exitCodeError int
 
-func (c exitCode) Error() string {
+func (c exitCodeError) Error() string {
 	return fmt.Sprintf("exit code %d", int(c))
 }
 
