@@ -92,7 +92,21 @@ var _ = Describe("The placement benchmark's model", DependsOnKueue, func() {
 				Eventually(ctx, time.Now).Should(BeTemporally(">", youngest.Add(time.Second)))
 				SubmitJob(ctx, nameOf(r.Job), spec)
 			}
-			events[r.End] = func() { EndPods(ctx, &kaiwo.KaiwoJob{ObjectMeta: Named(nameOf(r.Job))}, "0") }
+			events[r.End] = func() {
+				job := &kaiwo.KaiwoJob{ObjectMeta: Named(nameOf(r.Job))}
+				EndPods(ctx, job, "0")
+				// In the model its GPUs are free at once, and here only when Kueue has finished its Workload and Kaiwo has seen that.
+				Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StateComplete, "Complete"))
+				Eventually(ctx, func() ([]kueue.Workload, error) {
+					var list kueue.WorkloadList
+					err := K8s.List(ctx, &list, client.InNamespace(Namespace))
+					return slices.DeleteFunc(list.Items, func(w kueue.Workload) bool {
+						return w.Spec.PodSets[0].Template.Labels[keys.Name] != job.Name ||
+							meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadFinished)
+					}), err
+				}).Should(BeEmpty())
+				AwaitOperatorIdle(ctx, "workloads")
+			}
 		}
 		Expect(events).To(HaveLen(2 * jobCount))
 		for _, at := range slices.Sorted(maps.Keys(events)) {
