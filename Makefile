@@ -89,7 +89,7 @@ fuzz: ## Run every fuzz target for FUZZTIME
 
 # Each process has a sandbox of its own. Specs mostly wait, so there are more processes than cores.
 test-e2e: build sandbox-tools ## Run the end-to-end specs; FOCUS=regexp or LABELS='!slow' picks some, PROCS=1 runs one at a time
-	@$(INSTALL) kuberay helm prometheus released >/dev/null
+	@$(INSTALL) kuberay frameworks helm prometheus released >/dev/null
 	go tool ginkgo $(RACE) --procs=$(PROCS) --timeout=40m --label-filter='$(LABELS)' $(if $(FOCUS),--focus="$(FOCUS)") ./test/e2e
 
 test-newest-kueue: ## Run the differential test and the specs that depend on Kueue's behaviour, on the newest Kueue

@@ -12,13 +12,19 @@ import (
 var jobFrameworks = []struct{ integration, module, crd string }{
 	{"jobset.x-k8s.io/jobset", "sigs.k8s.io/jobset", "config/components/crd/bases/jobset.x-k8s.io_jobsets.yaml"},
 	{"leaderworkerset.x-k8s.io/leaderworkerset", "sigs.k8s.io/lws", "config/crd/bases/leaderworkerset.x-k8s.io_leaderworkersets.yaml"},
-	{"kubeflow.org/pytorchjob", "github.com/kubeflow/training-operator", "manifests/base/crds/kubeflow.org_pytorchjobs.yaml"},
+	{"kubeflow.org/pytorchjob", trainingOperator, "manifests/base/crds/kubeflow.org_pytorchjobs.yaml"},
+	{"kubeflow.org/tfjob", trainingOperator, "manifests/base/crds/kubeflow.org_tfjobs.yaml"},
+	{"kubeflow.org/xgboostjob", trainingOperator, "manifests/base/crds/kubeflow.org_xgboostjobs.yaml"},
+	{"kubeflow.org/paddlejob", trainingOperator, "manifests/base/crds/kubeflow.org_paddlejobs.yaml"},
+	{"kubeflow.org/jaxjob", trainingOperator, "manifests/base/crds/kubeflow.org_jaxjobs.yaml"},
 }
+
+const trainingOperator = "github.com/kubeflow/training-operator"
 
 func (s *Sandbox) installJobFrameworks(ctx context.Context) error {
 	var files []string
 	for _, framework := range jobFrameworks {
-		dir, err := downloadModule(ctx, framework.module)
+		dir, err := downloadModule(ctx, s.programs.repository, framework.module)
 		if err != nil {
 			return err
 		}
@@ -35,12 +41,17 @@ func (s *Sandbox) moreIntegrations() string {
 			list.WriteString(", " + framework.integration)
 		}
 	}
+	if s.options.JobControllers {
+		for _, controller := range jobControllers {
+			list.WriteString(", " + controller.integration)
+		}
+	}
 	return list.String()
 }
 
-// downloadModule returns the directory of a module that is in our module graph, though we import nothing of it.
-func downloadModule(ctx context.Context, module string) (string, error) {
-	versioned, err := runBuildTool(ctx, "go", "list", "-m", "-f", "{{.Path}}@{{.Version}}", module)
+// downloadModule returns the directory of a module, at its version in the graph of the module in the directory from.
+func downloadModule(ctx context.Context, from, module string) (string, error) {
+	versioned, err := runBuildTool(ctx, "go", "-C", from, "list", "-m", "-f", "{{.Path}}@{{.Version}}", module)
 	if err != nil {
 		return "", err
 	}

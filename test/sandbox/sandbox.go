@@ -37,9 +37,12 @@ type Options struct {
 	HelmValues string
 	// Released installs and runs the last release of Kaiwo instead of the working tree, until Upgrade. It excludes HelmNamespace.
 	Released bool
-	// JobFrameworks adds the CRDs of JobSet, LeaderWorkerSet and PyTorchJob, and Kueue's integrations for them.
+	// JobFrameworks adds the CRDs of JobSet, LeaderWorkerSet, PyTorchJob and its siblings, and Kueue's integrations for them.
 	// Their own controllers do not run, so such objects get a Workload and no pods.
 	JobFrameworks bool
+	// JobControllers adds JobSet, TrainJob, MPIJob and AppWrapper with their real controllers and webhooks, and Kueue's integrations
+	// for them. It excludes JobFrameworks.
+	JobControllers bool
 	// Autoscalers adds the CRDs of Karpenter, for StartKarpenter, and Cluster Autoscaler's ProvisioningRequest, which turns on
 	// Kueue's admission check for it.
 	Autoscalers bool
@@ -84,6 +87,7 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		{"installing Kaiwo", s.installOperator},
 		{"starting KubeRay", onlyIf(options.KubeRay, s.InstallKubeRay)},
 		{"adding the job frameworks", onlyIf(options.JobFrameworks, s.installJobFrameworks)},
+		{"starting the job controllers", onlyIf(options.JobControllers, s.startJobControllers)},
 		{"adding the autoscalers' CRDs", onlyIf(options.Autoscalers, s.installAutoscalerCRDs)},
 		{"starting Kueue", onlyIf(!options.WithoutKueue, s.InstallKueue)},
 		// The garbage collector looks for new kinds only every 30 seconds, so it starts after every CRD.

@@ -18,6 +18,8 @@ pinned_version() {
     controller-gen) echo 0.20.1 ;;
     coredns) echo 1.8.4 ;;
     etcd) required "$tools/etcd/go.mod" go.etcd.io/etcd/server/v3 ;;
+    # The program is ours, so any change to its folder makes a new version.
+    frameworks) cat "$tools"/frameworks/{go.mod,*.go} | cksum | cut -d ' ' -f 1 ;;
     golangci-lint) echo 2.12.2 ;;
     helm) echo 4.2.0 ;;
     karpenter) echo 1.14.1 ;;
@@ -112,6 +114,10 @@ install_into() {
     etcd)
       announce_build "etcd $version" "a minute"
       go -C "$tools/etcd" build -o "$prefix/bin/etcd" go.etcd.io/etcd/server/v3
+      ;;
+    frameworks)
+      announce_build "the controllers of JobSet, TrainJob, MPIJob and AppWrapper" "a minute after Kueue"
+      go -C "$tools/frameworks" build -buildvcs=false -o "$prefix/bin/frameworks" .
       ;;
     golangci-lint)
       from_conda "$prefix" "golangci-lint=$version" && return
