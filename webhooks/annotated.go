@@ -60,10 +60,12 @@ func expandChecked(snapshot *inventory.Snapshot, recent answers, object, stored 
 	if stored == nil && !a.requested() {
 		return Expansion{}, nil
 	}
-	err := a.expand(stored != nil)
+	if err := a.expand(stored != nil); err != nil {
+		return Expansion{}, err
+	}
 	a.Warnings = limits.Warnings(a.Warnings)
-	if err != nil || a.Denied {
-		return a.Expansion, err
+	if a.Denied {
+		return a.Expansion, nil
 	}
 	for _, t := range a.podTemplates {
 		if err := a.finish(t); err != nil {
@@ -97,6 +99,9 @@ func (a *annotated) read(stored *unstructured.Unstructured) error {
 		}
 		a.podTemplates = append(a.podTemplates, t)
 	}
+	if err := a.checkComponents(); err != nil {
+		return err
+	}
 	_, asks, _ := unstructured.NestedFieldNoCopy(a.object.Object, "metadata", "annotations", keys.GPUResources)
 	if asks && !a.requested() {
 		return field.Forbidden(annotationAt(nil),
@@ -123,11 +128,14 @@ func (a *annotated) expand(updating bool) error {
 			a.warn("the request replaces the pod's own %v", slices.Sorted(maps.Keys(devices)))
 		}
 		a.Result = &vram.Result{}
-		if t.request.WantsGPUs() {
-			unsolved = append(unsolved, t)
-		} else {
+		if !t.request.WantsGPUs() {
 			expand.ApplyNone(t.pod)
+			continue
 		}
+		if err := a.checkCounted(t, updating); err != nil {
+			return err
+		}
+		unsolved = append(unsolved, t)
 	}
 	if len(unsolved) == 0 {
 		return nil
@@ -163,6 +171,10 @@ func (a *annotated) solve(templates []*template) error {
 	a.warnOfWaiting(solution.Result)
 	for i, t := range templates {
 		choice := *solution.Choices[i].DeepCopy()
+		if a.noClaims && choice.DeviceClass != "" {
+			return field.Forbidden(t.requestAt, fmt.Sprintf("these GPUs come through DRA, and Kueue cannot count the claims of %s; "+
+				"use a JobSet, or GPUs of a device plugin", oneOf(a.name)))
+		}
 		if solution.Refusal == nil && a.lacksRoomToSurge(parts[i], choice, t.stored != nil) {
 			a.warn("%s", surgeWarning)
 		}
@@ -219,7 +231,7 @@ func (a *annotated) warnOfWaiting(result vram.Result) {
 	}
 }
 
-// finish checks that a template may change as it has, and writes it and its Ray group's fields into the object.
+// finish checks that a template may change as it has, and writes it and the fields that follow from it into the object.
 func (a *annotated) finish(t *template) error {
 	if err := a.checkChange(t); err != nil {
 		return err
@@ -233,10 +245,10 @@ func (a *annotated) finish(t *template) error {
 			t.setRayReplicas(afresh)
 		}
 	}
-	if err := t.writeBack(); err != nil || t.ray == 0 {
+	if err := t.writeBack(); err != nil || t.follow == nil {
 		return err
 	}
-	return t.setRayGPUs()
+	return t.follow(t)
 }
 
 // target returns where a template's pods are to run: their namespace, queue and topology. If several levels of the

@@ -23,6 +23,10 @@ func FuzzHandler(f *testing.F) {
 		"{apiVersion: batch/v1, kind: Job, spec: {parallelism: 2, template: {spec: " + pod + "}}}",
 		"{apiVersion: ray.io/v1, kind: RayCluster, spec: {headGroupSpec: {template: {spec: " + pod +
 			"}}, workerGroupSpecs: [{replicas: 2, template: {spec: " + pod + "}}]}}",
+		trainJob(ownResources, runtimePatch("example.com/me", launcherJob, "tolerations: [{key: a}]")),
+		appWrapper(component("batch/v1", "Job", "spec: {template: "+plainPod+"}", "{path: template.spec.template}")),
+		queuedKind("kubeflow.org/v1", "Notebook", "template: "+plainPod),
+		queuedKind("kubeflow.org/v2beta1", "MPIJob", "mpiReplicaSpecs: {Worker: {template: "+plainPod+"}}"),
 	} {
 		expanded := object(f, manifest, "totalVram: 230Gi")
 		if _, err := Expand(twoSizes, expanded, nil); err != nil {

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -15,6 +16,8 @@ import (
 // Go type of the kind.
 type kind struct {
 	group, version, name, resource string
+	// olderVersion, if set, is another version with the same fields.
+	olderVersion string
 
 	templates []templateField
 	// gang is set if Kueue admits the replicas of a template together.
@@ -27,6 +30,12 @@ type kind struct {
 	frozenInQueue bool
 	// ownLabelsIgnored is set if Kueue does not look at the object's own labels, but only at those of the objects that it makes.
 	ownLabelsIgnored bool
+	// wraps is set if the paths in templates lead to whole objects of other kinds, whose pod templates are then this kind's.
+	wraps bool
+	// noClaims is set if a pod's resource claims would not reach Kueue, which then could not count GPUs from DRA.
+	noClaims bool
+	// watched, if set, is CEL for further fields whose change needs the webhook. It has %[1]s for the object.
+	watched string
 }
 
 // templateField says where a kind has a pod template, or a list of them.
@@ -37,6 +46,13 @@ type templateField struct {
 	// minReplicas, if set, returns the fewest pods with which Kueue may start it, or 0 if it needs them all.
 	minReplicas func(rawTemplate) int64
 	ray         rayRole
+	// isHelper, if set, says whether the pods only serve the others. They then ignore a request on the enclosing object, and take only
+	// one on their own template.
+	isHelper func(rawTemplate) bool
+	// assemble, if set, makes a pod template from the fields of a kind that has none. Such a kind takes a request only on the object.
+	assemble func(rawTemplate) map[string]any
+	// follow, if set, brings the object's other fields in line with the expanded template.
+	follow func(*template) error
 }
 
 // rayRole says whether a template is that of Ray workers or of a Ray head. It is zero for other kinds.
@@ -44,7 +60,6 @@ type rayRole int
 
 const (
 	rayWorker rayRole = iota + 1
-	// rayHead ignores a request on the enclosing object, and takes only one on its own template.
 	rayHead
 )
 
@@ -88,30 +103,86 @@ var kinds = []kind{
 			{path: "spec.leaderWorkerTemplate.leaderTemplate", replicas: one},
 		},
 	},
+
+	trainingJob("PyTorchJob", "pytorchReplicaSpecs", []path{"Worker", "Master"}),
+	trainingJob("TFJob", "tfReplicaSpecs", []path{"Worker", "Chief", "Master"}, "PS", "Evaluator"),
+	trainingJob("XGBoostJob", "xgbReplicaSpecs", []path{"Worker", "Master"}),
+	// Its masters are parameter servers.
+	trainingJob("PaddleJob", "paddleReplicaSpecs", []path{"Worker"}, "Master"),
+	trainingJob("JAXJob", "jaxReplicaSpecs", []path{"Worker"}),
 	{
-		group: "kubeflow.org", version: "v1", name: "PyTorchJob", resource: "pytorchjobs", gang: true, batch: true,
+		group: "kubeflow.org", version: "v2beta1", name: "MPIJob", resource: "mpijobs", gang: true, batch: true,
 		templates: []templateField{
-			{path: "spec.pytorchReplicaSpecs.Worker.template", replicas: replicas},
-			{path: "spec.pytorchReplicaSpecs.Master.template", replicas: replicas},
+			{path: "spec.mpiReplicaSpecs.Worker.template", replicas: replicas, follow: setSlots},
+			{path: "spec.mpiReplicaSpecs.Launcher.template", replicas: one, isHelper: onlyLaunches, follow: setSlotsIfAlone},
 		},
 	},
+	{
+		group: "trainer.kubeflow.org", version: "v1alpha1", name: "TrainJob", resource: "trainjobs",
+		gang: true, batch: true, immutable: true, noClaims: true,
+		templates: []templateField{{path: "spec", replicas: trainerNodes, assemble: trainerTemplate, follow: writeTrainer}},
+		watched: "[dyn(%[1]s.?spec.?trainer), dyn(%[1]s.?spec.?runtimePatches.orValue([]).filter(p, p.?manager.orValue('') != '" +
+			kueuePatch + "'))]",
+	},
+	// A Notebook is immutable because its controller updates a StatefulSet's pod spec, but not the request and the record beside that.
+	{
+		group: "kubeflow.org", version: "v1", olderVersion: "v1beta1", name: "Notebook", resource: "notebooks",
+		batch: true, immutable: true,
+		templates: []templateField{{path: "spec.template", replicas: one, assemble: notebookTemplate}},
+		watched:   "%[1]s.?metadata.?annotations[?'" + keys.GPUChoice + "']",
+	},
+	{
+		group: "workload.codeflare.dev", version: "v1beta2", name: "AppWrapper", resource: "appwrappers",
+		gang: true, batch: true, immutable: true, wraps: true, noClaims: true,
+		templates: []templateField{{path: "spec.components.*.template"}},
+		watched:   "%[1]s.?spec.?components.orValue([]).map(c, c.?template)",
+	},
+}
+
+// trainingJob returns a kind of Kubeflow's Training Operator. Its spec has a field that maps each role to its replicas and template.
+func trainingJob(name string, field path, workers []path, helpers ...path) kind {
+	k := kind{group: "kubeflow.org", version: "v1", name: name, resource: strings.ToLower(name) + "s", gang: true, batch: true}
+	for _, role := range slices.Concat(workers, helpers) {
+		template := templateField{path: "spec." + field + "." + role + ".template", replicas: replicas}
+		if slices.Contains(helpers, role) {
+			template.isHelper = always
+		}
+		k.templates = append(k.templates, template)
+	}
+	return k
 }
 
 // rayCluster returns the template fields of the Ray cluster spec at the path.
 func rayCluster(spec path) []templateField {
 	return []templateField{
-		{path: spec + ".workerGroupSpecs.*.template", ray: rayWorker, replicas: rayWorkers},
-		{path: spec + ".headGroupSpec.template", ray: rayHead, replicas: one},
+		{path: spec + ".workerGroupSpecs.*.template", ray: rayWorker, replicas: rayWorkers, follow: (*template).setRayGPUs},
+		{path: spec + ".headGroupSpec.template", ray: rayHead, replicas: one, isHelper: always, follow: (*template).setRayGPUs},
 	}
 }
 
 func kindOf(gvk schema.GroupVersionKind) (kind, bool) {
 	if i := slices.IndexFunc(kinds, func(k kind) bool {
-		return gvk == schema.GroupVersionKind{Group: k.group, Version: k.version, Kind: k.name}
+		return gvk.Kind == k.name && gvk.Group == k.group && slices.Contains(k.versions(), gvk.Version)
 	}); i >= 0 {
 		return kinds[i], true
 	}
 	return kind{}, false
+}
+
+func (k kind) versions() []string {
+	if k.olderVersion == "" {
+		return []string{k.version}
+	}
+	return []string{k.version, k.olderVersion}
+}
+
+// notebookTemplate pairs a Notebook's bare pod spec with its own metadata, as its controller does. Both are the object's, not copies.
+func notebookTemplate(s rawTemplate) map[string]any {
+	return map[string]any{"metadata": s.chain[0].mapping["metadata"], "spec": s.ancestor(0)["spec"]}
+}
+
+func always(rawTemplate) bool {
+	return true
 }
 
 func one(rawTemplate) int64 {

@@ -71,12 +71,31 @@ func (s rawTemplate) at() *field.Path {
 
 // rawTemplates finds all pod templates in an object of this kind.
 func (k kind) rawTemplates(object *unstructured.Unstructured) []rawTemplate {
-	var rawTemplates []rawTemplate
-	for _, p := range k.templates {
-		root := rawTemplate{templateField: p, id: string(p.path), chain: []nestedMap{{mapping: object.Object}}}
-		rawTemplates = append(rawTemplates, root.descend(p.path.steps())...)
+	found := k.reach(topOf(object))
+	if k.wraps {
+		return unwrap(found)
 	}
-	return rawTemplates
+	for i, s := range found {
+		if s.assemble != nil {
+			found[i].chain = append(slices.Clip(s.chain), nestedMap{s.assemble(s), s.at()})
+		}
+	}
+	return found
+}
+
+// topOf returns the start of every path into an object.
+func topOf(object *unstructured.Unstructured) rawTemplate {
+	return rawTemplate{chain: []nestedMap{{mapping: object.Object}}}
+}
+
+// reach returns what is at the kind's paths, in the object at the end of a chain.
+func (k kind) reach(object rawTemplate) []rawTemplate {
+	var found []rawTemplate
+	for _, p := range k.templates {
+		root := rawTemplate{templateField: p, id: object.id + "/" + string(p.path), chain: object.chain}
+		found = append(found, root.descend(p.path.steps())...)
+	}
+	return found
 }
 
 // descend follows the remaining steps of a path from the end of the chain, and returns the templates that it reaches.
@@ -101,7 +120,7 @@ func (s rawTemplate) descend(steps []string) []rawTemplate {
 			name, _ := mapping["name"].(string)
 			next := rawTemplate{
 				templateField: s.templateField,
-				id:            s.id + "/" + cmp.Or(group, name, strconv.Itoa(i)),
+				id:            s.id + "/" + cmp.Or(name, group, strconv.Itoa(i)),
 				chain:         append(slices.Clip(s.chain), nestedMap{mapping, at.Index(i)}),
 			}
 			rawTemplates = append(rawTemplates, next.descend(steps[2:])...)
@@ -119,12 +138,32 @@ func (s rawTemplate) decode() (*corev1.PodTemplateSpec, error) {
 	return &template, nil
 }
 
-// Templates returns the pod templates that Expand writes to, and not copies of them. The second result is false for a
-// kind that Expand does not handle.
+// Templates returns the pod templates that Expand writes to, and not copies of them. For a kind that has none, such as a TrainJob, it
+// makes one from the object's fields. The second result is false for a kind that Expand does not handle.
 func Templates(object *unstructured.Unstructured) (templates []map[string]any, known bool) {
 	k, known := kindOf(object.GroupVersionKind())
 	for _, s := range k.rawTemplates(object) {
 		templates = append(templates, s.ancestor(0))
 	}
 	return templates, known
+}
+
+// mappingAt returns a mapping inside an object, and not a copy. It is nil if there is none.
+func mappingAt(object map[string]any, fields ...string) map[string]any {
+	value, _, _ := unstructured.NestedFieldNoCopy(object, fields...)
+	mapping, _ := value.(map[string]any)
+	return mapping
+}
+
+// mappingsAt is mappingAt for a list of mappings.
+func mappingsAt(object map[string]any, fields ...string) []map[string]any {
+	value, _, _ := unstructured.NestedFieldNoCopy(object, fields...)
+	list, _ := value.([]any)
+	var mappings []map[string]any
+	for _, element := range list {
+		if mapping, found := element.(map[string]any); found {
+			mappings = append(mappings, mapping)
+		}
+	}
+	return mappings
 }

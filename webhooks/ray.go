@@ -76,12 +76,13 @@ func rayGPUsOf(template *corev1.PodTemplateSpec) string {
 	return ""
 }
 
-// replaceValue sets a field to wanted, or removes it if that is empty. It leaves alone any value but the earlier one that we set.
-func replaceValue(object map[string]any, earlier, wanted string, fields ...string) error {
-	if given, found, _ := unstructured.NestedFieldNoCopy(object, fields...); found && (earlier == "" || given != earlier) {
+// replaceValue sets a field to wanted, or removes it if that is empty or zero. It leaves alone any value but the earlier one that we set.
+func replaceValue[T string | int64](object map[string]any, earlier, wanted T, fields ...string) error {
+	var none T
+	if given, found, _ := unstructured.NestedFieldNoCopy(object, fields...); found && (earlier == none || given != earlier) {
 		return nil
 	}
-	if wanted == "" {
+	if wanted == none {
 		unstructured.RemoveNestedField(object, fields...)
 		return nil
 	}

@@ -29,7 +29,7 @@ func Registrations() []admissionv1.MutatingWebhook {
 			Rules: []admissionv1.RuleWithOperations{{
 				Operations: operations,
 				Rule: admissionv1.Rule{
-					APIGroups: []string{k.group}, APIVersions: []string{k.version}, Resources: []string{k.resource},
+					APIGroups: []string{k.group}, APIVersions: k.versions(), Resources: []string{k.resource},
 				},
 			}},
 			// The API server evaluates every condition, even after a false one. Within one it stops at the first false clause, which for
@@ -46,6 +46,11 @@ func Registrations() []admissionv1.MutatingWebhook {
 
 // hasRequest returns CEL that is true if the object has the request annotation at any level.
 func (k kind) hasRequest(object string) string {
+	if k.wraps {
+		return fmt.Sprintf("(%s || %s.?spec.?components.orValue([]).exists(c, %s))",
+			celAnyAnnotated(object, []path{self}, keys.GPUResources), object,
+			celAnyAnnotated("c.?template", componentHolders(), keys.GPUResources))
+	}
 	return celAnyAnnotated(object, k.holders(), keys.GPUResources)
 }
 
@@ -107,6 +112,9 @@ func (k kind) changesExpansion() string {
 	}
 	if len(groupResources) > 0 {
 		changes += fmt.Sprintf(" || %s != %s", celList("object", groupResources), celList("oldObject", groupResources))
+	}
+	if k.watched != "" {
+		changes += fmt.Sprintf(" || %s != %s", fmt.Sprintf(k.watched, "object"), fmt.Sprintf(k.watched, "oldObject"))
 	}
 	return changes
 }

@@ -31,13 +31,14 @@ type template struct {
 	request   vram.Request
 	// requested is set if a request annotation applies to the template.
 	requested bool
+	// requestAt is that annotation's path, for error messages.
+	requestAt *field.Path
 }
 
 // readTemplate decodes a pod template, reads its request, and finds its earlier version among storedTemplates.
 func (a *annotated) readTemplate(s rawTemplate, storedTemplates []rawTemplate) (t *template, err error) {
 	t = &template{rawTemplate: s}
-	where, err := a.readRequest(t)
-	if err != nil {
+	if t.requestAt, err = a.readRequest(t); err != nil {
 		return nil, err
 	}
 	if t.sent, err = s.decode(); err != nil {
@@ -45,7 +46,7 @@ func (a *annotated) readTemplate(s rawTemplate, storedTemplates []rawTemplate) (
 	}
 	t.pod = t.sent.DeepCopy()
 	if _, err := expand.Container(&t.pod.Spec, t.request.Container); t.requested && err != nil {
-		return nil, limits.Errors(field.ErrorList{field.Invalid(where.Child("container"), t.request.Container, err.Error())})[0]
+		return nil, limits.Errors(field.ErrorList{field.Invalid(t.requestAt.Child("container"), t.request.Container, err.Error())})[0]
 	}
 	if i := slices.IndexFunc(storedTemplates, func(stored rawTemplate) bool { return stored.id == s.id }); i >= 0 {
 		t.storedRaw = storedTemplates[i]
@@ -57,8 +58,10 @@ func (a *annotated) readTemplate(s rawTemplate, storedTemplates []rawTemplate) (
 // readRequest parses the request annotation that is nearest to the template, and returns its path for error messages.
 func (a *annotated) readRequest(t *template) (*field.Path, error) {
 	holders := t.chain
-	if t.ray == rayHead {
+	if t.isHelper != nil && t.isHelper(t.rawTemplate) {
 		holders = holders[len(holders)-1:]
+	} else if t.assemble != nil {
+		holders = holders[:1]
 	}
 	for _, holder := range slices.Backward(holders) {
 		value, found, _ := unstructured.NestedFieldNoCopy(holder.mapping, "metadata", "annotations", keys.GPUResources)

@@ -3,6 +3,7 @@ package webhooks
 import (
 	"fmt"
 	"math"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -30,12 +31,20 @@ func (a *annotated) checkChange(t *template) error {
 	queued := a.object.GetLabels()[keys.KueueQueue] != "" && metav1.GetControllerOf(a.object) == nil
 	switch {
 	case a.immutable:
-		return field.Forbidden(annotationAt(nil), fmt.Sprintf("the GPUs of a %s cannot change; delete it and create it again", a.name))
+		return field.Forbidden(annotationAt(nil), fmt.Sprintf("the GPUs of %s cannot change; delete it and create it again", oneOf(a.name)))
 	case a.frozenInQueue && queued && !sameGPUs(&t.pod.Spec, &t.stored.Spec):
 		return field.Forbidden(annotationAt(nil), fmt.Sprintf("Kueue does not let the GPUs of a queued %s change, even at 0 replicas; "+
 			"delete it and create it again with the new request", a.name))
 	}
 	return nil
+}
+
+// oneOf puts the article before the name of a kind.
+func oneOf(kind string) string {
+	if strings.IndexAny(kind, "AEIO") == 0 {
+		return "an " + kind
+	}
+	return "a " + kind
 }
 
 // sameGPUs says whether two pods agree in the fields that a choice writes and that Kueue freezes.

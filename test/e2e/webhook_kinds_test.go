@@ -57,21 +57,27 @@ var _ = It("A kind whose Go types Kaiwo lacks is expanded, and keeps its other f
 	}
 })
 
-var _ = It("Kaiwo counts as many replicas as Kueue in a JobSet, a LeaderWorkerSet and a PyTorchJob", Slow, func(ctx context.Context) {
+var _ = It("Kaiwo counts as many replicas as Kueue in a JobSet, a LeaderWorkerSet and Kubeflow's jobs", Slow, func(ctx context.Context) {
 	UseOwnSandbox(ctx, sandbox.Options{JobFrameworks: true, WithoutControllers: true})
 	AddNodes(ctx, fleet.MI300X("gpu").Node())
 	const (
 		jobSet  = "apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, spec: {replicatedJobs: [{name: a, %s}]}"
 		leaders = "apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, " +
 			"spec: {rolloutStrategy: {type: RollingUpdate}, leaderWorkerTemplate: {%s}}"
-		pytorch = "apiVersion: kubeflow.org/v1, kind: PyTorchJob, spec: {pytorchReplicaSpecs: {%s}}"
+		// This takes the kind, the start of its field of roles, and the roles beside Worker.
+		training = "apiVersion: kubeflow.org/v1, kind: %s, spec: {%sReplicaSpecs: {Worker: {replicas: 3, template: POD}, %s}}"
+		master   = "Master: {replicas: 1, template: POD}"
 	)
 	for name, object := range map[string]string{
 		"replicated-jobs":  fmt.Sprintf(jobSet, "replicas: 2, template: {spec: {parallelism: 3, template: POD}}"),
 		"few-completions":  fmt.Sprintf(jobSet, "template: {spec: {parallelism: 4, completions: 2, template: POD}}"),
 		"own-leader":       fmt.Sprintf(leaders, "size: 4, leaderTemplate: POD, workerTemplate: POD"),
 		"worker-as-leader": fmt.Sprintf(leaders, "size: 4, workerTemplate: POD"),
-		"pytorch":          fmt.Sprintf(pytorch, "Master: {replicas: 1, template: POD}, Worker: {replicas: 3, template: POD}"),
+		"pytorch":          fmt.Sprintf(training, "PyTorchJob", "pytorch", master),
+		"tensorflow":       fmt.Sprintf(training, "TFJob", "tf", "Chief: {template: POD}"),
+		"xgboost":          fmt.Sprintf(training, "XGBoostJob", "xgb", master),
+		"paddle":           fmt.Sprintf(training, "PaddleJob", "paddle", ""),
+		"jax":              fmt.Sprintf(training, "JAXJob", "jax", ""),
 	} {
 		By(name)
 		warning := ApplyYAML(ctx, fmt.Sprintf("# YAML\n{metadata: {name: %s, labels: {%s: kaiwo}, annotations: {%s: 'count: 8'}}, %s}",
@@ -87,5 +93,7 @@ var _ = It("Kaiwo counts as many replicas as Kueue in a JobSet, a LeaderWorkerSe
 		// The one node fits one replica, so Kaiwo's warning tells how many it has counted in the largest pod set.
 		largest := slices.MaxFunc(queued.Spec.PodSets, func(a, b kueue.PodSet) int { return cmp.Compare(a.Count, b.Count) })
 		Expect(warning).To(ContainSubstring(": %d replicas of 8 GPUs", largest.Count))
+		Expect(queued.Spec.PodSets).To(HaveEach(
+			HaveField("Template.Spec.Containers", ConsistOf(HaveField("Resources.Limits", HaveKey(fleet.GPU))))))
 	}
 })

@@ -86,7 +86,8 @@ func (c jobController) copyWebhooks(module, to string) error {
 		return err
 	}
 	named := strings.NewReplacer(
-		"name: mutating-webhook", "name: "+c.prefix+"-mutating-webhook", "name: validating-webhook", "name: "+c.prefix+"-validating-webhook",
+		"name: mutating-webhook", "name: "+c.prefix+"-mutating-webhook",
+		"name: validating-webhook", "name: "+c.prefix+"-validating-webhook",
 	).Replace(string(manifests))
 	return os.WriteFile(filepath.Join(to, c.prefix+".yaml"), []byte(named), 0o600)
 }

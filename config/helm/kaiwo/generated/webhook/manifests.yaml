@@ -588,6 +588,501 @@ webhooks:
     service:
       name: kaiwo-webhook-service
       namespace: kaiwo-system
+      path: /expand
+  failurePolicy: Fail
+  matchConditions:
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?tfReplicaSpecs.?Chief.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?tfReplicaSpecs.?Evaluator.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?tfReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?tfReplicaSpecs.?PS.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?tfReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?tfReplicaSpecs.?Chief.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?tfReplicaSpecs.?Evaluator.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?tfReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?tfReplicaSpecs.?PS.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?tfReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !(object.?spec.?tfReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()
+      || object.?spec.?tfReplicaSpecs.?Chief.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()
+      || object.?spec.?tfReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()
+      || object.?spec.?tfReplicaSpecs.?PS.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()
+      || object.?spec.?tfReplicaSpecs.?Evaluator.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
+      && (oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?tfReplicaSpecs.?Chief.?template]
+      + [object.?spec.?tfReplicaSpecs.?Evaluator.?template] + [object.?spec.?tfReplicaSpecs.?Master.?template]
+      + [object.?spec.?tfReplicaSpecs.?PS.?template] + [object.?spec.?tfReplicaSpecs.?Worker.?template]).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
+      + [oldObject.?spec.?tfReplicaSpecs.?Chief.?template] + [oldObject.?spec.?tfReplicaSpecs.?Evaluator.?template]
+      + [oldObject.?spec.?tfReplicaSpecs.?Master.?template] + [oldObject.?spec.?tfReplicaSpecs.?PS.?template]
+      + [oldObject.?spec.?tfReplicaSpecs.?Worker.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      || ([object.?spec.?tfReplicaSpecs.?Worker.?template] + [object.?spec.?tfReplicaSpecs.?Chief.?template]
+      + [object.?spec.?tfReplicaSpecs.?Master.?template] + [object.?spec.?tfReplicaSpecs.?PS.?template]
+      + [object.?spec.?tfReplicaSpecs.?Evaluator.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?tfReplicaSpecs.?Worker.?template]
+      + [oldObject.?spec.?tfReplicaSpecs.?Chief.?template] + [oldObject.?spec.?tfReplicaSpecs.?Master.?template]
+      + [oldObject.?spec.?tfReplicaSpecs.?PS.?template] + [oldObject.?spec.?tfReplicaSpecs.?Evaluator.?template]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]))
+    name: has-a-request-to-expand
+  name: tfjobs.expand.kaiwo.silogen.ai
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kaiwo-system
+  rules:
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - tfjobs
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
+      path: /expand
+  failurePolicy: Fail
+  matchConditions:
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?xgbReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?xgbReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?xgbReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?xgbReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !(object.?spec.?xgbReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()
+      || object.?spec.?xgbReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
+      && (oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?xgbReplicaSpecs.?Master.?template]
+      + [object.?spec.?xgbReplicaSpecs.?Worker.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      != ([optional.of(dyn(oldObject))] + [oldObject.?spec.?xgbReplicaSpecs.?Master.?template]
+      + [oldObject.?spec.?xgbReplicaSpecs.?Worker.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      || ([object.?spec.?xgbReplicaSpecs.?Worker.?template] + [object.?spec.?xgbReplicaSpecs.?Master.?template]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?xgbReplicaSpecs.?Worker.?template]
+      + [oldObject.?spec.?xgbReplicaSpecs.?Master.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]))
+    name: has-a-request-to-expand
+  name: xgboostjobs.expand.kaiwo.silogen.ai
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kaiwo-system
+  rules:
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - xgboostjobs
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
+      path: /expand
+  failurePolicy: Fail
+  matchConditions:
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?paddleReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?paddleReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?paddleReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?paddleReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !(object.?spec.?paddleReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()
+      || object.?spec.?paddleReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
+      && (oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?paddleReplicaSpecs.?Master.?template]
+      + [object.?spec.?paddleReplicaSpecs.?Worker.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      != ([optional.of(dyn(oldObject))] + [oldObject.?spec.?paddleReplicaSpecs.?Master.?template]
+      + [oldObject.?spec.?paddleReplicaSpecs.?Worker.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      || ([object.?spec.?paddleReplicaSpecs.?Worker.?template] + [object.?spec.?paddleReplicaSpecs.?Master.?template]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?paddleReplicaSpecs.?Worker.?template]
+      + [oldObject.?spec.?paddleReplicaSpecs.?Master.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]))
+    name: has-a-request-to-expand
+  name: paddlejobs.expand.kaiwo.silogen.ai
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kaiwo-system
+  rules:
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - paddlejobs
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
+      path: /expand
+  failurePolicy: Fail
+  matchConditions:
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?jaxReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?jaxReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !(object.?spec.?jaxReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
+      && (oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?jaxReplicaSpecs.?Worker.?template]).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
+      + [oldObject.?spec.?jaxReplicaSpecs.?Worker.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      || ([object.?spec.?jaxReplicaSpecs.?Worker.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?jaxReplicaSpecs.?Worker.?template]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]))
+    name: has-a-request-to-expand
+  name: jaxjobs.expand.kaiwo.silogen.ai
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kaiwo-system
+  rules:
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jaxjobs
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
+      path: /expand
+  failurePolicy: Fail
+  matchConditions:
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?mpiReplicaSpecs.?Launcher.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?mpiReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?mpiReplicaSpecs.?Launcher.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?mpiReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !(object.?spec.?mpiReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()
+      || object.?spec.?mpiReplicaSpecs.?Launcher.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
+      && (oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?mpiReplicaSpecs.?Launcher.?template]
+      + [object.?spec.?mpiReplicaSpecs.?Worker.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      != ([optional.of(dyn(oldObject))] + [oldObject.?spec.?mpiReplicaSpecs.?Launcher.?template]
+      + [oldObject.?spec.?mpiReplicaSpecs.?Worker.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      || ([object.?spec.?mpiReplicaSpecs.?Worker.?template] + [object.?spec.?mpiReplicaSpecs.?Launcher.?template]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?mpiReplicaSpecs.?Worker.?template]
+      + [oldObject.?spec.?mpiReplicaSpecs.?Launcher.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]))
+    name: has-a-request-to-expand
+  name: mpijobs.expand.kaiwo.silogen.ai
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kaiwo-system
+  rules:
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - v2beta1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - mpijobs
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
+      path: /expand
+  failurePolicy: Fail
+  matchConditions:
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !(object.?spec.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
+      && (oldObject == null || ([optional.of(dyn(object))] + [object.?spec]).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
+      + [oldObject.?spec]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      || ([object.?spec]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) || [dyn(object.?spec.?trainer),
+      dyn(object.?spec.?runtimePatches.orValue([]).filter(p, p.?manager.orValue('')
+      != 'kueue.x-k8s.io/manager'))] != [dyn(oldObject.?spec.?trainer), dyn(oldObject.?spec.?runtimePatches.orValue([]).filter(p,
+      p.?manager.orValue('') != 'kueue.x-k8s.io/manager'))])
+    name: has-a-request-to-expand
+  name: trainjobs.expand.kaiwo.silogen.ai
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kaiwo-system
+  rules:
+  - apiGroups:
+    - trainer.kubeflow.org
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - trainjobs
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
+      path: /expand
+  failurePolicy: Fail
+  matchConditions:
+  - expression: ((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || object.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || oldObject != null && (oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || oldObject.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !(object.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue()))
+      && (oldObject == null || ([optional.of(dyn(object))] + [object.?spec.?template]).map(holder,
+      holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources']) != ([optional.of(dyn(oldObject))]
+      + [oldObject.?spec.?template]).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      || ([object.?spec.?template]).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != ([oldObject.?spec.?template]).map(t,
+      [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']), dyn(t.?spec.?affinity),
+      dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c, [dyn(c.?name),
+      dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) || object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']
+      != oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'])
+    name: has-a-request-to-expand
+  name: notebooks.expand.kaiwo.silogen.ai
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kaiwo-system
+  rules:
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - v1
+    - v1beta1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - notebooks
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
+      path: /expand
+  failurePolicy: Fail
+  matchConditions:
+  - expression: (((object.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || object.?spec.?components.orValue([]).exists(c, (c.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?jaxReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?jobTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?mpiReplicaSpecs.?Launcher.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?mpiReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?paddleReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?paddleReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?pytorchReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?pytorchReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || (c.?template.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
+      item.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || c.?template.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || (c.?template.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
+      item.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || (c.?template.?spec.?replicatedJobs.orValue([]).map(item, item.?template)).exists(t,
+      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()) || (c.?template.?spec.?replicatedJobs.orValue([]).map(item,
+      item.?template.?spec.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || c.?template.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?tfReplicaSpecs.?Chief.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?tfReplicaSpecs.?Evaluator.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?tfReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?tfReplicaSpecs.?PS.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?tfReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || (c.?template.?spec.?workerGroupSpecs.orValue([]).map(item, item.?template)).exists(t,
+      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()) || c.?template.?spec.?xgbReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?xgbReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())))
+      || oldObject != null && ((oldObject.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || oldObject.?spec.?components.orValue([]).exists(c, (c.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?jaxReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?jobTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?jobTemplate.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?mpiReplicaSpecs.?Launcher.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?mpiReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?paddleReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?paddleReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?pytorchReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?pytorchReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || (c.?template.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(item,
+      item.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || c.?template.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || (c.?template.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(item,
+      item.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || (c.?template.?spec.?replicatedJobs.orValue([]).map(item, item.?template)).exists(t,
+      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()) || (c.?template.?spec.?replicatedJobs.orValue([]).map(item,
+      item.?template.?spec.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue())
+      || c.?template.?spec.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?tfReplicaSpecs.?Chief.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?tfReplicaSpecs.?Evaluator.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?tfReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?tfReplicaSpecs.?PS.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?tfReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || (c.?template.?spec.?workerGroupSpecs.orValue([]).map(item, item.?template)).exists(t,
+      t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()) || c.?template.?spec.?xgbReplicaSpecs.?Master.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()
+      || c.?template.?spec.?xgbReplicaSpecs.?Worker.?template.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'].hasValue()))))
+      && (oldObject != null || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) || !((object.?spec.?components.orValue([]).map(item,
+      item.?template)).exists(t, t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice'].hasValue())))
+      && (oldObject == null || ([optional.of(dyn(object))] + object.?spec.?components.orValue([]).map(item,
+      item.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      != ([optional.of(dyn(oldObject))] + oldObject.?spec.?components.orValue([]).map(item,
+      item.?template)).map(holder, holder.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-resources'])
+      || (object.?spec.?components.orValue([]).map(item, item.?template)).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) != (oldObject.?spec.?components.orValue([]).map(item,
+      item.?template)).map(t, [dyn(t.?metadata.?annotations[?'kaiwo.silogen.ai/gpu-choice']),
+      dyn(t.?spec.?affinity), dyn(t.?spec.?resourceClaims), dyn(t.?spec.?containers.orValue([]).map(c,
+      [dyn(c.?name), dyn(c.?resources), dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])),
+      dyn(t.?spec.?initContainers.orValue([]).map(c, [dyn(c.?name), dyn(c.?resources),
+      dyn(c.?env[?0].?name.orValue('') == 'NUM_GPUS_PER_REPLICA')])), dyn(t.?spec.?tolerations.orValue([]).exists(o,
+      o.?key.orValue('') == 'kaiwo.silogen.ai/gpu'))]) || object.?spec.?components.orValue([]).map(c,
+      c.?template) != oldObject.?spec.?components.orValue([]).map(c, c.?template))
+    name: has-a-request-to-expand
+  name: appwrappers.expand.kaiwo.silogen.ai
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kaiwo-system
+  rules:
+  - apiGroups:
+    - workload.codeflare.dev
+    apiVersions:
+    - v1beta2
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - appwrappers
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: kaiwo-webhook-service
+      namespace: kaiwo-system
       path: /validate
   failurePolicy: Fail
   matchConditions:
