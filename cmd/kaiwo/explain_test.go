@@ -134,6 +134,13 @@ func TestARequestOnAKindThatIsNotExpandedGetsAWarning(t *testing.T) {
 		To(ContainSubstring("Kaiwo does not expand the kind Trainer."))
 }
 
+func TestARequestInAPlaceThatIsNotReadGetsAWarning(t *testing.T) {
+	job := documents(t, "{apiVersion: ray.io/v1, kind: RayJob, metadata: {name: a}, "+
+		"spec: {submitterPodTemplate: {metadata: {annotations: {kaiwo.silogen.ai/gpu-resources: 'count: 1'}}}}}")
+	NewWithT(t).Expect(execute(job, "explain", "--nodes", demoFleet, "-f", "-", "-o", "json").Stdout).
+		To(ContainSubstring("put it on the RayJob itself"))
+}
+
 func TestEverySampleGetsWhatItsCommentSays(t *testing.T) {
 	g := NewWithT(t)
 	files, err := filepath.Glob(samples + "*.yaml")

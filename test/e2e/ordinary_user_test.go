@@ -8,6 +8,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
@@ -46,6 +47,12 @@ var _ = Describe("A user with a shipped role in one namespace", func() {
 		Expect(run("explain", "kaiwojob/train", "--as", "view", "-o", "json")).
 			To(HaveField("Stdout", Not(Or(ContainSubstring("confidential"), ContainSubstring(other)))))
 		Eventually(run).WithArguments("doctor", "--as", "edit").Should(HaveField("Stdout", MatchRegexp("webhook +ok(?s:.*)nodes +unknown")))
+
+		By("asking about a kind that is not expanded")
+		spark := "# YAML\n{apiVersion: sparkoperator.k8s.io/v1beta2, kind: SparkApplication, metadata: {name: a}, " +
+			"spec: {executor: {annotations: {" + keys.GPUResources + ": 'count: 1'}}}}"
+		Expect(Box.Kaiwo(ctx, "explain", "-f", "-", "--namespace", own, "--as", "view").Stdin(spark).Run()).
+			To(HaveField("Stdout", ContainSubstring("does not expand the kind SparkApplication")))
 
 		By("asking about another namespace, and storing a query")
 		file = strings.Replace(file, "name: next", "name: next, namespace: "+other, 1)

@@ -117,6 +117,8 @@ func (s Subject) withoutOwn(all inventory.Objects, fields liveFields) (others in
 	selector := labels.Nothing()
 	if s.workload != nil {
 		selector = labels.SelectorFromSet(labels.Set{keys.RunID: string(s.object.GetUID())})
+	} else if s.object.GetKind() == "Notebook" {
+		selector = labels.SelectorFromSet(labels.Set{"notebook-name": s.object.GetName()})
 	} else if given, err := metav1.LabelSelectorAsSelector(fields.Spec.Selector); err == nil {
 		selector = given
 	}

@@ -12,19 +12,24 @@ import (
 
 var notLetters = regexp.MustCompile(`[^a-z]`)
 
-// warnOfIdleAnnotations adds a warning for each annotation that looks meant as a request, and for a request on a kind that is not
-// expanded. The webhook is never called for those, so this is the only place that can tell. If the subject has no explanation, a warning
-// makes one.
+// warnOfIdleAnnotations adds a warning for each annotation that looks meant as a request, and for a request in a kind or a
+// place that is not expanded. The webhook is never called for those, so this is the only place that can tell. If the subject has no
+// explanation, a warning makes one.
 func (s Subject) warnOfIdleAnnotations(e *explanation) *explanation {
 	_, expandable := webhooks.Templates(s.object)
+	expanded := e != nil
 	for _, key := range distinct(requestLikeKeys(s.object.Object)) {
-		warning := fmt.Sprintf("the annotation %.100q has no effect; did you mean %s?", key, keys.GPUResources)
-		if key == keys.GPUResources {
-			if expandable || s.workload != nil {
-				continue
-			}
-			warning = fmt.Sprintf("Kaiwo does not expand the kind %.100s. The annotation %s works only if its controller passes it on, "+
-				"and a queue that admits this object itself does not count those GPUs", s.object.GetKind(), key)
+		var warning string
+		switch {
+		case key != keys.GPUResources:
+			warning = fmt.Sprintf("the annotation %.100q has no effect; did you mean %s?", key, keys.GPUResources)
+		case expanded:
+			continue
+		case expandable:
+			warning = fmt.Sprintf("Kaiwo does not read the annotation %s where it is; put it on the %s itself", key, s.object.GetKind())
+		default:
+			warning = fmt.Sprintf("Kaiwo does not expand the kind %.100s. The annotation %s works only if its controller passes it on "+
+				"to its pods, and those are refused if Kueue queues this object itself", s.object.GetKind(), key)
 		}
 		if e == nil {
 			e = s.explanationOf(vram.Result{})

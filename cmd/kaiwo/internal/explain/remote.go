@@ -25,6 +25,15 @@ func (s Subject) MayHaveRequest() bool {
 	return s.live() || expandable || s.workload != nil
 }
 
+// Warnings returns the report of a subject for which MayHaveRequest is false. It needs no cluster, and is empty unless the subject has an
+// annotation that looks like a request.
+func (s Subject) Warnings() Report {
+	if e := s.warnOfIdleAnnotations(nil); e != nil {
+		return Report{*e}
+	}
+	return nil
+}
+
 // WithoutOtherNamespaces returns the report for a user who may know of other namespaces only how much of their work waits and runs.
 func (r Report) WithoutOtherNamespaces() Report {
 	r = slices.Clone(r)

@@ -41,6 +41,8 @@ func Explain(ctx context.Context, api client.Writer, subjects []explain.Subject)
 		if subject.MayHaveRequest() {
 			err = ask(ctx, api, subject.Namespace(),
 				kaiwo.QuerySpec{Explain: &runtime.RawExtension{Object: subject.Object()}, Origin: subject.Origin()}, &part)
+		} else {
+			part = subject.Warnings()
 		}
 		switch {
 		case errors.Is(err, ErrUnanswered):
