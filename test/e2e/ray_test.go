@@ -8,6 +8,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
@@ -70,6 +71,39 @@ var _ = Describe("Ray", DependsOnKueue, func() {
 		Kubectl(ctx, "delete", "kaiwojob", "small")
 		Eventually(ctx, Latest(ctx, job)).Should(BeRunning())
 		Expect(rayPods(ctx, "worker")).To(ConsistOf(RunOn("small", 3), RunOn("small", 3)))
+	})
+
+	It("gives a suspended job's GPUs back, and runs it again when it is resumed or retried", func(ctx context.Context) {
+		AddNodes(ctx, fleet.MI300X("gpu").Node(), fleet.CPU("cpu").Node())
+		job := RunJob(ctx, "train", "ray: true, gpus: 8, entrypoint: a")
+		tell := func(command string) {
+			GinkgoHelper()
+			Expect(Box.Kaiwo(ctx, command, "train", "--namespace", Namespace).Run()).Error().NotTo(HaveOccurred())
+		}
+		// runsAnew waits for a worker that is not an earlier one.
+		workers := []types.UID{rayPods(ctx, "worker")[0].UID}
+		runsAnew := func(attempt int32) {
+			GinkgoHelper()
+			Eventually(ctx, rayPods).WithArguments("worker").
+				Should(ConsistOf(And(RunOn("gpu", 8), HaveField("UID", Not(BeElementOf(workers))))))
+			Eventually(ctx, Latest(ctx, job)).Should(And(BeRunning(), HaveField("Status.Attempt", attempt)))
+			workers = append(workers, rayPods(ctx, "worker")[0].UID)
+		}
+
+		tell("suspend")
+		Eventually(ctx, Latest(ctx, job)).Should(And(BeIn(kaiwo.StatePending, "Suspended"), HaveField("Status.Holding", BeNil())))
+		EndPods(ctx, RunJob(ctx, "other", "gpus: 8"), "0")
+		Expect(rayPods(ctx, "head")).To(BeEmpty())
+		tell("resume")
+		runsAnew(0)
+
+		By("retrying it while it runs, and after it has failed")
+		tell("retry")
+		runsAnew(1)
+		endRayJob(ctx, "3")
+		Eventually(ctx, Latest(ctx, job)).Should(BeIn(kaiwo.StateFailed, "AppFailed"))
+		tell("retry")
+		runsAnew(2)
 	})
 
 	It("starts a queued service when quota frees, and takes a new config, scale and image", Slow, func(ctx context.Context) {
