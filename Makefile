@@ -28,8 +28,8 @@ IMAGE_BUILD_FLAGS := -trimpath
 
 .DEFAULT_GOAL := help
 .PHONY: help demo build image image-push dist test test-unit test-differential test-churn test-e2e test-node test-race
-.PHONY: test-newest-kueue test-autoscaling
-.PHONY: soak fuzz bench bench-placement
+.PHONY: test-newest-kueue test-autoscaling test-fetch
+.PHONY: soak fuzz bench bench-placement bench-fetch
 .PHONY: lint generate verify verify-compatibility released-archive kuberay sandbox-tools sandbox-up sandbox-down
 
 help: ## List the targets
@@ -41,14 +41,14 @@ demo: sandbox-tools ## Show Kaiwo at work on a simulated GPU fleet
 build: ## Build bin/kaiwo
 	go build -o bin/kaiwo ./cmd/kaiwo
 
-# The operator talks only to the API server, whose CA comes with the pod, so its image needs no base.
-image: ## Build the operator's image, named IMAGE, for each of ARCHS, as the archive bin/image/kaiwo.tar
+# Both programs are static, so the image needs no base. Only kaiwo-fetch needs the CA certificates.
+image: ## Build the image of the operator and of its downloads, named IMAGE, for each of ARCHS, as the archive bin/image/kaiwo.tar
 	set -e; for arch in $(ARCHS); do \
 		GOOS=linux GOARCH=$$arch go build $(IMAGE_BUILD_FLAGS) -buildvcs=false -ldflags='-s -w -X main.stampedVersion=$(VERSION)' \
-			-o "$(IMAGE_DIR)/$$arch/kaiwo" ./cmd/kaiwo; \
+			-o "$(IMAGE_DIR)/$$arch/" ./cmd/kaiwo ./cmd/kaiwo-fetch; \
 		cp LICENSE "$(IMAGE_DIR)/$$arch/"; \
 	done
-	go -C test/tools/image run . -name=$(IMAGE) -entrypoint=/kaiwo -archive="$(IMAGE_DIR)/kaiwo.tar" $(PUSH) \
+	go -C test/tools/image run . -name=$(IMAGE) -entrypoint=/kaiwo -certificates -archive="$(IMAGE_DIR)/kaiwo.tar" $(PUSH) \
 		$(foreach arch,$(ARCHS),"$(arch)=$(IMAGE_DIR)/$(arch)")
 
 image-push: ## Build that image and push it; IMAGE must name the registry
@@ -64,10 +64,10 @@ dist: ## Build an archive for each of PLATFORMS, and their checksums, in dist/
 	done
 	cd dist && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz >SHA256SUMS
 
-test: test-unit test-differential test-churn test-e2e ## Run every test but those of test-newest-kueue, test-autoscaling and test-node
+test: test-unit test-differential test-churn test-e2e ## Run every test but those of test-newest-kueue, test-autoscaling, test-fetch and test-node
 
 test-unit: ## Run the quick tests, which need no cluster
-	go test $(RACE) $$(go list ./... | grep -v -e /test/e2e -e /test/differential -e /test/churn -e /test/node -e /test/autoscaling)
+	go test $(RACE) $$(go list ./... | grep -v -e /test/e2e -e /test/differential -e /test/churn -e /test/node -e /test/autoscaling -e /test/fetch)
 	go -C test/tools/image test $(RACE) .
 
 # Go's test cache cannot see that the sandbox builds and runs the operator, hence -count=1.
@@ -103,6 +103,12 @@ test-autoscaling: build sandbox-tools ## Run the specs of pools that grow, with 
 	go run ./test/sandbox/isolate \
 		go tool ginkgo $(RACE) --procs=$(PROCS) --timeout=40m $(if $(FOCUS),--focus="$(FOCUS)") ./test/autoscaling
 
+# The servers have fixed ports, and get a network of their own.
+test-fetch: ## Run kaiwo-fetch against SeaweedFS and the emulators of Azure and GCS; it needs Linux, a conda client and npm
+	@$(INSTALL) seaweedfs azurite fake-gcs-server >/dev/null
+	go mod download
+	go run ./test/sandbox/isolate -no-cluster go test -count=1 ./test/fetch
+
 test-node: ## Run the specs that need real containers, on a confined kubelet; it needs Linux, and FOCUS=regexp picks some
 	go test -count=1 -timeout=60m ./test/node -v -ginkgo.v $(if $(FOCUS),-ginkgo.focus="$(FOCUS)")
 
@@ -110,8 +116,13 @@ test-race: ## Run every test with the race detector, in the operator too; it nee
 	$(MAKE) test CGO_ENABLED=1 RACE=-race
 
 bench: sandbox-tools ## Run the benchmarks; BENCH=regexp picks some, TRACE=dir gives a real cluster's nodes
-	go test -run='^$$' -bench='$(BENCH)' -benchmem $$(go list ./... | grep -v /test/bench)
+	go test -run='^$$' -bench='$(BENCH)' -benchmem $$(go list ./... | grep -v -e /test/bench -e /test/fetch)
 	TRACE='$(abspath $(TRACE))' go test -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=2h ./test/bench
+
+bench-fetch: ## Compare kaiwo-fetch with rclone on loopback; it needs 8 GB of disk
+	@$(INSTALL) seaweedfs rclone >/dev/null
+	go mod download
+	go run ./test/sandbox/isolate -no-cluster go test -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=1h ./test/fetch
 
 bench-placement: ## Compare ways to pick pools and layouts; TRACE=dir replays a trace, PLOTS=dir places the plots
 	@go run ./test/placement -trace="$(TRACE)" -plots="$(PLOTS)"

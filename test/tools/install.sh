@@ -15,22 +15,27 @@ required() {
 
 pinned_version() {
   case $1 in
+    azurite) echo 3.35.0 ;;
     controller-gen) echo 0.20.1 ;;
     coredns) echo 1.8.4 ;;
     etcd) required "$tools/etcd/go.mod" go.etcd.io/etcd/server/v3 ;;
+    fake-gcs-server) echo 1.53.1 ;;
     # The program is ours, so any change to its folder makes a new version.
     frameworks) cat "$tools"/frameworks/{go.mod,*.go} | cksum | cut -d ' ' -f 1 ;;
     golangci-lint) echo 2.12.2 ;;
     helm) echo 4.2.0 ;;
+    huggingface_hub) echo 1.32.0 ;;
     karpenter) echo 1.14.1 ;;
     kuberay) required "$tools/../../go.mod" github.com/ray-project/kuberay/ray-operator ;;
     kubelet | kubernetes) required "$tools/kubernetes/go.mod" k8s.io/kubernetes ;;
     kueue) echo "${KUEUE_VERSION:-$(required "$tools/../../go.mod" sigs.k8s.io/kueue)}" ;;
     kwok) echo 0.7.0 ;;
     prometheus) echo 2.34.0 ;;
+    rclone) echo 1.73.3 ;;
     released) "$tools/released.sh" commit ;;
     # A release of the distribution fixes the versions of its packages. Its archive keeps only their latest revisions.
     runtime) (. /etc/os-release && echo "$ID-${VERSION_ID:-testing}") ;;
+    seaweedfs) echo 4.18 ;;
     *) say "There is no tool called $1." && return 1 ;;
   esac
 }
@@ -48,6 +53,11 @@ from_conda() {
     break
   done
   return 1
+}
+
+# only_from_conda PREFIX PACKAGE is for a program that has no other source here.
+only_from_conda() {
+  from_conda "$@" || { say "$2 comes from conda-forge, and needs micromamba, mamba or conda on PATH." && return 1; }
 }
 
 # from_debian DIR PACKAGE... unpacks packages without installing them. It keeps package lists of its own, so it needs no root.
@@ -102,6 +112,10 @@ build_kubernetes() {
 install_into() {
   local tool=$1 version=$2 prefix=$3
   case $tool in
+    azurite)
+      say "Downloading Azurite $version with npm."
+      npm install --prefix "$prefix/bin" --no-audit --no-fund --ignore-scripts --loglevel=error "azurite@$version"
+      ;;
     controller-gen)
       announce_build "controller-gen $version" "a minute"
       GOBIN=$prefix/bin go install "sigs.k8s.io/controller-tools/cmd/controller-gen@v$version"
@@ -114,6 +128,10 @@ install_into() {
     etcd)
       announce_build "etcd $version" "a minute"
       go -C "$tools/etcd" build -o "$prefix/bin/etcd" go.etcd.io/etcd/server/v3
+      ;;
+    fake-gcs-server)
+      announce_build "fake-gcs-server $version" "2 minutes"
+      GOBIN=$prefix/bin go install "github.com/fsouza/fake-gcs-server@v$version"
       ;;
     frameworks)
       announce_build "the controllers of JobSet, TrainJob, MPIJob and AppWrapper" "a minute after Kueue"
@@ -129,6 +147,8 @@ install_into() {
       announce_build "Helm $version" "4 minutes"
       GOBIN=$prefix/bin go install "helm.sh/helm/v4/cmd/helm@v$version"
       ;;
+    # Only bin is kept, and Python needs all of its environment.
+    huggingface_hub) only_from_conda "$prefix/bin/python" "huggingface_hub=$version" ;;
     karpenter)
       announce_build "Karpenter $version" "4 minutes"
       install_karpenter "$version" "$prefix/bin"
@@ -162,6 +182,7 @@ install_into() {
       from_debian "$prefix/root" prometheus
       mv "$prefix/root/usr/bin" "$prefix/bin"
       ;;
+    rclone | seaweedfs) only_from_conda "$prefix" "$tool=$version" ;;
     released)
       say "Compiling the released Kaiwo, $version, once."
       # The sources stay beside bin, for their manifests and their Go API.

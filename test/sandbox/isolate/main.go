@@ -18,8 +18,12 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
 
-// insideName is what this program is called when it runs again in the namespaces.
-const insideName = "isolated"
+const (
+	// insideName is what this program is called when it runs again in the namespaces.
+	insideName = "isolated"
+	// noCluster is the flag for a command that needs nothing of Kueue's to be downloaded first.
+	noCluster = "-no-cluster"
+)
 
 // The signal for a parent's death is tied to one thread of the parent and one of the child, so each keeps to its first.
 func init() { runtime.LockOSThread() }
@@ -27,8 +31,8 @@ func init() { runtime.LockOSThread() }
 func main() {
 	var err error
 	switch {
-	case len(os.Args) < 2:
-		err = errors.New("usage: isolate COMMAND [ARGUMENT...]")
+	case len(os.Args) < 2 || os.Args[len(os.Args)-1] == noCluster:
+		err = errors.New("usage: isolate [-no-cluster] COMMAND [ARGUMENT...]")
 	case os.Args[0] == insideName:
 		err = runInside(os.Args[1:])
 	default:
@@ -41,7 +45,9 @@ func main() {
 }
 
 func enter(ctx context.Context, args []string) error {
-	if err := sandbox.DownloadManifests(ctx); err != nil {
+	if args[0] == noCluster {
+		args = args[1:]
+	} else if err := sandbox.DownloadManifests(ctx); err != nil {
 		return err
 	}
 	cmd := exec.CommandContext(ctx, "/proc/self/exe", args...)

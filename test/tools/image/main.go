@@ -32,11 +32,19 @@ func run(ctx context.Context, args []string) error {
 	user := flags.String("user", "65532:65532", "the user and group that it runs as")
 	archive := flags.String("archive", "", "write an OCI archive to this file")
 	wantPush := flags.Bool("push", false, "push it, with the credentials that Docker has stored")
+	certificates := flags.Bool("certificates", false, "first write the public CA certificates into each directory")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
 	if flags.NArg() == 0 || *archive == "" && !*wantPush {
 		return errors.New("give -archive or -push, and one ARCHITECTURE=DIRECTORY or more")
+	}
+	for _, source := range flags.Args() {
+		if _, dir, found := strings.Cut(source, "="); found && *certificates {
+			if err := writeCertificates(dir); err != nil {
+				return err
+			}
+		}
 	}
 	index, err := buildIndex(v1.Config{Entrypoint: strings.Fields(*entrypoint), User: *user}, flags.Args())
 	if err != nil {

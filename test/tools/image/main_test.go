@@ -3,6 +3,8 @@ package main
 import (
 	"archive/tar"
 	"bytes"
+	"crypto/x509"
+	"encoding/pem"
 	"io"
 	"log"
 	"net/http/httptest"
@@ -140,5 +142,21 @@ func TestPushNeedsARegistryInTheName(t *testing.T) {
 	_, err := destination("kaiwo:dev")
 	if err == nil || !strings.Contains(err.Error(), "REGISTRY/NAME:TAG") {
 		t.Errorf("Got %v, want a refusal of the name.", err)
+	}
+}
+
+func TestCertificatesAreOnesThatGoCanRead(t *testing.T) {
+	dir := t.TempDir()
+	archiveOf(t, []string{"-certificates", "amd64=" + dir})
+	text, err := os.ReadFile(filepath.Join(dir, "etc/ssl/certs/ca-certificates.crt"))
+	must(t, err)
+	var names []string
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		certificate, err := x509.ParseCertificate(block.Bytes)
+		must(t, err)
+		names = append(names, certificate.Subject.CommonName)
+	}
+	if !slices.Contains(names, "Amazon Root CA 1") || !slices.Contains(names, "ISRG Root X1") {
+		t.Errorf("The image trusts %v.", names)
 	}
 }
