@@ -242,14 +242,9 @@ func TestMalformedWorkloads(t *testing.T) {
 		{"requiredTopologyLabel: a b", "spec.requiredTopologyLabel"},
 		{"storage: {storageEnabled: true, data: {}}", "spec.storage.data.storageSize: Required"},
 		{"storage: {storageEnabled: true, data: {storageSize: 100}}", "spec.storage.data.storageSize: .*unit"},
-		{
-			"storage: {storageEnabled: true, data: {storageSize: 1Gi, download: {s3: [{}]}}}",
-			"spec.storage.data.download: .*without its data",
-		},
-		{
-			"storage: {storageEnabled: true, huggingFace: {storageSize: 1Gi, preCacheRepos: [{repoId: a}]}}",
-			"spec.storage.huggingFace.preCacheRepos",
-		},
+		{"storage: {storageEnabled: true, data: {storageSize: 1Gi, claimName: a}}", "spec.storage.data.storageSize: .*remove one"},
+		{"storage: {storageEnabled: true, data: {claimName: A}}", "spec.storage.data.claimName: .*PersistentVolumeClaim"},
+		{"storage: {storageEnabled: true, data: {claimName: a}, huggingFace: {claimName: a}}", "huggingFace.claimName: .*that of data"},
 		{"secretVolumes: [{name: dshm, secretName: a, mountPath: /a}]", `spec.secretVolumes\[0\].name`},
 		{"secretVolumes: [{name: a, secretName: a, mountPath: a}]", `spec.secretVolumes\[0\].mountPath: .*absolute`},
 		{"gpuVendor: nvidia, resources: {limits: {amd.com/gpu: 2}}", "spec.gpuVendor: .*disagrees"},

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -41,9 +42,16 @@ func Setup(ctx context.Context, mgr ctrl.Manager, s settings.Settings, inv *inve
 	}); err != nil {
 		return err
 	}
+	pods, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
 	return controller.Setup(ctx, mgr, controller.Dependencies{
 		Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Recorder: mgr.GetEventRecorder("kaiwo"),
 		Inventory: inv, Templates: templates, Settings: s, Clock: clock.RealClock{},
+		Logs: func(ctx context.Context, pod client.ObjectKey, options *corev1.PodLogOptions) ([]byte, error) {
+			return pods.Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
+		},
 	})
 }
 

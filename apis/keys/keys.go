@@ -67,6 +67,9 @@ const (
 	RunID = Prefix + "run-id"
 )
 
+// DownloadSuffix ends the name and the RunID of the Job that downloads the data of a KaiwoJob or KaiwoService.
+const DownloadSuffix = "-download"
+
 // Annotations on the child of a KaiwoJob or KaiwoService, which say what it was made from.
 const (
 	// SpecHash is a hash of the fields that shape the pods.

@@ -22,6 +22,7 @@ var bounds = map[string]int64{
 	"vramPolicy":          63,
 	"defaultImage":        1024,
 	"defaultRayImage":     1024,
+	"downloadImage":       1024,
 	"topology.blockLabel": 317,
 	"topology.rackLabel":  317,
 	"excludeNodes":        1024,

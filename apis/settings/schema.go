@@ -56,6 +56,7 @@ func schemaRules(vendors []kaiwo.Vendor) map[string]schema {
 		"vramPolicy":          oneOf(RoomFirst, LeastWaste),
 		"defaultImage":        image,
 		"defaultRayImage":     image,
+		"downloadImage":       image,
 		"topology.blockLabel": sourceLabel,
 		"topology.rackLabel":  sourceLabel,
 		"flavorLabels[]":      {"pattern": `^` + labelKey + `$`, "not": manyNodes},

@@ -53,6 +53,8 @@ type Settings struct {
 	DefaultImage string `json:"defaultImage"`
 	// DefaultRayImage is for Ray containers without an image.
 	DefaultRayImage string `json:"defaultRayImage"`
+	// DownloadImage has kaiwo-fetch, for the Jobs that download data. The default is the operator's own.
+	DownloadImage string `json:"downloadImage,omitempty"`
 	// Topology names the node labels whose values Kaiwo copies into its own block and rack labels.
 	Topology Topology `json:"topology,omitzero"`
 	// CPUSpillOver lets work without GPUs use GPU flavors.

@@ -77,6 +77,7 @@ func (s Settings) validate(vendors []kaiwo.Vendor) []error {
 	const imageFix = "name an image, such as " + defaultImage
 	p.require(imageName.MatchString(s.DefaultImage), "defaultImage", s.DefaultImage, imageFix)
 	p.require(imageName.MatchString(s.DefaultRayImage), "defaultRayImage", s.DefaultRayImage, imageFix)
+	p.require(s.DownloadImage == "" || imageName.MatchString(s.DownloadImage), "downloadImage", s.DownloadImage, imageFix)
 
 	const keyFix = "use the key of a node label that Kaiwo does not write, such as topology.kubernetes.io/zone"
 	p.require(isSourceLabel(s.Topology.BlockLabel), "topology.blockLabel", s.Topology.BlockLabel, keyFix)

@@ -146,7 +146,8 @@ func TestEverySampleGetsWhatItsCommentSays(t *testing.T) {
 	files, err := filepath.Glob(samples + "*.yaml")
 	g.Expect(err).NotTo(HaveOccurred())
 	got := map[string][]any{}
-	for _, file := range append(files, samples+"more/kaiwojob-ray.yaml", samples+"more/kaiwojob-any-vendor.yaml") {
+	for _, file := range append(files, samples+"more/downloads.yaml", samples+"more/kaiwojob-ray.yaml",
+		samples+"more/kaiwojob-any-vendor.yaml") {
 		if filepath.Base(file) == "partitioning-plan.yaml" {
 			continue // It asks for no GPUs. The demo runs it.
 		}

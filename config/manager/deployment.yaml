@@ -56,6 +56,11 @@ spec:
               valueFrom:
                 resourceFieldRef:
                   resource: limits.memory
+            # The operator reads its own pod to learn its image, in which downloads run too.
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
           ports:
             - name: webhook
               containerPort: 9443

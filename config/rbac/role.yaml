@@ -6,12 +6,6 @@ metadata:
 rules:
 - apiGroups:
   - ""
-  resources:
-  - configmaps
-  verbs:
-  - get
-- apiGroups:
-  - ""
   resourceNames:
   - config-manager-config
   - default-dcm-config
@@ -19,6 +13,13 @@ rules:
   - configmaps
   verbs:
   - update
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  - pods/log
+  verbs:
+  - get
 - apiGroups:
   - ""
   resources:

@@ -56,9 +56,9 @@ var _ = Describe("A workload's field", func() {
 	},
 		Entry(nil, "KaiwoJob", "duration: 2w", "spec.duration.*must be a time with a unit"),
 		Entry(nil, "KaiwoJob", "storage: {storageEnabled: true, data: {storageSize: 1Gi, download: {s3: [{endpointUrl: x}]}}}",
-			"spec.storage.data.download"),
-		Entry(nil, "KaiwoJob", "storage: {storageEnabled: true, huggingFace: {storageSize: 1Gi, preCacheRepos: [{repoId: x}]}}",
-			"spec.storage.huggingFace.preCacheRepos"),
+			`spec.storage.data.download.s3\[0\].buckets: Required`),
+		Entry(nil, "KaiwoJob", "storage: {storageEnabled: true, huggingFace: {storageSize: 1Gi, preCacheRepos: [{repo: x}]}}",
+			`spec.storage.huggingFace.preCacheRepos\[0\].*unknown field "repo"`),
 		Entry(nil, "KaiwoService", "serveConfigV2: x", "spec.serveConfigV2.*ray: true"),
 		Entry(nil, "KaiwoService", "ray: true", "spec.serveConfigV2: Required"),
 	)

@@ -40,6 +40,9 @@ func (s *Sandbox) InstallKueue(ctx context.Context) error {
 		draGate = "DynamicResourceAllocation: true"
 	}
 	config := fmt.Sprintf(kueueConfig, server.port, server.certDir, draGate, s.moreIntegrations())
+	if s.options.KueueManagesEveryJob {
+		config += "manageJobsWithoutQueueName: true\n"
+	}
 	// Kueue reads the file, and `kaiwo doctor` the ConfigMap from which a real install mounts it.
 	if err := errors.Join(s.writeState("kueue.yaml", []byte(config)), s.client.Create(ctx, &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: server.namespace(), Name: "kueue-manager-config"},

@@ -24,6 +24,8 @@ type Options struct {
 	KubeRay bool
 	// WithoutKueue leaves Kueue to InstallKueue. Start then does not wait for the operator, which cannot become ready.
 	WithoutKueue bool
+	// KueueManagesEveryJob has Kueue suspend a Job that names no queue.
+	KueueManagesEveryJob bool
 	// WithoutControllers leaves out the scheduler, the controller manager and kwok. Nodes are then usable as they
 	// are created, and pods need no ServiceAccount and never start.
 	WithoutControllers bool

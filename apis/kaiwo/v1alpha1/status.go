@@ -10,6 +10,8 @@ type State string
 
 // The states of a workload.
 const (
+	// StateDownloading waits for its data, and holds no quota.
+	StateDownloading State = "DOWNLOADING"
 	// StatePending waits for quota.
 	StatePending State = "PENDING"
 	// StateStarting holds quota and waits for its pods.
@@ -41,16 +43,19 @@ const (
 	ConditionComplete = "Complete"
 	// ConditionFailed is there, and true, once the state is FAILED or TERMINATED.
 	ConditionFailed = "Failed"
+	// ConditionDownloaded says how far the download has come, of a workload that has one.
+	ConditionDownloaded = "DownloadJobSucceeded"
 )
 
 // WorkloadStatus is the status of a KaiwoJob or KaiwoService.
 type WorkloadStatus struct {
-	// status is PENDING, STARTING, RUNNING, COMPLETE, ERROR (which may recover),
+	// status is DOWNLOADING, PENDING, STARTING, RUNNING, COMPLETE, ERROR (which may recover),
 	// FAILED, TERMINATING or TERMINATED.
 	// +optional
 	Status State `json:"status,omitempty"`
 
-	// conditions are Schedulable, Ready, Preemptable, Complete and Failed. While the workload waits, Ready says what for.
+	// conditions are Schedulable, DownloadJobSucceeded, Ready, Preemptable, Complete and Failed.
+	// While the workload waits, Ready says what for.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -94,9 +99,14 @@ type WorkloadStatus struct {
 	// +optional
 	TotalGPUs int64 `json:"totalGpus,omitempty"`
 
-	// progress is for people to read: how many of a batch Job's pods have succeeded, or how many of a service's are ready.
+	// progress is for people to read: how much is downloaded, how many of a batch Job's pods have succeeded, or how many of a
+	// service's are ready.
 	// +optional
 	Progress string `json:"progress,omitempty"`
+
+	// download is set once a download has begun.
+	// +optional
+	Download *DownloadStatus `json:"download,omitempty"`
 
 	// succeeded counts the pods of a batch Job that have.
 	// +optional
@@ -121,6 +131,22 @@ type WorkloadStatus struct {
 	// child identifies the Job, Deployment, RayJob or RayService that runs the workload.
 	// +optional
 	Child *ChildStatus `json:"child,omitempty"`
+}
+
+// DownloadStatus is how far a workload's download has come.
+type DownloadStatus struct {
+	// bytes is how much of the data the volumes have.
+	// +optional
+	Bytes int64 `json:"bytes,omitempty"`
+
+	// totalBytes is the size of the files that have been found so far.
+	// +optional
+	TotalBytes int64 `json:"totalBytes,omitempty"`
+
+	// completed is a hash of the storage block whose download has ended well.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	Completed string `json:"completed,omitempty"`
 }
 
 // Holding is what a workload holds now. It changes only when that does, so that running work causes no writes.

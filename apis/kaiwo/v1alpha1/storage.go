@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// Storage asks for volumes that live as long as the workload.
+// Storage asks for volumes, which live as long as the workload unless they name a claim.
 type Storage struct {
 	// storageEnabled must be true, or the rest of this block does nothing.
 	// +optional
@@ -39,13 +39,26 @@ type Volume struct {
 	// storageSize is the size of the volume, such as 100Gi.
 	// +optional
 	StorageSize *intstr.IntOrString `json:"storageSize,omitempty"`
+
+	// claimName names an existing PersistentVolumeClaim, in place of storageSize. Workloads can share it, and Kaiwo never deletes it.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	ClaimName string `json:"claimName,omitempty"`
 }
 
 // DataVolume holds a workload's own files.
 type DataVolume struct {
 	Volume `json:",inline"`
 
-	// download is not supported, and is refused when storage is enabled.
+	// download lists what to fetch into the volume before the workload asks for GPUs:
+	//
+	//   s3: [{endpointUrl, accessKeyId, secretKey, buckets}]
+	//   gcs: [{applicationCredentials, buckets}]
+	//   azureBlob: [{connectionString, containers}]
+	//   git: [{repository, branch, commit, username, token, path, targetPath}]
+	//
+	// A bucket or container is {name, files: [{path, targetPath}], folders: [{path, targetPath, glob}]}.
+	// A credential is {secretName, secretKey} or {file}. A targetPath starts at mountPath.
 	// +optional
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Download map[string][]runtime.RawExtension `json:"download,omitempty"`
@@ -55,7 +68,8 @@ type DataVolume struct {
 type HuggingFaceVolume struct {
 	Volume `json:",inline"`
 
-	// preCacheRepos is not supported, and is refused when storage is enabled.
+	// preCacheRepos lists models to fetch into the cache before the workload asks for GPUs, each as {repoId, files}.
+	// files are names or globs, by default all. HF_TOKEN and HF_ENDPOINT come from the workload's env.
 	// +optional
 	// +listType=atomic
 	PreCacheRepos []runtime.RawExtension `json:"preCacheRepos,omitempty"`

@@ -832,6 +832,12 @@ spec:
                     description: data is the PersistentVolumeClaim <name>-data, mounted
                       at /workload by default.
                     properties:
+                      claimName:
+                        description: claimName names an existing PersistentVolumeClaim,
+                          in place of storageSize. Workloads can share it, and Kaiwo
+                          never deletes it.
+                        maxLength: 253
+                        type: string
                       download:
                         additionalProperties:
                           items:
@@ -840,8 +846,16 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           maxItems: 256
                           type: array
-                        description: download is not supported, and is refused when
-                          storage is enabled.
+                        description: |-
+                          download lists what to fetch into the volume before the workload asks for GPUs:
+
+                            s3: [{endpointUrl, accessKeyId, secretKey, buckets}]
+                            gcs: [{applicationCredentials, buckets}]
+                            azureBlob: [{connectionString, containers}]
+                            git: [{repository, branch, commit, username, token, path, targetPath}]
+
+                          A bucket or container is {name, files: [{path, targetPath}], folders: [{path, targetPath, glob}]}.
+                          A credential is {secretName, secretKey} or {file}. A targetPath starts at mountPath.
                         maxProperties: 256
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
@@ -865,14 +879,21 @@ spec:
                     description: huggingFace is the PersistentVolumeClaim <name>-hf,
                       mounted at /hf_cache by default. HF_HOME points to it.
                     properties:
+                      claimName:
+                        description: claimName names an existing PersistentVolumeClaim,
+                          in place of storageSize. Workloads can share it, and Kaiwo
+                          never deletes it.
+                        maxLength: 253
+                        type: string
                       mountPath:
                         description: mountPath is where the volume is mounted in every
                           container.
                         maxLength: 4096
                         type: string
                       preCacheRepos:
-                        description: preCacheRepos is not supported, and is refused
-                          when storage is enabled.
+                        description: |-
+                          preCacheRepos lists models to fetch into the cache before the workload asks for GPUs, each as {repoId, files}.
+                          files are names or globs, by default all. HF_TOKEN and HF_ENDPOINT come from the workload's env.
                         items:
                           maxProperties: 256
                           type: object
@@ -3154,8 +3175,9 @@ spec:
                 pattern: ^[0-9-]{10}T[0-9:]{8}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                 type: string
               conditions:
-                description: conditions are Schedulable, Ready, Preemptable, Complete
-                  and Failed. While the workload waits, Ready says what for.
+                description: |-
+                  conditions are Schedulable, DownloadJobSucceeded, Ready, Preemptable, Complete and Failed.
+                  While the workload waits, Ready says what for.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -3218,6 +3240,28 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              download:
+                description: download is set once a download has begun.
+                properties:
+                  bytes:
+                    description: bytes is how much of the data the volumes have.
+                    format: int64
+                    maximum: 9007199254740991
+                    minimum: -9007199254740991
+                    type: integer
+                  completed:
+                    description: completed is a hash of the storage block whose download
+                      has ended well.
+                    maxLength: 64
+                    type: string
+                  totalBytes:
+                    description: totalBytes is the size of the files that have been
+                      found so far.
+                    format: int64
+                    maximum: 9007199254740991
+                    minimum: -9007199254740991
+                    type: integer
+                type: object
               duration:
                 description: duration is the seconds that the workload has run, without
                   its waits. While it runs, add the time since child.runningSince.
@@ -3437,8 +3481,9 @@ spec:
                 minimum: -9007199254740991
                 type: integer
               progress:
-                description: 'progress is for people to read: how many of a batch
-                  Job''s pods have succeeded, or how many of a service''s are ready.'
+                description: |-
+                  progress is for people to read: how much is downloaded, how many of a batch Job's pods have succeeded, or how many of a
+                  service's are ready.
                 maxLength: 1572864
                 type: string
               replicas:
@@ -3479,7 +3524,7 @@ spec:
                 type: string
               status:
                 description: |-
-                  status is PENDING, STARTING, RUNNING, COMPLETE, ERROR (which may recover),
+                  status is DOWNLOADING, PENDING, STARTING, RUNNING, COMPLETE, ERROR (which may recover),
                   FAILED, TERMINATING or TERMINATED.
                 maxLength: 1572864
                 type: string

@@ -75,3 +75,12 @@ func TestTheCacheAndTheAPIServerAgreeAboutAPod(t *testing.T) {
 		}
 	}
 }
+
+func TestADownloadDoesNotKeepANodeBusy(t *testing.T) {
+	g, pod := NewWithT(t), &corev1.Pod{}
+	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "Job", Name: "train-download", Controller: new(true)}}
+	metav1.SetMetaDataLabel(&pod.ObjectMeta, keys.RunID, "run"+keys.DownloadSuffix)
+	g.Expect(KeepsBusy(pod, managers.All[0])).To(BeFalse())
+	holdingGPUs(pod)
+	g.Expect(KeepsBusy(pod, managers.All[0])).To(BeTrue())
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -49,6 +50,10 @@ func busyKeys(object client.Object) []string {
 // A policy changes only idle nodes, so it never evicts such a pod. The answer is the same for a cached pod as for a live one.
 func KeepsBusy(pod *corev1.Pod, manager driver.Manager) bool {
 	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		return false
+	}
+	// A download resumes elsewhere, and is not worth holding up a node's GPUs for.
+	if strings.HasSuffix(pod.Labels[keys.RunID], keys.DownloadSuffix) && pod.Labels[keys.KueuePodSet] == "" && !requestsDevices(pod) {
 		return false
 	}
 	queued := pod.Labels[keys.RunID] != "" || pod.Labels[keys.KueuePodSet] != ""

@@ -11,6 +11,8 @@ type Companion struct {
 	Blank func() client.Object
 	// Update carries an edit of the parent to the existing object. It is nil if none can.
 	Update func(existing client.Object)
+	// Borrowed is set for one that the user has made. It must exist, and is never written.
+	Borrowed bool
 }
 
 // NewCompanion returns the companion for an object. update may be nil.

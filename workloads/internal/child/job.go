@@ -28,6 +28,11 @@ type job struct {
 	*batchv1.Job
 }
 
+// OfJob wraps a Job that is no parent's child, such as a download, to observe it in the same way.
+func OfJob(other *batchv1.Job) Child {
+	return job{other}
+}
+
 func (j job) Object() client.Object      { return j.Job }
 func (job) GVK() schema.GroupVersionKind { return batchv1.SchemeGroupVersion.WithKind("Job") }
 func (job) Gang() bool                   { return true }

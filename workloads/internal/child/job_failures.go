@@ -19,6 +19,16 @@ import (
 // Disruptions are the pod conditions which say that the cluster ended a pod, through no fault of its own.
 var Disruptions = []corev1.PodConditionType{corev1.DisruptionTarget, "TerminatedByKueue"}
 
+// IgnoreDisruptions returns the rule by which such a pod does not count against its Job.
+func IgnoreDisruptions() batchv1.PodFailurePolicyRule {
+	rule := batchv1.PodFailurePolicyRule{Action: batchv1.PodFailurePolicyActionIgnore}
+	for _, condition := range Disruptions {
+		pattern := batchv1.PodFailurePolicyOnPodConditionsPattern{Type: condition, Status: corev1.ConditionTrue}
+		rule.OnPodConditions = append(rule.OnPodConditions, pattern)
+	}
+	return rule
+}
+
 // maxTrials is the most completions for which Kubernetes keeps a back-off limit for each index.
 const maxTrials = 100_000
 
@@ -72,13 +82,9 @@ func (j job) limitFailures(hasNodes bool) {
 	if !j.mayHaveFailurePolicy() {
 		return
 	}
-	rule := batchv1.PodFailurePolicyRule{Action: batchv1.PodFailurePolicyActionIgnore}
+	rule := IgnoreDisruptions()
 	if hasNodes {
 		rule.Action = batchv1.PodFailurePolicyActionFailJob
-	}
-	for _, condition := range Disruptions {
-		pattern := batchv1.PodFailurePolicyOnPodConditionsPattern{Type: condition, Status: corev1.ConditionTrue}
-		rule.OnPodConditions = append(rule.OnPodConditions, pattern)
 	}
 	// The first rule that matches wins, and an evicted pod also has an exit code.
 	own := ptr.Deref(j.Spec.PodFailurePolicy, batchv1.PodFailurePolicy{}).Rules

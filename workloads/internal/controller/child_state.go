@@ -71,9 +71,13 @@ func (p *pass) stateOf(ctx context.Context, current child.Child) (childState, er
 
 // pods lists the parent's pods in order of name, without those that are being deleted. They are the cache's own, and must not be changed.
 func (p *pass) pods(ctx context.Context) ([]corev1.Pod, error) {
+	return p.podsOfRun(ctx, p.RunID())
+}
+
+func (p *pass) podsOfRun(ctx context.Context, run string) ([]corev1.Pod, error) {
 	var list corev1.PodList
 	err := p.Client.List(ctx, &list,
-		client.InNamespace(p.GetNamespace()), client.MatchingFields{byRun: p.RunID()}, client.UnsafeDisableDeepCopy)
+		client.InNamespace(p.GetNamespace()), client.MatchingFields{byRun: run}, client.UnsafeDisableDeepCopy)
 	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 	slices.SortFunc(pods, func(a, b corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
 	return pods, err

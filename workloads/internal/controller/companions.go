@@ -24,11 +24,14 @@ func (p *pass) ensureCompanions(ctx context.Context, companions []child.Companio
 		name, existing := companion.Object.GetName(), companion.Blank()
 		err := p.Live.Get(ctx, client.ObjectKeyFromObject(companion.Object), existing)
 		switch {
+		case companion.Borrowed && (apierrors.IsNotFound(err) || err == nil && existing.GetDeletionTimestamp() != nil):
+			return &explanation{reasonClaimNotFound, fmt.Sprintf(
+				"The %s %s does not exist, or is being deleted. Make it, or name another.", companion.Kind, name)}, nil
 		case apierrors.IsNotFound(err):
 			made := copyOf(companion.Object)
 			made.SetOwnerReferences([]metav1.OwnerReference{p.OwnerReference()})
 			err = p.Client.Create(ctx, made)
-		case err != nil:
+		case err != nil || companion.Borrowed:
 		case !metav1.IsControlledBy(existing, p):
 			return new(p.nameTaken(companion.Kind, name)), nil
 		case companion.Update != nil:

@@ -44,6 +44,8 @@ type Dependencies struct {
 	Templates ClaimTemplates
 	Settings  settings.Settings
 	Clock     clock.Clock
+	// Logs reads a pod's log, which is where a download reports its progress.
+	Logs func(context.Context, client.ObjectKey, *corev1.PodLogOptions) ([]byte, error)
 }
 
 // Inventory is the part of inventory.Inventory that the controller uses.
@@ -85,6 +87,7 @@ type controller struct {
 	disruptions  byParent[disruption]
 	stuck        byParent[stuckPod]
 	eventsRead   byParent[eventsRead]
+	progressRead byParent[progressRead]
 	// refusalsRead has a value of that type for each namespace. Passes take turns at it, so that they do not all read at once.
 	refusalsRead    *lru.Cache
 	readingRefusals sync.Mutex
@@ -177,6 +180,7 @@ func (c *controller) forget(k key) {
 	c.podPreemptions.forget(k)
 	c.stuck.forget(k)
 	c.eventsRead.forget(k)
+	c.progressRead.forget(k)
 	c.standbyRefused.forget(k)
 	c.failingSince.forget(k)
 	c.movingFrom.forget(k)

@@ -68,7 +68,11 @@ func (p *pass) follow(ctx context.Context, current child.Child) error {
 	if err := p.queueAfreshIfWorkloadIsGone(ctx, state); err != nil {
 		return err
 	}
-	if err := p.editOrMove(ctx, state); err != nil || p.Status.Child == nil || p.Status.Child.Replacing {
+	held, err := p.holdEditForDownload(ctx, state)
+	if err == nil && !held {
+		err = p.editOrMove(ctx, state)
+	}
+	if err != nil || p.Status.Child == nil || p.Status.Child.Replacing {
 		return err
 	}
 	return p.checkDuration(ctx, state)

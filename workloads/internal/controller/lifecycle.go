@@ -66,7 +66,7 @@ func (p *pass) reconcile(ctx context.Context) error {
 	case p.Spec.Suspend:
 		p.Status.GPU = nil
 		p.reportSuspended()
-		return nil
+		return p.stopDownload(ctx)
 	case p.backingOff():
 		return nil
 	case current != nil:
@@ -107,6 +107,9 @@ func (p *pass) create(ctx context.Context) error {
 	}
 	p.stopMeters(p.now())
 	p.prebuilt = ""
+	if waits, err := p.awaitDownload(ctx); waits || err != nil {
+		return err
+	}
 	if err := p.keepStandbys(ctx); err != nil {
 		return err
 	}

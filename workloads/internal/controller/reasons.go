@@ -22,6 +22,10 @@ const (
 	reasonFits               = "Fits"
 	reasonInvalid            = "Invalid"
 	reasonNameTaken          = "NameTaken"
+	reasonClaimNotFound      = "ClaimNotFound"
+	reasonDownloading        = "Downloading"
+	reasonDownloadBlocked    = "DownloadBlocked"
+	reasonDownloadFailed     = parent.DownloadFailed
 	reasonChildRejected      = string(render.ChildRejected)
 	reasonChildLost          = "ChildLost"
 	reasonEditBlocked        = "EditBlocked"

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -39,9 +40,8 @@ func Setup(ctx context.Context, mgr ctrl.Manager, deps Dependencies) error {
 		Watches(&kaiwo.KaiwoJob{}, c.onParent(parent.Job)).
 		Watches(&kaiwo.KaiwoService{}, c.onParent(parent.Service)).
 		Watches(&corev1.Pod{}, handler.TypedEnqueueRequestsFromMapFunc(c.parentOfPod)).
-		Watches(&corev1.Service{}, handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, service client.Object) []key {
-			return labelledParent(service)
-		})).
+		Watches(&corev1.Service{}, onLabelled()).
+		Watches(&batchv1.Job{}, onLabelled()). // This one is for downloads, which do not have their parent's name.
 		Watches(&kueue.Workload{}, handler.TypedEnqueueRequestsFromMapFunc(c.parentOfWorkload)).
 		WatchesRawSource(source.TypedFunc[key](func(ctx context.Context, queue workQueue) error {
 			c.waiting.wakeThrough(queue.Add)

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 )
@@ -10,7 +11,7 @@ import (
 func (p *pass) followSuspension(ctx context.Context, state childState) (suspended bool, err error) {
 	if p.Spec.Suspend && state.Outcome == "" && !state.finishing() {
 		p.reportSuspended()
-		return true, p.releaseQuota(ctx, state)
+		return true, errors.Join(p.stopDownload(ctx), p.releaseQuota(ctx, state))
 	}
 	if readyOf(p.saved.Status).reason == reasonSuspended && state.Outcome == "" {
 		// Its child was kept for the pods that it has finished.

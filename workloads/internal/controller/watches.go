@@ -32,6 +32,11 @@ func onNamesake(typ parent.Type) eventHandler {
 	})
 }
 
+// onLabelled queues the parent that an object's labels name.
+func onLabelled() eventHandler {
+	return handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []key { return labelledParent(object) })
+}
+
 // onParent queues a parent. If that was deleted, it also gives back the devices that were reserved for it.
 func (c *controller) onParent(typ parent.Type) eventHandler {
 	return withDeletions(onNamesake(typ), func(e ctrlevent.DeleteEvent) { c.Inventory.Withdraw(string(e.Object.GetUID())) })

@@ -109,6 +109,15 @@ func (p *Parent) OwnerReference() metav1.OwnerReference {
 // PodsNotStarting is the reason of the condition Ready while something keeps the pods from starting.
 const PodsNotStarting = "PodsNotStarting"
 
+// DownloadFailed is the reason of the condition Failed of a parent that its download has ended.
+const DownloadFailed = "DownloadFailed"
+
+// FailedToDownload says whether that has happened.
+func (p *Parent) FailedToDownload() bool {
+	failed := meta.FindStatusCondition(p.Status.Conditions, kaiwo.ConditionFailed)
+	return failed != nil && failed.Reason == DownloadFailed
+}
+
 // Started says whether any pod may have run.
 func (p *Parent) Started() bool {
 	ready := meta.FindStatusCondition(p.Status.Conditions, kaiwo.ConditionReady)
@@ -116,9 +125,10 @@ func (p *Parent) Started() bool {
 	return p.Status.StartTime != nil || p.Status.Status == kaiwo.StateStarting && !blocked || p.Status.Status.Finished()
 }
 
-// StartsAgain says whether a KaiwoJob's attempt has been raised, and the new one has yet to begin.
+// StartsAgain says whether a KaiwoJob's attempt has been raised, and the new one has yet to begin. A KaiwoService has no attempts, so one
+// whose download has failed starts again with any edit.
 func (p *Parent) StartsAgain() bool {
-	return p.Attempt > p.Status.Attempt
+	return p.Attempt > p.Status.Attempt || p.Type == Service && p.FailedToDownload() && p.GetGeneration() > p.Status.ObservedGeneration
 }
 
 // SpreadsTotal says whether the devices per replica follow from the older field gpus, which is a total.

@@ -61,8 +61,9 @@ type Draft struct {
 	// inheritedLabels and inheritedAnnotations are those of the parent that pass to the child and its pods.
 	inheritedLabels, inheritedAnnotations map[string]string
 
-	env    []corev1.EnvVar
-	mounts []mount
+	env       []corev1.EnvVar
+	mounts    []mount
+	downloads downloads
 }
 
 // NewDraft checks a parent and drafts its child. It is also the admission check, so a parent that was admitted can be rendered.

@@ -27,14 +27,15 @@ func CheckEdit(stored, edited *Draft) field.ErrorList {
 	case stored.Type == parent.Job && stored.Started() && needsNewPods:
 		return forbid(path, fmt.Sprintf("this KaiwoJob has started, so only duration, version and suspend can change; "+
 			"to run it again with this edit, on the same volumes, also set attempt: %d", stored.Status.Attempt+1))
-	case stored.Status.Status.Finished() && needsNewPods:
+	case stored.Status.Status.Finished() && needsNewPods && !stored.FailedToDownload():
 		return forbid(path, "this KaiwoService has ended; "+anew)
-	case stored.Status.Child == nil:
+	case stored.Status.Child == nil && stored.Status.Download == nil:
 		return nil
 	}
 	for _, before := range stored.Companions {
 		if before.Update == nil && slices.ContainsFunc(edited.Companions, func(after child.Companion) bool {
-			return after.Object.GetName() == before.Object.GetName() && !equality.Semantic.DeepEqual(before.Object, after.Object)
+			return !before.Borrowed && !after.Borrowed && after.Object.GetName() == before.Object.GetName() &&
+				!equality.Semantic.DeepEqual(before.Object, after.Object)
 		}) {
 			return forbid(path.Child("storage"),
 				"the size, class and access mode cannot change here; edit the PersistentVolumeClaim "+before.Object.GetName())
@@ -42,7 +43,7 @@ func CheckEdit(stored, edited *Draft) field.ErrorList {
 	}
 	before, wasDeployment := stored.Child.Object().(*appsv1.Deployment)
 	after, isDeployment := edited.Child.Object().(*appsv1.Deployment)
-	if !wasDeployment || !isDeployment {
+	if !wasDeployment || !isDeployment || stored.Status.Child == nil {
 		return nil
 	}
 	errs := checkQueueEdit(stored, edited)

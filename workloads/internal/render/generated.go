@@ -38,12 +38,16 @@ func (d *Draft) generatePod(pod *corev1.PodSpec, name string, role child.Role) {
 		return
 	}
 	// This is not the default, because the seccomp profile forbids the NUMA calls that GPU libraries make.
-	container.SecurityContext = &corev1.SecurityContext{
-		RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
-		Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-	}
+	container.SecurityContext = withoutPrivileges()
 	if pod.SecurityContext == nil || pod.SecurityContext.SeccompProfile == nil {
 		container.SecurityContext.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
+	}
+}
+
+func withoutPrivileges() *corev1.SecurityContext {
+	return &corev1.SecurityContext{
+		RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
+		Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 	}
 }
 

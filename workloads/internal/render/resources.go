@@ -64,12 +64,14 @@ func (d *Draft) applyDefaults(pods child.PodSet, defaults corev1.ResourceList) {
 // fitStatedResources gives a generated container the limits that the namespace demands for its requests. A submitter's resources are all
 // Kaiwo's own, so those are also brought within the namespace's bounds.
 func (d *Draft) fitStatedResources(pods child.PodSet) {
-	if !d.isGenerated(&pods.Template.Spec) {
-		return
+	if d.isGenerated(&pods.Template.Spec) {
+		d.fitResources(&d.mainContainer(pods).Resources, pods.Role == child.Submitter)
 	}
-	own := &d.mainContainer(pods).Resources
+}
+
+func (d *Draft) fitResources(own *corev1.ResourceRequirements, allOurs bool) {
 	for _, name := range burstable {
-		if pods.Role == child.Submitter {
+		if allOurs {
 			least, most := d.rules.Bounds(name, 0, d.allPods())
 			for _, list := range []corev1.ResourceList{own.Requests, own.Limits} {
 				if has(list, name) {
@@ -77,7 +79,7 @@ func (d *Draft) fitStatedResources(pods child.PodSet) {
 				}
 			}
 		}
-		unlimited := !has(own.Limits, name) || pods.Role == child.Submitter && d.rules.BoundsRatio(name)
+		unlimited := !has(own.Limits, name) || allOurs && d.rules.BoundsRatio(name)
 		if request, stated := own.Requests[name]; stated && unlimited && d.rules.NeedsLimit(name, request) {
 			set(&own.Limits, name, request)
 		}

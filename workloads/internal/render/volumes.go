@@ -4,17 +4,12 @@ import (
 	"cmp"
 	"path"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
-	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
-	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
 
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
@@ -33,24 +28,7 @@ type mount struct {
 func (d *Draft) readVolumes() field.ErrorList {
 	var errs field.ErrorList
 	if storage := d.Spec.Storage; storage != nil && storage.StorageEnabled {
-		at := field.NewPath("spec", "storage")
-		const noDownloads = "Kaiwo downloads nothing, and the workload would run without its data; fetch it in an init container"
-		if data := storage.Data; data != nil {
-			errs = append(errs, d.addPVC("data", data.Volume, "/workload", at.Child("data"))...)
-			for _, sources := range data.Download {
-				if len(sources) > 0 {
-					errs = append(errs, field.Forbidden(at.Child("data", "download"), noDownloads))
-					break
-				}
-			}
-		}
-		if cache := storage.HuggingFace; cache != nil {
-			errs = append(errs, d.addPVC("hf", cache.Volume, "/hf_cache", at.Child("huggingFace"))...)
-			d.env = append(d.env, without([]corev1.EnvVar{{Name: "HF_HOME", Value: d.mounts[len(d.mounts)-1].MountPath}}, d.env)...)
-			if len(cache.PreCacheRepos) > 0 {
-				errs = append(errs, field.Forbidden(at.Child("huggingFace", "preCacheRepos"), noDownloads))
-			}
-		}
+		errs = d.readStorage(storage)
 	}
 	for i, secret := range d.Spec.SecretVolumes {
 		source := &corev1.SecretVolumeSource{SecretName: secret.SecretName}
@@ -68,37 +46,6 @@ func (d *Draft) readVolumes() field.ErrorList {
 		}
 	}
 	return errs
-}
-
-// addPVC adds a PersistentVolumeClaim, named after the parent with a suffix, and its mount.
-func (d *Draft) addPVC(suffix string, volume kaiwo.Volume, defaultPath string, at *field.Path) field.ErrorList {
-	storage, name := d.Spec.Storage, d.GetName()+"-"+suffix
-	d.mounts = append(d.mounts, mount{
-		corev1.VolumeMount{Name: "kaiwo-" + suffix, MountPath: cmp.Or(volume.MountPath, defaultPath)},
-		corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}, at,
-	})
-	if volume.StorageSize == nil {
-		return field.ErrorList{field.Required(at.Child("storageSize"), "such as 100Gi")}
-	}
-	text := volume.StorageSize.String()
-	size, err := limits.ParseQuantity(strings.TrimSuffix(strings.ReplaceAll(text, " ", ""), "B"))
-	if bytes := size.AsApproximateFloat64(); err != nil || bytes < 1<<20 || bytes > 1<<60 {
-		return field.ErrorList{field.Invalid(at.Child("storageSize"), text, "must be a size with a unit, such as 100Gi")}
-	}
-	pvc := &corev1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{
-			Name: name, Namespace: d.GetNamespace(), Labels: map[string]string{keys.Name: d.GetName(), keys.Type: string(d.Type)},
-		},
-		Spec: corev1.PersistentVolumeClaimSpec{
-			AccessModes: []corev1.PersistentVolumeAccessMode{cmp.Or(storage.AccessMode, corev1.ReadWriteMany)},
-			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: size}},
-		},
-	}
-	if storage.StorageClassName != "" {
-		pvc.Spec.StorageClassName = &storage.StorageClassName
-	}
-	d.Companions = append(d.Companions, child.NewCompanion("PersistentVolumeClaim", pvc, nil))
-	return nil
 }
 
 // addOwnVolumes gives a pod the parent's volumes, and its workload container the volumeMounts.

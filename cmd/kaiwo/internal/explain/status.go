@@ -91,7 +91,11 @@ func (f liveFields) liveStatus() *liveStatus {
 			current.Conditions = append(current.Conditions, status.Conditions[i])
 		}
 	}
-	waits := status.State == "" || status.State == kaiwo.StatePending || status.State == kaiwo.StateError
+	// A workload that is downloading has had no GPUs, nor has one that failed to.
+	waits := slices.Contains([]kaiwo.State{"", kaiwo.StatePending, kaiwo.StateError}, status.State) ||
+		slices.ContainsFunc(status.Conditions, func(c condition) bool {
+			return status.Child == nil && c.Type == kaiwo.ConditionDownloaded && c.Status == metav1.ConditionFalse
+		})
 	current.Admitted = !waits || f.Spec.NodeName != "" || status.Ready+status.ReadyReplicas+status.Succeeded > 0
 	return current
 }

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/kubectl/pkg/cmd/logs"
@@ -100,6 +101,8 @@ func (f Follower) Logs(ctx context.Context, w work.Workload) error {
 	switch {
 	case printed:
 		return nil
+	case w.Finished() && meta.IsStatusConditionFalse(w.Status.Conditions, kaiwo.ConditionDownloaded):
+		return fmt.Errorf("it has never run. %s", w.Standing())
 	case w.Finished():
 		return fmt.Errorf("%s has no pods any more; a Job's are kept for an hour after it ends, unless it sets ttlSecondsAfterFinished", w)
 	}

@@ -78,6 +78,11 @@ func Run(ctx context.Context, config *rest.Config, s settings.Settings, options 
 		return fmt.Errorf("connecting to the cluster: %w", err)
 	}
 	skipped.recorder = mgr.GetEventRecorder("kaiwo")
+	if s.DownloadImage == "" {
+		if s.DownloadImage, err = ownImage(ctx, mgr.GetAPIReader(), options.Namespace); err != nil {
+			return err
+		}
+	}
 
 	inv := inventory.New(mgr.GetCache(), mgr.GetRESTMapper(), s)
 	templates := claims.NewKeeper(mgr, s)

@@ -1,0 +1,231 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+
+	batchv1 "k8s.io/api/batch/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
+	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory"
+	"github.com/kaiwo-scheduling/kaiwo/vram"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
+	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/render"
+)
+
+// The reasons of the condition DownloadJobSucceeded.
+const (
+	jobPending    = "JobPending"
+	jobInProgress = "JobInProgress"
+	jobCompleted  = "JobCompleted"
+	jobFailed     = "JobFailed"
+)
+
+// lackOfData says why a parent does not have its data yet. Its state is DOWNLOADING, ERROR or FAILED.
+type lackOfData struct {
+	explanation
+
+	state kaiwo.State
+	// refusal is set if the parent could not run, so that nothing is fetched.
+	refusal *vram.Refusal
+}
+
+// awaitDownload keeps a parent from getting a child, and so quota, until it has its data. It says whether it does.
+func (p *pass) awaitDownload(ctx context.Context) (waits bool, err error) {
+	lack, err := p.download(ctx)
+	if lack == nil {
+		return false, err
+	}
+	p.Status.Child, p.Status.GPU, p.standbys = nil, nil, nil
+	switch {
+	case lack.refusal != nil:
+		p.reportRefusal(lack.refusal)
+	case lack.state == kaiwo.StateFailed:
+		advice := " `kaiwo retry` goes on from there."
+		if p.Type == parent.Service {
+			advice = " Any edit, such as of spec.version, goes on from there."
+		}
+		p.reportOutcome(child.Observation{Outcome: kaiwo.StateFailed, Reason: lack.reason, Message: lack.message + advice})
+	default:
+		p.report(lack.state, lack.explanation)
+	}
+	return true, err
+}
+
+// holdEditForDownload keeps an edit from a service's pods until the data that it names is there, and says whether it does. The old pods
+// go on serving, also if the download fails, and can be scaled.
+func (p *pass) holdEditForDownload(ctx context.Context, state childState) (held bool, err error) {
+	madeFrom := state.child.Object().GetAnnotations()
+	if p.Type != parent.Service || madeFrom[keys.SpecHash] == p.SpecHash() {
+		return false, p.stopDownload(ctx) // An edit may have been taken back.
+	}
+	progress := p.Status.Progress
+	lack, err := p.download(ctx)
+	if p.Status.Progress = progress; lack == nil || err != nil {
+		return false, err
+	}
+	if madeFrom[keys.Revision] != p.Revision() {
+		d := p.withDraft(p.snapshot, func(snapshot *inventory.Snapshot, draft *render.Draft) decision {
+			return p.decideOnEdit(snapshot, draft, state, false)
+		})
+		if d.action == keepPods {
+			if err := p.apply(ctx, state, d); err != nil {
+				return true, err
+			}
+		}
+	}
+	if lack.state != kaiwo.StateDownloading {
+		p.reportBlockedEdit(state, lack.message)
+		return true, nil
+	}
+	p.reportProgress(state, nil)
+	p.report(p.Status.Status, explanation{reasonDownloading, "The last edit waits for its data. " + lack.message})
+	return true, nil
+}
+
+// download makes and follows the Job that fetches the parent's data. It returns nil once the data is there, or if there is none.
+func (p *pass) download(ctx context.Context) (*lackOfData, error) {
+	wanted := p.DownloadHash()
+	if known := p.Status.Download; known != nil && known.Completed == wanted && wanted != "" {
+		return nil, nil
+	}
+	if wanted == "" {
+		return nil, p.forgetDownload(ctx)
+	}
+	job, err := p.findDownload(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case job == nil:
+		return p.startDownload(ctx)
+	case !metav1.IsControlledBy(job, p):
+		return p.blockDownload(p.nameTaken("Job", job.Name)), nil
+	}
+	// After a failure any edit tries again, since what has been put right may be a Secret or a server.
+	failed := child.OfJob(job).Observe().Outcome == kaiwo.StateFailed
+	if job.Annotations[keys.SpecHash] != render.DownloadSpecHash(p.Parent) || job.DeletionTimestamp != nil ||
+		failed && job.Annotations[keys.Revision] != p.Revision() {
+		p.Status.Download = &kaiwo.DownloadStatus{}
+		return p.downloading(jobPending, "It waits for an earlier download to stop."), p.deleteDownload(ctx, job)
+	}
+	return p.followDownload(ctx, job)
+}
+
+// findDownload returns the Job that has the download's name, whoever made it, or nil.
+func (p *pass) findDownload(ctx context.Context) (*batchv1.Job, error) {
+	job, name := &batchv1.Job{}, client.ObjectKey{Namespace: p.GetNamespace(), Name: p.DownloadName()}
+	err := p.Client.Get(ctx, name, job)
+	if apierrors.IsNotFound(err) {
+		err = p.Live.Get(ctx, name, job)
+	}
+	if err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return job, nil
+}
+
+// solveForDownload solves the parent's request, and reserves nothing.
+func (p *pass) solveForDownload() decision {
+	return p.withDraft(p.snapshot, func(snapshot *inventory.Snapshot, draft *render.Draft) decision {
+		return decision{Solution: draft.Solve(snapshot)}
+	})
+}
+
+// startDownload makes the volumes and the Job, unless the parent could never run.
+func (p *pass) startDownload(ctx context.Context) (*lackOfData, error) {
+	d := p.solveForDownload()
+	if d.Refusal != nil {
+		p.waitsFor = p.solverInput(d)
+		return &lackOfData{explanation{string(d.Refusal.Reason), d.Refusal.Message}, kaiwo.StateError, d.Refusal}, nil
+	}
+	p.setCondition(kaiwo.ConditionSchedulable, true, explanation{reasonFits, "It fits, and joins its queue once it has its data."})
+	if p.Settings.DownloadImage == "" {
+		return p.blockDownload(explanation{reasonDownloadBlocked,
+			"The operator does not know which image has kaiwo-fetch. Have an admin give it the setting downloadImage."}), nil
+	}
+	if obstacle, err := p.ensureCompanions(ctx, d.draft.Companions); err != nil {
+		return nil, err
+	} else if obstacle != nil {
+		return p.blockDownload(*obstacle), nil
+	}
+	p.Status.Download = &kaiwo.DownloadStatus{}
+	job, err := d.draft.RenderDownload(d.Solution, p.Settings.DownloadImage)
+	if err != nil {
+		return nil, err
+	}
+	// A download takes no place in a queue, unless the cluster admits no Job without one.
+	if err = p.Client.Create(ctx, job.DeepCopy()); isRejection(err) {
+		job.Labels[keys.KueueQueue] = d.draft.LocalQueue()
+		err = p.Client.Create(ctx, job)
+	}
+	if isRejection(err) {
+		return p.blockDownload(explanation{reasonDownloadBlocked, fmt.Sprintf("The Job %s could not be created: %v", job.Name, err)}), nil
+	} else if err != nil {
+		return nil, fmt.Errorf("creating the Job %s: %w", job.Name, err)
+	}
+	return p.downloading(jobPending, downloadStarts), nil
+}
+
+// queueDownload puts a download in the parent's queue. Kueue suspends a Job without one for ever, if it is set to manage every Job.
+func (p *pass) queueDownload(ctx context.Context, job *batchv1.Job) error {
+	d := p.solveForDownload()
+	if d.draft == nil {
+		return nil
+	}
+	queued := job.DeepCopy()
+	queued.Labels[keys.KueueQueue] = d.draft.LocalQueue()
+	return p.Client.Patch(ctx, queued, client.MergeFrom(job))
+}
+
+// downloading reports a download that is on its way, with one of the reasons of its own condition.
+func (p *pass) downloading(reason, message string) *lackOfData {
+	p.setCondition(kaiwo.ConditionDownloaded, false, explanation{reason, message})
+	return &lackOfData{explanation: explanation{reasonDownloading, message}, state: kaiwo.StateDownloading}
+}
+
+// blockDownload reports what keeps a download from starting, and may go away without any event.
+func (p *pass) blockDownload(why explanation) *lackOfData {
+	p.wakeIn(retryInterval)
+	p.setCondition(kaiwo.ConditionDownloaded, false, explanation{jobPending, why.message})
+	return &lackOfData{explanation: why, state: kaiwo.StateError}
+}
+
+// stopDownload ends a download that has not been completed. What it has fetched stays for the next.
+func (p *pass) stopDownload(ctx context.Context) error {
+	if meta.IsStatusConditionFalse(p.Status.Conditions, kaiwo.ConditionDownloaded) {
+		return p.forgetDownload(ctx)
+	}
+	return nil
+}
+
+func (p *pass) forgetDownload(ctx context.Context) error {
+	if !meta.RemoveStatusCondition(&p.Status.Conditions, kaiwo.ConditionDownloaded) {
+		return nil
+	}
+	if p.Status.Download != nil {
+		p.Status.Download = &kaiwo.DownloadStatus{} // It still tells that the claims exist.
+	}
+	if p.Status.Child == nil {
+		p.Status.Progress = ""
+	}
+	job, err := p.findDownload(ctx)
+	if job == nil || !metav1.IsControlledBy(job, p) {
+		return err
+	}
+	return p.deleteDownload(ctx, job)
+}
+
+// deleteDownload keeps the Job until its pod has gone, so that the next does not wait for a volume that this one holds.
+func (p *pass) deleteDownload(ctx context.Context, job *batchv1.Job) error {
+	if job.DeletionTimestamp != nil {
+		return nil
+	}
+	return client.IgnoreNotFound(
+		p.Client.Delete(ctx, job, client.PropagationPolicy(metav1.DeletePropagationForeground), client.Preconditions{UID: &job.UID}))
+}
