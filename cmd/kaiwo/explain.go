@@ -84,15 +84,7 @@ func (o *explainOptions) run(command *cobra.Command, names []string) error {
 	if err != nil {
 		return err
 	}
-	var report explain.Report
-	var skipped []explain.Subject
-	state, err := o.loadOrAsk(command, explain.Mentions(subjects), func(api client.Writer) (err error) {
-		report, skipped, err = query.Explain(command.Context(), api, subjects)
-		return err
-	})
-	if state != nil {
-		report, skipped, err = explain.New(state, subjects)
-	}
+	report, skipped, err := o.explain(command, subjects)
 	if err != nil {
 		return err
 	}
@@ -109,6 +101,18 @@ func (o *explainOptions) run(command *cobra.Command, names []string) error {
 		return errDoesNotFit
 	}
 	return nil
+}
+
+// explain solves the subjects here, or has the operator do so if the user may not read the cluster.
+func (s *source) explain(command *cobra.Command, subjects []explain.Subject) (report explain.Report, skipped []explain.Subject, err error) {
+	state, err := s.loadOrAsk(command, explain.Mentions(subjects), func(api client.Writer) (err error) {
+		report, skipped, err = query.Explain(command.Context(), api, subjects)
+		return err
+	})
+	if state != nil {
+		return explain.New(state, subjects)
+	}
+	return report, skipped, err
 }
 
 // savedSubjects reads the objects to explain from the files of --filename.

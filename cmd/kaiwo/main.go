@@ -62,6 +62,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root.AddCommand(operator, newGPUsCommand(kubectlFlags), newExplainCommand(kubectlFlags), newPartitionCommand(kubectlFlags))
 	root.AddCommand(newPreviewCommand(kubectlFlags), newDoctorCommand(kubectlFlags), newCleanupCommand(kubectlFlags), newVersionCommand())
 	root.AddCommand(newRunCommand(kubectlFlags), newListCommand(kubectlFlags), newLogsCommand(kubectlFlags), newExecCommand(kubectlFlags))
+	root.AddCommand(newSizeCommand(kubectlFlags))
 	for _, edit := range edits {
 		root.AddCommand(edit.newCommand(kubectlFlags))
 	}

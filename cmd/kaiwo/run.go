@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -31,6 +32,8 @@ const errInterrupted exitCodeError = 130
 type runOptions struct {
 	kubectl *genericclioptions.ConfigFlags
 	job     submit.Flags
+	model   string
+	load    loadFlags
 	// jobFlags are those that describe the job, and so cannot stand beside a file.
 	jobFlags       *pflag.FlagSet
 	file           string
@@ -48,6 +51,7 @@ func newRunCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
 Ctrl-C leaves the job running, unless it is interactive. The arguments after -- reach the program as they are.`,
 		Example: `  kaiwo run train --image rocm/pytorch --vram 230Gi -- python train.py
   kaiwo run train --image rocm/pytorch --gpus 8 --nodes 2 -- torchrun train.py
+  kaiwo run eval --image rocm/vllm --model Qwen/Qwen3-32B --context 8192 -- python eval.py
   kaiwo run shell --image rocm/pytorch --gpus 1 -it
   kaiwo run -f job.yaml --detach`,
 		Args: o.check, RunE: o.run, ValidArgsFunction: cobra.NoFileCompletions,
@@ -63,6 +67,10 @@ Ctrl-C leaves the job running, unless it is interactive. The arguments after -- 
 	job.StringVar(&o.job.Priority, "priority", "", "A Kueue WorkloadPriorityClass, by `NAME`")
 	job.StringVar(&o.job.Storage, "storage", "", "The `SIZE` of a volume at /workload, which lasts until the job is deleted")
 	job.StringArrayVarP(&o.job.Env, "env", "e", nil, "A variable as `NAME=VALUE`, or NAME for its value here; may be repeated")
+	job.StringArrayVar(&o.job.SecretEnv, "env-secret", nil, "A variable from a Secret, as `NAME=SECRET:KEY`; may be repeated")
+	job.StringVar(&o.model, "model", "", "A language `MODEL` on the Hub to fetch first, and to ask for the memory of, as kaiwo size does")
+	job.StringVar(&o.job.Cache.Claim, "model-cache", "", "An existing `CLAIM` to keep the model in; by default one that goes with the job")
+	o.load.add(command, job, kubectl)
 	job.BoolVarP(&o.job.Stdin, "stdin", "i", false, "Pass standard input to the job, which ends when that closes")
 	job.BoolVarP(&o.job.TTY, "tty", "t", false, "Give the job a terminal")
 	command.Flags().AddFlagSet(job)
@@ -88,6 +96,10 @@ func (o *runOptions) check(command *cobra.Command, args []string) error {
 		return errors.New("give the job a name, as in `kaiwo run train --image IMAGE -- python train.py`, or give -f FILE")
 	case names > 1:
 		return fmt.Errorf("put -- before the command, which starts at %s", args[1])
+	case o.model != "" && o.job.VRAM != "":
+		return errors.New("--model works out the memory, so leave out --vram; --context and --concurrency give it more")
+	case o.model == "" && slices.ContainsFunc([]string{"model-cache", "concurrency", "kv-cache-dtype"}, o.jobFlags.Changed):
+		return errors.New("--model-cache, --concurrency and --kv-cache-dtype need --model")
 	case *o.output != asTable && !o.detach && !o.dryRun:
 		return errors.New("-o needs --detach or --dry-run, since the output is otherwise the job's log")
 	}
@@ -95,10 +107,16 @@ func (o *runOptions) check(command *cobra.Command, args []string) error {
 }
 
 func (o *runOptions) run(command *cobra.Command, args []string) (err error) {
+	if o.model == "" {
+		*o.kubectl.Context = cmp.Or(*o.kubectl.Context, o.load.context.number) // A kubeconfig context may be named by a number.
+	}
 	var manifest *unstructured.Unstructured
-	if o.file != "" {
+	switch {
+	case o.file != "":
 		manifest, err = submit.FromFile(o.file, command.InOrStdin())
-	} else {
+	case o.model != "":
+		manifest, err = o.modelJob(command, args)
+	default:
 		manifest, err = o.job.Job(args[0], args[1:])
 	}
 	if err != nil {

@@ -33,16 +33,20 @@ func outcome(command sandbox.Command) sandbox.Output {
 	return output
 }
 
+// addResearcher gives that user the spec's namespace.
+func addResearcher(ctx context.Context) {
+	GinkgoHelper()
+	install(ctx, node.WorkingTree)
+	// The node has far fewer CPUs than its GPUs would get by default.
+	ApplyYAML(ctx, "# YAML\n{apiVersion: v1, kind: LimitRange, metadata: {name: small}, "+
+		"spec: {limits: [{type: Container, max: {cpu: 100m, memory: 256Mi}}]}}")
+	Kubectl(ctx, "create", "rolebinding", "researcher", "--clusterrole=edit", "--user=researcher")
+	Eventually(ctx, func() (sandbox.Output, error) { return researcher(ctx, "list").Run() }).Should(HaveField("ExitCode", 0))
+	DeferCleanup(func(ctx context.Context) { Kubectl(ctx, "delete", "kaiwoservices", "--all") })
+}
+
 var _ = Describe("A researcher", func() {
-	BeforeEach(func(ctx context.Context) {
-		install(ctx, node.WorkingTree)
-		// The node has far fewer CPUs than its GPUs would get by default.
-		ApplyYAML(ctx, "# YAML\n{apiVersion: v1, kind: LimitRange, metadata: {name: small}, "+
-			"spec: {limits: [{type: Container, max: {cpu: 100m, memory: 256Mi}}]}}")
-		Kubectl(ctx, "create", "rolebinding", "researcher", "--clusterrole=edit", "--user=researcher")
-		Eventually(ctx, func() (sandbox.Output, error) { return researcher(ctx, "list").Run() }).Should(HaveField("ExitCode", 0))
-		DeferCleanup(func(ctx context.Context) { Kubectl(ctx, "delete", "kaiwoservices", "--all") })
-	})
+	BeforeEach(addResearcher)
 
 	It("runs a command that waits behind another job, is told why, and gets its output and its exit code", func(ctx context.Context) {
 		holder := submit(ctx, "sleep 600", "gpus: 8")

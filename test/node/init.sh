@@ -14,6 +14,9 @@ for dir in /run /var/lib /var/log; do
 done
 mkdir /run/node
 "$busybox" mount --bind "$stage" /run/node
+# This may hide the stage's own path. SeaweedFS keeps sockets with fixed names there.
+busybox=/run/node/bin/busybox
+"$busybox" mount -t tmpfs -o mode=1777 tmpfs /tmp
 
 "$busybox" ip link set lo up
 "$busybox" ip link add pods type bridge

@@ -31,8 +31,11 @@ const (
 	// Repository has copies of the quickstart and of the samples, at their usual paths.
 	Repository = stageDir + "/repository"
 
-	// address is that of the bridge, which init.sh makes.
-	address    = "10.244.0.1"
+	// Address is that of the bridge, which init.sh makes. Pods can reach a server that listens there.
+	Address = "10.244.0.1"
+	// SeaweedFS is that program, and Python an interpreter that has huggingface_hub.
+	SeaweedFS, Python = binDir + "weed", binDir + "python/bin/python"
+
 	binDir     = stageDir + "/bin/"
 	configDir  = stageDir + "/config/"
 	searchPath = binDir + ":/usr/sbin:/usr/bin:/sbin:/bin"
@@ -52,7 +55,7 @@ func Start(ctx context.Context) (*Cluster, error) {
 		return nil, errors.New("a kubelet may run only under RunConfined")
 	}
 	controlPlane, err := sandbox.StartBare(ctx, sandbox.BareOptions{
-		Dir: stageDir + "/cluster", Bin: binDir, Address: address,
+		Dir: stageDir + "/cluster", Bin: binDir, Address: Address,
 		Environment: []string{"PATH=" + searchPath, "LD_LIBRARY_PATH=" + binDir + "lib"},
 	})
 	if err != nil {
@@ -101,7 +104,7 @@ func ctr(ctx context.Context, args ...string) error {
 func (c *Cluster) startKubelet(ctx context.Context) (err error) {
 	gpuLabels := labels.Set(fleet.MI300X(Name).GPUs(GPUs).WithoutLabels("kubernetes.io/").Node().Labels)
 	c.kubelet, err = c.Launch(binDir+"kubelet",
-		"--config="+configDir+"kubelet.yaml", "--kubeconfig="+c.Kubeconfig, "--node-ip="+address, "--node-labels="+gpuLabels.String())
+		"--config="+configDir+"kubelet.yaml", "--kubeconfig="+c.Kubeconfig, "--node-ip="+Address, "--node-labels="+gpuLabels.String())
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,8 @@ copy kubelet kubelet kube-proxy
 copy etcd etcd
 copy coredns coredns
 copy helm helm
+copy seaweedfs weed
+copy huggingface_hub python
 go -C test/tools/deviceplugin build -buildvcs=false -o "$stage/bin/deviceplugin" .
 cp -R test/node/config test/node/init.sh "$stage/"
 

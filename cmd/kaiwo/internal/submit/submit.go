@@ -2,6 +2,8 @@
 package submit
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -19,21 +21,31 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/work"
+	"github.com/kaiwo-scheduling/kaiwo/internal/download"
 )
 
 // Flags describe a job. The operator's webhook checks their values.
 type Flags struct {
 	Image, VRAM, Vendor, Queue, Priority, Storage string
 	GPUs, Nodes                                   int32
-	Models, Env                                   []string
+	Models, Env, SecretEnv                        []string
 	Stdin, TTY                                    bool
+	// Sized is the request that was worked out for a model. It takes the place of VRAM and GPUs.
+	Sized *kaiwo.GPUResources
+	Cache Cache
+}
+
+// Cache is a model to fetch before the job starts. Without a Repo there is none.
+type Cache struct {
+	Repo  download.Repo
+	Bytes int64
+	// Claim names an existing one to fetch it into.
+	Claim string
 }
 
 // Job returns the KaiwoJob that runs a command. Without one it runs the image's own, or a shell if it is interactive.
 func (f Flags) Job(name string, command []string) (*unstructured.Unstructured, error) {
-	job := &kaiwo.KaiwoJob{
-		TypeMeta: metav1.TypeMeta{APIVersion: kaiwo.GroupVersion.String(), Kind: work.JobKind}, ObjectMeta: metav1.ObjectMeta{Name: name},
-	}
+	job := &kaiwo.KaiwoJob{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	spec := &job.Spec
 	spec.Image, spec.ClusterQueue, spec.PriorityClass, spec.Nodes, spec.GPUResources = f.Image, f.Queue, f.Priority, f.Nodes, f.request()
 	if len(command) > 0 {
@@ -51,12 +63,59 @@ func (f Flags) Job(name string, command []string) (*unstructured.Unstructured, e
 	case f.Stdin:
 		job.Annotations = map[string]string{keys.Interactive: keys.WithStdin}
 	}
+	var err error
+	if spec.Env, err = f.variables(); err != nil {
+		return nil, err
+	}
+	spec.Storage = f.storage()
+	return Manifest(job)
+}
+
+// Manifest returns a job as a user would write it.
+func Manifest(job *kaiwo.KaiwoJob) (*unstructured.Unstructured, error) {
+	job.SetGroupVersionKind(kaiwo.GroupVersion.WithKind(work.JobKind))
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(job)
+	delete(fields, "status")
+	return &unstructured.Unstructured{Object: fields}, err
+}
+
+// storage returns nil if no flag asks for a volume.
+func (f Flags) storage() *kaiwo.Storage {
+	storage := &kaiwo.Storage{StorageEnabled: true}
 	if f.Storage != "" {
-		spec.Storage = &kaiwo.Storage{StorageEnabled: true, Data: &kaiwo.DataVolume{}}
-		if spec.Storage.Data.StorageSize = new(intstr.FromString(f.Storage)); f.Nodes <= 1 {
-			// Most storage classes can serve no other mode.
-			spec.Storage.AccessMode = corev1.ReadWriteOnce
+		storage.Data = &kaiwo.DataVolume{Volume: kaiwo.Volume{StorageSize: new(intstr.FromString(f.Storage))}}
+	}
+	if f.Cache.Claim != "" {
+		storage.HuggingFace = &kaiwo.HuggingFaceVolume{Volume: kaiwo.Volume{ClaimName: f.Cache.Claim}}
+	}
+	if f.Cache.Repo.RepoID != "" {
+		// The file system takes some of it, and libraries put more beside the model.
+		size := intstr.FromString(fmt.Sprintf("%dGi", (f.Cache.Bytes+f.Cache.Bytes/8)>>30+2))
+		repo, _ := json.Marshal(f.Cache.Repo) // Texts always encode.
+		storage.HuggingFace = cmp.Or(storage.HuggingFace, &kaiwo.HuggingFaceVolume{Volume: kaiwo.Volume{StorageSize: &size}})
+		storage.HuggingFace.PreCacheRepos = []runtime.RawExtension{{Raw: repo}}
+	}
+	if storage.Data == nil && storage.HuggingFace == nil {
+		return nil
+	}
+	if f.Nodes <= 1 {
+		// Most storage classes can serve no other mode.
+		storage.AccessMode = corev1.ReadWriteOnce
+	}
+	return storage
+}
+
+func (f Flags) variables() (env []corev1.EnvVar, _ error) {
+	for _, given := range f.SecretEnv {
+		name, source, _ := strings.Cut(given, "=")
+		secret, key, _ := strings.Cut(source, ":")
+		if name == "" || secret == "" || key == "" {
+			// What was given is not shown, since it may be the secret itself.
+			return nil, errors.New("--env-secret must be NAME=SECRET:KEY, with the name of a Secret and of a key in it")
 		}
+		env = append(env, corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{
+			SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: secret}, Key: key},
+		}})
 	}
 	for _, given := range f.Env {
 		key, value, found := strings.Cut(given, "=")
@@ -66,15 +125,18 @@ func (f Flags) Job(name string, command []string) (*unstructured.Unstructured, e
 			}
 		}
 		// The kubelet would replace $(NAME) and $$.
-		spec.Env = append(spec.Env, corev1.EnvVar{Name: key, Value: strings.NewReplacer("$$", "$$$$", "$(", "$$(").Replace(value)})
+		env = append(env, corev1.EnvVar{Name: key, Value: strings.NewReplacer("$$", "$$$$", "$(", "$$(").Replace(value)})
 	}
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(job)
-	delete(fields, "status")
-	return &unstructured.Unstructured{Object: fields}, err
+	return env, nil
 }
 
 // request returns nil if no flag asks for GPUs.
 func (f Flags) request() *kaiwo.GPUResources {
+	if f.Sized != nil {
+		request := *f.Sized
+		request.Vendor, request.Models = f.Vendor, f.Models
+		return &request
+	}
 	if f.VRAM == "" && f.GPUs == 0 && f.Vendor == "" && len(f.Models) == 0 {
 		return nil
 	}

@@ -1,0 +1,101 @@
+// Package sizing works out the GPU memory that a language model needs for inference, from its configuration and the sizes of its files.
+// It follows the test with which vLLM decides whether it can start.
+package sizing
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+)
+
+const (
+	configFile = "config.json"
+	// maxWeights is above any model, and keeps the sums far from overflowing.
+	maxWeights = 1 << 48
+)
+
+// weightFiles are the names of a model's weights, in the order in which libraries look. Weights in several files have an index.
+var weightFiles = []string{"model.safetensors", "pytorch_model.bin", "consolidated.safetensors"}
+
+// Files are those of a model, on the Hub or in a folder.
+type Files interface {
+	// Size returns false if there is no such file.
+	Size(name string) (int64, bool)
+	Read(name string) ([]byte, error)
+}
+
+// Model is what decides the memory that a model needs.
+type Model struct {
+	shape
+
+	// Weights is their size in bytes.
+	Weights int64
+}
+
+// Read reads a model's configuration, and adds up its weights without reading them.
+func Read(files Files) (Model, error) {
+	if _, found := files.Size(configFile); !found {
+		return Model{}, errors.New("it has no " + configFile + "; for a LoRA adapter or a GGUF file, size the model that it is made from")
+	}
+	text, err := files.Read(configFile)
+	if err != nil {
+		return Model{}, err
+	}
+	var model Model
+	if model.shape, err = readShape(text); err != nil {
+		return Model{}, fmt.Errorf("%s: %w", configFile, err)
+	}
+	if model.Weights, err = weigh(files); err != nil {
+		return Model{}, err
+	}
+	if model.Weights <= 0 || model.Weights > maxWeights {
+		return Model{}, fmt.Errorf("its weights would be %d bytes, which cannot be right", model.Weights)
+	}
+	return model, nil
+}
+
+// weigh counts only the files that would be loaded, since a repository may hold the same weights in several formats.
+func weigh(files Files) (int64, error) {
+	for _, name := range weightFiles {
+		if _, found := files.Size(name + ".index.json"); found {
+			return weighShards(files, name+".index.json")
+		}
+		if size, found := files.Size(name); found {
+			return size, nil
+		}
+	}
+	return 0, fmt.Errorf("it has neither %s nor an index of such files, so the size of its weights is unknown", weightFiles[0])
+}
+
+func weighShards(files Files, indexFile string) (int64, error) {
+	text, err := files.Read(indexFile)
+	if err != nil {
+		return 0, err
+	}
+	var index struct {
+		Metadata struct {
+			TotalSize json.Number `json:"total_size"`
+		} `json:"metadata"`
+		WeightMap map[string]string `json:"weight_map"`
+	}
+	if err := json.Unmarshal(text, &index); err != nil {
+		return 0, fmt.Errorf("%s: %w", indexFile, err)
+	}
+	var total int64
+	for _, shard := range slices.Compact(slices.Sorted(maps.Values(index.WeightMap))) {
+		size, found := files.Size(shard)
+		if found && filepath.IsLocal(shard) {
+			total = min(total+min(size, maxWeights), maxWeights+1)
+			continue
+		}
+		stated, err := index.Metadata.TotalSize.Float64()
+		if err != nil {
+			return 0, fmt.Errorf("%s names %s, which is missing, and has no metadata.total_size", indexFile, shard)
+		}
+		return int64(min(stated, maxWeights+1)), nil
+	}
+	return total, nil
+}
