@@ -38,7 +38,8 @@ func TestTheJobOfADownload(t *testing.T) {
 		want map[string]string
 	}{
 		"beside a generated pod": {"gpus: 8, priorityClass: high, podTemplateSpecLabels: {app: llm}", map[string]string{
-			".metadata.labels":                   "{kaiwo.silogen.ai/name:w,kaiwo.silogen.ai/run-id:u-download,kaiwo.silogen.ai/type:job,team:a}",
+			".metadata.labels": "{kaiwo.silogen.ai/name:w,kaiwo.silogen.ai/run-id:u-download," +
+				"kaiwo.silogen.ai/type:job,team:a}",
 			".spec.template.metadata.labels.app": "llm", "POD.readinessGates[0].conditionType": "kaiwo.silogen.ai/never-ready",
 			"MAIN.resources":      "{limits:{memory:2Gi},requests:{cpu:250m,memory:256Mi}}",
 			"POD.volumes[*].name": "kaiwo-data", "POD.securityContext.runAsUser": "1000", "POD.automountServiceAccountToken": "false",
@@ -47,11 +48,12 @@ func TestTheJobOfADownload(t *testing.T) {
 		}},
 		"beside an embedded one": {`job: {spec: {template: {spec: {serviceAccountName: s, securityContext: {fsGroup: 7},
 			volumes: [{name: ca, configMap: {name: ca}}, {name: disk, hostPath: {path: /}}],
-			containers: [{name: istio-proxy}, {name: main, securityContext: {runAsUser: 5, privileged: true}, envFrom: [{secretRef: {name: hf}}],
+			containers: [{name: istio-proxy}, {name: main, securityContext: {runAsUser: 5, privileged: true},
+			envFrom: [{secretRef: {name: hf}}],
 			volumeMounts: [{name: ca, mountPath: /ca}, {name: disk, mountPath: /disk}]}]}}}}, gpus: 1`, map[string]string{
 			"POD.containers[*].name": "fetch", "POD.serviceAccountName": "s", "MAIN.envFrom[0].secretRef.name": "hf",
-			"POD.securityContext['runAsUser', " +
-				"'fsGroup']": "5 7", "MAIN.securityContext.privileged": "", "MAIN.securityContext.runAsNonRoot": "true",
+			"POD.securityContext['runAsUser', 'fsGroup']": "5 7",
+			"MAIN.securityContext.privileged":             "", "MAIN.securityContext.runAsNonRoot": "true",
 			"MAIN.volumeMounts[*].mountPath": "/ca /workload",
 		}},
 		"beside Ray":              {"ray: true, entrypoint: a, gpus: 1", map[string]string{"MAIN.volumeMounts[*].mountPath": "/workload"}},
@@ -85,8 +87,8 @@ func TestThePlanOfADownload(t *testing.T) {
 
 func TestLongNamesGetDistinctDownloads(t *testing.T) {
 	g, names := NewWithT(t), map[string]bool{}
-	for _, name := range []string{strings.Repeat("a", 63), strings.Repeat("a", 62) + "b", strings.Repeat("a.", 31) +
-		"b", strings.Repeat("a", 54)} {
+	long := strings.Repeat("a", 62)
+	for _, name := range []string{long + "a", long + "b", strings.Repeat("a.", 31) + "b", long[:54]} {
 		p := parent.Of(manifest(t, parent.Service, downloading(code)))
 		p.SetName(name)
 		made := downloadOf(t, p).Name

@@ -32,8 +32,8 @@ func TestTheCommitThatIsWanted(t *testing.T) {
 	server.Commit(map[string]string{"version": "4"})
 	// All go to one folder, so each must also replace a file of the same size from a later or an earlier commit.
 	for _, c := range []struct{ branch, commit, want string }{
-		{"", "", "4"}, {"feature/three", "", "3"}, {"v2", "", "2"}, {"main", first, "1"}, {"", "", "4"}, {"", strings.ToUpper(first[:7]),
-			"1"},
+		{"", "", "4"}, {"feature/three", "", "3"}, {"v2", "", "2"}, {"main", first, "1"}, {"", "", "4"},
+		{"", strings.ToUpper(first[:7]), "1"},
 	} {
 		source.Branch, source.Commit = c.branch, c.commit
 		j.Expect(j.run()).To(endWith(0), "%v", c)

@@ -31,8 +31,8 @@ type job struct {
 func newJob(t *testing.T) *job {
 	t.Helper()
 	return &job{WithT: NewWithT(t), t: t, env: map[string]string{}, plan: download.Plan{
-		Data: download.Volume{Claim: "train-data", MountPath: t.TempDir()}, Cache: download.Volume{Claim: "train-hf",
-			MountPath: t.TempDir()},
+		Data:      download.Volume{Claim: "train-data", MountPath: t.TempDir()},
+		Cache:     download.Volume{Claim: "train-hf", MountPath: t.TempDir()},
 		Submitted: time.Now().Add(-time.Hour),
 	}}
 }

@@ -93,8 +93,8 @@ func (m machine) startSeaweedFS() (store, sources.S3) {
 		source := download.S3{
 			EndpointURL: download.Endpoint{URL: url}, AccessKeyID: id, SecretKey: keySecret, Buckets: []download.Bucket{wanted},
 		}
-		return download.Sources{
-			S3: []download.S3{source}}, []string{id.Variable() + "=" + sources.S3KeyID, keySecret.Variable() + "=" + key}
+		env := []string{id.Variable() + "=" + sources.S3KeyID, keySecret.Variable() + "=" + key}
+		return download.Sources{S3: []download.S3{source}}, env
 	}, sources.S3Key}, server
 }
 

@@ -11,8 +11,8 @@ import (
 
 // Command is a command line that acts on the sandbox as its administrator.
 type Command struct {
-	cmd *exec.Cmd
-	tee io.Writer
+	cmd            *exec.Cmd
+	tee, teeErrors io.Writer
 }
 
 // Output is what a command printed and how it ended.
@@ -37,14 +37,14 @@ func (s *Sandbox) Shell(ctx context.Context, script string) Command {
 	cmd := exec.CommandContext(ctx, "sh", "-ec", script)
 	cmd.Env = s.Kubectl(ctx).cmd.Env
 	cmd.Env = append(cmd.Env, "PATH="+s.path("bin")+string(os.PathListSeparator)+os.Getenv("PATH"))
-	return Command{cmd: cmd, tee: io.Discard}
+	return Command{cmd: cmd, tee: io.Discard, teeErrors: io.Discard}
 }
 
 func (s *Sandbox) command(ctx context.Context, name string, args []string) Command {
 	cmd := exec.CommandContext(ctx, s.path("bin", name), args...)
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+s.Kubeconfig, "KUBECACHEDIR="+s.statePath("kubectl-cache"))
 	cmd.Env = append(cmd.Env, s.processes.environment...)
-	return Command{cmd: cmd, tee: io.Discard}
+	return Command{cmd: cmd, tee: io.Discard, teeErrors: io.Discard}
 }
 
 // Stdin gives the command its input.
@@ -59,10 +59,16 @@ func (c Command) Tee(to io.Writer) Command {
 	return c
 }
 
+// TeeErrors is Tee for the standard error.
+func (c Command) TeeErrors(to io.Writer) Command {
+	c.teeErrors = to
+	return c
+}
+
 // Run runs the command once. If it fails, the error quotes its standard error and the Output is still filled in.
 func (c Command) Run() (Output, error) {
 	var stdout, stderr strings.Builder
-	c.cmd.Stdout, c.cmd.Stderr = io.MultiWriter(&stdout, c.tee), &stderr
+	c.cmd.Stdout, c.cmd.Stderr = io.MultiWriter(&stdout, c.tee), io.MultiWriter(&stderr, c.teeErrors)
 	err := c.cmd.Run()
 	output := Output{Stdout: stdout.String(), Stderr: stderr.String(), ExitCode: c.cmd.ProcessState.ExitCode()}
 	if err != nil {

@@ -143,8 +143,8 @@ var resetSeconds = regexp.MustCompile(`\bt=(\d+)`)
 func statedWait(reply *http.Response) time.Duration {
 	text := reply.Header.Get("Retry-After")
 	// The Hub sends this header with every reply.
-	if match := resetSeconds.FindStringSubmatch(reply.Header.Get("RateLimit")); match != nil &&
-		reply.StatusCode == http.StatusTooManyRequests {
+	match := resetSeconds.FindStringSubmatch(reply.Header.Get("RateLimit"))
+	if match != nil && reply.StatusCode == http.StatusTooManyRequests {
 		text = match[1]
 	}
 	if moment, err := http.ParseTime(text); err == nil {

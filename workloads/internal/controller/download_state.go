@@ -162,8 +162,8 @@ func (p *pass) downloadInQueue(ctx context.Context, job *batchv1.Job) (*lackOfDa
 	message := fmt.Sprintf("Its download, the Job %s, waits for CPU and memory in the queue %s.", job.Name, queue)
 	workloads, err := p.workloadsFor(ctx, "Job", job.Name)
 	for _, w := range workloads {
-		if reserved := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadQuotaReserved); reserved != nil &&
-			w.Status.Admission == nil {
+		reserved := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadQuotaReserved)
+		if reserved != nil && w.Status.Admission == nil {
 			message += " Kueue says: " + reserved.Message
 		}
 	}

@@ -52,15 +52,17 @@ func (d *Draft) RenderDownload(solution inventory.Solution, image string) (*batc
 	annotations := withoutKueues(merged(d.inheritedAnnotations))
 	return &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: d.DownloadName(), Namespace: d.GetNamespace(), Labels: labels, OwnerReferences: []metav1.OwnerReference{d.OwnerReference()},
-			Annotations: merged(annotations, map[string]string{keys.SpecHash: DownloadSpecHash(d.Parent), keys.Revision: d.Revision()}),
+			Name: d.DownloadName(), Namespace: d.GetNamespace(), Labels: labels,
+			OwnerReferences: []metav1.OwnerReference{d.OwnerReference()},
+			Annotations:     merged(annotations, map[string]string{keys.SpecHash: DownloadSpecHash(d.Parent), keys.Revision: d.Revision()}),
 		},
 		Spec: batchv1.JobSpec{
 			BackoffLimit: new(int32(downloadRetries)), TTLSecondsAfterFinished: new(int32(downloadTTL)),
 			PodFailurePolicy: &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{child.IgnoreDisruptions(), {
 				Action: batchv1.PodFailurePolicyActionFailJob,
 				OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{
-					ContainerName: new(FetchContainer), Operator: batchv1.PodFailurePolicyOnExitCodesOpIn, Values: []int32{download.ExitRefused},
+					ContainerName: new(FetchContainer), Operator: batchv1.PodFailurePolicyOnExitCodesOpIn,
+					Values: []int32{download.ExitRefused},
 				},
 			}}},
 			Template: corev1.PodTemplateSpec{
@@ -83,8 +85,9 @@ func (d *Draft) downloadPod(model *corev1.PodSpec, main *corev1.Container, image
 		Name: FetchContainer, Image: image, Command: []string{"/kaiwo-fetch"}, Env: d.downloadEnv(main), EnvFrom: main.EnvFrom,
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError, SecurityContext: withoutPrivileges(),
 		Resources: corev1.ResourceRequirements{
-			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("250m"),
-				corev1.ResourceMemory: resource.MustParse("256Mi")},
+			Requests: corev1.ResourceList{
+				corev1.ResourceCPU: resource.MustParse("250m"), corev1.ResourceMemory: resource.MustParse("256Mi"),
+			},
 			// The pages that wait to be written count too.
 			Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("2Gi")},
 		},
@@ -94,7 +97,8 @@ func (d *Draft) downloadPod(model *corev1.PodSpec, main *corev1.Container, image
 		RestartPolicy: corev1.RestartPolicyNever, ServiceAccountName: model.ServiceAccountName, AutomountServiceAccountToken: new(false),
 		ImagePullSecrets: model.ImagePullSecrets, HostAliases: model.HostAliases, DNSPolicy: model.DNSPolicy, DNSConfig: model.DNSConfig,
 		SecurityContext: d.downloadUser(model, main), Affinity: d.near(model), Tolerations: model.Tolerations,
-		NodeSelector: map[string]string{corev1.LabelOSStable: "linux"}, ReadinessGates: []corev1.PodReadinessGate{{ConditionType: neverReady}},
+		NodeSelector:   map[string]string{corev1.LabelOSStable: "linux"},
+		ReadinessGates: []corev1.PodReadinessGate{{ConditionType: neverReady}},
 	}
 	fetch.SecurityContext.ReadOnlyRootFilesystem, fetch.SecurityContext.RunAsNonRoot = new(true), new(*pod.SecurityContext.RunAsUser != 0)
 	for _, volume := range model.Volumes {
@@ -130,8 +134,8 @@ func (d *Draft) downloadEnv(main *corev1.Container) []corev1.EnvVar {
 
 // downloadUser returns the workload's user and groups, as far as its pod states them, so that it owns what is fetched.
 func (d *Draft) downloadUser(model *corev1.PodSpec, main *corev1.Container) *corev1.PodSecurityContext {
-	pod, container := ptr.Deref(model.SecurityContext, corev1.PodSecurityContext{}), ptr.Deref(main.SecurityContext,
-		corev1.SecurityContext{})
+	pod := ptr.Deref(model.SecurityContext, corev1.PodSecurityContext{})
+	container := ptr.Deref(main.SecurityContext, corev1.SecurityContext{})
 	ordinary := cmp.Or(d.rules.UID, new(defaultID))
 	group := cmp.Or(container.RunAsGroup, pod.RunAsGroup, ordinary)
 	return &corev1.PodSecurityContext{
@@ -163,11 +167,11 @@ func (d *Draft) near(model *corev1.PodSpec) *corev1.Affinity {
 				corev1.PreferredSchedulingTerm{Weight: weight, Preference: term})
 		}
 	}
+	beside := corev1.PodAffinityTerm{
+		TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{keys.RunID: d.RunID()}},
+	}
 	return &corev1.Affinity{NodeAffinity: nodes, PodAffinity: &corev1.PodAffinity{
-		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{Weight: weight,
-			PodAffinityTerm: corev1.PodAffinityTerm{
-				TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{keys.RunID: d.RunID()}},
-			}}},
+		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{Weight: weight, PodAffinityTerm: beside}},
 	}}
 }
 

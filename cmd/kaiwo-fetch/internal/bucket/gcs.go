@@ -41,9 +41,8 @@ type gcsObject struct {
 
 func (l Lister) gcs(source download.GCS) (store, error) {
 	// Google's libraries read this variable too, and take http for its scheme.
-	g := gcs{
-		Lister: l, endpoint: strings.TrimRight(cmp.Or(l.Secrets.Getenv("STORAGE_EMULATOR_HOST"), "https://storage.googleapis.com"), "/"),
-	}
+	emulator := strings.TrimRight(l.Secrets.Getenv("STORAGE_EMULATOR_HOST"), "/")
+	g := gcs{Lister: l, endpoint: cmp.Or(emulator, "https://storage.googleapis.com")}
 	if !strings.Contains(g.endpoint, "://") {
 		g.endpoint = "http://" + g.endpoint
 	}

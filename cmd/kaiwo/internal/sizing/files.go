@@ -90,8 +90,8 @@ var weightFormats = []string{".safetensors", ".bin", ".pt", ".pth", ".gguf", ".o
 // in other formats and in subfolders. If there are none it names no files, which stands for all.
 func (r Remote) Needed() (files []string, size int64) {
 	format := ".bin"
-	if slices.ContainsFunc(r.Files,
-		func(file hub.File) bool { return path.Dir(file.Path) == "." && path.Ext(file.Path) == ".safetensors" }) {
+	isSafetensors := func(file hub.File) bool { return path.Dir(file.Path) == "." && path.Ext(file.Path) == ".safetensors" }
+	if slices.ContainsFunc(r.Files, isSafetensors) {
 		format = ".safetensors"
 	}
 	files = []string{"*" + format}

@@ -46,9 +46,9 @@ func (f Fit) Better(than Fit) bool {
 }
 
 var splitColumns = []table.Column{
-	{Heading: "GPUS", Right: true}, {Heading: "WEIGHTS", Right: true}, {Heading: "KV " +
-		"CACHE", Right: true}, {Heading: "OVERHEAD", Right: true},
-	{Heading: "UNUSED", Right: true}, {Heading: "PER GPU", Right: true}, {Heading: "IN ALL", Right: true},
+	{Heading: "GPUS", Right: true}, {Heading: "WEIGHTS", Right: true}, {Heading: "KV CACHE", Right: true},
+	{Heading: "OVERHEAD", Right: true}, {Heading: "UNUSED", Right: true},
+	{Heading: "PER GPU", Right: true}, {Heading: "IN ALL", Right: true},
 }
 
 var poolColumns = []table.Column{{Heading: "POOL"}, {Heading: "VRAM", Right: true}, {Heading: "GPUS", Right: true}, {Heading: "VERDICT"}}

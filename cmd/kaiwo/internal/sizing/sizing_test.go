@@ -54,8 +54,7 @@ func TestAgainstWhatVLLMNeeded(t *testing.T) {
 		bytesPerToken, tokens         int64
 		weights, kvCache, utilization float64
 	}{
-		"Llama-3.1-8B": {`"model_type": "llama", "num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 8, "hidden_size": 4096`,
-			1, 131_072, 476_016, 14.99, 58.11, 0.95},
+		"Llama-3.1-8B":      {shaped("llama", 32, 32, 8, 0) + `, "hidden_size": 4096`, 1, 131_072, 476_016, 14.99, 58.11, 0.95},
 		"Llama-3.3-70B FP8": {shaped("llama", 80, 64, 8, 128), 2, 163_840, 244_304, 33.88, 37.28, 0.95},
 		"Qwen2.5-7B":        {shaped("qwen2", 28, 28, 4, 128), 1, 57_344, 1_096_000, 14.25, 58.53, 0.95},
 		"Qwen3-8B":          {shaped("qwen3", 36, 32, 8, 128), 1, 147_456, 418_688, 15.27, 57.50, 0.95},
