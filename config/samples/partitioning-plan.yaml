@@ -1,5 +1,5 @@
-# Splits each GPU of one node in two. Kaiwo drains the node, has AMD's Device Config Manager
-# apply the layout, checks the result and gives the node back.
+# Splits each GPU of one node in two (DPX), with two NUMA domains in its memory (NPS2). Kaiwo drains the node,
+# has AMD's Device Config Manager apply the layout, checks the result and gives the node back.
 apiVersion: infrastructure.silogen.ai/v1alpha1
 kind: PartitioningPlan
 metadata:

@@ -1,5 +1,5 @@
-# Slices each GPU of one NVIDIA node in two. Kaiwo drains the node's GPU pods, has NVIDIA's
-# MIG manager apply the config, checks the result and gives the node back.
+# Slices each GPU of one NVIDIA node in two, with Multi-Instance GPU (MIG). Kaiwo drains the node's GPU pods,
+# has NVIDIA's MIG manager apply the config, checks the result and gives the node back.
 apiVersion: infrastructure.silogen.ai/v1alpha1
 kind: PartitioningPlan
 metadata:

@@ -1,4 +1,5 @@
 # Splits idle MI300X nodes when work waits for halves, and joins them when work waits for whole GPUs.
+# AMD's mode SPX leaves a GPU whole and DPX halves it. NPS2 gives its memory two NUMA domains.
 apiVersion: infrastructure.silogen.ai/v1alpha1
 kind: PartitioningProfile
 metadata:
