@@ -93,8 +93,8 @@ func (p *pass) reportProgress(s childState, lacks *vram.Refusal) {
 	case s.waiting():
 		why := p.whyItWaits(s, lacks)
 		p.report(state, explanation{why.reason, ready + " " + why.message})
-	case s.finishing() && state == kaiwo.StateRunning:
-		// The result is a moment away, and "0 of 1 pods are ready" would only alarm.
+	case (s.finishing() || s.Wanted == 0 && gang) && state == kaiwo.StateRunning:
+		// The result or the next pod is a moment away, and "0 of 1 pods are ready" would only alarm.
 		p.report(state, readyOf(p.Status))
 	case s.Wanted == 0 && !gang:
 		p.report(kaiwo.StateRunning, explanation{reasonScaledToZero, "It is scaled to zero, and holds no quota."})

@@ -61,3 +61,12 @@ func TestAJobGoesStraightFromRunningToComplete(t *testing.T) {
 	f.pass("job")
 	f.Expect(f.takeEvents()).To(ConsistOf("Normal Complete It ran to completion."))
 }
+
+func TestAJobBetweenTwoPodsDoesNotSayThatNoneOfNoneIsReady(t *testing.T) {
+	f := newFixture(t, fleet.MI300X("gpu"))
+	f.run("sweep", "gpu", "gpus: 1, job: {spec: {completions: 2}}")
+	f.dropPod("sweep")
+	edit(f, "sweep", &batchv1.Job{}, func(job *batchv1.Job) { job.Status = batchv1.JobStatus{Succeeded: 1} })
+	f.pass("sweep")
+	f.Expect(f.job("sweep")).To(beIn(kaiwo.StateRunning, reasonRunning, "1 of 1 pods"))
+}

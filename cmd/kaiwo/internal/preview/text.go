@@ -67,7 +67,7 @@ func (c change) detail() string {
 		if c.Action == creating {
 			parts = append(parts, fmt.Sprintf("%d of %s", after[flavor], flavor))
 		} else if before[flavor] != after[flavor] {
-			parts = append(parts, fmt.Sprintf("%d of %s, now %d", after[flavor], flavor, before[flavor]))
+			parts = append(parts, fmt.Sprintf("%d of %s instead of %d", after[flavor], flavor, before[flavor]))
 		}
 	}
 	return strings.Join(parts, "; ")
