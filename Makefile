@@ -97,7 +97,7 @@ test-newest-kueue: ## Run the differential test and the specs that depend on Kue
 
 # Karpenter listens on every interface, so Ginkgo and all that it starts get a network of their own. Downloads come first.
 test-autoscaling: PROCS = $(if $(FOCUS),1,2)
-test-autoscaling: build sandbox-tools ## Run the specs of pools that grow, with Karpenter; it needs Linux, and FOCUS=regexp picks some
+test-autoscaling: build sandbox-tools ## Run the specs of elastic pools, with Karpenter; it needs Linux, and FOCUS=regexp picks some
 	@$(INSTALL) kuberay karpenter >/dev/null
 	go mod download
 	go run ./test/sandbox/isolate \

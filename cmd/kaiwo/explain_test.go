@@ -160,6 +160,7 @@ func TestEverySampleGetsWhatItsCommentSays(t *testing.T) {
 	g.Expect(got).To(Equal(map[string][]any{
 		"kaiwojob.yaml": {2, "128Gi"}, "kaiwojob-sidecar.yaml": {4, "192Gi"}, "kaiwoservice.yaml": {1, "192Gi"},
 		"pod.yaml": {2, "24Gi"}, "deployment.yaml": {1, "192Gi"}, "own-queue.yaml": {2, "192Gi"}, "impossible.yaml": {"TooFewDevices"},
-		"kaiwojob-partitioned.yaml": {"DeviceTooSmall"}, "kaiwojob-ray.yaml": {8, "192Gi"}, "kaiwojob-any-vendor.yaml": {1, "192Gi"},
+		"kaiwojob-partitioned.yaml": {"DeviceTooSmall"}, "downloads.yaml": {1, "192Gi"},
+		"kaiwojob-ray.yaml": {8, "192Gi"}, "kaiwojob-any-vendor.yaml": {1, "192Gi"},
 	}))
 }

@@ -1,4 +1,4 @@
-// Package autoscaling tests pools that grow from zero, with the real Karpenter and a stand-in for Cluster Autoscaler.
+// Package autoscaling tests elastic pools, with the real Karpenter and a stand-in for Cluster Autoscaler.
 // Specs start as those of test/e2e do, and with no NodePool. Run them with `make test-autoscaling`.
 package autoscaling
 
@@ -21,7 +21,7 @@ func TestAutoscaling(t *testing.T) {
 	SetDefaultConsistentlyDuration(2 * time.Second)
 	SetDefaultConsistentlyPollingInterval(100 * time.Millisecond)
 	EnforceDefaultTimeoutsWhenUsingContexts()
-	RunSpecs(t, "Pools that grow")
+	RunSpecs(t, "Elastic pools")
 }
 
 var _ = BeforeSuite(StartAutoscaledSandbox)

@@ -33,8 +33,10 @@ const (
 
 	// Address is that of the bridge, which init.sh makes. Pods can reach a server that listens there.
 	Address = "10.244.0.1"
-	// SeaweedFS is that program, and Python an interpreter that has huggingface_hub.
-	SeaweedFS, Python = binDir + "weed", binDir + "python/bin/python"
+	// SeaweedFS is that program.
+	SeaweedFS = binDir + "weed"
+	// Python is an interpreter that has huggingface_hub.
+	Python = binDir + "python/bin/python"
 
 	binDir     = stageDir + "/bin/"
 	configDir  = stageDir + "/config/"

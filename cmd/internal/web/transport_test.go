@@ -17,9 +17,11 @@ import (
 
 var patience = Patience{Attempts: 4, FirstPause: time.Second, LongestWait: 10 * time.Minute, Stall: time.Minute}
 
+type answer func(*http.Request) *http.Response
+
 // script answers each request with the next of its replies, and with the last from then on.
 type script struct {
-	replies []func(*http.Request) *http.Response
+	replies []answer
 
 	lock  sync.Mutex
 	began time.Time
@@ -34,7 +36,7 @@ func (s *script) RoundTrip(request *http.Request) (*http.Response, error) {
 	return s.replies[min(len(s.times), len(s.replies))-1](request), nil
 }
 
-func reply(status int, header ...string) func(*http.Request) *http.Response {
+func reply(status int, header ...string) answer {
 	return func(*http.Request) *http.Response {
 		r := &http.Response{
 			StatusCode: status, Status: http.StatusText(status), Header: http.Header{}, Body: io.NopCloser(strings.NewReader("all")),
@@ -66,17 +68,17 @@ func cut(*http.Request) *http.Response {
 
 func get(ctx context.Context, through http.RoundTripper) (string, error) {
 	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://hub.test/", nil)
-	answer, err := through.RoundTrip(request)
+	got, err := through.RoundTrip(request)
 	if err != nil {
 		return "", err
 	}
-	defer answer.Body.Close()
-	body, err := io.ReadAll(answer.Body)
+	defer got.Body.Close()
+	body, err := io.ReadAll(got.Body)
 	return string(body), err
 }
 
 func TestWhenARequestIsSentAgain(t *testing.T) {
-	type replies = []func(*http.Request) *http.Response
+	type replies = []answer
 	ok, busy := reply(http.StatusOK), reply(http.StatusTooManyRequests, "RateLimit", `"api";r=0;t=55`)
 	for name, c := range map[string]struct {
 		replies replies
@@ -126,7 +128,7 @@ func TestARateLimitHoldsForOtherRequests(t *testing.T) {
 
 func TestAStalledStreamIsCut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		server := &script{replies: []func(*http.Request) *http.Response{stall}}
+		server := &script{replies: []answer{stall}}
 		_, err := get(Streaming(t.Context()), newTransport(server, patience, nil))
 		NewWithT(t).Expect(err).To(And(MatchError(ErrCut), MatchError(ContainSubstring("nothing came for 1m0s"))))
 	})

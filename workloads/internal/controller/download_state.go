@@ -161,9 +161,8 @@ func (p *pass) downloadInQueue(ctx context.Context, job *batchv1.Job) (*lackOfDa
 	p.wakeIn(retryInterval)
 	message := fmt.Sprintf("Its download, the Job %s, waits for CPU and memory in the queue %s.", job.Name, queue)
 	workloads, err := p.workloadsFor(ctx, "Job", job.Name)
-	for _, w := range workloads {
-		reserved := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadQuotaReserved)
-		if reserved != nil && w.Status.Admission == nil {
+	if len(workloads) > 0 && workloads[0].Status.Admission == nil {
+		if reserved := meta.FindStatusCondition(workloads[0].Status.Conditions, kueue.WorkloadQuotaReserved); reserved != nil {
 			message += " Kueue says: " + reserved.Message
 		}
 	}
@@ -179,7 +178,7 @@ func (p *pass) downloadRuns(ctx context.Context, pod *corev1.Pod) *lackOfData {
 	if now := p.Clock.Now(); !now.Before(read.next) {
 		read.next = now.Add(min(max(shortestReading, now.Sub(pod.CreationTimestamp.Time)/10), longestReading))
 		p.progressRead.set(p.key, read)
-		go p.controller.readProgress(ctx, p.key, client.ObjectKeyFromObject(pod), pod.UID)
+		go p.readProgress(ctx, p.key, client.ObjectKeyFromObject(pod), pod.UID)
 		p.wakeIn(time.Second)
 	}
 	p.wakeIn(read.next.Sub(p.Clock.Now()))

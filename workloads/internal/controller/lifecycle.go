@@ -100,7 +100,7 @@ func (p *pass) findChild(ctx context.Context) (child.Child, error) {
 	return found, nil
 }
 
-// create solves the parent's request and makes its child.
+// create makes the parent's child, once it has its data.
 func (p *pass) create(ctx context.Context) error {
 	if p.Status.Retry != nil {
 		p.Status.Retry.At = nil
@@ -110,6 +110,11 @@ func (p *pass) create(ctx context.Context) error {
 	if waits, err := p.awaitDownload(ctx); waits || err != nil {
 		return err
 	}
+	return p.createChild(ctx)
+}
+
+// createChild solves the parent's request and makes its child.
+func (p *pass) createChild(ctx context.Context) error {
 	if err := p.keepStandbys(ctx); err != nil {
 		return err
 	}

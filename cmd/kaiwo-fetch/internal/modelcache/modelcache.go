@@ -133,7 +133,7 @@ func (c *Cache) blob(s snapshot, file hub.File) (volume.File, error) {
 	return volume.File{
 		Source: "model " + s.model.ID + ": " + file.Path, Target: path.Join(s.folder, "blobs", blobName(file)), Size: file.Size,
 		Open: func(ctx context.Context, offset int64) (volume.Content, error) {
-			reply, err := c.hub.Open(web.Streaming(ctx), s.model, file.Path, offset) //nolint:bodyclose // The caller closes the content.
+			reply, err := c.hub.Open(web.Streaming(ctx), s.model, file.Path, offset)
 			if err != nil {
 				return volume.Content{}, err
 			}

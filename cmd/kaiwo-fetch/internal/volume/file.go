@@ -122,7 +122,7 @@ func (v *Volume) isCopy(f File, info fs.FileInfo) bool {
 		}
 		defer file.Close()
 		sum := f.Sum.New()
-		_, err = copyBytes(sum, file)
+		err = copyBytes(sum, file)
 		return err == nil && bytes.Equal(sum.Sum(nil), f.Sum.Want) && (info.Mode()&0o100 != 0 || !f.Executable)
 	}
 	// Some file systems keep only whole seconds.
@@ -160,12 +160,12 @@ func (p *partial) fill(ctx context.Context, f File, has func(int64)) (Outcome, e
 	if content.Sum != nil {
 		sum = content.Sum.New()
 		// The server waits meanwhile. If it hangs up, the caller resumes.
-		if _, err := copyBytes(sum, io.NewSectionReader(p.file, 0, content.Start)); err != nil {
+		if err := copyBytes(sum, io.NewSectionReader(p.file, 0, content.Start)); err != nil {
 			return 0, err
 		}
 		out.to = io.MultiWriter(out.to, sum)
 	}
-	_, err = copyBytes(out, io.LimitReader(content, f.Size-content.Start+1))
+	err = copyBytes(out, io.LimitReader(content, f.Size-content.Start+1))
 	switch {
 	case err != nil:
 		return 0, err
@@ -195,9 +195,10 @@ func (c *counter) Write(data []byte) (int, error) {
 
 var buffers = sync.Pool{New: func() any { return new([1 << 20]byte) }}
 
-func copyBytes(to io.Writer, from io.Reader) (int64, error) {
+func copyBytes(to io.Writer, from io.Reader) error {
 	buffer, _ := buffers.Get().(*[1 << 20]byte)
 	defer buffers.Put(buffer)
 	// The wrapper hides a WriteTo, which would bring a buffer of its own.
-	return io.CopyBuffer(to, struct{ io.Reader }{from}, buffer[:])
+	_, err := io.CopyBuffer(to, struct{ io.Reader }{from}, buffer[:])
+	return err
 }

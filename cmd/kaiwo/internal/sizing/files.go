@@ -55,7 +55,7 @@ type Remote struct {
 func FromHub(ctx context.Context, client *hub.Client, id string) (Remote, error) {
 	model, err := client.Model(ctx, id)
 	return Remote{model, func(name string) (io.ReadCloser, error) {
-		reply, err := client.Open(ctx, model, name, 0) //nolint:bodyclose // Read closes it.
+		reply, err := client.Open(ctx, model, name, 0)
 		if err != nil {
 			return nil, err
 		}

@@ -3,11 +3,14 @@
 package sizing
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
+	"reflect"
+	"regexp"
 	"slices"
 )
 
@@ -57,6 +60,22 @@ func Read(files Files) (Model, error) {
 	return model, nil
 }
 
+// notANumber finds the values that Python writes and JSON lacks.
+var notANumber = regexp.MustCompile(`([:,\[]\s*)(-?Infinity|NaN)\b`)
+
+// decode reads JSON as Python's libraries write it. Its errors name the line or the field.
+func decode(text []byte, into any) error {
+	text = notANumber.ReplaceAll(text, []byte("${1}null"))
+	err := json.Unmarshal(text, into)
+	if syntax, is := errors.AsType[*json.SyntaxError](err); is {
+		return fmt.Errorf("line %d is not valid JSON: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
+	}
+	if wrong, is := errors.AsType[*json.UnmarshalTypeError](err); is && wrong.Type.Kind() == reflect.Int64 {
+		return fmt.Errorf("%s must be a whole number, with no quotes or point", wrong.Field)
+	}
+	return err
+}
+
 // weigh counts only the files that would be loaded, since a repository may hold the same weights in several formats.
 func weigh(files Files) (int64, error) {
 	for _, name := range weightFiles {
@@ -81,7 +100,7 @@ func weighShards(files Files, indexFile string) (int64, error) {
 		} `json:"metadata"`
 		WeightMap map[string]string `json:"weight_map"`
 	}
-	if err := json.Unmarshal(text, &index); err != nil {
+	if err := decode(text, &index); err != nil {
 		return 0, fmt.Errorf("%s: %w", indexFile, err)
 	}
 	var total int64

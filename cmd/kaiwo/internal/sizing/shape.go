@@ -2,7 +2,6 @@ package sizing
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -84,7 +83,7 @@ type shape struct {
 
 func readShape(text []byte) (shape, error) {
 	var c config
-	err := json.Unmarshal(text, &c)
+	err := decode(text, &c)
 	s := shape{Architecture: c.ModelType}
 	if slices.Contains(withImages, c.ModelType) && c.TextConfig != nil {
 		c = *c.TextConfig
