@@ -73,10 +73,6 @@ linters:
             - &apis github.com/kaiwo-scheduling/kaiwo/apis
           deny:
             - &ours {pkg: github.com/kaiwo-scheduling/kaiwo, desc: "see the table of packages in docs/architecture.md"}
-        download:
-          list-mode: lax
-          files: ["**/internal/download/*.go", "!$test"]
-          deny: [*ours]
         vram:
           list-mode: lax
           files: ["**/vram/*.go", "!$test"]
@@ -248,7 +244,6 @@ linters:
             - *expand
             - *parent
             - &child github.com/kaiwo-scheduling/kaiwo/workloads/internal/child$
-            - &download github.com/kaiwo-scheduling/kaiwo/internal/download$
           deny: *pure
         standby:
           list-mode: lax
@@ -276,7 +271,6 @@ linters:
             - *inventory
             - *parent
             - *child
-            - *download
             - &render github.com/kaiwo-scheduling/kaiwo/workloads/internal/render$
             - github.com/kaiwo-scheduling/kaiwo/workloads/internal/standby$
           deny: [*ours]

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/parent"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/render"
 )

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/internal/hub"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/batch"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/bucket"
@@ -11,7 +12,6 @@ import (
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/modelcache"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/secrets"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/volume"
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
 )
 
 // fetch fills the volumes of a plan.

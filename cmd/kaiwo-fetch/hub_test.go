@@ -13,7 +13,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 	"github.com/kaiwo-scheduling/kaiwo/test/sources"
 )
 

@@ -16,11 +16,11 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/internal/web"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/batch"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/bucket"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/secrets"
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/types"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/internal/web"
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
 	"github.com/kaiwo-scheduling/kaiwo/test/sources"
 )
 

@@ -15,12 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/internal/hub"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/internal/web"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/explain"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/manifest"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/sizing"
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
 )
 
 // hubPatience is short, since a person waits for the answer.

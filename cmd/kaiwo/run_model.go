@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/internal/hub"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/sizing"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo/internal/submit"
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
 )
 
 // modelJob returns the job of `kaiwo run --model`: it asks for the memory that the model needs, and has the model in its cache.

@@ -22,7 +22,7 @@ import (
 	"github.com/minio/minio-go/v7"
 	. "github.com/onsi/gomega"
 
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 	"github.com/kaiwo-scheduling/kaiwo/test/sources"
 )
 

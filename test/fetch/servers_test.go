@@ -21,7 +21,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	. "github.com/onsi/gomega"
 
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 	"github.com/kaiwo-scheduling/kaiwo/test/sources"
 )

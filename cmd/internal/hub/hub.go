@@ -13,8 +13,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/internal/web"
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
 )
 
 // The variables that Hugging Face's own libraries read.

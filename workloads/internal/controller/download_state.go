@@ -16,10 +16,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/podspec"
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/render"
 )

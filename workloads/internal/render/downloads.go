@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	strictjson "sigs.k8s.io/json"
 
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 )
 
 // maxPlanBytes keeps the plan below what Linux allows one environment variable.

@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/apis/limits"
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
 )
 

@@ -15,10 +15,10 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/internal/web"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/secrets"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/volume"
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
 )
 
 // store is one account's view of a service.

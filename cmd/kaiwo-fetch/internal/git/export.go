@@ -12,9 +12,9 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/plumbing/storer"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/batch"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/volume"
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
 )
 
 const (

@@ -17,11 +17,11 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/internal/hub"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/internal/web"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/batch"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/volume"
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
 )
 
 // Cache is the cache in one volume.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 )
 
 // shortest is the length below which a value is not hidden, since it would be found in ordinary words.

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/kaiwo-scheduling/kaiwo/internal/download"
+	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 )
 
 const (
