@@ -200,3 +200,26 @@ func TestAServiceAccountSignsIn(t *testing.T) {
 	j.Expect(j.run()).To(endWith(0))
 	j.Expect(j.data()).To(Equal(map[string]string{"a": "a"}))
 }
+
+func TestGoingBackToAnOlderObject(t *testing.T) {
+	j, server, bucket := newBucketJob(t, map[string]string{"v1": "one", "v2": "two"})
+	for _, step := range []struct {
+		key  string
+		age  time.Duration
+		says string
+	}{
+		{"v1", 72 * time.Hour, "1 fetched"}, {"v2", time.Minute, "1 fetched"},
+		{"v2", time.Minute, "1 there"}, {"v1", 72 * time.Hour, "1 fetched"},
+	} {
+		bucket.Files, server.updated = []download.File{{Path: step.key, TargetPath: "model"}}, j.plan.Submitted.Add(time.Hour-step.age)
+		j.Expect(j.run()).To(endWith(0, step.says))
+		j.Expect(j.data()).To(Equal(map[string]string{"model": server.objects[step.key]}))
+	}
+}
+
+func TestMarkersOfFoldersAreNoFiles(t *testing.T) {
+	j, _, bucket := newBucketJob(t, map[string]string{"a": "", "a-b": "", "a-b.c": "x", "a/b": "", "a/b/c": "x", "b": "", "c": ""})
+	bucket.Folders = []download.Folder{{Path: "."}}
+	j.Expect(j.run()).To(endWith(0))
+	j.Expect(j.data()).To(Equal(map[string]string{"a-b": "", "a-b.c": "x", "a/b/c": "x", "b": "", "c": ""}))
+}

@@ -1,12 +1,18 @@
 package main
 
 import (
+	"bytes"
+	"errors"
+	"io"
 	"io/fs"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 
@@ -122,4 +128,60 @@ func TestAGitServerThatIsDownIsTriedAgain(t *testing.T) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}))
 	j.Expect(j.run()).To(endWith(download.ExitTryAgain, "503"))
+}
+
+func TestANewCommitLeavesTheJobsOwnWork(t *testing.T) {
+	j, server, _ := newGitJob(t)
+	inVolume := func(name string) string { return filepath.Join(j.plan.Data.MountPath, "code", name) }
+	j.Expect(os.Symlink("model.pt", filepath.Join(server.Dir, "latest"))).To(Succeed())
+	t.Setenv("GIT_COMMITTER_DATE", time.Now().Add(-2*time.Hour).Format(time.RFC3339))
+	server.Commit(map[string]string{"train.py": "broken", "model.pt": "step 0"})
+	j.Expect(j.run()).To(endWith(0))
+	j.Expect(errors.Join(os.WriteFile(inVolume("model.pt"), []byte("step 8"), 0), os.WriteFile(inVolume("9.pt"), []byte("step 9"), 0o600),
+		os.Remove(inVolume("latest")), os.Symlink("9.pt", inVolume("latest")))).To(Succeed())
+
+	t.Setenv("GIT_COMMITTER_DATE", time.Now().Add(time.Minute).Format(time.RFC3339))
+	server.Commit(map[string]string{"train.py": "fixed!"})
+	for range 2 {
+		j.Expect(j.run()).To(endWith(0, "such as code/model.pt"))
+		j.Expect(j.data()).To(Equal(map[string]string{
+			"code/train.py": "fixed!", "code/model.pt": "step 8", "code/9.pt": "step 9", "code/latest": "step 9",
+		}))
+	}
+}
+
+func TestPathsThatGoOrChangeTheirKind(t *testing.T) {
+	j, server, _ := newGitJob(t)
+	j.Expect(os.Symlink("v1", filepath.Join(server.Dir, "was-link"))).To(Succeed())
+	server.Commit(map[string]string{"was-file": "", "was-folder/a": "", "linked/a": "", "v1/a": "1", "gone/deep/a": "", "edited": ""})
+	j.Expect(j.run()).To(endWith(0))
+	for _, name := range []string{"was-folder/cache", "edited"} {
+		j.Expect(os.WriteFile(filepath.Join(j.plan.Data.MountPath, "code", name), []byte("own"), 0o600)).To(Succeed())
+	}
+
+	server.Run("rm", "-r", "was-link", "was-file", "was-folder", "linked", "gone", "edited")
+	j.Expect(os.Symlink("v1/a", filepath.Join(server.Dir, "linked"))).To(Succeed())
+	server.Commit(map[string]string{"was-file/a": "2", "was-folder": "2", "was-link/a": "2"})
+	j.Expect(j.run()).To(endWith(0, "code/was-folder was in the way, and is now code/was-folder.2"))
+	j.Expect(j.data()).To(And(HaveLen(7), HaveKeyWithValue(MatchRegexp(`^code/was-folder\.[-0-9]+/cache$`), "own"),
+		HaveKeyWithValue("code/was-file/a", "2"), HaveKeyWithValue("code/was-folder", "2"), HaveKeyWithValue("code/was-link/a", "2"),
+		HaveKeyWithValue("code/v1/a", "1"), HaveKeyWithValue("code/linked", "1"), HaveKeyWithValue("code/edited", "own")))
+	j.Expect(j.plan.Data.MountPath + "/code/gone").NotTo(BeADirectory())
+}
+
+func TestAServerThatDemandsMultiAck(t *testing.T) {
+	j, server, source := newGitJob(t)
+	server.Commit(map[string]string{"version": "1"})
+	address, err := url.Parse(server.URL)
+	j.Expect(err).NotTo(HaveOccurred())
+	source.Repository = sources.Serve(t, sources.Loopback, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		wants, _ := io.ReadAll(r.Body)
+		if r.Method == http.MethodPost && !bytes.Contains(wants, []byte("multi_ack")) {
+			w.WriteHeader(http.StatusBadRequest)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(wants))
+		httputil.NewSingleHostReverseProxy(address).ServeHTTP(w, r)
+	}))
+	j.Expect(j.run()).To(endWith(0, "1 fetched"))
 }

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"syscall"
@@ -27,6 +28,8 @@ const (
 	// terminationLog is the file whose content the kubelet puts in the pod's status, and maxMessage leaves room in it for the progress.
 	terminationLog = "/dev/termination-log"
 	maxMessage     = 2000
+	// softMemoryLimit has Go collect the large buffers that go-git drops, before the pod outgrows its request.
+	softMemoryLimit = 160 << 20
 	// reportEvery is how often the progress is logged while it changes.
 	reportEvery = 2 * time.Second
 )
@@ -37,6 +40,9 @@ var patience = web.Patience{Attempts: 7, FirstPause: 500 * time.Millisecond, Lon
 func main() {
 	// The workload's group may change what is fetched.
 	syscall.Umask(0o002)
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(softMemoryLimit)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	message, code := run(ctx, os.Getenv, os.Stdout, patience)
 	stop()

@@ -64,7 +64,9 @@ func (j *job) runIn(ctx context.Context) result {
 }
 
 func (j *job) data() map[string]string {
-	return sources.Contents(j.t, j.plan.Data.MountPath)
+	files := sources.Contents(j.t, j.plan.Data.MountPath)
+	maps.DeleteFunc(files, func(name, _ string) bool { return strings.HasPrefix(name, ".kaiwo-git/") })
+	return files
 }
 
 // endWith matches a result by its exit code and by texts in its message.

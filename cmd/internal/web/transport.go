@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -54,6 +55,9 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 		reply, err := t.attempt(request, failures+waits > 0)
+		if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown {
+			return nil, fmt.Errorf("%w; for a private CA, set SSL_CERT_FILE to a file with its certificate", err)
+		}
 		if err == nil && !slices.Contains(passingStatuses, reply.StatusCode) || ctx.Err() != nil || isLasting(err) {
 			return reply, err
 		}

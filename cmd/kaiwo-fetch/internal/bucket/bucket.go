@@ -120,13 +120,12 @@ func (b openBucket) listFolder(ctx context.Context, prefix string, folder downlo
 	if !doublestar.ValidatePattern(glob) {
 		return fmt.Errorf("the glob %s has a bracket or a brace that is not closed", glob)
 	}
-	for o, err := range b.store.list(ctx, b.wanted.Name, prefix) {
+	for o, err := range withoutFolders(b.store.list(ctx, b.wanted.Name, prefix)) {
 		if err != nil {
 			return err
 		}
-		// A key that ends in a slash stands for a folder.
 		name, inside := strings.CutPrefix(o.key, prefix)
-		if !inside || strings.HasSuffix(o.key, "/") {
+		if !inside {
 			continue
 		}
 		if seen++; !doublestar.MatchUnvalidated(glob, name) {

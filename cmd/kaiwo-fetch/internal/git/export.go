@@ -1,13 +1,16 @@
 package git
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/plumbing/storer"
@@ -33,35 +36,30 @@ type export struct {
 	storage storer.EncodedObjectStorer
 	commit  *object.Commit
 
-	// links are made last, so that no file is written through one.
-	links []link
+	entries record
 	// submodules and pointers are what has no content in the repository itself.
 	submodules, pointers []string
 }
 
-type link struct {
-	name, to string
-}
-
 func (e *export) run(ctx context.Context) error {
-	top, target := object.TreeEntry{Mode: filemode.Dir, Hash: e.commit.TreeHash}, path.Clean(e.source.TargetPath)
-	if wanted := strings.TrimPrefix(path.Clean("/"+e.source.Path), "/"); wanted != "" {
-		tree, err := e.commit.Tree()
-		if err != nil {
-			return err
-		}
-		found, err := tree.FindEntry(wanted)
-		if err != nil {
-			return fmt.Errorf("commit %.12s has no file or folder %s", e.commit.Hash, wanted)
-		}
-		if top = *found; top.Mode != filemode.Dir {
-			target = download.FileTarget(wanted, e.source.TargetPath)
-		}
-	}
-	if err := e.write(ctx, top, target); err != nil {
+	last := e.readRecord()
+	if err := e.list(); err != nil {
 		return err
 	}
-	if err := e.makeLinks(); err != nil {
+	for name, now := range e.entries {
+		if old := last[name]; old.Hash == now.Hash {
+			now.Changed = old.Changed
+			e.entries[name] = now
+		}
+	}
+	if err := e.clearAway(last); err != nil {
+		return err
+	}
+	if err := e.writeFiles(ctx); err != nil {
+		return err
+	}
+	// Links come last, so that no file is written through one.
+	if err := e.makeLinks(last); err != nil {
 		return err
 	}
 	e.batch.Note("%s is at commit %.12s.", e.source.Repository, e.commit.Hash)
@@ -71,24 +69,32 @@ func (e *export) run(ctx context.Context) error {
 	if len(e.pointers) > 0 {
 		e.batch.Note("Its files in Git LFS, such as %s, are only pointers.", e.pointers[0])
 	}
-	return nil
+	return e.saveRecord()
 }
 
-// write gives a file, or all that a folder holds, a place in the volume.
-func (e *export) write(ctx context.Context, entry object.TreeEntry, target string) error {
-	switch entry.Mode {
-	case filemode.Submodule:
-		e.submodules = append(e.submodules, target)
-		return nil
-	case filemode.Dir:
-		return e.writeFolder(ctx, entry, target)
-	default:
-		return e.writeFile(ctx, entry, target)
+// list finds the entries that the source wants of the commit.
+func (e *export) list() error {
+	e.entries = record{}
+	wanted, target := strings.TrimPrefix(path.Clean("/"+e.source.Path), "/"), path.Clean(e.source.TargetPath)
+	if wanted == "" {
+		return e.listFolder(e.commit.TreeHash, target)
 	}
+	tree, err := e.commit.Tree()
+	if err != nil {
+		return err
+	}
+	found, err := tree.FindEntry(wanted)
+	if err != nil {
+		return fmt.Errorf("commit %.12s has no file or folder %s", e.commit.Hash, wanted)
+	}
+	if found.Mode != filemode.Dir {
+		target = download.FileTarget(wanted, e.source.TargetPath)
+	}
+	return e.add(*found, target)
 }
 
-func (e *export) writeFolder(ctx context.Context, entry object.TreeEntry, target string) error {
-	tree, err := object.GetTree(e.storage, entry.Hash)
+func (e *export) listFolder(hash plumbing.Hash, target string) error {
+	tree, err := object.GetTree(e.storage, hash)
 	if err != nil {
 		return err
 	}
@@ -97,58 +103,90 @@ func (e *export) writeFolder(ctx context.Context, entry object.TreeEntry, target
 	}
 	for _, inner := range tree.Entries {
 		// git itself makes no such name, and would refuse to check it out.
-		if !filepath.IsLocal(inner.Name) || strings.EqualFold(inner.Name, ".git") || strings.Contains(inner.Name, "/") {
+		if !filepath.IsLocal(inner.Name) || inner.Name == "." || strings.EqualFold(inner.Name, ".git") ||
+			strings.Contains(inner.Name, "/") {
 			return fmt.Errorf("%s/%s: %w", target, inner.Name, volume.ErrEscapes)
 		}
-		if err := e.write(ctx, inner, path.Join(target, inner.Name)); err != nil {
+		if err := e.add(inner, path.Join(target, inner.Name)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (e *export) writeFile(ctx context.Context, entry object.TreeEntry, target string) error {
-	blob, err := object.GetBlob(e.storage, entry.Hash)
+// add gives a file, or all that a folder holds, a place in the volume.
+func (e *export) add(found object.TreeEntry, target string) error {
+	if found.Mode == filemode.Dir {
+		return e.listFolder(found.Hash, target)
+	}
+	if found.Mode == filemode.Submodule {
+		e.submodules = append(e.submodules, target)
+		return nil
+	}
+	blob, err := object.GetBlob(e.storage, found.Hash)
 	if err != nil {
 		return err
 	}
 	var text string
 	if blob.Size <= maxPointer {
-		if text, err = object.NewFile(target, entry.Mode, blob).Contents(); err != nil {
+		if text, err = object.NewFile(target, found.Mode, blob).Contents(); err != nil {
 			return err
 		}
 	}
-	if entry.Mode == filemode.Symlink {
-		e.links = append(e.links, link{target, text})
-		return nil
+	added := entry{
+		Hash: found.Hash.String(), Size: blob.Size, Executable: found.Mode == filemode.Executable, Changed: e.commit.Committer.When,
 	}
-	if strings.HasPrefix(text, lfsHeader) {
+	if found.Mode == filemode.Symlink {
+		added.LinkTo = text
+	} else if strings.HasPrefix(text, lfsHeader) {
 		e.pointers = append(e.pointers, target)
 	}
-	sum := volume.GitSum(entry.Hash[:], blob.Size)
-	return e.batch.Fetch(ctx, e.into, volume.File{
-		Source: target, Target: target, Size: blob.Size, Version: entry.Hash.String() + entry.Mode.String(), Sum: sum,
-		Modified: e.commit.Committer.When, Executable: entry.Mode == filemode.Executable,
-		Open: func(context.Context, int64) (volume.Content, error) {
-			reader, err := blob.Reader()
-			return volume.Content{ReadCloser: reader, Sum: sum}, err
-		},
-	})
+	e.entries[target] = added
+	return nil
 }
 
-// makeLinks leaves none behind that leads out of the volume.
-func (e *export) makeLinks() error {
-	var problems []error
-	note := func(l link, err error) {
-		if err != nil && len(problems) == 0 {
-			problems = append(problems, fmt.Errorf("the link %s to %s: %w", l.name, l.to, err))
+// writeFiles writes one at a time, since go-git's storage is not for several goroutines.
+func (e *export) writeFiles(ctx context.Context) error {
+	for _, name := range slices.Sorted(maps.Keys(e.entries)) {
+		file := e.entries[name]
+		if file.LinkTo != "" {
+			continue
+		}
+		if err := e.batch.Fetch(ctx, e.into, volume.File{
+			Source: name, Target: name, Size: file.Size, Version: fmt.Sprint(file.Hash, file.Executable), Sum: file.sum(),
+			Modified: file.Changed, Executable: file.Executable,
+			Open: func(context.Context, int64) (volume.Content, error) {
+				blob, err := object.GetBlob(e.storage, plumbing.NewHash(file.Hash))
+				if err != nil {
+					return volume.Content{}, err
+				}
+				reader, err := blob.Reader()
+				return volume.Content{ReadCloser: reader, Sum: file.sum()}, err
+			},
+		}); err != nil {
+			return err
 		}
 	}
-	for _, l := range e.links {
-		note(l, e.into.Link(l.name, l.to))
+	return nil
+}
+
+// makeLinks leaves none behind that leads out of the volume. It keeps one that the workload has changed, unless the commit has too.
+func (e *export) makeLinks(last record) (problem error) {
+	var made []string
+	note := func(name string, err error) {
+		if err != nil {
+			problem = cmp.Or(problem, fmt.Errorf("the link %s to %s: %w; remove it, or name a folder without it as path",
+				name, e.entries[name].LinkTo, err))
+		}
 	}
-	for _, l := range e.links {
-		note(l, e.into.CheckLink(l.name))
+	for _, name := range slices.Sorted(maps.Keys(e.entries)) {
+		if to := e.entries[name].LinkTo; to != "" && (last[name].LinkTo != to || !e.into.WrittenSinceSubmission(name)) {
+			made = append(made, name)
+			note(name, e.into.Link(name, to))
+		}
 	}
-	return errors.Join(problems...)
+	for _, name := range made {
+		note(name, e.into.CheckLink(name))
+	}
+	return problem
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/plumbing/object"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	"github.com/go-git/go-git/v5/plumbing/transport/client"
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
@@ -45,6 +46,8 @@ func Fetch(
 		return fmt.Errorf("repository %w", err)
 	}
 	client.InstallProtocol(address.Scheme, githttp.NewClient(through))
+	// Azure DevOps serves only a client that offers multi_ack. go-git can do that for a clone that has nothing yet.
+	transport.UnsupportedCapabilities = []capability.Capability{capability.ThinPack}
 	user, userErr := keeper.Read(source.Username)
 	token, tokenErr := keeper.Read(source.Token)
 	if err = cmp.Or(userErr, tokenErr); err == nil {
@@ -148,6 +151,8 @@ func (c clone) explain(err error) error {
 		return err
 	case strings.Contains(err.Error(), web.ErrCut.Error()):
 		return fmt.Errorf("%w: %w", web.ErrUnavailable, err)
+	case strings.Contains(err.Error(), "pkt-len"):
+		return fmt.Errorf("its answer is not a git server's, and may be a page to sign in; give the address to clone, and %s", advice)
 	}
 	return fmt.Errorf("it cannot be cloned: %w", err)
 }

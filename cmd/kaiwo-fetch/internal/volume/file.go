@@ -116,31 +116,38 @@ func (v *Volume) find(f File) (outcome Outcome, found bool, err error) {
 // isCopy says whether a file of the right size has the source's content.
 func (v *Volume) isCopy(f File, info fs.FileInfo) bool {
 	if f.Sum != nil {
-		file, err := v.root.Open(f.Target)
-		if err != nil {
-			return false
-		}
-		defer file.Close()
-		sum := f.Sum.New()
-		err = copyBytes(sum, file)
-		return err == nil && bytes.Equal(sum.Sum(nil), f.Sum.Want) && (info.Mode()&0o100 != 0 || !f.Executable)
+		return v.hasSum(f.Target, f.Sum) && (info.Mode()&0o100 != 0 || !f.Executable)
 	}
+	written, second := info.ModTime(), f.Modified.Truncate(time.Second)
+	stamped := written.Nanosecond() == v.stamp(f).Nanosecond() && written.Before(second.Add(time.Second))
 	// Some file systems keep only whole seconds.
-	written := info.ModTime()
-	return f.Modified.IsZero() || written.Equal(v.stamp(f)) || written.Equal(f.Modified.Truncate(time.Second))
+	return f.Modified.IsZero() || stamped || written.Equal(second)
 }
 
-// stamp returns the time of modification that a fetched file gets, by which a later fetch knows it without any record. It is the source's
-// own second. The fraction comes from the version, since two objects of one size may well be uploaded in the same second.
-func (v *Volume) stamp(f File) time.Time {
-	if f.Sum != nil && !v.submitted.IsZero() && f.Modified.After(v.submitted) {
-		return v.submitted // Its hash tells it, and it must not pass for the workload's own once an older version is wanted.
+func (v *Volume) hasSum(name string, want *Sum) bool {
+	file, err := v.root.Open(name)
+	if err != nil {
+		return false
 	}
+	defer file.Close()
+	sum := want.New()
+	return copyBytes(sum, file) == nil && bytes.Equal(sum.Sum(nil), want.Want)
+}
+
+// stamp returns the time of modification that a fetched file gets, by which a later fetch knows it without any record.
+//
+// Its second is the source's, but always before the workload was made, so that the file never passes for the workload's own. Its fraction
+// comes from the version, since two objects of one size may well have the same second.
+func (v *Volume) stamp(f File) time.Time {
 	if f.Modified.IsZero() {
 		return time.Time{}
 	}
+	moment := f.Modified
+	if latest := v.submitted.Add(-time.Second); !v.submitted.IsZero() && moment.After(latest) {
+		moment = latest
+	}
 	fraction := 1 + crc32.ChecksumIEEE([]byte(f.Version))%999_999
-	return f.Modified.Truncate(time.Second).Add(time.Duration(fraction) * time.Microsecond)
+	return moment.Truncate(time.Second).Add(time.Duration(fraction) * time.Microsecond)
 }
 
 // fill fetches what a partial file lacks, and checks the whole.
