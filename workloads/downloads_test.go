@@ -57,7 +57,7 @@ func TestTheJobOfADownload(t *testing.T) {
 			"MAIN.volumeMounts[*].mountPath": "/ca /workload",
 		}},
 		"beside Ray":              {"ray: true, entrypoint: a, gpus: 1", map[string]string{"MAIN.volumeMounts[*].mountPath": "/workload"}},
-		"beside the image's user": {"dangerous: true", map[string]string{"POD.securityContext.runAsUser": "1000"}},
+		"beside the image's user": {"dangerous: true", map[string]string{"POD.securityContext['runAsUser', 'runAsGroup']": "0 1000"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			job := downloadOf(t, parent.Of(manifest(t, parent.Job, c.spec+", "+downloading(code))))

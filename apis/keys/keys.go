@@ -70,6 +70,9 @@ const (
 // DownloadSuffix ends the name and the RunID of the Job that downloads the data of a KaiwoJob or KaiwoService.
 const DownloadSuffix = "-download"
 
+// DownloadHash is an annotation on the pods of a workload with downloads, so that a service gets new pods with its new data.
+const DownloadHash = Prefix + "download-hash"
+
 // Annotations on the child of a KaiwoJob or KaiwoService, which say what it was made from.
 const (
 	// SpecHash is a hash of the fields that shape the pods.
@@ -157,6 +160,8 @@ const (
 	WithStdin = "stdin"
 	// WithTerminal is its value for a terminal too.
 	WithTerminal = "tty"
+	// Attended is an annotation that `kaiwo run -i` keeps changing. Kaiwo ends the job some minutes after that has stopped.
+	Attended = Prefix + "attended"
 )
 
 // What belongs to an ElasticPool.

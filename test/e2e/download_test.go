@@ -19,7 +19,7 @@ import (
 )
 
 // The pods of these downloads are simulated. Those in test/node are real.
-var _ = Describe("A download", DependsOnKueue, func() {
+var _ = Describe("A download", func() {
 	withModel := func(name string) string {
 		return fmt.Sprintf("storage: {storageEnabled: true, huggingFace: {claimName: models, preCacheRepos: [{repoId: %s}]}}", name)
 	}
@@ -100,6 +100,18 @@ spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}
 		Eventually(ctx, Latest(ctx, service)).Should(BeIn(kaiwo.StateRunning, "EditBlocked", "Its download has failed"))
 		Expect(serving()).To(ConsistOf(of("old")))
 
+		// The failed download may have replaced files, so taking the edit back fetches the earlier data again.
+		SubmitService(ctx, "gpus: 1, image: old, "+withModel("a"))
+		endDownload(ctx, service, "0")
+		Eventually(ctx, Latest(ctx, service)).Should(BeRunning())
+		first := serving()[0].UID
+		SubmitService(ctx, "gpus: 1, image: old, "+withModel("c"))
+		endDownload(ctx, service, "0")
+		Eventually(ctx, serving).Should(ConsistOf(HaveField("UID", Not(Equal(first)))), "New data alone brings new pods.")
+		Eventually(ctx, Latest(ctx, service)).Should(BeRunning())
+
+		SubmitService(ctx, "gpus: 1, image: new, "+withModel("b"))
+		awaitDownload(ctx, service)
 		Kubectl(ctx, "scale", "kaiwoservice/serve", "--replicas=2")
 		Eventually(ctx, serving).Should(ConsistOf(of("old"), of("old")))
 		Kubectl(ctx, "scale", "kaiwoservice/serve", "--replicas=1")
@@ -107,7 +119,25 @@ spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}
 		Eventually(ctx, serving).Should(ConsistOf(of("new")))
 	})
 
-	It("joins the workload's queue where Kueue manages every Job, or a policy demands a queue", func(ctx context.Context) {
+	It("fits in a tight ResourceQuota, and says why a claim gets no volume", func(ctx context.Context) {
+		prepare(ctx)
+		addClaim(ctx)
+		Kubectl(ctx, "create", "quota", "tight", "--hard=limits.memory=1Gi,count/jobs.batch=1")
+		Kubectl(ctx, "wait", "quota/tight", "--for=jsonpath={.status.used.limits\\.memory}=0")
+		ApplyYAML(ctx, "# YAML\n{apiVersion: v1, kind: Pod, metadata: {name: other}, "+
+			"spec: {containers: [{name: other, image: other, resources: {limits: {memory: 128Mi}}}]}}")
+		job := SubmitJob(ctx, "train", "gpus: 1, resources: {limits: {memory: 128Mi}}, "+withModel("a"))
+		endDownload(ctx, job, "0")
+		Eventually(ctx, Latest(ctx, job)).Should(BeRunning())
+
+		Kubectl(ctx, "delete", "quota", "tight")
+		unbound := SubmitJob(ctx, "unbound",
+			"storage: {storageEnabled: true, storageClassName: typo, huggingFace: {storageSize: 1Gi, preCacheRepos: [{repoId: a}]}}")
+		Eventually(ctx, Latest(ctx, unbound)).
+			Should(BeIn(kaiwo.StateError, "DownloadBlocked", "unbound-hf has no volume", `"typo" not found`))
+	})
+
+	It("joins the workload's queue where Kueue manages every Job, or a policy demands a queue", DependsOnKueue, func(ctx context.Context) {
 		UseOwnSandbox(ctx, sandbox.Options{KueueManagesEveryJob: true})
 		prepare(ctx)
 		addClaim(ctx)

@@ -88,6 +88,7 @@ type controller struct {
 	stuck        byParent[stuckPod]
 	eventsRead   byParent[eventsRead]
 	progressRead byParent[progressRead]
+	attendance   byParent[attendance]
 	// refusalsRead has a value of that type for each namespace. Passes take turns at it, so that they do not all read at once.
 	refusalsRead    *lru.Cache
 	readingRefusals sync.Mutex
@@ -181,6 +182,7 @@ func (c *controller) forget(k key) {
 	c.stuck.forget(k)
 	c.eventsRead.forget(k)
 	c.progressRead.forget(k)
+	c.attendance.forget(k)
 	c.standbyRefused.forget(k)
 	c.failingSince.forget(k)
 	c.movingFrom.forget(k)

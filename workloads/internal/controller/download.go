@@ -62,9 +62,10 @@ func (p *pass) awaitDownload(ctx context.Context) (waits bool, err error) {
 // go on serving, also if the download fails, and can be scaled.
 func (p *pass) holdEditForDownload(ctx context.Context, state childState) (held bool, err error) {
 	madeFrom := state.child.Object().GetAnnotations()
-	if p.Type != parent.Service || madeFrom[keys.SpecHash] == p.SpecHash() {
-		return false, p.stopDownload(ctx) // An edit may have been taken back.
+	if p.Type != parent.Service {
+		return false, nil
 	}
+	// If an edit is taken back, its download may have replaced some files already. So the earlier data is fetched again too.
 	progress := p.Status.Progress
 	lack, err := p.download(ctx)
 	if p.Status.Progress = progress; lack == nil || err != nil {
@@ -214,11 +215,23 @@ func (p *pass) forgetDownload(ctx context.Context) error {
 	if p.Status.Child == nil {
 		p.Status.Progress = ""
 	}
+	return p.deleteOwnDownload(ctx)
+}
+
+func (p *pass) deleteOwnDownload(ctx context.Context) error {
 	job, err := p.findDownload(ctx)
 	if job == nil || !metav1.IsControlledBy(job, p) {
 		return err
 	}
 	return p.deleteDownload(ctx, job)
+}
+
+// makeRoomForChild deletes a download that has been completed, since a ResourceQuota goes on counting its Job and its pod.
+func (p *pass) makeRoomForChild(ctx context.Context) error {
+	if !meta.IsStatusConditionTrue(p.Status.Conditions, kaiwo.ConditionDownloaded) {
+		return nil
+	}
+	return p.deleteOwnDownload(ctx)
 }
 
 // deleteDownload keeps the Job until its pod has gone, so that the next does not wait for a volume that this one holds.

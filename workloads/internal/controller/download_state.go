@@ -117,6 +117,9 @@ func (p *pass) lastWords(ended *corev1.ContainerStateTerminated, job *batchv1.Jo
 	if slices.Contains(startErrors, ended.Reason) {
 		return "its container " + howItEnded(ended, render.FetchContainer, nil)
 	}
+	if ended.Reason == "OOMKilled" {
+		return "it ran out of memory (OOMKilled). A large file in git takes several times its size, and is better kept in a bucket."
+	}
 	return fmt.Sprintf("the container of Job %s ended with code %d (%s).", job.Name, ended.ExitCode, ended.Reason)
 }
 
@@ -218,8 +221,12 @@ func (p *pass) downloadWaitsForPod(ctx context.Context, job *batchv1.Job, pod *c
 	case pod != nil && stuckContainer(pod) != nil:
 		trouble = podTrouble(pod, nil)
 	case pod != nil && unschedulable(pod) != nil:
-		// A new volume is unbound for a moment.
-		return p.downloading(jobPending, "Its download waits. "+podTrouble(pod, nil)), nil
+		if trouble, err = p.unboundClaim(ctx, job, pod); trouble == "" {
+			return p.downloading(jobPending, "Its download waits. "+podTrouble(pod, nil)), err
+		}
+	case pod != nil && pod.Spec.NodeName == "":
+		// The scheduler says nothing while a volume is being made for the node that it has picked.
+		trouble, err = p.unboundClaim(ctx, job, pod)
 	case pod != nil && beingSetUp(*pod):
 		var b *blockage
 		if b, err = p.setUpBlockage(ctx, pod); b != nil {
@@ -230,6 +237,38 @@ func (p *pass) downloadWaitsForPod(ctx context.Context, job *batchv1.Job, pod *c
 		return p.blockDownload(explanation{reasonDownloadBlocked, "Its download cannot start. " + trouble}), err
 	}
 	return p.downloadGoesOn(jobPending, downloadStarts), err
+}
+
+// unboundClaim says why one of a download's claims gets no volume. It is empty while that may only be taking its time.
+func (p *pass) unboundClaim(ctx context.Context, job *batchv1.Job, pod *corev1.Pod) (string, error) {
+	if !p.lookForEvents(pod.CreationTimestamp.Time) {
+		return "", nil
+	}
+	for _, volume := range job.Spec.Template.Spec.Volumes {
+		var claim corev1.PersistentVolumeClaim
+		if volume.PersistentVolumeClaim == nil {
+			continue
+		}
+		err := p.Live.Get(ctx, client.ObjectKey{Namespace: job.Namespace, Name: volume.PersistentVolumeClaim.ClaimName}, &claim)
+		if err != nil {
+			return "", client.IgnoreNotFound(err)
+		}
+		if claim.Spec.VolumeName != "" {
+			continue
+		}
+		events, err := p.eventsOf(ctx, claim.Name, claim.CreationTimestamp.Time)
+		for _, e := range slices.Backward(events) {
+			if e.about.UID == claim.UID && (e.typ == corev1.EventTypeWarning || e.reason == "FailedBinding") {
+				return fmt.Sprintf("PersistentVolumeClaim %s has no volume: %s Have an admin provide one, or submit the %s anew "+
+					"with another storageClassName or accessMode. Deleting this one deletes the volumes of its storage too.",
+					claim.Name, asSentence(e.message), p.Kind), nil
+			}
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	return "", nil
 }
 
 // downloadGoesOn reports a download of which nothing is known just now. It keeps what an earlier pod or an earlier operator has said.

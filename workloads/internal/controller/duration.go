@@ -155,12 +155,15 @@ func (c *controller) listByYielding(ctx context.Context, value string) ([]*paren
 	return all, err
 }
 
-// terminate deletes the child of a parent that yields, and reports the end once the child and its pods are gone.
+// terminate deletes the child of a parent that is being ended, and reports the end once the child and its pods are gone.
 // A job that completes meanwhile keeps that result.
 func (p *pass) terminate(ctx context.Context, current child.Child) error {
 	if current == nil || !metav1.IsControlledBy(current.Object(), p) {
 		message := "It ran past its duration, and gave its GPUs to work that waited in its queue."
 		final := child.Observation{Outcome: kaiwo.StateTerminated, Reason: reasonYielded, Message: message}
+		if readyOf(p.Status) == unattended {
+			final.Reason, final.Message = unattended.reason, unattended.message
+		}
 		deleted := p.deleted.get(p.key)
 		if deleted.last != nil && deleted.uid == p.lastChildren.get(p.key).uid && deleted.last.Outcome == kaiwo.StateComplete {
 			final = *deleted.last

@@ -46,6 +46,14 @@ func (p *pass) reconcile(ctx context.Context) error {
 	if p.Status.Status == kaiwo.StateTerminating {
 		return p.terminate(ctx, current)
 	}
+	if ends, err := p.endIfUnattended(ctx); ends {
+		return err
+	}
+	return p.followOrCreate(ctx, current)
+}
+
+// followOrCreate looks after the parent's child, or makes one if it should have one.
+func (p *pass) followOrCreate(ctx context.Context, current child.Child) error {
 	ours := current != nil && metav1.IsControlledBy(current.Object(), p)
 	if !ours && p.Type == parent.Job {
 		if err := p.recallUnrecordedChild(ctx); err != nil {
@@ -259,7 +267,7 @@ func (p *pass) reportRejected(ctx context.Context, cause error) error {
 	why := explanation{reasonChildRejected, fmt.Sprintf("The %s could not be created: %v", p.childKind(), cause)}
 	if isRejection(cause) {
 		p.reportObstacle(why)
-		return nil
+		return p.makeRoomForChild(ctx)
 	}
 	// A webhook or the API server is down, which passes.
 	p.report(kaiwo.StatePending, why)

@@ -32,6 +32,7 @@ const (
 	reasonPreempted          = "Preempted"
 	reasonRequeued           = "Requeued"
 	reasonYielded            = "Yielded"
+	reasonUnattended         = "Unattended"
 	reasonKubeRayNotFound    = "KubeRayNotFound"
 	reasonEvicted            = "Evicted"
 	reasonDeactivated        = "Deactivated"

@@ -161,11 +161,11 @@ func (p *Parent) Revision() string {
 }
 
 // Inherited returns the labels or annotations that pass to a child. It leaves out kubectl's bookkeeping, by which kubectl would prune
-// or misread the child.
+// or misread the child, and what `kaiwo run` keeps changing.
 func Inherited(all map[string]string) map[string]string {
 	kept := maps.Clone(all)
 	maps.DeleteFunc(kept, func(key, _ string) bool {
-		return strings.HasPrefix(key, "kubectl.kubernetes.io/") || strings.HasPrefix(key, "applyset.kubernetes.io/")
+		return strings.HasPrefix(key, "kubectl.kubernetes.io/") || strings.HasPrefix(key, "applyset.kubernetes.io/") || key == keys.Attended
 	})
 	return kept
 }

@@ -88,9 +88,12 @@ func (d *Draft) downloadPod(model *corev1.PodSpec, main *corev1.Container, image
 			Requests: corev1.ResourceList{
 				corev1.ResourceCPU: resource.MustParse("250m"), corev1.ResourceMemory: resource.MustParse("256Mi"),
 			},
-			// The pages that wait to be written count too.
+			// Cloning a repository with large files takes the most.
 			Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("2Gi")},
 		},
+	}
+	if request := fetch.Resources.Requests[corev1.ResourceMemory]; d.rules.NeedsLimit(corev1.ResourceMemory, request) {
+		fetch.Resources.Limits[corev1.ResourceMemory] = request // A higher one may take more of a quota than is left.
 	}
 	d.fitResources(&fetch.Resources, true)
 	pod := corev1.PodSpec{
@@ -138,6 +141,9 @@ func (d *Draft) downloadUser(model *corev1.PodSpec, main *corev1.Container) *cor
 	container := ptr.Deref(main.SecurityContext, corev1.SecurityContext{})
 	ordinary := cmp.Or(d.rules.UID, new(defaultID))
 	group := cmp.Or(container.RunAsGroup, pod.RunAsGroup, ordinary)
+	if d.Spec.Dangerous && !d.rules.Restricted && d.rules.UID == nil {
+		ordinary = new(int64(0)) // The image's own user is usually root, in whose folders no other could write.
+	}
 	return &corev1.PodSecurityContext{
 		RunAsUser: cmp.Or(container.RunAsUser, pod.RunAsUser, ordinary), RunAsGroup: group, SupplementalGroups: pod.SupplementalGroups,
 		FSGroup: cmp.Or(pod.FSGroup, d.rules.Group, group), FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),

@@ -21,6 +21,9 @@ import (
 // maxPlanBytes keeps the plan below what Linux allows one environment variable.
 const maxPlanBytes = 100 << 10
 
+// fullHash is the length of a commit's hash that has not been cut short.
+const fullHash = 40
+
 var commitHash = regexp.MustCompile(`^[0-9a-fA-F]{7,40}$`)
 
 // downloads is what must be fetched before the child is made. Reading it from the spec also checks it.
@@ -124,6 +127,9 @@ func (d *downloads) checkGit(s *download.Git, at *field.Path) {
 	}
 	if strings.ContainsAny(s.Branch, " :*?[\\^~\t\r\n") || strings.HasPrefix(s.Branch, "+") {
 		d.refuse(at.Child("branch"), "must be the name of one branch or tag")
+	}
+	if len(s.Branch) == fullHash && commitHash.MatchString(s.Branch) {
+		d.refuse(at.Child("branch"), "is the hash of a commit; give it as commit")
 	}
 	if _, inside := download.Below(".", strings.TrimLeft(s.Path, "/")); !inside {
 		d.refuse(at.Child("path"), "must be a file or a folder in the repository")

@@ -25,7 +25,7 @@ func CheckEdit(stored, edited *Draft) field.ErrorList {
 		return forbid(path.Child("ray"), "cannot change; "+anew)
 	case edited.Attempt > stored.Status.Attempt:
 	case stored.Type == parent.Job && stored.Started() && needsNewPods:
-		return forbid(path, fmt.Sprintf("this KaiwoJob has started, so only duration, version and suspend can change; "+
+		return forbid(path, fmt.Sprintf("this KaiwoJob has started or ended, so only duration, version and suspend can change; "+
 			"to run it again with this edit, on the same volumes, also set attempt: %d", stored.Status.Attempt+1))
 	case stored.Status.Status.Finished() && needsNewPods && !stored.FailedToDownload():
 		return forbid(path, "this KaiwoService has ended; "+anew)
@@ -38,7 +38,8 @@ func CheckEdit(stored, edited *Draft) field.ErrorList {
 				!equality.Semantic.DeepEqual(before.Object, after.Object)
 		}) {
 			return forbid(path.Child("storage"),
-				"the size, class and access mode cannot change here; edit the PersistentVolumeClaim "+before.Object.GetName())
+				"the size, class and access mode cannot change here; edit the PersistentVolumeClaim "+before.Object.GetName()+
+					" for another size, and otherwise "+anew)
 		}
 	}
 	before, wasDeployment := stored.Child.Object().(*appsv1.Deployment)

@@ -82,6 +82,7 @@ func (d *Draft) setMetadata(path *field.Path) field.ErrorList {
 	})
 	forKueue := nonEmpty(map[string]string{keys.KueueQueue: d.localQueue, keys.KueuePriorityClass: d.Spec.PriorityClass})
 	madeFrom := map[string]string{keys.SpecHash: d.SpecHash(), keys.Revision: d.Revision()}
+	data := nonEmpty(map[string]string{keys.DownloadHash: d.DownloadHash()})
 	labels, annotations := d.inheritedLabels, d.inheritedAnnotations
 
 	resetMetadata(object, metav1.ObjectMeta{
@@ -95,7 +96,7 @@ func (d *Draft) setMetadata(path *field.Path) field.ErrorList {
 		// Kueue labels the pods itself, where it needs to.
 		delete(template.Labels, keys.KueueQueue)
 		delete(template.Labels, keys.KueuePriorityClass)
-		template.Annotations = merged(annotations, template.Annotations)
+		template.Annotations = merged(annotations, template.Annotations, data)
 		delete(template.Annotations, keys.GPUChoice)
 		if set.Role == child.Worker {
 			askForTopology(template.Annotations, d.Spec)
