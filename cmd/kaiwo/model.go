@@ -42,10 +42,11 @@ type contextFlag struct {
 	tokens int64
 }
 
-var tokenCount = regexp.MustCompile(`^(-?[0-9]+)([kKmM]?)$`)
+// tokenCount also matches a number with a wrong unit, which must not pass for a cluster's name.
+var tokenCount = regexp.MustCompile(`^(-?[0-9][0-9.]*) ?([a-zA-Z]*)$`)
 
 // tokenUnits are vLLM's.
-var tokenUnits = map[string]int64{"": 1, "k": 1000, "K": 1 << 10, "m": 1000_000, "M": 1 << 20}
+var tokenUnits = map[string]float64{"": 1, "k": 1000, "K": 1 << 10, "m": 1000_000, "M": 1 << 20}
 
 func (c *contextFlag) String() string { return c.number }
 func (*contextFlag) Type() string     { return "TOKENS" }
@@ -56,9 +57,8 @@ func (c *contextFlag) Set(value string) error {
 		*c.kubectl.Context = value
 		return nil
 	}
-	// Estimate refuses what is too large, to which this is cut.
-	count, _ := strconv.ParseInt(match[1], 10, 32)
-	c.number, c.tokens = value, count*tokenUnits[match[2]]
+	count, _ := strconv.ParseFloat(match[1], 64) // What comes to 0 is refused later, and so is what is too large.
+	c.number, c.tokens = value, int64(min(count*tokenUnits[match[2]], 1<<50))
 	return nil
 }
 
@@ -77,7 +77,7 @@ func (l *loadFlags) estimate(command *cobra.Command, name string) (_ sizing.Esti
 		return sizing.Estimate{}, nil, errors.New("--kv-cache-dtype must be auto or fp8")
 	}
 	if l.Context = l.context.tokens; l.context.number != "" && l.Context < 1 || l.Concurrency < 1 {
-		return sizing.Estimate{}, nil, errors.New("--context and --concurrency must be 1 or more")
+		return sizing.Estimate{}, nil, errors.New("--context and --concurrency must be 1 or more, such as --context 8192 or 8K")
 	}
 	var files sizing.Files = sizing.Folder(name)
 	if info, err := os.Stat(name); err != nil || !info.IsDir() {
@@ -85,6 +85,8 @@ func (l *loadFlags) estimate(command *cobra.Command, name string) (_ sizing.Esti
 			return sizing.Estimate{}, nil, fmt.Errorf("%s: %w", name, err)
 		}
 		files = remote
+	} else if inner := sizing.Folder(name).ModelInside(); inner != "" {
+		return sizing.Estimate{}, nil, fmt.Errorf("%s has no config.json; name the folder of one model, such as %s", name, inner)
 	}
 	model, err := sizing.Read(files)
 	if err != nil {

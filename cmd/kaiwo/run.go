@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -17,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
-	"k8s.io/kubectl/pkg/cmd/attach"
+	"k8s.io/kubectl/pkg/util/term"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
@@ -66,6 +65,7 @@ Ctrl-C leaves the job running, unless it is interactive. The arguments after -- 
 	job.StringVar(&o.job.Queue, "queue", "", "The `CLUSTERQUEUE` to run in")
 	job.StringVar(&o.job.Priority, "priority", "", "A Kueue WorkloadPriorityClass, by `NAME`")
 	job.StringVar(&o.job.Storage, "storage", "", "The `SIZE` of a volume at /workload, which lasts until the job is deleted")
+	job.StringVar(&o.job.StorageClass, "storage-class", "", "The `CLASS` of that volume, and of a model's; by default the cluster's")
 	job.StringArrayVarP(&o.job.Env, "env", "e", nil, "A variable as `NAME=VALUE`, or NAME for its value here; may be repeated")
 	job.StringArrayVar(&o.job.SecretEnv, "env-secret", nil, "A variable from a Secret, as `NAME=SECRET:KEY`; may be repeated")
 	job.StringVar(&o.model, "model", "", "A language `MODEL` on the Hub to fetch first, and to ask for the memory of, as kaiwo size does")
@@ -100,6 +100,8 @@ func (o *runOptions) check(command *cobra.Command, args []string) error {
 		return errors.New("--model works out the memory, so leave out --vram; --context and --concurrency give it more")
 	case o.model == "" && slices.ContainsFunc([]string{"model-cache", "concurrency", "kv-cache-dtype"}, o.jobFlags.Changed):
 		return errors.New("--model-cache, --concurrency and --kv-cache-dtype need --model")
+	case o.job.TTY && o.job.Stdin && !o.dryRun && !(term.TTY{In: command.InOrStdin()}).IsTerminalIn():
+		return errors.New("-t needs a terminal; for input from a pipe or a file, give -i alone")
 	case *o.output != asTable && !o.detach && !o.dryRun:
 		return errors.New("-o needs --detach or --dry-run, since the output is otherwise the job's log")
 	}
@@ -172,7 +174,7 @@ func (o *runOptions) accompany(s *session, job work.Workload) error {
 	}
 	switch names := job.GetName() + " -n " + job.GetNamespace(); {
 	case err != nil && o.job.Stdin && !errors.Is(err, work.ErrDeleted):
-		// Nobody could ever end a shell that starts without its user.
+		// Nobody could ever end a shell that runs without its user.
 		if err := job.Suspend(s.command.Context(), s.api); err != nil {
 			return err
 		}
@@ -190,30 +192,4 @@ func (o *runOptions) accompany(s *session, job work.Workload) error {
 		return exitCodeError(code)
 	}
 	return nil
-}
-
-// interact connects the user to a job's container once that runs, and then waits for the job's end.
-func (o *runOptions) interact(ctx context.Context, s *session, job work.Workload) (final work.Workload, last []corev1.Pod, err error) {
-	attached, follower := false, s.follower(corev1.PodLogOptions{})
-	final, err = follower.Until(ctx, job, func(now work.Workload, pods []corev1.Pod) (bool, error) {
-		last = pods
-		pod, container := runningContainer(pods, "")
-		if pod == nil {
-			return now.Finished(), nil
-		}
-		if attached {
-			return false, nil
-		}
-		attached = true
-		options := attach.NewAttachOptions(s.streams())
-		options.Pod, options.ContainerName, options.Config, options.Quiet = pod, container, s.config, true
-		if options.Stdin, options.TTY = true, o.job.TTY; o.job.TTY {
-			s.say("If there is no prompt, press Enter. What is shown here also goes to the pod's log.")
-		}
-		return false, options.Run()
-	})
-	if err == nil && !attached && len(last) > 0 {
-		err = follower.Logs(ctx, final)
-	}
-	return final, last, err
 }

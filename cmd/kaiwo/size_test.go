@@ -63,6 +63,11 @@ func TestSizeOfAFolderOnSavedNodes(t *testing.T) {
 	g.Expect(execute(kaiwoJob("gpuResources: "+string(pasted)), "explain", "-f", "-", "--nodes", small)).
 		To(HaveField("Stdout", ContainSubstring("It gets 4 × nvidia.com/gpu")))
 
+	g.Expect(execute("", "size", filepath.Dir(folder))).To(HaveField("Stderr", ContainSubstring("one model, such as "+folder)))
+	index := `{"metadata": {"total_size": 32212254720}, "weight_map": {"a": "model.safetensors"}}`
+	g.Expect(os.WriteFile(filepath.Join(folder, "model.safetensors.index.json"), []byte(index), 0o600)).To(Succeed())
+	g.Expect(execute("", "size", folder, "--nodes", small)).To(HaveField("Stdout", ContainSubstring("30.0 GiB")), "It is half there.")
+
 	g.Expect(execute("", "size", folder, "--nodes", small, "--concurrency", "100")).
 		To(And(HaveField("Code", 1), HaveField("Stdout", ContainSubstring("It does not fit."))))
 }
@@ -74,6 +79,8 @@ func TestSizeRefusals(t *testing.T) {
 		"has no model of that name":            {"size", "org/other"},
 		"neither a folder here nor a name":     {"size", "./missing"},
 		"must be 1 or more":                    {"size", "org/llama", "--context", "0"},
+		"such as --context 8192":               {"size", "org/llama", "--context", "32kb"},
+		"-t needs a terminal":                  {"run", "x", "-it"},
 		"must be auto or fp8":                  {"size", "org/llama", "--kv-cache-dtype", "int4"},
 		"leave out --vram":                     {"run", "x", "--model", "org/llama", "--vram", "80Gi"},
 		"need --model":                         {"run", "x", "--model-cache", "models"},

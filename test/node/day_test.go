@@ -74,6 +74,8 @@ var _ = Describe("A researcher", func() {
 			To(HaveField("Stdout", base64.StdEncoding.EncodeToString([]byte("<"+strings.Join(args, "><")+">"))))
 		Expect(outcome(researcher(ctx, "run", "shell", "--image", node.Busybox, "--gpus", "1", "-i").Stdin("exit $((NUM_GPUS + 4))\n"))).
 			To(HaveField("ExitCode", 5))
+		Expect(researcher(ctx, "run", "pipe", "--image", node.Busybox, "-i", "--", "sh", "-c", "echo header; cat").Stdin("a\n").Run()).
+			To(HaveField("Stdout", "header\na\n"))
 	})
 
 	It("has the pods of two nodes reach each other, and both start again if one is evicted", func(ctx context.Context) {

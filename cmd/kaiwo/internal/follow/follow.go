@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -152,7 +153,7 @@ func hasLog(container corev1.ContainerStatus) bool {
 // writerFor returns the writer for the log of one of a workload's pods, which names the pod if there are others.
 func (f Follower) writerFor(out *sharedWriter, w work.Workload, pods []corev1.Pod, i int) *lineWriter {
 	lines := &lineWriter{out: out, keepTimestamps: f.Options.Timestamps}
-	if len(pods) > 1 || w.Nodes > 1 {
+	if _, indexed := pods[i].Annotations[batchv1.JobCompletionIndexAnnotation]; len(pods) > 1 || indexed && w.Nodes != 1 {
 		lines.prefix = "[" + pods[i].Name + "] "
 	}
 	return lines

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -42,6 +43,19 @@ func (f Folder) Size(name string) (int64, bool) {
 // Read returns a file's text.
 func (f Folder) Read(name string) ([]byte, error) {
 	return manifest.ReadText(filepath.Join(string(f), name))
+}
+
+// ModelInside returns a model's folder below one that is no model itself, as with checkpoints or in Hugging Face's cache, or else "".
+func (f Folder) ModelInside() string {
+	if _, isModel := f.Size(configFile); isModel {
+		return ""
+	}
+	for _, pattern := range []string{"*/", "snapshots/*/"} {
+		if found, _ := fs.Glob(os.DirFS(string(f)), pattern+configFile); len(found) > 0 {
+			return filepath.Join(string(f), path.Dir(found[len(found)-1]))
+		}
+	}
+	return ""
 }
 
 // Remote is a model on the Hub.

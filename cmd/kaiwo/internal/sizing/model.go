@@ -103,18 +103,19 @@ func weighShards(files Files, indexFile string) (int64, error) {
 	if err := decode(text, &index); err != nil {
 		return 0, fmt.Errorf("%s: %w", indexFile, err)
 	}
-	var total int64
+	// The index's own figure stands in for a file that is missing, or not yet whole.
+	stated, unstated := index.Metadata.TotalSize.Float64()
+	total, whole := int64(0), true
 	for _, shard := range slices.Compact(slices.Sorted(maps.Values(index.WeightMap))) {
 		size, found := files.Size(shard)
-		if found && filepath.IsLocal(shard) {
-			total = min(total+min(size, maxWeights), maxWeights+1)
-			continue
-		}
-		stated, err := index.Metadata.TotalSize.Float64()
-		if err != nil {
+		if (!found || !filepath.IsLocal(shard)) && unstated != nil {
 			return 0, fmt.Errorf("%s names %s, which is missing, and has no metadata.total_size", indexFile, shard)
 		}
-		return int64(min(stated, maxWeights+1)), nil
+		whole, total = whole && found, min(total+min(size, maxWeights), maxWeights+1)
+	}
+	// The Hub lists only whole files, and a quantized model there may have kept the figure of its original.
+	if _, local := files.(Folder); local || !whole {
+		total = max(total, int64(min(stated, maxWeights+1)))
 	}
 	return total, nil
 }

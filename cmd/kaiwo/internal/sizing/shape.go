@@ -88,6 +88,11 @@ func readShape(text []byte) (shape, error) {
 	if slices.Contains(withImages, c.ModelType) && c.TextConfig != nil {
 		c = *c.TextConfig
 	}
+	if c.ModelType == "gemma3_text" {
+		// Its published configurations leave out what is the default of Gemma3TextConfig.
+		c.Layers, c.Heads, c.KVHeads = cmp.Or(c.Layers, 26), cmp.Or(c.Heads, 8), cmp.Or(c.KVHeads, 4)
+		c.HeadSize, c.Positions = cmp.Or(c.HeadSize, 256), cmp.Or(c.Positions, 131_072)
+	}
 	kind, known := architectures[c.ModelType]
 	switch {
 	case err != nil && (known || s.Architecture == ""):

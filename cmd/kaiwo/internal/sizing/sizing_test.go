@@ -91,7 +91,10 @@ func TestHowTheCacheIsDivided(t *testing.T) {
 	for config, want := range map[string]map[int32]int64{
 		shaped("qwen2", 28, 28, 4, 128):     {1: 57_344, 2: 28_672, 4: 14_336},
 		shaped("qwen3_moe", 48, 32, 4, 128): {1: 98_304, 2: 49_152, 4: 24_576, 8: 24_576},
-		shaped("phi3", 40, 40, 10, 128):     {1: 204_800, 2: 102_400},
+		`"model_type": "gemma3", "text_config": {"model_type": "gemma3_text", "num_hidden_layers": 34}`: {
+			1: 139_264, 2: 69_632, 4: 34_816, 8: 34_816,
+		},
+		shaped("phi3", 40, 40, 10, 128): {1: 204_800, 2: 102_400},
 		shaped("deepseek_v3", 61, 128, 128, 0) +
 			`, "kv_lora_rank": 512, "qk_rope_head_dim": 64`: {1: 70_272, 2: 70_272, 4: 70_272, 8: 70_272},
 	} {

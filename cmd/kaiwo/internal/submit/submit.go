@@ -26,10 +26,10 @@ import (
 
 // Flags describe a job. The operator's webhook checks their values.
 type Flags struct {
-	Image, VRAM, Vendor, Queue, Priority, Storage string
-	GPUs, Nodes                                   int32
-	Models, Env, SecretEnv                        []string
-	Stdin, TTY                                    bool
+	Image, VRAM, Vendor, Queue, Priority, Storage, StorageClass string
+	GPUs, Nodes                                                 int32
+	Models, Env, SecretEnv                                      []string
+	Stdin, TTY                                                  bool
 	// Sized is the request that was worked out for a model. It takes the place of VRAM and GPUs.
 	Sized *kaiwo.GPUResources
 	Cache Cache
@@ -81,7 +81,7 @@ func Manifest(job *kaiwo.KaiwoJob) (*unstructured.Unstructured, error) {
 
 // storage returns nil if no flag asks for a volume.
 func (f Flags) storage() *kaiwo.Storage {
-	storage := &kaiwo.Storage{StorageEnabled: true}
+	storage := &kaiwo.Storage{StorageEnabled: true, StorageClassName: f.StorageClass}
 	if f.Storage != "" {
 		storage.Data = &kaiwo.DataVolume{Volume: kaiwo.Volume{StorageSize: new(intstr.FromString(f.Storage))}}
 	}
