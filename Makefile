@@ -22,7 +22,7 @@ CHART_SOURCES := config/helm/kaiwo/generated
 INSTALL := test/tools/install.sh
 GENERATED := apis config
 # Our own code in modules of its own, which keep its dependencies out of the operator's go.mod.
-TOOL_MODULES := test/tools/image test/tools/deviceplugin
+TOOL_MODULES := test/tools/image test/tools/deviceplugin test/tools/frameworks
 IMAGE_DIR := $(CURDIR)/bin/image
 IMAGE_BUILD_FLAGS := -trimpath
 
