@@ -16,9 +16,7 @@ func (v *Volume) WrittenSinceSubmission(name string) bool {
 
 // RemoveIfUnchanged removes a file that still has a hash, or a link that still leads somewhere, and the folders that this leaves empty.
 func (v *Volume) RemoveIfUnchanged(name string, sum *Sum, linkTo string) error {
-	info, err := v.root.Lstat(name)
-	unchanged := err == nil && linkTo == "" && info.Mode().IsRegular() && v.hasSum(name, sum)
-	if present, err := v.root.Readlink(name); !unchanged && (err != nil || present != linkTo) {
+	if !v.isUnchanged(name, sum, linkTo) {
 		return nil
 	}
 	if err := v.root.Remove(name); err != nil {
@@ -28,6 +26,15 @@ func (v *Volume) RemoveIfUnchanged(name string, sum *Sum, linkTo string) error {
 		folder = path.Dir(folder)
 	}
 	return nil
+}
+
+func (v *Volume) isUnchanged(name string, sum *Sum, linkTo string) bool {
+	if linkTo != "" {
+		present, err := v.root.Readlink(name)
+		return err == nil && present == linkTo
+	}
+	info, err := v.root.Lstat(name)
+	return err == nil && info.Mode().IsRegular() && v.hasSum(name, sum)
 }
 
 func (v *Volume) isFolder(name string) bool {
