@@ -56,7 +56,7 @@ func schemaRules(vendors []kaiwo.Vendor) map[string]schema {
 		"vramPolicy":          oneOf(RoomFirst, LeastWaste),
 		"defaultImage":        image,
 		"defaultRayImage":     image,
-		"downloadImage":       image,
+		"downloadImage":       {"pattern": "^$|" + imageName.String()},
 		"topology.blockLabel": sourceLabel,
 		"topology.rackLabel":  sourceLabel,
 		"flavorLabels[]":      {"pattern": `^` + labelKey + `$`, "not": manyNodes},
