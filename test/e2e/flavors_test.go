@@ -159,7 +159,8 @@ var _ = Describe("Flavors and quota:", func() {
 		Edit(ctx, late, func() { late.Labels = fleet.MI300X("late").Node().Labels })
 		awaitQuota(ctx, 24)
 		Expect(flavorUIDs(ctx)).To(HaveLen(1))
-		Expect(Latest(ctx, late)()).To(HaveField("Annotations", Not(HaveKey(keys.Problem))))
+		// The node is written after the quota if its first patch meets a conflict.
+		Eventually(ctx, Latest(ctx, late)).Should(HaveField("Annotations", Not(HaveKey(keys.Problem))))
 	})
 
 	It("retires a flavor only when no work holds it and no other queue names it", func(ctx context.Context) {
