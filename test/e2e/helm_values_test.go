@@ -106,7 +106,8 @@ var _ = Describe("The Helm chart's values", func() {
 		Expect(container).To(And(
 			HaveField("Image", "example.com/kaiwo@"+digest), HaveField("ImagePullPolicy", corev1.PullAlways),
 			HaveField("Args", ContainElements("operator", "--zap-log-level=debug")),
-			HaveField("Env", HaveExactElements(And(HaveField("Name", "POD_NAME"), HaveField("ValueFrom.FieldRef.FieldPath", "metadata.name")),
+			HaveField("Env", HaveExactElements(
+				And(HaveField("Name", "POD_NAME"), HaveField("ValueFrom.FieldRef.FieldPath", "metadata.name")),
 				corev1.EnvVar{Name: "GOMEMLIMIT", Value: "900MiB"}, corev1.EnvVar{Name: "TZ", Value: "UTC"})),
 		))
 
