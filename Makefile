@@ -30,7 +30,7 @@ IMAGE_BUILD_FLAGS := -trimpath
 .PHONY: help demo build image image-push dist test test-unit test-differential test-churn test-e2e test-node test-race
 .PHONY: test-newest-kueue test-autoscaling test-fetch
 .PHONY: soak fuzz bench bench-placement bench-fetch
-.PHONY: lint generate verify verify-compatibility released-archive kuberay sandbox-tools sandbox-up sandbox-down
+.PHONY: lint generate verify verify-compatibility released-archive kuberay sandbox-tools test-tools sandbox-up sandbox-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-22s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -166,6 +166,11 @@ kuberay:
 
 sandbox-tools:
 	@$(INSTALL) kubernetes etcd kueue kwok >/dev/null
+
+# These are the programs that only some tests need, and that take long to compile.
+test-tools:
+	@$(INSTALL) kuberay frameworks karpenter fake-gcs-server >/dev/null
+	@KUEUE_VERSION=$(NEWEST_KUEUE) $(INSTALL) kueue >/dev/null
 
 sandbox-up: sandbox-tools kuberay ## Start a sandbox in the background; FLEET=file or none gives its Nodes
 	@go run ./test/sandbox/cmd up .sandbox $(filter-out none,$(FLEET)) --kuberay
