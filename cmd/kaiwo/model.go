@@ -110,6 +110,10 @@ func findOnHub(command *cobra.Command, name string) (*sizing.Remote, error) {
 		return nil, err
 	}
 	remote, err := sizing.FromHub(command.Context(), client, id)
+	if errors.Is(err, hub.ErrNoModel) {
+		// A mistyped path, such as checkpoints/run1, looks just like a name on the Hub.
+		return nil, fmt.Errorf("it is no folder here, and %w", err)
+	}
 	return &remote, err
 }
 

@@ -77,6 +77,7 @@ func TestSizeRefusals(t *testing.T) {
 	for says, args := range map[string][]string{
 		"it is gated, and HF_TOKEN is not set": {"size", "org/llama"},
 		"has no model of that name":            {"size", "org/other"},
+		"it is no folder here, and":            {"size", "checkpoints/run1"},
 		"neither a folder here nor a name":     {"size", "./missing"},
 		"must be 1 or more":                    {"size", "org/llama", "--context", "0"},
 		"such as --context 8192":               {"size", "org/llama", "--context", "32kb"},

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -28,6 +29,9 @@ const Branch = "main"
 
 // maxFiles is the most that a repository may have. The Hub's own advice is to stay below it.
 const maxFiles = 100_000
+
+// ErrNoModel is the Hub's answer both for a name that it does not know and for a private model that the token may not read.
+var ErrNoModel = errors.New("no model of that name")
 
 // Client is a connection to one Hub.
 type Client struct {
@@ -184,7 +188,7 @@ func (c *Client) refusal(reply *http.Response) error {
 	case code == "EntryNotFound":
 		return fmt.Errorf("%s has no such file", c.endpoint.Host)
 	case code == "RepoNotFound" || unauthorized:
-		return fmt.Errorf("%s has no model of that name, or it is private and %s", c.endpoint.Host, token)
+		return fmt.Errorf("%s has %w, or it is private and %s", c.endpoint.Host, ErrNoModel, token)
 	}
 	return fmt.Errorf("%s answers %s", reply.Request.URL.Host, strings.TrimSpace(reply.Status+" "+message))
 }
