@@ -41,8 +41,7 @@ The exit code is 0 if all fit, 1 if one does not, and 2 for bad input.`,
 		Example: `  kaiwo explain -f job.yaml
   kaiwo explain -f job.yaml --nodes nodes.yaml
   kaiwo explain kaiwojob/train -n research`,
-		Args: o.check,
-		RunE: o.run,
+		Args: o.check, RunE: o.run, ValidArgsFunction: completeKindsAndNames(kubectl),
 	}
 	command.Flags().StringArrayVarP(&o.files, "filename", "f", nil, "A `FILE` of manifests; may be repeated, - is standard input")
 	o.addFlags(command)

@@ -34,8 +34,9 @@ func newListCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
 		Short: "List the jobs and services that run or wait",
 		Long: `List the KaiwoJobs and KaiwoServices that run or wait.
 
-GPUS are those of all pods together. PLACE is among all that waits in the same ClusterQueue,
-also for other GPUs; ` + "`kaiwo explain`" + ` gives the place for the GPUs themselves.`,
+GPUS are those of all pods together, and are chosen only after a download. PLACE is among all
+that waits in the same ClusterQueue, also for other GPUs;
+` + "`kaiwo explain`" + ` gives the place for the GPUs themselves.`,
 		Example: `  kaiwo list
   kaiwo list -A --watch`,
 		Args: cobra.NoArgs, RunE: o.run, ValidArgsFunction: cobra.NoFileCompletions,
@@ -73,17 +74,26 @@ func (o *listOptions) run(command *cobra.Command, _ []string) error {
 	if !o.follow {
 		return nil
 	}
-	for range work.Changes(command.Context(), s.api, scope...) {
+	return o.watch(s, scope, report)
+}
+
+// watch prints what changes after a first report. As with kubectl, a table has its headings once.
+func (o *listOptions) watch(s *session, scope []client.ListOption, report listing.Report) (err error) {
+	headed := report
+	for range work.Changes(s.command.Context(), s.api, scope...) {
 		earlier := report
 		if report, err = o.read(s, scope, earlier); err != nil {
 			return err
 		}
 		if changed := report.Since(earlier); len(changed.Items) > 0 {
-			if err = o.output.separate(command); err == nil {
-				err = o.output.print(command, changed)
+			if err = o.output.separate(s.command); err == nil {
+				err = o.output.print(s.command, changed.Below(headed))
 			}
 			if err != nil {
 				return err
+			}
+			if len(headed.Items) == 0 {
+				headed = changed
 			}
 		}
 		time.Sleep(relistInterval)

@@ -66,6 +66,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	for _, edit := range edits {
 		root.AddCommand(edit.newCommand(kubectlFlags))
 	}
+	completeFlags(root, kubectlFlags)
 
 	err := root.Execute()
 	switch code, isProgramsCode := errors.AsType[exitCodeError](err); {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
@@ -79,23 +78,4 @@ func (s *session) streams() genericiooptions.IOStreams {
 
 func (s *session) follower(options corev1.PodLogOptions) follow.Follower {
 	return follow.Follower{API: s.api, Pods: s.pods, Options: options, Out: s.streams().Out, Say: s.say}
-}
-
-// completeNames completes the names of the namespace's workloads, for a command that takes so many at most.
-func completeNames(kubectl *genericclioptions.ConfigFlags, most int) cobra.CompletionFunc {
-	return func(command *cobra.Command, args []string, begun string) (names []string, _ cobra.ShellCompDirective) {
-		s, err := newSession(command, kubectl)
-		if err != nil || len(args) >= most {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		workloads, _ := work.List(command.Context(), s.api, client.InNamespace(s.namespace)) // A shell has no use for the error.
-		for _, w := range workloads {
-			if strings.HasPrefix(w.GetName(), begun) {
-				names = append(names, w.GetName())
-			} else if strings.Contains(begun, "/") && strings.HasPrefix(w.String(), begun) {
-				names = append(names, w.String())
-			}
-		}
-		return names, cobra.ShellCompDirectiveNoFileComp
-	}
 }

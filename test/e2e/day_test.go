@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -15,6 +16,7 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/test/fleet"
 	. "github.com/kaiwo-scheduling/kaiwo/test/internal/harness"
+	"github.com/kaiwo-scheduling/kaiwo/test/sandbox"
 )
 
 var _ = Describe("A workload's course", DependsOnKueue, func() {
@@ -121,5 +123,23 @@ var _ = Describe("A workload's course", DependsOnKueue, func() {
 				MatchRegexp(`PENDING +1 +0/1 +1 `), MatchRegexp(`PENDING +1 +0/1 +2 `)))
 		}
 		Expect(Box.Kaiwo(ctx, "__complete", "logs", "-n", Namespace, "ho").Run()).To(HaveField("Stdout", "holder\n:4\n"))
+		Expect(Box.Kaiwo(ctx, "__complete", "explain", "-n", Namespace, "kaiwojob/f").Run()).To(HaveField("Stdout", "kaiwojob/first\n:4\n"))
+		Expect(Box.Kaiwo(ctx, "__complete", "list", "-n", "kube-s").Run()).To(HaveField("Stdout", "kube-system\n:4\n"))
+	})
+
+	It("is watched in one table, from before it exists until it is deleted", func(ctx context.Context) {
+		watching, stop := context.WithCancel(ctx)
+		printed, ended := gbytes.NewBuffer(), make(chan sandbox.Output, 1)
+		go func() {
+			output, _ := Box.Kaiwo(watching, "list", "--watch", "-n", Namespace).Tee(printed).Run()
+			ended <- output
+		}()
+		defer stop()
+		RunJob(ctx, "watched", "gpus: 1")
+		Eventually(ctx, printed).Should(gbytes.Say(`watched +KaiwoJob +RUNNING`))
+		Kubectl(ctx, "delete", "kaiwojob", "watched")
+		Eventually(ctx, printed).Should(gbytes.Say(`watched +KaiwoJob +DELETED`))
+		stop()
+		Expect((<-ended).Stdout).To(MatchRegexp(`^NAME +KIND +STATE.*\n(watched  KaiwoJob  .*\n){2,}$`))
 	})
 })

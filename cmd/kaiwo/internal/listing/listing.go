@@ -23,6 +23,8 @@ type Report struct {
 	now time.Time
 	// withNamespaces is set if the table has a column for them.
 	withNamespaces bool
+	// above has the rows that are already printed, if this report continues a table.
+	above []item
 }
 
 type item struct {
@@ -88,6 +90,12 @@ func (r Report) Since(earlier Report) Report {
 	return r
 }
 
+// Below returns the report as further rows of a table that has been printed.
+func (r Report) Below(printed Report) Report {
+	r.above = printed.Items
+	return r
+}
+
 func (r Report) String() string {
 	columns := []table.Column{
 		{Heading: "NAMESPACE"}, {Heading: "NAME"}, {Heading: "KIND"}, {Heading: "STATE"}, {Heading: "GPUS", Right: true},
@@ -98,14 +106,22 @@ func (r Report) String() string {
 	if r.withNamespaces {
 		first = 0
 	}
-	rows := make([][]string, len(r.Items))
-	for n, i := range r.Items {
+	if len(r.above) > 0 {
+		return table.Continue(columns[first:], r.rows(r.above, first), r.rows(r.Items, first))
+	}
+	return table.FormatUnwrapped(columns[first:], r.rows(r.Items, first))
+}
+
+// rows returns the cells of some items, from the column numbered first.
+func (r Report) rows(items []item, first int) [][]string {
+	rows := make([][]string, len(items))
+	for n, i := range items {
 		rows[n] = []string{
 			i.Namespace, i.Name, i.Kind, string(i.State), unlessZero(i.GPUs), i.Progress, unlessZero(int64(i.Place)),
 			strconv.FormatFloat(i.GPUHours, 'f', 1, 64), duration.HumanDuration(r.now.Sub(i.Created.Time)), i.Reason,
 		}[first:]
 	}
-	return table.FormatUnwrapped(columns[first:], rows)
+	return rows
 }
 
 func unlessZero(n int64) string {

@@ -4,6 +4,7 @@ package table
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -28,24 +29,39 @@ type Column struct {
 
 // Format aligns rows under their columns, with a dash in each empty cell. The last column is wrapped.
 func Format(columns []Column, rows [][]string) string {
-	return format(columns, rows, true)
+	return format(columns, rows, withHeadings(columns, rows), true)
 }
 
 // FormatUnwrapped is Format with one line for each row, for a table that people search and sort.
 func FormatUnwrapped(columns []Column, rows [][]string) string {
-	return format(columns, rows, false)
+	return format(columns, rows, withHeadings(columns, rows), false)
 }
 
-func format(columns []Column, rows [][]string, wrap bool) string {
-	headings, widths := make([]string, len(columns)), make([]int, len(columns))
+// Continue adds rows to a table of FormatUnwrapped that has been printed. They have no headings, and line up with the rows above if
+// they are no wider.
+func Continue(columns []Column, above, rows [][]string) string {
+	return format(columns, slices.Concat(above, rows), rows, false)
+}
+
+func withHeadings(columns []Column, rows [][]string) [][]string {
+	headings := make([]string, len(columns))
 	for i, column := range columns {
-		headings[i], widths[i] = column.Heading, length(column.Heading)
-		for _, row := range rows {
+		headings[i] = column.Heading
+	}
+	return append([][]string{headings}, rows...)
+}
+
+// format lays out the rows to print, in columns that are wide enough for the measured ones.
+func format(columns []Column, measured, printed [][]string, wrap bool) string {
+	widths := make([]int, len(columns))
+	for i, column := range columns {
+		widths[i] = length(column.Heading)
+		for _, row := range measured {
 			widths[i] = max(widths[i], length(limits.Text(row[i], widest)))
 		}
 	}
 	var text strings.Builder
-	for _, row := range append([][]string{headings}, rows...) {
+	for _, row := range printed {
 		var line string
 		for i, column := range columns {
 			cell := limits.Text(cmp.Or(row[i], "-"), widest)
