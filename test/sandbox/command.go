@@ -6,12 +6,15 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 )
 
 // Command is a command line that acts on the sandbox as its administrator.
 type Command struct {
-	cmd            *exec.Cmd
+	// prepare makes the process for one run, since an exec.Cmd cannot be used twice.
+	prepare        func() *exec.Cmd
+	input          string
 	tee, teeErrors io.Writer
 }
 
@@ -34,22 +37,25 @@ func (s *Sandbox) Kaiwo(ctx context.Context, args ...string) Command {
 
 // Shell prepares a script that finds kubectl and kaiwo on its PATH, and stops at the first command that fails.
 func (s *Sandbox) Shell(ctx context.Context, script string) Command {
-	cmd := exec.CommandContext(ctx, "sh", "-ec", script)
-	cmd.Env = s.Kubectl(ctx).cmd.Env
-	cmd.Env = append(cmd.Env, "PATH="+s.path("bin")+string(os.PathListSeparator)+os.Getenv("PATH"))
-	return Command{cmd: cmd, tee: io.Discard, teeErrors: io.Discard}
+	return s.commandAt(ctx, "sh", []string{"-ec", script}, "PATH="+s.path("bin")+string(os.PathListSeparator)+os.Getenv("PATH"))
 }
 
 func (s *Sandbox) command(ctx context.Context, name string, args []string) Command {
-	cmd := exec.CommandContext(ctx, s.path("bin", name), args...)
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+s.Kubeconfig, "KUBECACHEDIR="+s.statePath("kubectl-cache"))
-	cmd.Env = append(cmd.Env, s.processes.environment...)
-	return Command{cmd: cmd, tee: io.Discard, teeErrors: io.Discard}
+	return s.commandAt(ctx, s.path("bin", name), args)
+}
+
+func (s *Sandbox) commandAt(ctx context.Context, program string, args []string, environment ...string) Command {
+	cluster := []string{"KUBECONFIG=" + s.Kubeconfig, "KUBECACHEDIR=" + s.statePath("kubectl-cache")}
+	return Command{tee: io.Discard, teeErrors: io.Discard, prepare: func() *exec.Cmd {
+		cmd := exec.CommandContext(ctx, program, args...)
+		cmd.Env = slices.Concat(os.Environ(), cluster, s.processes.environment, environment)
+		return cmd
+	}}
 }
 
 // Stdin gives the command its input.
 func (c Command) Stdin(input string) Command {
-	c.cmd.Stdin = strings.NewReader(input)
+	c.input = input
 	return c
 }
 
@@ -65,14 +71,18 @@ func (c Command) TeeErrors(to io.Writer) Command {
 	return c
 }
 
-// Run runs the command once. If it fails, the error quotes its standard error and the Output is still filled in.
+// Run runs the command, afresh at each call. If it fails, the error quotes its standard error and the Output is still filled in.
 func (c Command) Run() (Output, error) {
 	var stdout, stderr strings.Builder
-	c.cmd.Stdout, c.cmd.Stderr = io.MultiWriter(&stdout, c.tee), io.MultiWriter(&stderr, c.teeErrors)
-	err := c.cmd.Run()
-	output := Output{Stdout: stdout.String(), Stderr: stderr.String(), ExitCode: c.cmd.ProcessState.ExitCode()}
+	cmd := c.prepare()
+	if c.input != "" {
+		cmd.Stdin = strings.NewReader(c.input)
+	}
+	cmd.Stdout, cmd.Stderr = io.MultiWriter(&stdout, c.tee), io.MultiWriter(&stderr, c.teeErrors)
+	err := cmd.Run()
+	output := Output{Stdout: stdout.String(), Stderr: stderr.String(), ExitCode: cmd.ProcessState.ExitCode()}
 	if err != nil {
-		return output, fmt.Errorf("%s: %w: %s", c.cmd, err, strings.TrimSpace(output.Stderr))
+		return output, fmt.Errorf("%s: %w: %s", cmd, err, strings.TrimSpace(output.Stderr))
 	}
 	return output, nil
 }
