@@ -112,9 +112,12 @@ spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}
 
 		SubmitService(ctx, "gpus: 1, image: new, "+withModel("b"))
 		awaitDownload(ctx, service)
+		fetching := LivePods(ctx, podsOfDownload("serve"))[0].UID
 		Kubectl(ctx, "scale", "kaiwoservice/serve", "--replicas=2")
 		Eventually(ctx, serving).Should(ConsistOf(of("old"), of("old")))
 		Kubectl(ctx, "scale", "kaiwoservice/serve", "--replicas=1")
+		Eventually(ctx, serving).Should(ConsistOf(of("old")))
+		Expect(LivePods(ctx, podsOfDownload("serve"))).To(ConsistOf(HaveField("UID", fetching)), "Scaling leaves the download alone.")
 		endDownload(ctx, service, "0")
 		Eventually(ctx, serving).Should(ConsistOf(of("new")))
 	})

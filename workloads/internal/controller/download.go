@@ -58,38 +58,6 @@ func (p *pass) awaitDownload(ctx context.Context) (waits bool, err error) {
 	return true, err
 }
 
-// holdEditForDownload keeps an edit from a service's pods until the data that it names is there, and says whether it does. The old pods
-// go on serving, also if the download fails, and can be scaled.
-func (p *pass) holdEditForDownload(ctx context.Context, state childState) (held bool, err error) {
-	madeFrom := state.child.Object().GetAnnotations()
-	if p.Type != parent.Service {
-		return false, nil
-	}
-	// If an edit is taken back, its download may have replaced some files already. So the earlier data is fetched again too.
-	progress := p.Status.Progress
-	lack, err := p.download(ctx)
-	if p.Status.Progress = progress; lack == nil || err != nil {
-		return false, err
-	}
-	if madeFrom[keys.Revision] != p.Revision() {
-		d := p.withDraft(p.snapshot, func(snapshot *inventory.Snapshot, draft *render.Draft) decision {
-			return p.decideOnEdit(snapshot, draft, state, false)
-		})
-		if d.action == keepPods {
-			if err := p.apply(ctx, state, d); err != nil {
-				return true, err
-			}
-		}
-	}
-	if lack.state != kaiwo.StateDownloading {
-		p.reportBlockedEdit(state, lack.message)
-		return true, nil
-	}
-	p.reportProgress(state, nil)
-	p.report(p.Status.Status, explanation{reasonDownloading, "The last edit waits for its data. " + lack.message})
-	return true, nil
-}
-
 // download makes and follows the Job that fetches the parent's data. It returns nil once the data is there, or if there is none.
 func (p *pass) download(ctx context.Context) (*lackOfData, error) {
 	wanted := p.DownloadHash()
@@ -149,6 +117,9 @@ func (p *pass) startDownload(ctx context.Context) (*lackOfData, error) {
 	if p.Settings.DownloadImage == "" {
 		return p.blockDownload(explanation{reasonDownloadBlocked,
 			"The operator does not know which image has kaiwo-fetch. Have an admin give it the setting downloadImage."}), nil
+	}
+	for i := range d.draft.Companions {
+		d.draft.Companions[i].Update = nil // A Service keeps the ports of the pods that it has.
 	}
 	if obstacle, err := p.ensureCompanions(ctx, d.draft.Companions); err != nil {
 		return nil, err

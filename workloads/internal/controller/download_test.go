@@ -26,7 +26,6 @@ var running = corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
 func newDownload(t *testing.T) *fixture {
 	t.Helper()
 	f := newFixture(t, fleet.MI300X("gpu"))
-	f.Settings.DownloadImage = "kaiwo:test"
 	f.submit("train", withModel)
 	return f
 }

@@ -145,6 +145,7 @@ func (f *fixture) restart() {
 		Client: cached, Live: f.api, Recorder: f.recorder, Inventory: fakeInventory{f}, Templates: noTemplates{},
 		Settings: settings.Default(), Clock: f.clock,
 	})
+	f.Settings.DownloadImage = "kaiwo:test"
 	f.watchKind = func(child.Kind) (bool, error) { return true, nil }
 	f.waiting.wakeThrough(func(k key) { f.woken = append(f.woken, k) })
 }

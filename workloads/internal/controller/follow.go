@@ -179,8 +179,10 @@ func (p *pass) patch(ctx context.Context, current child.Editable, d decision) (*
 	if err != nil {
 		return nil, err
 	}
-	if err := p.keepAutoscaledReplicas(ctx, current, rendered); err != nil {
+	if kept, err := p.keepsAutoscaledReplicas(ctx, current, child.Replicas(rendered)); err != nil {
 		return nil, err
+	} else if kept {
+		rendered.Scale(child.Replicas(current))
 	}
 	object, before := current.Object(), copyOf(current.Object())
 	if d.action == keepPods {

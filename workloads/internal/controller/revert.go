@@ -273,16 +273,11 @@ func (p *pass) isAutoscaled(ctx context.Context) (bool, error) {
 	}), nil
 }
 
-// keepAutoscaledReplicas keeps an edit from resetting the replicas that an autoscaler has given the child. A scale to zero or from it
-// goes through, since a HorizontalPodAutoscaler rests at zero.
-func (p *pass) keepAutoscaledReplicas(ctx context.Context, current, rendered child.Child) error {
-	present, stated := child.Replicas(current), child.Replicas(rendered)
-	if current.Gang() || present == stated || present == 0 || stated == 0 {
-		return nil
+// keepsAutoscaledReplicas says whether the replicas that an autoscaler has given the child stay, in place of those that an edit states. A
+// scale to zero or from it goes through, since a HorizontalPodAutoscaler rests at zero.
+func (p *pass) keepsAutoscaledReplicas(ctx context.Context, current child.Child, stated int32) (bool, error) {
+	if present := child.Replicas(current); current.Gang() || present == stated || present == 0 || stated == 0 {
+		return false, nil
 	}
-	autoscaled, err := p.isAutoscaled(ctx)
-	if autoscaled {
-		rendered.Scale(present)
-	}
-	return err
+	return p.isAutoscaled(ctx)
 }

@@ -139,11 +139,20 @@ func (p *Parent) SpreadsTotal() bool {
 // SpecHash changes with any edit that needs new pods. Children carry it. It covers what the user wrote and not what is rendered from
 // that, so that neither an upgrade of Kaiwo nor a change to its settings restarts any pod.
 func (p *Parent) SpecHash() string {
-	spec := *p.Spec
-	spec.Version, spec.Duration, spec.Suspend = "", nil, false
 	if p.Type == Service && !p.OnRay && !p.SpreadsTotal() {
-		spec.Replicas = nil
+		return p.SpecHashAtAnyScale()
 	}
+	return p.hashWith(p.Spec.Replicas)
+}
+
+// SpecHashAtAnyScale is SpecHash without the number of replicas.
+func (p *Parent) SpecHashAtAnyScale() string {
+	return p.hashWith(nil)
+}
+
+func (p *Parent) hashWith(replicas *int32) string {
+	spec := *p.Spec
+	spec.Version, spec.Duration, spec.Suspend, spec.Replicas = "", nil, false, replicas
 	// What is not set is left out, so that the hash of a spec from before that field stays the same.
 	values := []any{spec, p.Embedded.Object}
 	if queue := p.GetLabels()[keys.KueueQueue]; queue != "" {

@@ -30,9 +30,10 @@ const (
 	neverReady = keys.Prefix + "never-ready"
 )
 
-// DownloadSpecHash is the annotation keys.SpecHash of a download that is made from a parent as it is now.
+// DownloadSpecHash is the annotation keys.SpecHash of a download that is made from a parent as it is now. It leaves out the replicas, or
+// a download would start again whenever an autoscaler sets them.
 func DownloadSpecHash(p *parent.Parent) string {
-	return parent.Hash(p.SpecHash(), p.Attempt)
+	return parent.Hash(p.SpecHashAtAnyScale(), p.Attempt)
 }
 
 // RenderDownload returns the Job that fills the parent's volumes, in an image that has kaiwo-fetch. Its pod takes after the one that
