@@ -119,7 +119,7 @@ bench: sandbox-tools ## Run the benchmarks; BENCH=regexp picks some, TRACE=dir g
 	go test -run='^$$' -bench='$(BENCH)' -benchmem $$(go list ./... | grep -v -e /test/bench -e /test/fetch)
 	TRACE='$(abspath $(TRACE))' go test -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=2h ./test/bench
 
-bench-fetch: ## Compare kaiwo-fetch with rclone on loopback; it needs 8 GB of disk
+bench-fetch: ## Compare kaiwo-fetch with rclone and git on loopback; it needs 8 GB of disk
 	@$(INSTALL) seaweedfs rclone >/dev/null
 	go mod download
 	go run ./test/sandbox/isolate -no-cluster go test -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=1h ./test/fetch

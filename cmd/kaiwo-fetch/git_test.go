@@ -73,6 +73,16 @@ func TestWhatARepositoryHolds(t *testing.T) {
 	}
 }
 
+// The server sends one of these files as its differences from the other, which read that one out of order.
+func TestLargeFilesThatAreAlike(t *testing.T) {
+	j, server, _ := newGitJob(t)
+	whole := sources.Noise(3, 2<<20)
+	edited := whole[1000:2000] + whole[:1000] + whole[9000:]
+	server.Commit(map[string]string{"whole": whole, "edited": edited})
+	j.Expect(j.run()).To(endWith(0))
+	j.Expect(j.data()).To(Equal(map[string]string{"code/whole": whole, "code/edited": edited}))
+}
+
 func TestALinkOutOfTheVolumeIsRefused(t *testing.T) {
 	for name, links := range map[string]map[string]string{
 		"absolute": {"out": "/etc"}, "relative": {"out": "../.."}, "through another": {"out": "top/..", "top": ".."},

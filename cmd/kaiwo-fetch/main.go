@@ -28,7 +28,7 @@ const (
 	// terminationLog is the file whose content the kubelet puts in the pod's status, and maxMessage leaves room in it for the progress.
 	terminationLog = "/dev/termination-log"
 	maxMessage     = 2000
-	// softMemoryLimit has Go collect the large buffers that go-git drops, before the pod outgrows its request.
+	// softMemoryLimit has Go collect its garbage before the pod outgrows its request.
 	softMemoryLimit = 160 << 20
 	// reportEvery is how often the progress is logged while it changes.
 	reportEvery = 2 * time.Second

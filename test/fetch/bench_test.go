@@ -3,6 +3,7 @@
 package fetch_test
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -44,16 +45,7 @@ func BenchmarkAgainstRclone(b *testing.B) {
 			g.Expect(ending(rclone("--transfers=8", volume, remote))).To(HavePrefix("exit 0"))
 			peaks := make([]int64, 3)
 			side := func(i int, prepare func() *exec.Cmd) paired.Side {
-				return func() []time.Duration {
-					g.Expect(errors.Join(os.RemoveAll(volume), os.Mkdir(volume, 0o700))).To(Succeed())
-					command, began := prepare(), time.Now()
-					output, took := ending(command), time.Since(began)
-					g.Expect(output).To(And(HavePrefix("exit 0"), Not(ContainSubstring("no hash"))))
-					g.Expect(bytesIn(volume)).To(Equal(set.files * set.size))
-					usage, _ := command.ProcessState.SysUsage().(*syscall.Rusage)
-					peaks[i] = max(peaks[i], usage.Maxrss>>10)
-					return []time.Duration{took}
-				}
+				return fills(g, volume, set.files*set.size, &peaks[i], prepare)
 			}
 			wanted := download.Bucket{Name: sources.Bucket, Folders: []download.Folder{{Path: folder}}}
 			timings := paired.Plan{Turns: 1, MinRounds: 6, MaxRounds: 6}.Run(
@@ -71,6 +63,57 @@ func BenchmarkAgainstRclone(b *testing.B) {
 	}
 }
 
+// BenchmarkAgainstGit has kaiwo-fetch and `git clone --depth=1` take turns at fetching a commit from `git http-backend`. The server sends
+// nearly equal files as differences from each other.
+func BenchmarkAgainstGit(b *testing.B) {
+	m := newMachine(b)
+	for _, set := range []struct{ files, size int64 }{{1, 400 << 20}, {2, 150 << 20}, {10_000, 4 << 10}} {
+		b.Run(fmt.Sprintf("%d-files", set.files), func(b *testing.B) {
+			g, volume, server := NewWithT(b), filepath.Join(b.TempDir(), "volume"), sources.StartGit(b, sources.Loopback)
+			for i := range set.files {
+				folder := filepath.Join(server.Dir, fmt.Sprint(i))
+				writeNoise(g, folder, 1, set.size)
+				g.Expect(os.Truncate(filepath.Join(folder, "0/0"), set.size-i%2000)).To(Succeed())
+			}
+			size, err := bytesIn(server.Dir)
+			g.Expect(err).NotTo(HaveOccurred())
+			server.Commit(nil)
+			server.Run("repack", "-a", "-d")
+			repository := store{url: server.URL, key: sources.GitToken, source: gitSource}
+			login := "http.extraHeader=Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("git:"+sources.GitToken))
+			var ours, theirs int64
+			timings := paired.Plan{Turns: 1, MinRounds: 4, MaxRounds: 4}.Run(
+				fills(g, volume, size, &ours, func() *exec.Cmd { return m.fetch(repository, volume, download.Bucket{}) }),
+				fills(g, volume, size, &theirs, func() *exec.Cmd {
+					return exec.CommandContext(b.Context(), "git", "-c", login, "clone", "--depth=1", server.URL, volume)
+				}))
+			b.ReportMetric(timings[0].Percentile(50).Seconds(), "s")
+			b.ReportMetric(timings[0].Over(timings[1]).Value, "x-git")
+			b.ReportMetric(float64(ours), "peak-MiB")
+			b.ReportMetric(float64(theirs), "git-peak-MiB")
+		})
+	}
+}
+
+func gitSource(url, token string, _ download.Bucket) (download.Sources, []string) {
+	source := download.Git{Repository: url, Token: keySecret, TargetPath: "."}
+	return download.Sources{Git: []download.Git{source}}, []string{keySecret.Variable() + "=" + token}
+}
+
+// fills times a command that must put so many bytes into an empty volume, and keeps its highest peak of memory, in MiB.
+func fills(g Gomega, volume string, size int64, peak *int64, prepare func() *exec.Cmd) paired.Side {
+	return func() []time.Duration {
+		g.Expect(errors.Join(os.RemoveAll(volume), os.Mkdir(volume, 0o700))).To(Succeed())
+		command, began := prepare(), time.Now()
+		output, took := ending(command), time.Since(began)
+		g.Expect(output).To(And(HavePrefix("exit 0"), Not(ContainSubstring("no hash"))))
+		g.Expect(bytesIn(volume)).To(Equal(size))
+		usage, _ := command.ProcessState.SysUsage().(*syscall.Rusage)
+		*peak = max(*peak, usage.Maxrss>>10)
+		return []time.Duration{took}
+	}
+}
+
 // writeNoise holds no file in memory, since Linux counts this process's peak towards that of a program which it starts.
 func writeNoise(g Gomega, dir string, files, size int64) {
 	noise := rand.NewChaCha8([32]byte{})
@@ -84,8 +127,12 @@ func writeNoise(g Gomega, dir string, files, size int64) {
 	}
 }
 
+// bytesIn leaves out what git and kaiwo-fetch keep of a repository for themselves.
 func bytesIn(dir string) (total int64, _ error) {
 	err := filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && (info.Name() == ".git" || info.Name() == ".kaiwo-git") {
+			return filepath.SkipDir
+		}
 		if err == nil && !info.IsDir() {
 			total += info.Size()
 		}

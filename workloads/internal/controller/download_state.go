@@ -118,7 +118,7 @@ func (p *pass) lastWords(ended *corev1.ContainerStateTerminated, job *batchv1.Jo
 		return "its container " + howItEnded(ended, render.FetchContainer, nil)
 	}
 	if ended.Reason == "OOMKilled" {
-		return "it ran out of memory (OOMKilled). A large file in git takes several times its size, and is better kept in a bucket."
+		return "it ran out of memory (OOMKilled). If it clones a long git history, give a branch or a commit's full hash."
 	}
 	return fmt.Sprintf("the container of Job %s ended with code %d (%s).", job.Name, ended.ExitCode, ended.Reason)
 }

@@ -89,7 +89,7 @@ func (d *Draft) downloadPod(model *corev1.PodSpec, main *corev1.Container, image
 			Requests: corev1.ResourceList{
 				corev1.ResourceCPU: resource.MustParse("250m"), corev1.ResourceMemory: resource.MustParse("256Mi"),
 			},
-			// Cloning a repository with large files takes the most.
+			// Cloning a history of millions of objects takes the most.
 			Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("2Gi")},
 		},
 	}

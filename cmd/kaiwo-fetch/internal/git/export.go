@@ -145,7 +145,7 @@ func (e *export) add(found object.TreeEntry, target string) error {
 	return nil
 }
 
-// writeFiles writes one at a time, since go-git's storage is not for several goroutines.
+// writeFiles writes one at a time, since the storage is not for several goroutines.
 func (e *export) writeFiles(ctx context.Context) error {
 	for _, name := range slices.Sorted(maps.Keys(e.entries)) {
 		file := e.entries[name]

@@ -10,32 +10,25 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/go-git/go-billy/v5/osfs"
 	gogit "github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/config"
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	"github.com/go-git/go-git/v5/plumbing/transport/client"
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
-	"github.com/go-git/go-git/v5/storage/filesystem"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/download"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/internal/web"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/batch"
+	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/git/pack"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/secrets"
 	"github.com/kaiwo-scheduling/kaiwo/cmd/kaiwo-fetch/internal/volume"
 )
 
-const (
-	// cacheSize bounds the objects that are kept in memory, and any above largeObject is read as a stream.
-	cacheSize   = 16 * cache.MiByte
-	largeObject = 1 << 20
-	// wantedRef is what the clone calls the branch, tag or commit that was asked for.
-	wantedRef = "refs/wanted"
-)
+// wantedRef is what the clone calls the branch, tag or commit that was asked for.
+const wantedRef = "refs/wanted"
 
 // Fetch copies a source into a volume. Only one may run at a time, since go-git keeps its HTTP client in a global.
 func Fetch(
@@ -53,8 +46,10 @@ func Fetch(
 	if err = cmp.Or(userErr, tokenErr); err == nil {
 		// The clone is made in the volume, since nothing else is sure to have room for it.
 		err = into.WithScratch(ctx, address.String(), func(folder string) error {
-			storage := filesystem.NewStorageWithOptions(osfs.New(folder), cache.NewObjectLRU(cacheSize),
-				filesystem.Options{LargeObjectThreshold: largeObject, ExclusiveAccess: true, KeepDescriptors: true})
+			storage, err := pack.NewStorage(folder)
+			if err != nil {
+				return err
+			}
 			defer storage.Close()
 			commit, err := clone{source, login{address, user, token}, storage}.commit(ctx)
 			if err != nil {
@@ -89,7 +84,7 @@ func (l login) SetAuth(request *http.Request) {
 type clone struct {
 	source  download.Git
 	login   login
-	storage *filesystem.Storage
+	storage *pack.Storage
 }
 
 // commit fetches the commit that is wanted. A commit wins over a branch.
