@@ -80,7 +80,7 @@ func (p *pass) whyItWaits(state childState, lacks *vram.Refusal) explanation {
 func whyWaiting(lacks *vram.Refusal, pending *kueue.Workload, kind string) explanation {
 	why := explanation{
 		string(vram.Queued),
-		waitsForKueue + "for Kueue to take up the " + kind + ". If that lasts, see that Kueue runs and manages this namespace.",
+		waitsForKueue + "for Kueue to take up the " + kind + ", which takes a moment if Kueue runs and manages this namespace.",
 	}
 	if lacks != nil {
 		why = explanation{string(lacks.Reason), lacks.Message}

@@ -69,12 +69,17 @@ func (w Workload) Ready() metav1.Condition {
 	return metav1.Condition{}
 }
 
-// Standing says in a sentence or two how it stands.
+// Standing says in a sentence or two how it stands. It names the reason only if that adds to the state.
 func (w Workload) Standing() string {
-	if ready := w.Ready(); ready.Reason != "" {
-		return fmt.Sprintf("%s is %s (%s): %s", w, w.Status.Status, ready.Reason, ready.Message)
+	ready, state := w.Ready(), string(w.Status.Status)
+	if ready.Reason == "" {
+		return w.String() + " waits for the operator to see it."
 	}
-	return w.String() + " waits for the operator to see it."
+	// A workload that runs has the reason Starting whenever a pod is not ready, also if that is because the pod has just ended.
+	if !strings.EqualFold(ready.Reason, state) && !strings.EqualFold(ready.Reason, string(kaiwo.StateStarting)) {
+		state += " (" + ready.Reason + ")"
+	}
+	return fmt.Sprintf("%s is %s: %s", w, state, ready.Message)
 }
 
 func get(ctx context.Context, api client.Reader, kind string, key client.ObjectKey) (Workload, error) {
