@@ -23,7 +23,7 @@ var autoscalersDomains = []string{
 // isOpen says whether the autoscaler decides the value of a label on a node that has yet to come.
 func isOpen(node *records.Node, key string) bool {
 	domain, _, _ := strings.Cut(key, "/")
-	_, known := node.Object.Labels[key]
+	_, known := node.Labels[key]
 	// Node Feature Discovery and admins add these once a node has joined.
 	isLate := key == corev1.LabelHostname || domain == "feature.node.kubernetes.io" || domain == "node-role.kubernetes.io"
 	return !known && !isLate && slices.ContainsFunc(autoscalersDomains, func(suffix string) bool {
@@ -36,7 +36,7 @@ func isOpen(node *records.Node, key string) bool {
 func mayGetLabels(node *records.Node, wanted map[string]string) bool {
 	namesPool := len(wanted) == 0
 	for key, value := range wanted {
-		if own, known := node.Object.Labels[key]; known && own == value {
+		if own, known := node.Labels[key]; known && own == value {
 			namesPool = true
 		} else if !isOpen(node, key) {
 			return false
@@ -48,12 +48,12 @@ func mayGetLabels(node *records.Node, wanted map[string]string) bool {
 // mayBring says whether a pod's selector and affinity would let it onto such a node.
 func mayBring(pod *corev1.PodSpec, node *records.Node) bool {
 	for key, value := range pod.NodeSelector {
-		if !isOpen(node, key) && node.Object.Labels[key] != value {
+		if !isOpen(node, key) && node.Labels[key] != value {
 			return false
 		}
 	}
 	terms := podspec.RequiredTerms(pod)
-	known := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: node.Object.Labels}}
+	known := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: node.Labels}}
 	return len(terms) == 0 || slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool {
 		given := len(term.MatchExpressions)
 		term.MatchExpressions = slices.DeleteFunc(slices.Clone(term.MatchExpressions), func(r corev1.NodeSelectorRequirement) bool {

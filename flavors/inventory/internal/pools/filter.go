@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
@@ -42,8 +43,9 @@ func (f PodFilter) Selects(node *records.Node) bool {
 	if node.Coming {
 		return f.pod.NodeName == "" && mayBring(f.pod, node)
 	}
-	matches, _ := f.affinity.Match(node.Object) // A malformed term matches nothing, as in the scheduler.
-	return matches && (f.pod.NodeName == "" || f.pod.NodeName == node.Object.Name)
+	// A malformed term matches nothing, as in the scheduler.
+	matches, _ := f.affinity.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels}})
+	return matches && (f.pod.NodeName == "" || f.pod.NodeName == node.Name)
 }
 
 // Untolerated returns a taint that keeps the pod off, or nil. The pod counts as having the added tolerations too.
@@ -74,7 +76,7 @@ func (f *Flavor) DomainOf(node *records.Node, level string) string {
 	var domain strings.Builder
 	for _, label := range f.Levels[:slices.Index(f.Levels, level)+1] {
 		// The separator sorts before any character of a label, so that the names sort as Kueue sorts domains.
-		domain.WriteString(node.Object.Labels[label] + " ")
+		domain.WriteString(node.Labels[label] + " ")
 	}
 	return domain.String()
 }

@@ -52,7 +52,7 @@ func (g *Group) Only(members []*Node) *Group {
 				part.Summary.Allocatable[name] = max(part.Summary.Allocatable[name], amount)
 			}
 		}
-		if name := node.Object.Name; node.Emptying && (part.Emptying == "" || name < part.Emptying) {
+		if name := node.Name; node.Emptying && (part.Emptying == "" || name < part.Emptying) {
 			part.Emptying = name
 		}
 		if node.InService {

@@ -49,8 +49,8 @@ func buildNodes(set *records.Set) map[string]*Node {
 		}
 		nodes[name] = &Node{Node: record, Flavor: flavor.Name}
 		// A what-if copy of a node is filed under another key than its name, and nothing runs on it.
-		if name == record.Object.Name {
-			byHostname[record.Object.Labels[corev1.LabelHostname]] = nodes[name]
+		if name == record.Name {
+			byHostname[record.Labels[corev1.LabelHostname]] = nodes[name]
 		}
 	}
 	for _, workload := range set.Workloads {
@@ -74,7 +74,7 @@ func buildNodes(set *records.Set) map[string]*Node {
 		}
 	}
 	for _, node := range nodes {
-		if original := nodes[node.Object.Name]; original != nil {
+		if original := nodes[node.Name]; original != nil {
 			node.Reserved = original.Reserved
 		}
 	}

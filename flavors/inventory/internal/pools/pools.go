@@ -121,7 +121,7 @@ func (f *Flavor) Selects(node *records.Node) bool {
 	if node.Coming {
 		return mayGetLabels(node, f.Spec.NodeLabels)
 	}
-	return labels.ValidatedSetSelector(f.Spec.NodeLabels).Matches(labels.Set(node.Object.Labels))
+	return labels.ValidatedSetSelector(f.Spec.NodeLabels).Matches(labels.Set(node.Labels))
 }
 
 // add takes in nodes of one generated flavor, the source. Their devices are read from that flavor and not from the nodes, so a
@@ -139,7 +139,7 @@ func (f *Flavor) add(source *records.Flavor, nodes []*Node, adminKeys []string) 
 		}
 		byTaints[taints] = append(byTaints[taints], node)
 		for _, key := range adminKeys {
-			if value, found := node.Object.Labels[key]; found {
+			if value, found := node.Labels[key]; found {
 				adminLabels[Label{key, value}] = true
 			}
 		}

@@ -152,7 +152,7 @@ func (m *Model) admittedOn(wanted gpuNodes, resource corev1.ResourceName) []Hold
 func (m *Model) unqueuedOn(wanted gpuNodes, resource corev1.ResourceName) []Holder {
 	names := map[string]bool{}
 	for node := range wanted.nodes {
-		names[node.Object.Name] = true
+		names[node.Name] = true
 	}
 	var holders []Holder
 	for kind, users := range map[string]map[string]*records.Pod{"Pod": m.set.Pods, "ResourceClaim": m.set.Claims} {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/pools"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
@@ -19,7 +18,7 @@ func (f *Flavor) Accepts(set *records.PodSet) bool {
 		return false
 	}
 	filter := pools.NewPodFilter(onLabelsOf(set.Pod, f.Spec.NodeLabels))
-	labelled := &records.Node{Object: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: f.Spec.NodeLabels}}, Taints: f.Spec.NodeTaints}
+	labelled := &records.Node{Labels: f.Spec.NodeLabels, Taints: f.Spec.NodeTaints}
 	return filter.Allows(f.Flavor, labelled)
 }
 

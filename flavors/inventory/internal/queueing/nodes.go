@@ -174,9 +174,9 @@ func (u *nodeUsage) nodesOf(flavor *pools.Flavor) []*nodeState {
 		// With a topology Kueue counts only the nodes that exist.
 		if node.InService && (!node.Coming || flavor.Spec.TopologyName == nil) {
 			state := u.stateOf(node)
-			states, position[state] = append(states, state), node.Object.Name
+			states, position[state] = append(states, state), node.Name
 			if len(flavor.Levels) > 0 {
-				position[state] = flavor.DomainOf(node.Node, flavor.Levels[len(flavor.Levels)-1]) + node.Object.Name
+				position[state] = flavor.DomainOf(node.Node, flavor.Levels[len(flavor.Levels)-1]) + node.Name
 			}
 		}
 	}

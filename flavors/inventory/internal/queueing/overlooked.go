@@ -23,7 +23,7 @@ type Overlooked struct {
 func (m *Model) Overlooked() []Overlooked {
 	var all []Overlooked
 	add := func(pending *Pending, node *pools.Node) {
-		all = append(all, Overlooked{UID: pending.UID, Flavor: node.Object.Labels[keys.NodePool], Node: node.Object.Name})
+		all = append(all, Overlooked{UID: pending.UID, Flavor: node.Labels[keys.NodePool], Node: node.Name})
 	}
 	for pending, a := range m.next.admitted {
 		for _, b := range a.bookings {

@@ -5,7 +5,6 @@ import (
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 )
@@ -44,7 +43,7 @@ func (s *Set) WithComingNodes() *Set {
 			// No real node has such a name, and it sorts after theirs.
 			name := fmt.Sprintf("~%s-%d", flavor.Name, i)
 			grown.Nodes[name] = &Node{
-				Object: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}},
+				Name: name, Labels: labels,
 				Taints: pool.Taints, InService: !pool.PassedOver(), Coming: true, Allocatable: allocatable,
 			}
 		}

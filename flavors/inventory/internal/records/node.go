@@ -16,8 +16,8 @@ import (
 
 // Node is a node that Kaiwo has labelled with a flavor.
 type Node struct {
-	// Object has only the name and the labels, which is what the scheduler's affinity matcher reads.
-	Object *corev1.Node
+	Name   string
+	Labels map[string]string
 	// Taints are those that keep pods off and are not temporary.
 	Taints []corev1.Taint
 	// InService is set if the node is Ready, uncordoned and free of temporary taints.
@@ -46,7 +46,8 @@ func OfNode(node *corev1.Node) *Node {
 		return nil
 	}
 	record := &Node{
-		Object:      &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels}},
+		Name:        node.Name,
+		Labels:      node.Labels,
 		InService:   flavors.Usable(node),
 		Emptying:    metav1.HasAnnotation(node.ObjectMeta, keys.Emptying),
 		Allocatable: vram.AmountsOf(node.Status.Allocatable),

@@ -45,7 +45,7 @@ func (s *Set) FlavorOf(node *Node) *Flavor {
 	if node == nil {
 		return nil
 	}
-	if flavor := s.Flavors[node.Object.Labels[keys.NodePool]]; flavor != nil && flavor.Shape != nil {
+	if flavor := s.Flavors[node.Labels[keys.NodePool]]; flavor != nil && flavor.Shape != nil {
 		return flavor
 	}
 	return nil

@@ -235,7 +235,7 @@ func (v podView) withTuning(node *pools.Node) *pools.Node {
 	if v.tuning == "" {
 		return node
 	}
-	switch selected, complete := v.tuning.On(node.Object.Labels); {
+	switch selected, complete := v.tuning.On(node.Labels); {
 	case !selected:
 		return nil
 	case complete:
@@ -252,7 +252,7 @@ func (v podView) incompleteTuning(flavor *pools.Flavor) *vram.Refusal {
 		return nil
 	}
 	for _, node := range flavor.Nodes {
-		if _, complete := v.tuning.On(node.Object.Labels); !complete {
+		if _, complete := v.tuning.On(node.Labels); !complete {
 			return refusalf(vram.TuningNotFound,
 				"The tuning %s is not complete on every node of %s, "+
 					"and without a topology down to the hostname Kueue cannot tell them apart.",

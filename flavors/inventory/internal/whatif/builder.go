@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"github.com/kaiwo-scheduling/kaiwo/apis/settings"
@@ -53,10 +52,10 @@ func (b *builder) addNode(layout NodeLayout) *records.Node {
 		return present
 	}
 	flavor := b.flavorFor(from, layout.Devices)
-	labels := maps.Clone(present.Object.Labels)
+	labels := maps.Clone(present.Labels)
 	maps.Copy(labels, flavor.Spec.NodeLabels)
 	changed := &records.Node{
-		Object: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: layout.Node, Labels: labels}},
+		Name: layout.Node, Labels: labels,
 		Taints: present.Taints, Allocatable: maps.Clone(present.Allocatable),
 	}
 	for _, devices := range from.Shape.Devices {

@@ -71,7 +71,7 @@ func (p *planning) claim(queue *queueing.Queue, priority int32, set PodSet, plac
 	room, claimed := map[string]int64{}, map[*Place]string{}
 	for _, place := range places {
 		var preemptible int64
-		for _, h := range holders[place.node.Object.Labels[corev1.LabelHostname]] {
+		for _, h := range holders[place.node.Labels[corev1.LabelHostname]] {
 			if p.free.MayPreempt(queue, devices, priority, h.Admission.ClusterQueue, h.Priority) && !h.Admission.Leaving {
 				preemptible += h.Pods * h.PodSets[h.PodSet].Requests[devices.Resource]
 			}
