@@ -169,6 +169,7 @@ func (a *annotated) solve(templates []*template) error {
 		return nil
 	}
 	a.warnOfWaiting(solution.Result)
+	a.warnOfEmptyTemplates()
 	for i, t := range templates {
 		choice := *solution.Choices[i].DeepCopy()
 		if a.noClaims && choice.DeviceClass != "" {
@@ -190,6 +191,18 @@ func (a *annotated) solve(templates []*template) error {
 		renewRoleHash(t, record)
 	}
 	return nil
+}
+
+// warnOfEmptyTemplates warns of a launcher or a head that would keep the whole object waiting, with a message that does not say why.
+func (a *annotated) warnOfEmptyTemplates() {
+	for _, t := range a.podTemplates {
+		if t.request.WantsGPUs() || t.replicas(t.rawTemplate) == 0 {
+			continue
+		}
+		if target := a.target(t); a.snapshot.WouldGetNoFlavor(target.Namespace, target.ClusterQueue, target.Pod) {
+			a.warn("%s requests nothing, so Kueue cannot place its pods; request some CPU there, such as cpu: 100m", t.at())
+		}
+	}
 }
 
 // isBatch says whether a template's pods would lose their work if they were evicted. A service's are replaced at no loss.

@@ -133,6 +133,10 @@ func TestWarningsDenialsAndErrors(t *testing.T) {
 		return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {labels: {%s}}, `+
 			`spec: {%s template: {spec: {containers: [{name: main}]}}}}`, labels, spec)
 	}
+	mpiJob := func(resources string) string {
+		return queuedKind("kubeflow.org/v2beta1", "MPIJob", "mpiReplicaSpecs: {Worker: {replicas: 1, template: "+plainPod+"}, "+
+			"Launcher: {template: {spec: {containers: [{name: main, resources: "+resources+"}]}}}}")
+	}
 	const queued = "kueue.x-k8s.io/queue-name: kaiwo"
 	for name, c := range map[string]struct{ manifest, request, want string }{
 		"no queue": {
@@ -152,7 +156,11 @@ func TestWarningsDenialsAndErrors(t *testing.T) {
 			`error metadata.annotations[kaiwo.silogen.ai/gpu-resources].container: Invalid value: "mian": ` +
 				`must name one of the pod's containers [main]`,
 		},
-		"no containers": {`{apiVersion: batch/v1, kind: Job}`, "count: 1", "error metadata.annotations"},
+		"a launcher that requests nothing": {
+			mpiJob("{}"), "count: 1", "warning kaiwo: spec.mpiReplicaSpecs.Launcher.template requests nothing, so Kueue cannot place",
+		},
+		"a launcher with a limit": {mpiJob("{limits: {cpu: 1}}"), "count: 1", "fine"},
+		"no containers":           {`{apiVersion: batch/v1, kind: Job}`, "count: 1", "error metadata.annotations"},
 	} {
 		got := "fine"
 		expansion, err := Expand(twoSizes, object(t, c.manifest, c.request), nil)
@@ -175,6 +183,8 @@ func TestKindsWithSeveralTemplates(t *testing.T) {
 		pod      = "{spec: {containers: [{name: main}]}}"
 		ownCount = "{metadata: {annotations: {kaiwo.silogen.ai/gpu-resources: 'count: %d'}}, spec: {containers: [{name: main}]}}"
 		queued   = "metadata: {labels: {kueue.x-k8s.io/queue-name: kaiwo}}"
+		onSmall  = "{groupName: b, template: {metadata: {annotations: {kaiwo.silogen.ai/gpu-resources: " +
+			"'{totalVram: 1000Gi, models: [mi300a]}'}}, spec: {containers: [{name: main}]}}}"
 	)
 	ray := func(kind, field, groups string) string {
 		return fmt.Sprintf("{apiVersion: ray.io/v1, kind: %s, %s, spec: {%s: {headGroupSpec: {template: %s}, workerGroupSpecs: [%s]}}}",
@@ -200,6 +210,16 @@ func TestKindsWithSeveralTemplates(t *testing.T) {
 		},
 		"too many together": {
 			onlyBig, ray("RayJob", "rayClusterSpec", group("a", "replicas: 3,")+group("b", "replicas: 3,")), "totalVram: 230Gi", "denied",
+		},
+		"or if no one pool holds both": {
+			twoSizes, ray("RayJob", "rayClusterSpec", group("a", "")+group("b", "")), "totalVram: 1000Gi", "8×128Gi, 6×192Gi, none/0",
+		},
+		"a group makes way for one that has no other pool": {
+			twoSizes, ray("RayJob", "rayClusterSpec", group("a", "")+onSmall), "totalVram: 1000Gi", "6×192Gi, 8×128Gi, none/0",
+		},
+		"or cannot": {
+			offline.Snapshot(fleet.MI300A("small"), fleet.MI210("tiny")), ray("RayJob", "rayClusterSpec", group("a", "")+onSmall),
+			"totalVram: 1000Gi", "denied",
 		},
 		"a group's own request": {
 			twoSizes, ray("RayJob", "rayClusterSpec", group("a", "")+"{groupName: b, template: "+fmt.Sprintf(ownCount, 0)+"}"),

@@ -131,7 +131,7 @@ func TestARequestOnAKindThatIsNotExpandedGetsAWarning(t *testing.T) {
 	job := documents(t, "{apiVersion: example.com/v1, kind: Trainer, metadata: {name: a, "+
 		"annotations: {kaiwo.silogen.ai/gpu-resources: 'count: 1'}}}")
 	NewWithT(t).Expect(execute(job, "explain", "--nodes", demoFleet, "-f", "-", "-o", "json").Stdout).
-		To(ContainSubstring("Kaiwo does not expand the kind Trainer."))
+		To(ContainSubstring("Kaiwo does not expand the kind Trainer of example.com/v1."))
 }
 
 func TestARequestInAPlaceThatIsNotReadGetsAWarning(t *testing.T) {

@@ -138,6 +138,11 @@ func (s *Snapshot) WouldStopQueue(namespace, clusterQueue string, pod *corev1.Po
 	return s.solver.Present.WouldStopQueue(namespace, clusterQueue, pod)
 }
 
+// WouldGetNoFlavor says whether a ClusterQueue would never admit a pod of a namespace, because it requests nothing.
+func (s *Snapshot) WouldGetNoFlavor(namespace, clusterQueue string, pod *corev1.PodSpec) bool {
+	return s.solver.Present.WouldGetNoFlavor(namespace, clusterQueue, pod)
+}
+
 // QueueHolding returns the ClusterQueue in which the KaiwoJob or KaiwoService with a run ID holds quota, if it holds any.
 func (s *Snapshot) QueueHolding(run string) string {
 	for _, workload := range s.model().WorkloadsOf(run) {

@@ -28,8 +28,9 @@ func (s Subject) warnOfIdleAnnotations(e *explanation) *explanation {
 		case expandable:
 			warning = fmt.Sprintf("Kaiwo does not read the annotation %s where it is; put it on the %s itself", key, s.object.GetKind())
 		default:
-			warning = fmt.Sprintf("Kaiwo does not expand the kind %.100s. The annotation %s works only if its controller passes it on "+
-				"to its pods, and those are refused if Kueue queues this object itself", s.object.GetKind(), key)
+			warning = fmt.Sprintf("Kaiwo does not expand the kind %.100s of %.100s. The annotation %s works only if its controller "+
+				"passes it on to its pods, and those are refused if Kueue queues this object itself",
+				s.object.GetKind(), s.object.GetAPIVersion(), key)
 		}
 		if e == nil {
 			e = s.explanationOf(vram.Result{})

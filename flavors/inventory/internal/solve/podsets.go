@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 	"github.com/kaiwo-scheduling/kaiwo/flavors/inventory/internal/records"
@@ -64,8 +65,13 @@ func All(solver Solver, sets []PodSet) Solution {
 				solution.Result = together
 			}
 		}
-		offerWorkersFlavor(solver, sets, choices, others)
 		check := RecheckAll(solver, sets, choices)
+		if check.Refusal != nil && moveOneAside(solver, sets, choices) {
+			check = RecheckAll(solver, sets, choices)
+			solution.Result = check.Result
+			solution.Choice = choices[firstWithGPUs(sets)]
+		}
+		offerWorkersFlavor(solver, sets, choices, others)
 		solution.Refusal, solution.Shortage = check.Refusal, check.Shortage
 	}
 	for i, set := range sets {
@@ -105,6 +111,23 @@ func shareChoice(solver Solver, sets []PodSet, alike []int, choices []*kaiwo.Cho
 	return vram.Result{}, false
 }
 
+// moveOneAside serves pod sets that each fit, but not together. If it is enough that one of them takes other pools, it writes that into
+// the choices, and says so.
+func moveOneAside(solver Solver, sets []PodSet, choices []*kaiwo.Choice) bool {
+	for i, set := range slices.Backward(sets) {
+		if choices[i] == nil {
+			continue
+		}
+		set.Target.Except = new(append(slices.Clone(ptr.Deref(set.Target.Except, nil)), *choices[i]))
+		other, tried := solver.Solve(set.Demand, set.Target), slices.Clone(choices)
+		if tried[i] = other.Choice; other.Refusal == nil && RecheckAll(solver, sets, tried).Refusal == nil {
+			choices[i] = other.Choice
+			return true
+		}
+	}
+	return false
+}
+
 // RecheckAll says whether the choices made earlier, one for each pod set, still fit and have room.
 func RecheckAll(solver Solver, sets []PodSet, choices []*kaiwo.Choice) Solution {
 	solution := Solution{Choices: make([]*kaiwo.Choice, len(sets))}
@@ -132,8 +155,29 @@ func RecheckAll(solver Solver, sets []PodSet, choices []*kaiwo.Choice) Solution 
 	for _, alike := range groupAlike(sets, sameDevices) {
 		check(combined(sets, alike), choices[alike[0]])
 	}
+	for i := range sets {
+		if rivals := confinedTo(i, solution.Choices); slices.ContainsFunc(rivals, func(j int) bool { return !sameDevices(i, j) }) {
+			check(combined(sets, rivals), choices[i])
+		}
+	}
 	solution.Refusal, solution.Shortage = refusal, shortage
 	return solution
+}
+
+// confinedTo returns the index of a pod set, and then those of the others that take as many GPUs and have only its flavors to take them
+// from, although they say so in other words.
+func confinedTo(i int, choices []*kaiwo.Choice) []int {
+	own, indexes := choices[i], []int{i}
+	if own == nil {
+		return nil
+	}
+	for j, other := range choices {
+		if j != i && other != nil && other.Resource == own.Resource && other.Count == own.Count && len(other.Flavors) > 0 &&
+			!slices.ContainsFunc(other.Flavors, func(flavor string) bool { return !slices.Contains(own.Flavors, flavor) }) {
+			indexes = append(indexes, j)
+		}
+	}
+	return indexes
 }
 
 // combined returns one pod set that stands for several. It asks for their GPUs and no more, and not in one flavor, since Kueue picks

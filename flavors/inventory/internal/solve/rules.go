@@ -66,7 +66,6 @@ func (c Cluster) underRules(demand vram.Demand, target Target) (vram.Demand, Tar
 // WouldStopQueue says whether Kueue would try a pod for ever, and nothing behind it. It does so in a flavor with a topology if the pod
 // has requests, and all are zero or overflow its arithmetic. A queue that does not exist yet may get such a flavor.
 func (c Cluster) WouldStopQueue(namespace, clusterQueue string, pod *corev1.PodSpec) bool {
-	hasTopology := func(flavor *queueing.Flavor) bool { return flavor.Spec.TopologyName != nil }
 	queue := c.Model.ByName[clusterQueue]
 	if clusterQueue == "" || queue != nil && len(queue.Flavors) > 0 && !slices.ContainsFunc(queue.Flavors, hasTopology) {
 		return false
@@ -80,9 +79,26 @@ func (c Cluster) WouldStopQueue(namespace, clusterQueue string, pod *corev1.PodS
 		}
 	}
 	// The sums leave out a request for zero GPUs, which Kueue takes for a request all the same.
-	return len(all) > 0 || slices.ContainsFunc(podspec.Containers(pod), func(container *corev1.Container) bool {
-		return len(container.Resources.Requests)+len(container.Resources.Limits) > 0
-	})
+	return len(all) > 0 || slices.ContainsFunc(podspec.Containers(pod), statesResources)
+}
+
+// WouldGetNoFlavor says whether Kueue would never admit a pod because it has no requests at all, and each flavor has a topology.
+func (c Cluster) WouldGetNoFlavor(namespace, clusterQueue string, pod *corev1.PodSpec) bool {
+	queue := c.Model.ByName[clusterQueue]
+	if queue == nil || slices.ContainsFunc(queue.Flavors, func(flavor *queueing.Flavor) bool { return !hasTopology(flavor) }) {
+		return false
+	}
+	pod = c.Rules.Of(namespace).WithResources(pod)
+	devices, others := podspec.Requests(pod)
+	return len(devices)+len(others)+len(pod.ResourceClaims) == 0 && !slices.ContainsFunc(podspec.Containers(pod), statesResources)
+}
+
+func hasTopology(flavor *queueing.Flavor) bool {
+	return flavor.Spec.TopologyName != nil
+}
+
+func statesResources(container *corev1.Container) bool {
+	return len(container.Resources.Requests)+len(container.Resources.Limits) > 0
 }
 
 // overQuota refuses a demand whose pods the namespace's ResourceQuotas could never hold, even with nothing else running.
