@@ -85,7 +85,7 @@ spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}
 		addClaim(ctx)
 		service := SubmitService(ctx, "gpus: 1, "+withModel("wrong"))
 		endDownload(ctx, service, "1")
-		Eventually(ctx, Latest(ctx, service)).Should(BeIn(kaiwo.StateFailed, "DownloadFailed", "Any edit"))
+		Eventually(ctx, Latest(ctx, service)).Should(BeIn(kaiwo.StateFailed, "DownloadFailed", "A change of spec.version"))
 		SubmitService(ctx, "gpus: 1, image: old, "+withModel("a"))
 		endDownload(ctx, service, "0")
 		Eventually(ctx, Latest(ctx, service)).Should(BeRunning())
@@ -120,6 +120,17 @@ spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}
 		Expect(LivePods(ctx, podsOfDownload("serve"))).To(ConsistOf(HaveField("UID", fetching)), "Scaling leaves the download alone.")
 		endDownload(ctx, service, "0")
 		Eventually(ctx, serving).Should(ConsistOf(of("new")))
+
+		// Without old pods to keep, it starts none.
+		Kubectl(ctx, "scale", "kaiwoservice/serve", "--replicas=0")
+		Eventually(ctx, Latest(ctx, service)).Should(BeIn(kaiwo.StateRunning, "ScaledToZero"))
+		Eventually(ctx, serving).Should(BeEmpty())
+		SubmitService(ctx, "gpus: 1, replicas: 1, image: last, "+withModel("c"))
+		awaitDownload(ctx, service)
+		Eventually(ctx, Latest(ctx, service)).Should(BeIn(kaiwo.StateDownloading, "Downloading"))
+		Expect(serving()).To(BeEmpty())
+		endDownload(ctx, service, "0")
+		Eventually(ctx, serving).Should(ConsistOf(of("last")))
 	})
 
 	It("fits in a tight ResourceQuota, and says why a claim gets no volume", func(ctx context.Context) {

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kaiwo-scheduling/kaiwo/apis/keys"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/child"
 	"github.com/kaiwo-scheduling/kaiwo/workloads/internal/render"
 )
@@ -49,9 +50,10 @@ func (p *pass) ensureCompanions(ctx context.Context, companions []child.Companio
 	return nil, nil
 }
 
-// keepService makes the Service of a parent with a child again if it has been deleted, and deletes one that the spec no longer asks for.
-// Claims are neither: a new one would be empty, and an old one may hold data.
-func (p *pass) keepService(ctx context.Context) error {
+// keepService makes the Service of a parent with a child again if it has been deleted, and deletes one that the spec no longer asks for
+// once that edit has reached the child. Claims are neither: a new one would be empty, and an old one may hold data.
+func (p *pass) keepService(ctx context.Context, current child.Child) error {
+	applied := current.Object().GetAnnotations()[keys.SpecHash] == p.SpecHash()
 	var existing corev1.Service
 	err := p.Client.Get(ctx, p.key.NamespacedName, &existing)
 	switch wanted := render.ServiceOf(p.Parent); {
@@ -62,7 +64,7 @@ func (p *pass) keepService(ctx context.Context) error {
 				"%s", printable(obstacle.message, maxEventLength))
 		}
 		return err
-	case err == nil && wanted == nil && metav1.IsControlledBy(&existing, p):
+	case err == nil && wanted == nil && applied && metav1.IsControlledBy(&existing, p):
 		err = p.Client.Delete(ctx, &existing, client.Preconditions{UID: &existing.UID})
 	}
 	return client.IgnoreNotFound(err)

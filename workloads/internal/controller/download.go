@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
@@ -49,7 +50,7 @@ func (p *pass) awaitDownload(ctx context.Context) (waits bool, err error) {
 	case lack.state == kaiwo.StateFailed:
 		advice := " `kaiwo retry` goes on from there."
 		if p.Type == parent.Service {
-			advice = " Any edit, such as of spec.version, goes on from there."
+			advice = " A change of spec.version, or of what failed, goes on from there."
 		}
 		p.reportOutcome(child.Observation{Outcome: kaiwo.StateFailed, Reason: lack.reason, Message: lack.message + advice})
 	default:
@@ -60,30 +61,63 @@ func (p *pass) awaitDownload(ctx context.Context) (waits bool, err error) {
 
 // download makes and follows the Job that fetches the parent's data. It returns nil once the data is there, or if there is none.
 func (p *pass) download(ctx context.Context) (*lackOfData, error) {
-	wanted := p.DownloadHash()
-	if known := p.Status.Download; known != nil && known.Completed == wanted && wanted != "" {
-		return nil, nil
-	}
-	if wanted == "" {
+	if p.DownloadHash() == "" {
 		return nil, p.forgetDownload(ctx)
 	}
+	begun := meta.IsStatusConditionFalse(p.Status.Conditions, kaiwo.ConditionDownloaded)
+	if p.hasData() && !begun {
+		return nil, nil
+	}
 	job, err := p.findDownload(ctx)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
+	}
+	if begun && job != nil && metav1.IsControlledBy(job, p) && job.DeletionTimestamp == nil && hasHadPods(job) {
+		p.doubtEarlierData()
+	}
+	switch {
+	case p.hasData():
+		// An edit has been taken back before its download could change a file.
+		p.setCondition(kaiwo.ConditionDownloaded, true, explanation{jobCompleted, downloadDone})
+		return nil, p.deleteOwnDownload(ctx)
 	case job == nil:
 		return p.startDownload(ctx)
 	case !metav1.IsControlledBy(job, p):
 		return p.blockDownload(p.nameTaken("Job", job.Name)), nil
-	}
-	// After a failure any edit tries again, since what has been put right may be a Secret or a server.
-	failed := child.OfJob(job).Observe().Outcome == kaiwo.StateFailed
-	if job.Annotations[keys.SpecHash] != render.DownloadSpecHash(p.Parent) || job.DeletionTimestamp != nil ||
-		failed && job.Annotations[keys.Revision] != p.Revision() {
-		p.Status.Download = &kaiwo.DownloadStatus{}
+	case p.mustStartAgain(job):
+		p.resetProgress()
 		return p.downloading(jobPending, "It waits for an earlier download to stop."), p.deleteDownload(ctx, job)
 	}
 	return p.followDownload(ctx, job)
+}
+
+func (p *pass) hasData() bool {
+	return p.Status.Download != nil && p.Status.Download.Completed == p.DownloadHash()
+}
+
+func hasHadPods(job *batchv1.Job) bool {
+	return job.Status.Active+job.Status.Succeeded+job.Status.Failed > 0
+}
+
+// doubtEarlierData forgets the last completed download, whose files another may have replaced. Going back to it then fetches them again.
+func (p *pass) doubtEarlierData() {
+	if p.Status.Download != nil {
+		p.Status.Download.Completed = ""
+	}
+}
+
+func (p *pass) resetProgress() {
+	p.Status.Download = &kaiwo.DownloadStatus{Completed: ptr.Deref(p.Status.Download, kaiwo.DownloadStatus{}).Completed}
+}
+
+// mustStartAgain says whether the parent's download has to make way for another.
+func (p *pass) mustStartAgain(job *batchv1.Job) bool {
+	observed := child.OfJob(job).Observe()
+	// What has been put right after a failure may be a Secret or a server, so spec.version can ask for another try.
+	retried := observed.Outcome == kaiwo.StateFailed && job.Annotations[keys.Revision] != render.DownloadRevision(p.Parent)
+	// Kueue suspends a Job as it is made, and could not start one that has run before it was queued.
+	suspendedByHand := observed.Suspended && job.Generation > 1 && job.Labels[keys.KueueQueue] == ""
+	return job.Annotations[keys.SpecHash] != render.DownloadSpecHash(p.Parent) || job.DeletionTimestamp != nil || retried || suspendedByHand
 }
 
 // findDownload returns the Job that has the download's name, whoever made it, or nil.
@@ -126,7 +160,7 @@ func (p *pass) startDownload(ctx context.Context) (*lackOfData, error) {
 	} else if obstacle != nil {
 		return p.blockDownload(*obstacle), nil
 	}
-	p.Status.Download = &kaiwo.DownloadStatus{}
+	p.resetProgress()
 	job, err := d.draft.RenderDownload(d.Solution, p.Settings.DownloadImage)
 	if err != nil {
 		return nil, err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -20,47 +22,76 @@ func (p *pass) holdEditForDownload(ctx context.Context, state childState) (held 
 	if p.Type != parent.Service {
 		return false, nil
 	}
-	// If an edit is taken back, its download may have replaced some files already. So the earlier data is fetched again too.
 	progress := p.Status.Progress
 	lack, err := p.download(ctx)
 	if p.Status.Progress = progress; lack == nil || err != nil {
 		return false, err
 	}
-	if err := p.scaleOldPods(ctx, state.child); isRejection(err) {
+	if p.servesNobody(state) {
+		why := event{corev1.EventTypeNormal, "Edited", "It has no pods to keep, and leaves its queue until it has the edit's data."}
+		return true, p.replace(ctx, state.child, false, why)
+	}
+	if state.rollout.underWay() {
+		// This one is of an earlier edit, or of a restart.
+		p.waitsFor = p.RunID()
+		if _, err := p.makeRoom(ctx, state); err != nil {
+			return true, err
+		}
+	}
+	scaleWaits, err := p.scaleOldPods(ctx, state.child)
+	if isRejection(err) {
 		p.wakeIn(retryInterval)
 		p.reportBlockedEdit(state, err.Error())
 		return true, nil
 	} else if err != nil {
 		return true, err
 	}
-	if lack.state != kaiwo.StateDownloading {
-		p.reportBlockedEdit(state, lack.message)
-		return true, nil
-	}
-	p.reportProgress(state, nil)
-	p.report(p.Status.Status, explanation{reasonDownloading, "The last edit waits for its data. " + lack.message})
+	p.reportHeldEdit(state, lack, scaleWaits)
 	return true, nil
 }
 
+// servesNobody says whether a service has no old pods to keep during a download. It would otherwise take GPUs for a spec that the user has
+// replaced. One that loses its pods in the middle of the download, as to a drain, gets them back.
+func (p *pass) servesNobody(state childState) bool {
+	wasHeld := p.saved.Status.Child != nil && meta.IsStatusConditionFalse(p.saved.Status.Conditions, kaiwo.ConditionDownloaded)
+	return !state.holdsQuota() && (!wasHeld || state.Wanted == 0)
+}
+
+func (p *pass) reportHeldEdit(state childState, lack *lackOfData, scaleWaits bool) {
+	message := lack.message
+	if lack.state == kaiwo.StateFailed {
+		message += " Change spec.version to try again, or take the edit back."
+	}
+	if scaleWaits {
+		message += " Its replicas wait too; `kaiwo suspend` gives the GPUs back."
+	}
+	if lack.state != kaiwo.StateDownloading {
+		p.reportBlockedEdit(state, message)
+		return
+	}
+	p.reportProgress(state, nil)
+	p.report(p.Status.Status, explanation{reasonDownloading, "The last edit waits for its data. " + message})
+}
+
 // scaleOldPods gives a Deployment the replicas of an edit that waits, and nothing else of it. It adds no pods if the edit asks for other
-// GPUs, since eight old pods may take far more than the eight new ones that were meant.
-func (p *pass) scaleOldPods(ctx context.Context, current child.Child) error {
+// GPUs, since eight old pods may take far more than the eight new ones that were meant. It says whether the replicas have to wait.
+func (p *pass) scaleOldPods(ctx context.Context, current child.Child) (waits bool, err error) {
 	present := child.Replicas(current)
 	stated := ptr.Deref(p.Spec.Replicas, present)
-	if current.Gang() || stated == present || stated > present && !p.asksForSameGPUs(current) {
-		return nil
+	if stated == present || current.Gang() || stated > present && !p.asksForSameGPUs(current) {
+		return stated != present, nil
 	}
 	if kept, err := p.keepsAutoscaledReplicas(ctx, current, stated); kept || err != nil {
-		return err
+		return false, err
 	}
 	object, before := current.Object(), copyOf(current.Object())
 	current.Scale(stated)
 	object.SetLabels(merged(object.GetLabels(), map[string]string{keys.AppliedHash: notRecorded}))
 	if err := p.Client.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
-		return fmt.Errorf("scaling the %s: %w", p.childKind(), err)
+		return false, fmt.Errorf("scaling the %s: %w", p.childKind(), err)
 	}
 	p.recordChild(current)
-	return nil
+	return false, nil
 }
 
 // asksForSameGPUs says whether the parent's spec asks for what each pod of a child has. Pods without GPUs take none from anybody.

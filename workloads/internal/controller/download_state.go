@@ -29,6 +29,7 @@ import (
 // The messages of a download. The last two are followed by the cause.
 const (
 	downloadStarts  = "Its download is starting."
+	downloadDone    = "It has its data."
 	downloadStopped = "Its download has stopped: "
 	downloadFailed  = "Its download has failed: "
 )
@@ -55,8 +56,11 @@ func (p *pass) followDownload(ctx context.Context, job *batchv1.Job) (*lackOfDat
 	}
 	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !metav1.IsControlledBy(&pod, job) })
 	slices.SortStableFunc(pods, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	if p.Status.Download == nil || p.Status.Download.Completed != "" {
-		p.Status.Download = &kaiwo.DownloadStatus{}
+	if p.Status.Download == nil {
+		p.resetProgress()
+	}
+	if len(pods) > 0 {
+		p.doubtEarlierData()
 	}
 	// The container tells before the Job does, which never ends beside a sidecar that a webhook has added.
 	observed, pod, ended := child.OfJob(job).Observe(), (*corev1.Pod)(nil), (*corev1.ContainerStateTerminated)(nil)
@@ -129,7 +133,7 @@ func (p *pass) noteProgress(progress download.Progress) {
 }
 
 func (p *pass) completeDownload(ended *corev1.ContainerStateTerminated) {
-	summary := "It has its data."
+	summary := downloadDone
 	if ended != nil {
 		summary = cmp.Or(p.readReport(ended), summary)
 	}

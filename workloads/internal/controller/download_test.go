@@ -119,6 +119,14 @@ func TestADownloadLeavesAnotherJobOfItsNameAlone(t *testing.T) {
 	f.Expect(f.jobNames()).To(ConsistOf("train-download"))
 }
 
+func TestADownloadThatIsSuspendedByHandIsMadeAgain(t *testing.T) {
+	f := newDownload(t)
+	edit(f, "train-download", &batchv1.Job{}, func(job *batchv1.Job) { job.Spec.Suspend, job.Generation = new(true), 2 })
+	f.pass("train")
+	f.pass("train")
+	f.Expect(f.childOf("train-download")).To(And(HaveField("Spec.Suspend", BeNil()), HaveField("Labels", Not(HaveKey(keys.KueueQueue)))))
+}
+
 func TestDataIsFetchedOncePerAttempt(t *testing.T) {
 	f := newDownload(t)
 	f.finish("train-download", batchv1.JobComplete)

@@ -33,7 +33,7 @@ func (p *pass) follow(ctx context.Context, current child.Child) error {
 	if suspended, err := p.followSuspension(ctx, state); suspended || err != nil {
 		return err
 	}
-	if err := p.keepService(ctx); err != nil {
+	if err := p.keepService(ctx, current); err != nil {
 		return err
 	}
 	if waits, err := p.continueBackOff(ctx, state); waits || err != nil {

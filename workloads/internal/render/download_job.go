@@ -36,6 +36,11 @@ func DownloadSpecHash(p *parent.Parent) string {
 	return parent.Hash(p.SpecHashAtAnyScale(), p.Attempt)
 }
 
+// DownloadRevision is its annotation keys.Revision, which changes only with spec.version.
+func DownloadRevision(p *parent.Parent) string {
+	return parent.Hash(p.Spec.Version)
+}
+
 // RenderDownload returns the Job that fills the parent's volumes, in an image that has kaiwo-fetch. Its pod takes after the one that
 // the solution gives the workload. It names no queue. It takes the place of Render.
 func (d *Draft) RenderDownload(solution inventory.Solution, image string) (*batchv1.Job, error) {
@@ -55,7 +60,8 @@ func (d *Draft) RenderDownload(solution inventory.Solution, image string) (*batc
 		ObjectMeta: metav1.ObjectMeta{
 			Name: d.DownloadName(), Namespace: d.GetNamespace(), Labels: labels,
 			OwnerReferences: []metav1.OwnerReference{d.OwnerReference()},
-			Annotations:     merged(annotations, map[string]string{keys.SpecHash: DownloadSpecHash(d.Parent), keys.Revision: d.Revision()}),
+			Annotations: merged(annotations,
+				map[string]string{keys.SpecHash: DownloadSpecHash(d.Parent), keys.Revision: DownloadRevision(d.Parent)}),
 		},
 		Spec: batchv1.JobSpec{
 			BackoffLimit: new(int32(downloadRetries)), TTLSecondsAfterFinished: new(int32(downloadTTL)),

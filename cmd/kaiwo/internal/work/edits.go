@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,12 +35,15 @@ func (w Workload) Resume(ctx context.Context, api client.Writer) error {
 
 // Retry runs a KaiwoJob again from the start, on the same volumes.
 func (w Workload) Retry(ctx context.Context, api client.Writer) error {
-	if w.Kind != JobKind && w.Finished() {
+	switch {
+	case w.Kind == JobKind:
+		return w.patchSpec(ctx, api, fmt.Sprintf(`"suspend": null, "attempt": %d`, max(w.Attempt, w.Status.Attempt)+1))
+	case w.Finished():
 		return fmt.Errorf("only a job has attempts. %s", w.Standing())
-	} else if w.Kind != JobKind {
-		return fmt.Errorf("%s is no job; `kaiwo suspend` and `kaiwo resume` give it new pods", w)
+	case meta.IsStatusConditionFalse(w.Status.Conditions, kaiwo.ConditionDownloaded):
+		return fmt.Errorf("%s is no job; if its download has failed, a change of spec.version tries that again", w)
 	}
-	return w.patchSpec(ctx, api, fmt.Sprintf(`"suspend": null, "attempt": %d`, max(w.Attempt, w.Status.Attempt)+1))
+	return fmt.Errorf("%s is no job; `kaiwo suspend` and `kaiwo resume` give it new pods", w)
 }
 
 // Attend tells the operator that an interactive job's user is there at some moment. Unlike the others, it leaves w as it is.

@@ -9,6 +9,14 @@ import (
 	kaiwo "github.com/kaiwo-scheduling/kaiwo/apis/kaiwo/v1alpha1"
 )
 
+func TestRetryDoesNotAdviseEndingThePodsOfAServiceWhoseDownloadFailed(t *testing.T) {
+	service := &kaiwo.KaiwoService{}
+	service.Status.Status = kaiwo.StateRunning
+	service.Status.Conditions = []metav1.Condition{{Type: kaiwo.ConditionDownloaded, Status: metav1.ConditionFalse}}
+	NewWithT(t).Expect(ofService(service).Retry(t.Context(), nil)).
+		To(MatchError(And(ContainSubstring("spec.version"), Not(ContainSubstring("suspend")))))
+}
+
 func TestAReasonIsNamedOnlyIfItAddsToTheState(t *testing.T) {
 	for _, c := range []struct {
 		state        kaiwo.State
