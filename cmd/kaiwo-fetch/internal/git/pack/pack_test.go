@@ -3,6 +3,7 @@ package pack
 import (
 	"bufio"
 	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -66,7 +67,7 @@ func TestEveryVersionIsReadBack(t *testing.T) {
 		}
 		for i, reader := range readers {
 			read, err := io.ReadAll(reader)
-			g.Expect(string(read) == versions[i], err).To(BeTrue(), "seed %d, version %d", seed, i)
+			g.Expect(sha256.Sum256(read), err).To(Equal(sha256.Sum256([]byte(versions[i]))), "seed %d, version %d", seed, i)
 			g.Expect(reader.Close()).To(Succeed())
 		}
 		g.Expect(storage.stack.lent).To(BeZero())
