@@ -53,7 +53,9 @@ func (p *pass) holdEditForDownload(ctx context.Context, state childState) (held 
 // servesNobody says whether a service has no old pods to keep during a download. It would otherwise take GPUs for a spec that the user has
 // replaced. One that loses its pods in the middle of the download, as to a drain, gets them back.
 func (p *pass) servesNobody(state childState) bool {
-	wasHeld := p.saved.Status.Child != nil && meta.IsStatusConditionFalse(p.saved.Status.Conditions, kaiwo.ConditionDownloaded)
+	before := p.saved.Status
+	wasHeld := before.Child != nil &&
+		(meta.IsStatusConditionFalse(before.Conditions, kaiwo.ConditionDownloaded) || readyOf(before).reason == reasonEditBlocked)
 	return !state.holdsQuota() && (!wasHeld || state.Wanted == 0)
 }
 

@@ -104,13 +104,15 @@ func TestAServiceThatServesNobodyLeavesItsQueueForADownload(t *testing.T) {
 }
 
 func TestAnOldPodThatIsEvictedDuringADownloadComesBack(t *testing.T) {
-	f := runService(t, "gpus: 1", "old")
-	f.setSpec("gpus: 1" + newModel)
-	f.dropPod("old")
-	f.addReplica("again", 1)
-	f.reconcile()
-	f.Expect(f.reconcile()).To(ContainSubstring("The last edit waits for its data"))
-	f.Expect(f.deployment().DeletionTimestamp).To(BeNil())
+	for edited, reason := range map[string]string{"gpus: 1": reasonDownloading, "gpuResources: {count: 99}": reasonEditBlocked} {
+		f := runService(t, "gpus: 1", "old")
+		f.setSpec(edited + newModel)
+		f.dropPod("old")
+		f.addReplica("again", 1)
+		f.reconcile()
+		f.Expect(f.reconcile()).To(HavePrefix("PENDING " + reason))
+		f.Expect(f.deployment().DeletionTimestamp).To(BeNil())
+	}
 }
 
 func TestARolloutGoesOnDuringTheNextEditsDownload(t *testing.T) {
