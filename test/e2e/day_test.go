@@ -117,9 +117,9 @@ var _ = Describe("A workload's course", DependsOnKueue, func() {
 		for _, name := range []string{"first", "second"} {
 			Eventually(ctx, Latest(ctx, SubmitJob(ctx, name, "gpus: 1"))).Should(BeIn(kaiwo.StatePending, "QuotaInUse"))
 		}
-		// Kueue's times are whole seconds, so either may be first.
+		// A job has its place once Kueue has made its Workload. Those have their times in whole seconds, so either may be first.
 		for _, scope := range []string{"--all-namespaces=false", "--all-namespaces"} {
-			Expect(cli(ctx, "list", scope)).To(And(MatchRegexp(`holder +KaiwoJob +RUNNING +2 +0/1 +- `),
+			Eventually(ctx, cli).WithArguments("list", scope).Should(And(MatchRegexp(`holder +KaiwoJob +RUNNING +2 +0/1 +- `),
 				MatchRegexp(`PENDING +1 +0/1 +1 `), MatchRegexp(`PENDING +1 +0/1 +2 `)))
 		}
 		Expect(Box.Kaiwo(ctx, "__complete", "logs", "-n", Namespace, "ho").Run()).To(HaveField("Stdout", "holder\n:4\n"))
