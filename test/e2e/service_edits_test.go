@@ -7,6 +7,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -111,6 +112,19 @@ var _ = Describe("Editing a service", DependsOnKueue, func() {
 			Kubectl(ctx, "delete", "kaiwojob", "waiter")
 			awaitPods(ctx, service, 1, RunOn("gpu", 8))
 		}, Entry("as a Deployment", ""), Entry("on Ray", ray))
+
+	It("grows into free GPUs that another pod of the old size would take while the first stops", func(ctx context.Context) {
+		service := run(ctx, "gpuResources: {count: 4}")
+		old := onGPUs(ctx)[0]
+		Kubectl(ctx, "annotate", "pod", old.Name, sandbox.SlowExitAnnotation+"=")
+
+		SubmitService(ctx, "gpuResources: {count: 8}")
+		Eventually(ctx, Latest(ctx, &old)).Should(HaveField("DeletionTimestamp", Not(BeNil())))
+		Eventually(ctx, Latest(ctx, &appsv1.ReplicaSet{ObjectMeta: Named(old.OwnerReferences[0].Name)})).
+			Should(And(HaveField("Spec.Replicas", HaveValue(BeZero())), HaveField("Status.Replicas", BeZero())))
+		Kubectl(ctx, "annotate", "pod", old.Name, sandbox.SlowExitAnnotation+"-")
+		awaitPods(ctx, service, 1, RunOn("gpu", 8))
+	})
 
 	It("leaves Kueue able to preempt a Ray cluster that has taken over a part of the old one's quota", func(ctx context.Context) {
 		const spec = ray + "gpuResources: {count: 4}, replicas: "

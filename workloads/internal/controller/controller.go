@@ -102,6 +102,7 @@ type controller struct {
 	movingFrom byParent[[]kaiwo.Choice]
 	// newestReplicaSets saves reading a Deployment's ReplicaSets in each pass of a rollout.
 	newestReplicaSets byParent[newestReplicaSet]
+	shrunkSets        byParent[shrunkSet]
 	othersEdits       byParent[othersEdits]
 	// superseded has the resource versions that the controller's own last writes have replaced.
 	superseded byParent[map[string]bool]
@@ -188,6 +189,7 @@ func (c *controller) forget(k key) {
 	c.movingFrom.forget(k)
 	c.passedOverSince.forget(k)
 	c.newestReplicaSets.forget(k)
+	c.shrunkSets.forget(k)
 	c.othersEdits.forget(k)
 	c.superseded.forget(k)
 }

@@ -132,13 +132,13 @@ func (f *fixture) restart() {
 			return api.Delete(ctx, object, options...)
 		},
 		SubResourceUpdate: func(
-			ctx context.Context, api client.Client, _ string, o client.Object, _ ...client.SubResourceUpdateOption,
+			ctx context.Context, api client.Client, name string, o client.Object, options ...client.SubResourceUpdateOption,
 		) error {
 			f.writes++
 			if err := f.refuse(o); err != nil {
 				return err
 			}
-			return api.Status().Update(ctx, o)
+			return api.SubResource(name).Update(ctx, o, options...)
 		},
 	})
 	f.controller = newController(Dependencies{

@@ -50,6 +50,9 @@ func (p *pass) follow(ctx context.Context, current child.Child) error {
 	if state.rollout, err = p.rolloutOf(ctx, current); err != nil {
 		return err
 	}
+	if err := p.refillShrunkSet(ctx, state); err != nil {
+		return err
+	}
 	if busy, err := p.finishTakeOvers(ctx, state); busy || err != nil {
 		return err
 	}

@@ -227,24 +227,6 @@ func (p *pass) oldPodsToEnd(state childState) (spare, serving rollout) {
 	return spare, old.where(replica.ready)
 }
 
-// endPodIfNextInLine serves a new pod that needs more than an old one has. It ends an old pod if Kueue will then admit the new one,
-// because no other work that is ahead of it fits there, and says whether it did.
-func (p *pass) endPodIfNextInLine(ctx context.Context, state childState, next *kueue.Workload, old rollout) (bool, error) {
-	// With a pod short, one may have been ended for this already.
-	if len(state.rollout.where(replica.hasQuota)) < int(state.Wanted) {
-		return false, nil
-	}
-	// Each answer costs a simulation, and pods on one node get the same.
-	tried := map[string]bool{}
-	for _, one := range old {
-		if !tried[one.Spec.NodeName] && p.snapshot.RunsAfter(next.Namespace, next.Name, one.Namespace+"/"+one.Name) {
-			return true, p.endPod(ctx, one.Pod)
-		}
-		tried[one.Spec.NodeName] = true
-	}
-	return false, nil
-}
-
 func (p *pass) endPod(ctx context.Context, pod *corev1.Pod) error {
 	if pod.DeletionTimestamp != nil {
 		return nil

@@ -2,8 +2,10 @@ package controller
 
 import (
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -108,6 +110,31 @@ func TestOneOldPodEndsForALargerOneThatIsNextInLine(t *testing.T) {
 	f.reconcile()
 	f.Expect(f.podNames()).To(ConsistOf("b", "new"))
 	f.Expect(f.workload("new").Status.Admission).To(BeNil(), "only Kueue grants more")
+}
+
+func TestAnOldPodThatMakesRoomIsNotReplacedUntilTheNewOneHasHadItsChance(t *testing.T) {
+	for _, serves := range []bool{true, false} {
+		f := editedInFullQueue(t, twoHalves+"two, resources: {requests: {memory: 300Gi}}")
+		oldReplicas := func() *int32 { return get(f.fixture, "serve-1", &appsv1.ReplicaSet{}).Spec.Replicas }
+		f.dropWorkload("job")
+		f.reconcile()
+		f.Expect(oldReplicas()).To(HaveValue(BeEquivalentTo(1)))
+		f.dropWorkload("a")
+		f.admitReplica("new")
+		edit(f.fixture, "serve", &appsv1.Deployment{}, func(d *appsv1.Deployment) { d.Status.AvailableReplicas = 1 })
+		f.clock.Step(corev1.DefaultTerminationGracePeriodSeconds * time.Second)
+		f.reconcileAgain()
+		f.Expect(oldReplicas()).To(HaveValue(BeEquivalentTo(1)))
+
+		want := 2
+		if serves {
+			f.startReplica("new")
+			want = 1
+		}
+		f.clock.Step(passedOverPatience)
+		f.reconcileAgain()
+		f.Expect(oldReplicas()).To(HaveValue(BeEquivalentTo(want)))
+	}
 }
 
 func TestANewPodTakesOverFromOneThatTheUsersStrategyHasEnded(t *testing.T) {

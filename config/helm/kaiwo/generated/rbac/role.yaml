@@ -131,6 +131,12 @@ rules:
   verbs:
   - get
 - apiGroups:
+  - apps
+  resources:
+  - replicasets/scale
+  verbs:
+  - update
+- apiGroups:
   - autoscaling
   resources:
   - horizontalpodautoscalers

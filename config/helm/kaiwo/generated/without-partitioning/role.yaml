@@ -112,6 +112,12 @@ rules:
   verbs:
   - get
 - apiGroups:
+  - apps
+  resources:
+  - replicasets/scale
+  verbs:
+  - update
+- apiGroups:
   - autoscaling
   resources:
   - horizontalpodautoscalers
