@@ -32,7 +32,7 @@ func newListCommand(kubectl *genericclioptions.ConfigFlags) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "list",
 		Short: "List the jobs and services that run or wait",
-		Long: `List the KaiwoJobs and KaiwoServices that run or wait.
+		Long: `List the KaiwoJobs and KaiwoServices that run or wait, and any service that has failed.
 
 GPUS are those of all pods together, and are chosen only after a download. PLACE is among all
 that waits in the same ClusterQueue, also for other GPUs;
@@ -107,7 +107,7 @@ func (o *listOptions) read(s *session, scope []client.ListOption, earlier listin
 	if err != nil {
 		return listing.Report{}, err
 	}
-	workloads = slices.DeleteFunc(workloads, func(w work.Workload) bool { return !o.ended && w.Finished() && !earlier.Has(w) })
+	workloads = slices.DeleteFunc(workloads, func(w work.Workload) bool { return !o.ended && isOver(w) && !earlier.Has(w) })
 	var places map[string]int
 	if slices.ContainsFunc(workloads, func(w work.Workload) bool { return w.Status.Status == kaiwo.StatePending && !w.Spec.Suspend }) {
 		if places, err = s.places(); err != nil {
@@ -115,6 +115,11 @@ func (o *listOptions) read(s *session, scope []client.ListOption, earlier listin
 		}
 	}
 	return listing.New(workloads, places, o.everywhere, time.Now()), nil
+}
+
+// isOver says whether a workload has come to its end. A service that has failed has not: it is down, and waits for its owner.
+func isOver(w work.Workload) bool {
+	return w.Finished() && (w.Kind == work.JobKind || w.Status.Status != kaiwo.StateFailed)
 }
 
 // places returns where the waiting workloads stand in line. That depends on other namespaces, which a user of one may not read.

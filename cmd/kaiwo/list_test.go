@@ -54,3 +54,22 @@ func TestListOf2000WorkloadsMakesOneCallBeyondItsPages(t *testing.T) {
 	g.Expect([]int{pages, queries, len(report.Items)}).To(Equal([]int{5, 1, 1999}))
 	g.Expect(report.Items[:2]).To(HaveExactElements(HaveField("GPUHours", BeNumerically("~", 2.5, 0.1)), HaveField("Place", 7)))
 }
+
+func TestListKeepsAFailedServiceInView(t *testing.T) {
+	job, service := kaiwo.KaiwoJob{}, kaiwo.KaiwoService{}
+	job.Name, job.UID, job.Status.Status = "train", "1", kaiwo.StateFailed
+	service.Name, service.UID, service.Status.Status = "serve", "2", kaiwo.StateFailed
+	api := interceptor.NewClient(nil, interceptor.Funcs{
+		List: func(_ context.Context, _ client.WithWatch, list client.ObjectList, _ ...client.ListOption) error {
+			switch page := list.(type) {
+			case *kaiwo.KaiwoJobList:
+				page.Items = []kaiwo.KaiwoJob{job}
+			case *kaiwo.KaiwoServiceList:
+				page.Items = []kaiwo.KaiwoService{service}
+			}
+			return nil
+		},
+	})
+	NewWithT(t).Expect(new(listOptions).read(&session{command: &cobra.Command{}, api: api, namespace: "team"}, nil, listing.Report{})).
+		To(HaveField("Items", ConsistOf(HaveField("Name", "serve"))))
+}
