@@ -75,8 +75,8 @@ func (s solver) refuseVendors(present []kaiwo.Vendor) *Refusal {
 		wanted[i] = string(vendor)
 	}
 	fix := fmt.Sprintf("Set vendor: %s if the image is built for it.", present[0])
-	if slices.ContainsFunc(present, func(vendor kaiwo.Vendor) bool { return slices.Contains(s.Request.Vendors, vendor) }) {
-		fix = "Leave the vendor out to use any that has an image."
+	if i := slices.IndexFunc(present, func(vendor kaiwo.Vendor) bool { return slices.Contains(s.Request.Vendors, vendor) }); i >= 0 {
+		fix = fmt.Sprintf("Leave the vendor out to use %s.", present[i])
 	} else if len(s.Request.Vendors) > 0 {
 		fix = fmt.Sprintf("Add an image for %s to images.", present[0])
 	}

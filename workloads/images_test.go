@@ -75,9 +75,8 @@ func TestWorkerGroupsNeverGetTwoVendors(t *testing.T) {
 
 func TestAVendorWithoutAnImageNeverStandsIn(t *testing.T) {
 	for spec, want := range map[string]string{
-		"images: {amd: a, intel: i}, gpus: 1": "The cluster has no amd or intel GPUs, only nvidia. Add an image for nvidia to images.",
-		twoImages + "gpus: 1, gpuVendor: amd": "The cluster has no amd GPUs, only nvidia. " +
-			"Leave the vendor out to use any that has an image.",
+		"images: {amd: a, intel: i}, gpus: 1":  "The cluster has no amd or intel GPUs, only nvidia. Add an image for nvidia to images.",
+		twoImages + "gpus: 1, gpuVendor: amd":  "The cluster has no amd GPUs, only nvidia. Leave the vendor out to use nvidia.",
 		twoImages + "gpus: 1, gpuModels: [l4]": "The cluster has no l4; its nvidia models are h100.",
 	} {
 		NewWithT(t).Expect(explainAmong(t, []fleet.Builder{fleet.H100("a")}, "", spec).Refusal).To(HaveField("Message", want), spec)

@@ -70,6 +70,8 @@ func TestSizeOfAFolderOnSavedNodes(t *testing.T) {
 
 	g.Expect(execute("", "size", folder, "--nodes", small, "--concurrency", "100")).
 		To(And(HaveField("Code", 1), HaveField("Stdout", ContainSubstring("It does not fit."))))
+	g.Expect(decoded[sizing.Report](t, execute("", "size", folder, "--nodes", small, "--vendor", "amd", "-o", "json")).Fit).
+		To(HaveField("Message", HaveSuffix("Leave the vendor out to use nvidia.")), "The user has named no image.")
 }
 
 func TestSizeRefusals(t *testing.T) {
