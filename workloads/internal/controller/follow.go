@@ -50,10 +50,7 @@ func (p *pass) follow(ctx context.Context, current child.Child) error {
 	if state.rollout, err = p.rolloutOf(ctx, current); err != nil {
 		return err
 	}
-	if err := p.refillShrunkSet(ctx, state); err != nil {
-		return err
-	}
-	if busy, err := p.finishTakeOvers(ctx, state); busy || err != nil {
+	if busy, err := p.finishRolloutSteps(ctx, state); busy || err != nil {
 		return err
 	}
 	if gaveUp, err := p.giveUpIfBlocked(ctx, state); gaveUp || err != nil {

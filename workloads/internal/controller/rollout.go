@@ -237,6 +237,14 @@ func (p *pass) endPod(ctx context.Context, pod *corev1.Pod) error {
 	return nil
 }
 
+// finishRolloutSteps completes what earlier passes began in making room for new pods, and says whether the pass must wait for that.
+func (p *pass) finishRolloutSteps(ctx context.Context, state childState) (busy bool, err error) {
+	if err := p.refillShrunkSet(ctx, state); err != nil {
+		return false, err
+	}
+	return p.finishTakeOvers(ctx, state)
+}
+
 // finishTakeOvers ends the pods whose quota another has taken over, and says whether the pass must wait for that.
 func (p *pass) finishTakeOvers(ctx context.Context, state childState) (busy bool, err error) {
 	for _, next := range state.rollout.where(func(one replica) bool { return holds(one.workload) && !one.ready() }) {
