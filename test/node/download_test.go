@@ -111,7 +111,7 @@ spec: {storageClassName: models, volumeName: models-%[1]s, accessModes: [ReadWri
 				buckets: [{name: %s, folders: [{path: set, targetPath: data}]}]}]}},`, git.URL, s3.URL, sources.Bucket)))
 		said, ended := gbytes.NewBuffer(), make(chan sandbox.Output, 1)
 		go func() { ended <- outcome(researcher(ctx, "run", "-f", "-").Stdin(manifest).TeeErrors(said)) }()
-		Eventually(ctx, said).
+		Eventually(said).WithContext(ctx).
 			Should(gbytes.Say(`kaiwojob/train is DOWNLOADING: It has 4.0 MiB of 8.0 MiB, and 4 of 5 files \(50%\)`))
 		Expect(outcome(researcher(ctx, "list")).Stdout).To(MatchRegexp(`train +KaiwoJob +DOWNLOADING .* 50%`))
 		Expect(Kubectl(ctx, "get", "workloads", "--output=name")).To(BeEmpty())

@@ -49,9 +49,9 @@ func startShell(ctx context.Context, name string) shell {
 
 func (s shell) awaitAnswer(ctx context.Context) {
 	GinkgoHelper()
-	Eventually(ctx, s.screen).Should(gbytes.Say("press Enter"))
+	Eventually(s.screen).WithContext(ctx).Should(gbytes.Say("press Enter"))
 	fmt.Fprintln(s.keyboard, "echo $((NUM_GPUS + 41))")
-	Eventually(ctx, s.screen).Should(gbytes.Say(`\b42\r`))
+	Eventually(s.screen).WithContext(ctx).Should(gbytes.Say(`\b42\r`))
 }
 
 var _ = Describe("A shell on a terminal", func() {
@@ -71,7 +71,7 @@ var _ = Describe("A shell on a terminal", func() {
 
 		Eventually(ctx, left.exit).Should(Receive(Equal(7)))
 		Eventually(ctx, hungUp.exit).Should(Receive(Equal(130)))
-		Eventually(ctx, evicted.screen).Should(gbytes.Say("its pod has been evicted"))
+		Eventually(evicted.screen).WithContext(ctx).Should(gbytes.Say("its pod has been evicted"))
 		for _, s := range []shell{hungUp, evicted} {
 			Eventually(ctx, Latest(ctx, s.job)).Should(BeIn(kaiwo.StatePending, "Suspended"))
 		}
